@@ -1,0 +1,1 @@
+"""Runs LangGraph graphs. Not public: import from `hitl_site.sdk`."""

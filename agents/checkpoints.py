@@ -1,0 +1,89 @@
+"""Open a thread's checkpoints, under a lock that dies with the process holding it."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+from uuid import UUID
+
+import psycopg
+from django.conf import settings
+from django.db import connection
+from filelock import FileLock, Timeout
+from psycopg.rows import DictRow, dict_row
+
+from agents.savers import EmbeddedSaver, ProductionSaver, Saver, Serializer
+
+_TRY_LOCK = "SELECT pg_try_advisory_lock(hashtextextended(%s, 0)) AS taken"
+
+
+@contextmanager
+def hold_thread(thread: UUID) -> Iterator[Saver | None]:
+    """Yields None if another worker holds it."""
+    hold = _hold_in_postgres if connection.vendor == "postgresql" else _hold_in_files
+    with hold(thread) as saver:
+        yield saver
+
+
+def set_up_checkpoints() -> None:
+    """Create LangGraph's tables. They commit on their own, apart from Django's migrations."""
+    if connection.vendor != "postgresql":
+        with closing(_sqlite_connection()) as database:
+            EmbeddedSaver(database).setup()
+        return
+    with _postgres_connection() as postgres:
+        # Polled, because CREATE INDEX CONCURRENTLY would wait for a blocked rival for ever.
+        while not _try_lock(postgres, "checkpoint-setup"):
+            time.sleep(0.1)
+        ProductionSaver(postgres).setup()
+
+
+def is_connected(saver: Saver) -> bool:
+    return not (isinstance(saver, ProductionSaver) and saver.conn.closed)
+
+
+@contextmanager
+def _hold_in_postgres(thread: UUID) -> Iterator[Saver | None]:
+    # Connecting here, never at import, keeps forked workers from sharing a socket.
+    with _postgres_connection() as postgres:
+        if not _try_lock(postgres, f"checkpoints:{thread}"):
+            yield None
+            return
+        yield ProductionSaver(postgres, serde=Serializer())
+        # Closing would release it too, but a moment later, and the next wake-up would miss.
+        postgres.execute("SELECT pg_advisory_unlock_all()")
+
+
+@contextmanager
+def _hold_in_files(thread: UUID) -> Iterator[Saver | None]:
+    lock = FileLock(settings.HITL_DATA_DIR / "locks" / f"{thread}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        yield None
+        return
+    try:
+        with closing(_sqlite_connection()) as database:
+            saver = EmbeddedSaver(database, serde=Serializer())
+            saver.is_setup = True
+            yield saver
+    finally:
+        lock.release()
+
+
+def _try_lock(postgres: psycopg.Connection[DictRow], name: str) -> bool:
+    row = postgres.execute(_TRY_LOCK, [name]).fetchone()
+    return bool(row and row["taken"])
+
+
+def _postgres_connection() -> psycopg.Connection[DictRow]:
+    parameters: dict[str, Any] = connection.get_connection_params()
+    for django_only in ("cursor_factory", "context"):
+        parameters.pop(django_only, None)
+    return psycopg.connect(**parameters, autocommit=True, row_factory=dict_row)
+
+
+def _sqlite_connection() -> sqlite3.Connection:
+    file = settings.HITL_DATA_DIR / "checkpoints.sqlite3"
+    return sqlite3.connect(file, timeout=30, check_same_thread=False)

@@ -1,0 +1,143 @@
+"""Put functions and LangChain tools behind the gate."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from typing import Annotated, Any, Literal, TypeVar, cast, overload
+
+from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool
+from pydantic import BaseModel, ValidationError, create_model
+
+from agents.gate.parameters import KEY, Parameters, tool_schema
+from agents.gate.passage import Guard, Passage
+from approvals.policy.facts import Declaration
+
+Guardable = TypeVar("Guardable", bound=BaseTool | Callable[..., Any])
+_GUARD = "__hitl_guard__"
+
+
+@overload
+def guarded(target: Guardable, /) -> Guardable: ...
+@overload
+def guarded(
+    *,
+    cost: float | Decimal | str = ...,
+    reversibility: Literal["reversible", "partial", "irreversible"] = ...,
+    impact: str | int = ...,
+    confidence: float | str = ...,
+    tags: Iterable[str] = ...,
+    secret: Iterable[str] = ...,
+) -> Callable[[Guardable], Guardable]: ...
+def guarded(
+    target: Any = None,
+    /,
+    *,
+    cost: float | Decimal | str = 0,
+    reversibility: str = "irreversible",
+    impact: str | int = "limited",
+    confidence: float | str = 0.9,
+    tags: Iterable[str] = (),
+    secret: Iterable[str] = (),
+) -> Any:
+    """Put a function or a LangChain tool under the risk policy.
+
+    `cost` (dollars), `impact` (internal, limited, broad, or a head count) and `confidence`
+    (0 to 1) may be expressions such as `args.amount`. `secret` names arguments to mask.
+    A parameter named `idempotency_key` is filled in by the gate and hidden from callers.
+    """
+    facts = {"cost": cost, "reversibility": reversibility, "impact": impact}
+    lists = {"tags": _names(tags), "secret": _names(secret)}
+    try:
+        declared = Declaration.model_validate({**facts, "confidence": confidence, **lists})
+    except ValidationError as invalid:
+        causes = (f"{e['loc'][0]}: {e['msg'].removeprefix('Value error, ')}" for e in invalid.errors())
+        raise ValueError(f"guarded() {' '.join(causes)}") from None
+
+    def decorate(target: Any) -> Any:
+        if isinstance(target, BaseTool):
+            wrapped: Any = guard_tool(target, declared)
+            known = set(tool_schema(wrapped).get("properties", ()))
+        else:
+            wrapped = _wrap(Guard(target.__name__, declared, Parameters(target)))
+            parameters = inspect.signature(target).parameters.values()
+            takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+            known = set(lists["secret"]) if takes_any else {p.name for p in parameters}
+        if unknown := set(lists["secret"]) - known:
+            raise ValueError(f"guarded() secret: there is no parameter {min(unknown)!r}.")
+        return wrapped
+
+    return decorate if target is None else decorate(target)
+
+
+def guard_tool(tool: BaseTool, declared: Declaration | None = None) -> BaseTool:
+    """A copy of the tool that passes the gate once, even if its function was already guarded."""
+    copy = _with_plain_functions(tool)
+    for field in ("func", "coroutine"):
+        function = getattr(copy, field)
+        guard: Guard | None = getattr(function, _GUARD, None)
+        if guard and getattr(function, "__wrapped__", None) is not guard.parameters.function:
+            continue  # another decorator sits around the gate, and must stay there
+        if guard:
+            inner, facts = guard.parameters.function, declared or guard.declared
+            setattr(copy, field, _wrap(Guard(guard.name, facts, Parameters(inner, copy))))
+        elif function:
+            setattr(copy, field, _wrap(Guard(tool.name, declared, Parameters(function, copy))))
+    return copy
+
+
+def describe_tool(tool: BaseTool) -> tuple[str, Declaration | None, dict[str, Any]]:
+    """Its name under the policy, its declared facts and its schema."""
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+    guard: Guard | None = getattr(function, _GUARD, None)
+    if guard is None:
+        return tool.name, None, tool_schema(tool)
+    return guard.name, guard.declared, guard.parameters.schema
+
+
+def _wrap(guard: Guard) -> Callable[..., Any]:
+    function = guard.parameters.function
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return Passage(guard, args, kwargs).run()
+
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        return await Passage(guard, args, kwargs).run_async()
+
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(f"{guard.name} is a generator, whose effects would come after the gate.")
+    wrapper = functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
+    parameters = dict(guard.parameters.public.parameters)
+    parameters.setdefault(
+        "callbacks", inspect.Parameter("callbacks", inspect.Parameter.KEYWORD_ONLY, default=None)
+    )
+    ordered = sorted(parameters.values(), key=lambda parameter: parameter.kind)
+    cast(Any, wrapper).__signature__ = guard.parameters.public.replace(parameters=ordered)
+    wrapper.__annotations__ = {k: v for k, v in wrapper.__annotations__.items() if k != KEY}
+    setattr(wrapper, _GUARD, guard)
+    return wrapper
+
+
+def _with_plain_functions(tool: BaseTool) -> StructuredTool | Tool:
+    schema = _without_key(tool.args_schema or tool.get_input_schema())
+    if type(tool) in (StructuredTool, Tool):
+        hidden = {"args_schema": schema} if tool.args_schema else {}
+        return cast(StructuredTool, tool.model_copy(update=hidden))
+    settings = {name: getattr(tool, name) for name in BaseTool.model_fields}
+    is_async = type(tool)._arun is not BaseTool._arun
+    return StructuredTool(
+        **settings | {"args_schema": schema},
+        func=tool._run,
+        coroutine=tool._arun if is_async else None,
+    )
+
+
+def _without_key(schema: Any) -> Any:
+    if isinstance(schema, type) and issubclass(schema, BaseModel) and KEY in schema.model_fields:
+        hidden: Any = {KEY: (Annotated[Any, InjectedToolArg], None)}
+        return create_model(schema.__name__, __base__=schema, __doc__=schema.__doc__, **hidden)
+    return schema
+
+
+def _names(given: Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)

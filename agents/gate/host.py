@@ -1,0 +1,142 @@
+"""What the gate needs from whoever runs the graph."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal, Protocol, TypeVar
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.tracers.context import register_configure_hook
+
+from approvals.policy.facts import Declaration
+
+T = TypeVar("T")
+
+
+class ActionRejected(Exception):
+    """A person or the policy refused the action, or nobody decided in time. It did not run."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where in a run something is asked for. The same when its node runs again."""
+
+    scope: str
+    checkpoint: str
+    in_subgraph: bool
+    visit: tuple[Any, ...]  # differs each time the node runs
+
+
+@dataclass(frozen=True)
+class ToolUse:
+    tool: str
+    args: dict[str, Any]
+    schema: dict[str, Any] | None
+    declared: Declaration | None
+    has_key: bool
+    from_model: bool
+    place: Place
+
+
+@dataclass(frozen=True)
+class Permit:
+    """Leave to run the tool once, with these arguments."""
+
+    key: str
+    args: dict[str, Any]
+    note: str = ""  # what the agent should know: an edit, or guidance
+    attempt: int = 1
+
+
+@dataclass(frozen=True)
+class Finished:
+    """The call's result, without running it: from before, or a person's answer in its place."""
+
+    value: Any
+    note: str = ""
+    stands_in: bool = False
+
+
+@dataclass(frozen=True)
+class Consultation:
+    kind: Literal["question", "output", "handover"]
+    text: str
+    place: Place
+    choices: list[Any] | None = None
+    schema: dict[str, Any] | None = None
+
+
+class Host(Protocol):
+    """`admit` and `consult` raise GraphInterrupt to wait, and ActionRejected to refuse."""
+
+    def admit(self, use: ToolUse) -> Permit | Finished: ...
+    def succeeded(self, permit: Permit, value: Any) -> None: ...
+    def failed(self, permit: Permit, error: Exception) -> None: ...
+    def paused(self, permit: Permit) -> None: ...
+    def consult(self, consultation: Consultation) -> Any: ...
+
+
+class Gate(BaseCallbackHandler):
+    """Open for one call of a graph. As a callback handler, it learns the model's tool call ids."""
+
+    run_inline = True
+    ignore_llm = ignore_chat_model = ignore_chain = ignore_retriever = True
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.call_ids: dict[UUID | None, str | None] = {}
+        self.calls: set[asyncio.Task[Any]] = set()
+
+    def on_tool_start(self, *_: Any, run_id: UUID, **details: Any) -> None:
+        self.call_ids[run_id] = details.get("tool_call_id")
+
+    async def finish_calls(self) -> None:
+        """When one parallel call pauses, the graph stops waiting for the others. We must not."""
+        while running := [call for call in self.calls if not call.done()]:
+            await asyncio.gather(*running, return_exceptions=True)
+
+
+_gate: ContextVar[Gate | None] = ContextVar("hitl_gate", default=None)
+register_configure_hook(_gate, inheritable=True)
+
+
+@contextmanager
+def open_gate(host: Host) -> Iterator[Gate]:
+    gate = Gate(host)
+    token = _gate.set(gate)
+    try:
+        yield gate
+    finally:
+        _gate.reset(token)
+
+
+def current_gate(name: str) -> Gate:
+    gate = _gate.get()
+    if gate is None:
+        raise RuntimeError(
+            f"{name} was called outside a HITL Review run, so it did not run. In a unit test, "
+            "use `with hitl_site.sdk.simulated_reviewer():`. In a thread of your own, carry the "
+            "context over with `contextvars.copy_context().run`."
+        )
+    return gate
+
+
+def on_host_thread(function: Callable[..., T], *args: Any) -> Future[T]:
+    """Nodes run on event loops and short-lived threads, and neither suits a database connection."""
+    return _host_thread(os.getpid()).submit(function, *args)
+
+
+@cache
+def _host_thread(pid: int) -> ThreadPoolExecutor:
+    """One for each process, since a forked child inherits no threads."""
+    return ThreadPoolExecutor(max_workers=1, thread_name_prefix="hitl-gate")

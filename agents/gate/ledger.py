@@ -1,0 +1,181 @@
+"""The gate's host in a real run: every verdict comes from the database, never from the graph."""
+
+from typing import Any, NoReturn
+from uuid import UUID
+
+from django.db import close_old_connections, transaction
+from langgraph.errors import GraphInterrupt
+from langgraph.types import Interrupt
+
+from agents.gate import replay
+from agents.gate.host import ActionRejected, Consultation, Finished, Permit, Place, ToolUse
+from agents.gate.positions import Positions
+from agents.plain_json import to_json
+from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, Run
+from approvals.models.actions import REFUSED
+from approvals.services import execution
+from approvals.services.actions import Proposal, propose
+from approvals.services.leases import Turn
+from approvals.services.locks import LeaseLost, lock_leased_run
+from approvals.services.reviews import Request, open_review
+from approvals.values.changes import changes
+from approvals.values.text import one_line
+
+INTERRUPT_PREFIX = "hitl:"
+
+
+class Ledger:
+    """Lives for one call of the graph. Its methods run on the host thread, one at a time."""
+
+    def __init__(self, turn: Turn) -> None:
+        self.lease = turn.lease
+        self.positions = Positions()
+        self.running: dict[str, Action] = {}
+        self.errors: dict[UUID, Exception] = {}
+
+    def admit(self, use: ToolUse) -> Permit | Finished:
+        _prepare(use.place, use.tool)
+        try:
+            with transaction.atomic():
+                action, claimed = self._find_and_claim(lock_leased_run(self.lease), use)
+        except LeaseLost:
+            _pause("stopped")
+        if claimed:
+            self.running[str(action.pk)] = action
+            return Permit(str(action.pk), action.args, _note(action), action.attempts)
+        if claimed is None:
+            _pause(action.pk)
+        return self._outcome(action)
+
+    def _find_and_claim(self, run: Run, use: ToolUse) -> tuple[Action, bool | None]:
+        """None in place of the claim's result: wait, whatever the action's status."""
+        earlier = {action.position: action for action in run.actions.filter(scope=use.place.scope)}
+        position = self.positions.take(
+            use.place,
+            use.args,
+            {at: action.proposed_args for at, action in earlier.items()},
+            repeatable=use.from_model,
+        )
+        action = earlier.get(position)
+        if action is None:
+            action = propose(run, _proposal(use), position)
+        elif any(map(_has_edit_on_its_way, action.reviews.all())):
+            return action, None
+        elif action.has_key and action.status == ActionStatus.FAILED and action.pk in self.errors:
+            execution.settle_doubt(run, action, "The graph retried it after an error.")
+        return action, execution.claim(run, action)
+
+    def _outcome(self, action: Action) -> Finished:
+        if action.status == ActionStatus.SUCCEEDED and action.replay is not None:
+            return Finished(replay.unpack_value(bytes(action.replay)), _note(action))
+        if action.status in (ActionStatus.SUCCEEDED, ActionStatus.ANSWERED):
+            return Finished(action.result, stands_in=True)
+        if action.status == ActionStatus.FAILED:
+            stored = replay.unpack_error(bytes(action.replay or b""))
+            raise self.errors.setdefault(action.pk, stored)
+        if action.status in REFUSED:
+            raise ActionRejected(action.reason)
+        _pause(action.pk)
+
+    def succeeded(self, permit: Permit, value: Any) -> None:
+        close_old_connections()
+        action = self.running.pop(permit.key)
+        execution.record_success(action, to_json(value), replay.pack_value(value))
+
+    def failed(self, permit: Permit, error: Exception) -> None:
+        close_old_connections()
+        action = self.running.pop(permit.key)
+        self.errors[action.pk] = error
+        execution.record_failure(action, f"{type(error).__name__}: {error}", replay.pack_error(error))
+
+    def paused(self, permit: Permit) -> None:
+        execution.record_pause(self.running.pop(permit.key))
+
+    def consult(self, consultation: Consultation) -> Any:
+        _prepare(consultation.place, "A question for a person")
+        try:
+            with transaction.atomic():
+                review = self._find_review(lock_leased_run(self.lease), consultation)
+        except LeaseLost:
+            _pause("stopped")
+        if review.is_open or _has_edit_on_its_way(review):
+            _pause(review.pk)
+        if review.status == ReviewStatus.APPROVED:
+            return review.args["text"]
+        if review.status == ReviewStatus.ANSWERED:
+            return review.answer
+        raise ActionRejected(review.reason)
+
+    def _find_review(self, run: Run, asked: Consultation) -> Review:
+        prefix = f"{asked.kind}:{asked.place.scope}:"
+        reviews = run.reviews.filter(key__startswith=prefix)
+        earlier = {int(review.key.removeprefix(prefix)): review for review in reviews}
+        texts = {at: review.payload for at, review in earlier.items()}
+        position = self.positions.take(asked.place, asked.text, texts, repeatable=False)
+        request = Request(
+            kind=asked.kind,
+            key=f"{prefix}{position}",
+            checkpoint=asked.place.checkpoint,
+            prompt="" if asked.kind == ReviewKind.OUTPUT else asked.text,
+            payload=asked.text,
+            choices=asked.choices,
+            schema=asked.schema,
+            in_subgraph=asked.place.in_subgraph,
+        )
+        return earlier.get(position) or open_review(run, request)
+
+    def action_that_raised(self, error: BaseException | None) -> UUID | None:
+        while error is not None:
+            if found := [pk for pk, raised in self.errors.items() if raised is error]:
+                return found[0]
+            error = error.__cause__ or error.__context__
+        return None
+
+
+def _prepare(place: Place, name: str) -> None:
+    if not place.checkpoint:
+        raise RuntimeError(
+            f"{name} was reached in a graph that cannot pause, so it did not run. Compile a "
+            "subgraph without checkpointer=False, and invoke it without a thread_id of its own."
+        )
+    close_old_connections()
+
+
+def _pause(waiting_for: UUID | str) -> NoReturn:
+    # Not interrupt(), which can return the answer that was meant for a sibling.
+    raise GraphInterrupt([Interrupt({"waiting_for": str(waiting_for)}, f"{INTERRUPT_PREFIX}{waiting_for}")])
+
+
+def _proposal(use: ToolUse) -> Proposal:
+    return Proposal(
+        tool=use.tool,
+        args=use.args,
+        scope=use.place.scope,
+        checkpoint=use.place.checkpoint,
+        schema=use.schema,
+        declared=use.declared,
+        has_key=use.has_key,
+        in_subgraph=use.place.in_subgraph,
+    )
+
+
+def _has_edit_on_its_way(review: Review) -> bool:
+    """It was decided while the node was running, which must see the edited state first."""
+    return review.state_edit is not None and not review.state_edit_checked
+
+
+def _note(action: Action) -> str:
+    """Tells the agent what a reviewer changed or advised."""
+    if action.approved_at is None:
+        return ""
+    mask, notes = action.secrets.mask, []
+    if action.was_edited:
+        edits = [
+            f"{change.place} from {one_line(change.old, 200)} to {one_line(change.new, 2_000)}"
+            for change in changes(mask(action.proposed_args), mask(action.args))
+        ]
+        notes.append(f"A reviewer changed {'; '.join(edits) or 'a secret'} before this ran.")
+    approval = action.reviews.filter(status=ReviewStatus.APPROVED).first()
+    if approval and approval.reason:
+        notes.append(f"The reviewer adds: {approval.reason}")
+    return " ".join(notes)

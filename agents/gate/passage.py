@@ -1,0 +1,103 @@
+"""One call's way through the gate: be admitted, run, have the result recorded."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any
+
+from langgraph.errors import GraphInterrupt, ParentCommand
+
+from agents.gate import places, tool_results
+from agents.gate.host import ActionRejected, Finished, Permit, ToolUse, current_gate, on_host_thread
+from agents.gate.parameters import KEY, Parameters
+from approvals.policy.facts import Declaration
+
+
+@dataclass(frozen=True)
+class Guard:
+    name: str
+    declared: Declaration | None
+    parameters: Parameters
+
+
+class Passage:
+    def __init__(self, guard: Guard, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.guard, self.parameters = guard, guard.parameters
+        self.gate = current_gate(guard.name)
+        self.host = self.gate.host
+        # LangChain passes `callbacks` only when it calls the function as a tool.
+        as_tool = kwargs.get("callbacks") is not None
+        if "callbacks" not in self.parameters.signature.parameters:
+            kwargs.pop("callbacks", None)
+        if as_tool and self.parameters.has_key:
+            kwargs.pop(KEY, None)
+        self.call_id = places.tool_call_id(self.gate) if as_tool else None
+        self.values = self.parameters.bind(args, kwargs)
+        self.use = ToolUse(
+            tool=guard.name,
+            args=self.parameters.reviewed(self.values),
+            schema=self.parameters.schema,
+            declared=guard.declared,
+            has_key=self.parameters.has_key,
+            from_model=self.call_id is not None,
+            place=places.here(self.gate, guard.name),
+        )
+
+    def run(self) -> Any:
+        try:
+            admitted = on_host_thread(self.host.admit, self.use).result()
+        except ActionRejected as rejection:
+            return self._refused(rejection)
+        if isinstance(admitted, Finished):
+            return self._reply(admitted)
+        try:
+            with places.inside(admitted):
+                value = self.parameters.call(self.values, admitted.args, admitted.key)
+        except Exception as error:
+            on_host_thread(self._record_error, admitted, error).result()
+            raise
+        on_host_thread(self.host.succeeded, admitted, value).result()
+        return self._reply(Finished(value, admitted.note))
+
+    async def run_async(self) -> Any:
+        # Shielded: cancelling a claimed call would leave its outcome unknown.
+        call = asyncio.ensure_future(self._run_async())
+        self.gate.calls.add(call)
+        return await asyncio.shield(call)
+
+    async def _run_async(self) -> Any:
+        try:
+            admitted = await asyncio.wrap_future(on_host_thread(self.host.admit, self.use))
+        except ActionRejected as rejection:
+            return self._refused(rejection)
+        if isinstance(admitted, Finished):
+            return self._reply(admitted)
+        try:
+            with places.inside(admitted):
+                value = await self.parameters.call(self.values, admitted.args, admitted.key)
+        except Exception as error:
+            await asyncio.wrap_future(on_host_thread(self._record_error, admitted, error))
+            raise
+        await asyncio.wrap_future(on_host_thread(self.host.succeeded, admitted, value))
+        return self._reply(Finished(value, admitted.note))
+
+    def _record_error(self, permit: Permit, error: Exception) -> None:
+        if isinstance(error, GraphInterrupt):
+            self.host.paused(permit)
+        elif isinstance(error, ParentCommand):
+            self.host.succeeded(permit, error.args[0])
+        else:
+            self.host.failed(permit, error)
+
+    def _refused(self, rejection: ActionRejected) -> Any:
+        if self.call_id is None:
+            raise rejection
+        message = tool_results.refusal(self.guard.name, self.call_id, rejection.reason)
+        return (message, None) if self.parameters.returns_tuple else message
+
+    def _reply(self, finished: Finished) -> Any:
+        if self.call_id is None:
+            return finished.value
+        if not self.parameters.returns_tuple:
+            return tool_results.with_note(finished.value, finished.note)
+        content, *rest = (finished.value, None) if finished.stands_in else finished.value
+        return (tool_results.with_note(content, finished.note), *rest)

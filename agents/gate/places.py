@@ -1,0 +1,46 @@
+"""Work out where in a run a call is made, so that a replayed node meets the same action."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from langchain_core.runnables import ensure_config
+
+from agents.gate.host import Gate, Permit, Place
+
+_enclosing: ContextVar[Permit | None] = ContextVar("hitl_enclosing_action", default=None)
+
+
+def tool_call_id(gate: Gate) -> str | None:
+    """The model's id for the tool call that we are inside, if any."""
+    return gate.call_ids.get(getattr(ensure_config().get("callbacks"), "parent_run_id", None))
+
+
+def here(gate: Gate, name: str) -> Place:
+    settings = ensure_config().get("configurable", {})
+    execution = getattr(settings.get("__pregel_runtime"), "execution_info", None)
+    outer = _enclosing.get()
+    # The namespace holds the task's id: models reuse tool call ids between turns.
+    namespace = settings.get("checkpoint_ns", "")
+    scope = ascii((namespace, outer and outer.key, tool_call_id(gate), name))
+    resumable = settings.get("__pregel_checkpointer") is not None
+    return Place(
+        scope=hashlib.sha256(scope.encode()).hexdigest()[:32],
+        checkpoint=settings.get("checkpoint_map", {}).get("", "") if resumable else "",
+        in_subgraph="|" in namespace,
+        visit=(
+            execution and (execution.node_first_attempt_time, execution.node_attempt),
+            outer and outer.attempt,
+        ),
+    )
+
+
+@contextmanager
+def inside(permit: Permit) -> Iterator[None]:
+    """Calls that a tool makes are counted apart, since a replay skips them along with it."""
+    token = _enclosing.set(permit)
+    try:
+        yield
+    finally:
+        _enclosing.reset(token)

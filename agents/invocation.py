@@ -1,0 +1,65 @@
+"""One call of a graph, sync or async, with the gate open and its steps recorded."""
+
+import asyncio
+import copy
+from contextlib import aclosing, closing
+from typing import Any, cast
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.types import StateSnapshot
+
+from agents.gate.host import on_host_thread, open_gate
+from agents.gate.ledger import Ledger
+from agents.recorder import StepRecorder
+from agents.registry import LoadedAgent
+from agents.savers import Saver
+from approvals.services.leases import Turn
+
+MAX_STEPS = 1_000  # from one pause to the next, unless the graph sets its own recursion_limit
+_LIMIT_OF_CREATE_AGENT = 9_999
+
+
+class HostedGraph:
+    """A user's graph on our checkpoints."""
+
+    def __init__(self, agent: LoadedAgent, turn: Turn, saver: Saver) -> None:
+        self.agent, self.turn, self.saver = agent, turn, saver
+        # Compiling again would drop its breakpoints, and graph.copy() its type allowlist.
+        self.graph = copy.copy(agent.graph)
+        self.graph.checkpointer = saver
+        self.recorder = StepRecorder(turn)
+        self.ledger = Ledger(turn)
+        own_limit = (self.graph.config or {}).get("recursion_limit", _LIMIT_OF_CREATE_AGENT)
+        self.config: RunnableConfig = {
+            "configurable": {"thread_id": str(turn.run.thread)},
+            "metadata": {"hitl_run": str(turn.run.pk)},
+            "recursion_limit": MAX_STEPS if own_limit >= _LIMIT_OF_CREATE_AGENT else own_limit,
+        }
+
+    def live_state(self) -> StateSnapshot:
+        return self.graph.get_state(self.config, subgraphs=True)
+
+    def has_input(self, live: StateSnapshot) -> bool:
+        """Checkpoints carry the id of the run that wrote them."""
+        return cast(dict[str, Any], live.metadata or {}).get("hitl_run") == str(self.turn.run.pk)
+
+    def invoke(self, input: Any) -> None:
+        self.ledger = Ledger(self.turn)
+        options: dict[str, Any] = {"stream_mode": "checkpoints", "durability": "sync"}
+        if self.agent.needs_event_loop:
+            asyncio.run(self._stream_async(input, options))
+            return
+        stream: Any = self.graph.stream(input, self.config, **options)
+        with open_gate(self.ledger), closing(stream):
+            for event in stream:
+                self.recorder.on_checkpoint(event)
+
+    async def _stream_async(self, input: Any, options: dict[str, Any]) -> None:
+        stream: Any = self.graph.astream(input, self.config, **options)
+        with open_gate(self.ledger) as gate:
+            try:
+                async with aclosing(stream):
+                    async for event in stream:
+                        await asyncio.wrap_future(on_host_thread(self.recorder.on_checkpoint, event))
+            finally:
+                await gate.finish_calls()

@@ -1,0 +1,108 @@
+"""Import the graph that an entry of `langgraph.json` points to."""
+
+import asyncio
+import importlib
+import importlib.util
+import inspect
+import os
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import environ
+from langgraph.graph import StateGraph
+from langgraph.pregel import Pregel
+
+from agents.manifest import AgentEntry
+
+Graph = Pregel[Any, Any, Any, Any]
+
+
+class LoadError(Exception):
+    pass
+
+
+def load_graph(entry: AgentEntry) -> Graph:
+    folder = entry.manifest.parent
+    _apply_env(entry.env, folder)
+    source, _, attribute = entry.target.rpartition(":")
+    if not source or not attribute.strip():
+        raise LoadError(f"Write {entry.target!r} as file.py:object or module:object.")
+    source, attribute = source.strip(), attribute.strip()
+    if source.startswith("agents.examples."):
+        module = importlib.import_module(source)
+    else:
+        for name in (".", *entry.folders):
+            _make_importable(folder / name)
+        is_file = source.endswith(".py")
+        module = _import_file(folder / source) if is_file else importlib.import_module(source)
+    if not hasattr(module, attribute):
+        raise LoadError(f"{source} has nothing named {attribute!r}.")
+    return _as_graph(getattr(module, attribute), entry.target)
+
+
+def _apply_env(env: Any, folder: Path) -> None:
+    """Variables that are already set win."""
+    if isinstance(env, dict):
+        for name, value in env.items():
+            os.environ.setdefault(name, str(value))
+    elif env and (folder / env).is_file():
+        environ.Env.read_env(folder / env, encoding="utf-8-sig", parse_comments=True)
+
+
+def _make_importable(folder: Path) -> None:
+    for root in (folder.resolve(), folder.resolve() / "src"):
+        if root.is_dir() and str(root) not in sys.path:
+            sys.path.append(str(root))
+
+
+def _import_file(file: Path) -> ModuleType:
+    """Under the name that its neighbours import it by, so that it runs only once."""
+    file = file.resolve()
+    if not file.is_file():
+        raise LoadError(f"There is no file {file}.")
+    root = file.parent
+    while (root / "__init__.py").is_file():
+        root = root.parent
+    _make_importable(root)
+    name = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+    if _resolves_to(name, file):
+        return importlib.import_module(name)
+    # Another module has that name, as when two folders each hold a graph.py.
+    name = f"hitl_graph_{file.parent.name}_{file.stem}".replace(".", "_").replace("-", "_")
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, file)
+        assert spec is not None and spec.loader is not None
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _resolves_to(name: str, file: Path) -> bool:
+    importlib.invalidate_caches()
+    try:
+        spec = importlib.util.find_spec(name)
+    except (ModuleNotFoundError, ValueError):
+        return False
+    return bool(spec and spec.origin and Path(spec.origin).resolve() == file)
+
+
+def _as_graph(found: Any, target: str) -> Graph:
+    if callable(found) and not isinstance(found, Pregel | StateGraph):
+        wants_config = any(
+            parameter.default is parameter.empty and parameter.kind < parameter.VAR_POSITIONAL
+            for parameter in inspect.signature(found).parameters.values()
+        )
+        found = found({"configurable": {}}) if wants_config else found()
+        if inspect.iscoroutine(found):
+            found = asyncio.run(found)
+    if isinstance(found, StateGraph):
+        return found.compile()
+    if not isinstance(found, Pregel):
+        raise LoadError(f"{target} is a {type(found).__name__}, not a LangGraph graph.")
+    return found

@@ -1,0 +1,130 @@
+"""Open a review for each pause that a graph raised, and collect the replies that are ready."""
+
+from dataclasses import replace
+from typing import Any
+
+from django.db import transaction
+from langgraph.types import Interrupt, StateSnapshot
+
+from agents.gate.ledger import INTERRUPT_PREFIX
+from agents.pauses.breakpoints import Breakpoint
+from agents.pauses.formats import read_interrupt
+from agents.pauses.formats.base import Item, Outcome
+from agents.pauses.snapshots import pending_interrupts
+from agents.plain_json import to_json
+from approvals.models import Action, ActionStatus, ReviewKind, ReviewStatus, Run, Tool
+from approvals.models.actions import REFUSED
+from approvals.policy.payloads import tier_of_payload
+from approvals.services import execution
+from approvals.services.actions import Proposal, propose_for_graph
+from approvals.services.leases import Turn
+from approvals.services.locks import lock_leased_run
+from approvals.services.policies import active_policy
+from approvals.services.reviews import Request, open_review
+
+
+class Desk:
+    def __init__(self, turn: Turn) -> None:
+        self.lease = turn.lease
+        self.delivered: set[str] = set()
+
+    def ask_about(self, live: StateSnapshot, breakpoints: list[Breakpoint]) -> bool:
+        """Open the reviews that are missing. Returns True while a breakpoint is unreleased."""
+        interrupts = pending_interrupts(live)
+        nested_gates = [(i, s) for i, s in interrupts if _is_ours(i) and s is not live]
+        theirs = [(i, s) for i, s in interrupts if not _is_ours(i)]
+        if not (breakpoints or nested_gates or theirs):
+            return False
+        with transaction.atomic():
+            run = lock_leased_run(self.lease)
+            for interrupt, snapshot in nested_gates:
+                _show_subgraph_state(run, interrupt, snapshot)
+            for interrupt, snapshot in theirs:
+                for index, item in enumerate(read_interrupt(interrupt)[1]):
+                    request = replace(item.request, payload=to_json(interrupt.value))
+                    key = _key(interrupt, index)
+                    _open_once(run, key, replace(item, request=request), live, snapshot)
+            for stop in breakpoints:
+                payload = {"before": stop.before, "after": stop.after}
+                request = Request(kind=ReviewKind.BREAKPOINT, prompt=str(stop), payload=payload)
+                _open_once(run, stop.key, Item(request), live, stop.snapshot)
+            return run.reviews.filter(
+                key__in=[stop.key for stop in breakpoints], status=ReviewStatus.OPEN
+            ).exists()
+
+    def next_answer(self, live: StateSnapshot) -> dict[str, Any] | None:
+        """One answer a call, and always under its interrupt's id."""
+        for interrupt, _ in pending_interrupts(live):
+            if _is_ours(interrupt) or interrupt.id in self.delivered:
+                continue
+            format, items = read_interrupt(interrupt)
+            keys = [_key(interrupt, index) for index in range(len(items))]
+            with transaction.atomic():
+                outcomes = _outcomes(lock_leased_run(self.lease), keys, items)
+            if outcomes:
+                self.delivered.add(interrupt.id)
+                return {interrupt.id: format.reply(outcomes)}
+        return None
+
+
+def _is_ours(interrupt: Interrupt[Any]) -> bool:
+    return interrupt.id.startswith(INTERRUPT_PREFIX)
+
+
+def _key(interrupt: Interrupt[Any], index: int) -> str:
+    return f"{interrupt.id}:{index}"
+
+
+def _open_once(run: Run, key: str, item: Item, live: StateSnapshot, where: StateSnapshot) -> None:
+    # A call that the policy denied has an action and no review.
+    if run.reviews.filter(key=key).exists() or run.actions.filter(scope=key).exists():
+        return
+    checkpoint = live.config["configurable"]["checkpoint_id"]
+    request = replace(
+        item.request,
+        key=key,
+        checkpoint=checkpoint,
+        raised_by_graph=True,
+        in_subgraph=where is not live,
+        subgraph_state=None if where is live else to_json(where.values),
+    )
+    if item.tool is None:
+        tier, reasons = tier_of_payload(active_policy(), request.payload)
+        open_review(run, replace(request, tier=tier, reasons=reasons))
+        return
+    known = Tool.objects.filter(agent=run.agent, name=item.tool).first()
+    schema = request.schema or (known.schema if known else None)
+    declared = known.declaration if known else None
+    proposal = Proposal(item.tool, item.args or {}, key, checkpoint, schema, declared)
+    propose_for_graph(run, proposal, replace(request, schema=schema))
+
+
+def _show_subgraph_state(run: Run, interrupt: Interrupt[Any], snapshot: StateSnapshot) -> None:
+    waiting_for = interrupt.id.removeprefix(INTERRUPT_PREFIX)
+    for review in run.reviews.filter(status=ReviewStatus.OPEN, subgraph_state=None):
+        if waiting_for in (str(review.pk), str(review.action_id)):
+            review.update(subgraph_state=to_json(snapshot.values))
+
+
+def _outcomes(run: Run, keys: list[str], items: list[Item]) -> list[Outcome] | None:
+    """None until every item is decided and free to go."""
+    reviews = run.reviews.filter(key__in=keys)
+    if any(review.is_open or (review.state_edit and not review.state_edit_checked) for review in reviews):
+        return None
+    if items[0].tool is None:
+        answered = [review for review in reviews if review.status == ReviewStatus.ANSWERED]
+        return [Outcome("answer", content=review.answer) for review in answered]
+    actions = [run.actions.get(scope=key) for key in keys]
+    for action in actions:
+        execution.claim(run, action, as_status=ActionStatus.RELEASED)
+    if any(action.status == ActionStatus.APPROVED for action in actions):
+        return None  # held by the kill switch
+    return [_outcome(action) for action in actions]
+
+
+def _outcome(action: Action) -> Outcome:
+    if action.status in REFUSED:
+        return Outcome("reject", action.tool, content=action.reason)
+    if action.status == ActionStatus.ANSWERED:
+        return Outcome("answer", action.tool, content=action.result)
+    return Outcome("edit" if action.was_edited else "approve", action.tool, action.args)

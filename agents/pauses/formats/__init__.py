@@ -1,0 +1,34 @@
+"""One module for each way of asking that a graph's `interrupt()` may use.
+
+A module is a format if it has `read` and `reply` (see `base.Format`). Files here are found by
+themselves, and `question` takes whatever none of the others recognises.
+"""
+
+import importlib
+import pkgutil
+from functools import cache
+from typing import Any, cast
+
+from langgraph.types import Interrupt
+
+from agents.pauses.formats import question
+from agents.pauses.formats.base import Format, Item
+from agents.plain_json import to_json
+
+
+def read_interrupt(interrupt: Interrupt[Any]) -> tuple[Format, list[Item]]:
+    value, schema = to_json(interrupt.value), to_json(interrupt.response_schema)
+    for format in _formats():
+        try:
+            if items := format.read(value, schema):
+                return format, items
+        except (KeyError, TypeError, AttributeError):
+            continue  # it only resembles this format
+    return question, question.read(value, schema)
+
+
+@cache
+def _formats() -> list[Format]:
+    names = [module.name for module in pkgutil.iter_modules(__path__)]
+    modules = [importlib.import_module(f"{__name__}.{name}") for name in names]
+    return [cast(Format, m) for m in modules if hasattr(m, "read") and m is not question]

@@ -1,0 +1,41 @@
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from approvals.services.reviews import Request
+
+
+@dataclass(frozen=True)
+class Item:
+    """One review's worth of an interrupt. With a tool, it is an approval of that call."""
+
+    request: Request
+    tool: str | None = None
+    args: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: Literal["approve", "edit", "reject", "answer"]
+    tool: str = ""
+    args: dict[str, Any] | None = None
+    content: Any = None  # a rejection's reason, or an answer
+
+
+class Format(Protocol):
+    def read(self, value: Any, schema: Any) -> list[Item]:
+        """What the interrupt asks, or nothing if it is not in this format."""
+
+    def reply(self, outcomes: list[Outcome]) -> Any:
+        """The resume value, given an outcome for each item."""
+
+
+def approval(
+    tool: Any, args: Any, verdicts: Iterable[str], description: Any = None, schema: Any = None
+) -> Item:
+    if not isinstance(tool, str) or not tool or not isinstance(args, Mapping):
+        raise TypeError("A call has a name and an object of arguments.")
+    request = Request(
+        kind="approval", prompt=str(description or ""), verdicts=list(verdicts), schema=schema
+    )
+    return Item(request, tool, dict(args))

@@ -1,0 +1,55 @@
+"""Turn what graphs hold into plain JSON, for people to read and rules to match."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+MAX_DEPTH = 100
+
+
+def to_json(value: Any, unknown: Callable[[Any], Any] = repr, depth: int = 0) -> Any:
+    """`unknown` stands in for an object that has no JSON form."""
+
+    def inner(item: Any) -> Any:
+        return to_json(item, unknown, depth + 1)
+
+    if isinstance(value, Enum):
+        return inner(value.value)
+    if value is None or isinstance(value, bool | int | str):
+        return value
+    if isinstance(value, float | Decimal):
+        return _number(value)
+    if depth > MAX_DEPTH:
+        return unknown("…")
+    if fields := _fields(value):
+        return {str(inner(key)): inner(item) for key, item in fields.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(map(inner, value), key=str)
+    if isinstance(value, list | tuple):
+        return [inner(item) for item in value]
+    if hasattr(value, "__next__"):
+        return unknown(value)  # reading an iterator would use it up
+    try:
+        return to_jsonable_python(value, bytes_mode="base64")
+    except PydanticSerializationError:
+        return unknown(value)
+
+
+def _number(value: float | Decimal) -> float | str:
+    """Text, for what a JSON number cannot hold."""
+    exact = math.isfinite(value) and (isinstance(value, float) or Decimal(repr(float(value))) == value)
+    return float(value) if exact else str(value)
+
+
+def _fields(value: Any) -> Mapping[Any, Any] | None:
+    if isinstance(value, BaseModel):
+        return dict(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return value if isinstance(value, Mapping) else None

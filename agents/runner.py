@@ -1,0 +1,67 @@
+"""Advance a run as far as it can go. Safe to call at any time, any number of times."""
+
+import logging
+import traceback
+from uuid import UUID
+
+from agents.checkpoints import hold_thread, is_connected
+from agents.driver import GraphChanged, drive
+from agents.invocation import HostedGraph
+from agents.loading import LoadError
+from agents.registry import load_agent
+from agents.savers import Saver
+from approvals.models import Run, RunStatus
+from approvals.services import leases
+from approvals.services.locks import LeaseLost
+
+logger = logging.getLogger(__name__)
+
+_EXPLAIN_THEMSELVES = (LoadError, GraphChanged, leases.PauseIgnored)
+
+
+def advance(run_id: UUID) -> None:
+    due = Run.objects.filter(pk=run_id, due_at__isnull=False)
+    while thread := due.values_list("thread", flat=True).first():
+        with hold_thread(thread) as saver:
+            if saver is None:
+                return
+            if turn := leases.begin(run_id):
+                try:
+                    _take_turn(turn, saver)
+                except LeaseLost as lost:
+                    logger.info("Run %s: stopping, since %s", run_id, lost)
+        # A wake-up that came while the lock was held found it taken, so look once more.
+        due = due.exclude(status=RunStatus.RUNNING)
+
+
+def _take_turn(turn: leases.Turn, saver: Saver) -> None:
+    hosted = None
+    try:
+        hosted = HostedGraph(load_agent(turn.run.agent), turn, saver)
+        if drive(hosted):
+            leases.complete(turn.lease)
+        else:
+            leases.park(turn.lease)
+    except LeaseLost:
+        raise
+    except (Exception, SystemExit) as error:
+        if not is_connected(saver):
+            raise  # the database's fault, not the graph's: the sweep brings the run back
+        if hosted and _only_works_async(error) and not hosted.agent.needs_event_loop:
+            hosted.agent.needs_event_loop = True
+            _take_turn(leases.Turn(turn.run, turn.lease, recovering=True), saver)
+            return
+        logger.warning("Run %s failed with %s", turn.run.pk, type(error).__name__)
+        named = "" if isinstance(error, _EXPLAIN_THEMSELVES) else f"{type(error).__name__}: "
+        leases.fail(
+            turn.lease,
+            f"{named}{error}",
+            "".join(traceback.format_exception(error)),
+            culprit=hosted.ledger.action_that_raised(error) if hosted else None,
+            withdraw=isinstance(error, leases.PauseIgnored),
+        )
+
+
+def _only_works_async(error: BaseException) -> bool:
+    """An async-only middleware hook or @task cannot be seen until it is reached."""
+    return str(error).startswith(("Synchronous implementation of", "In an sync context"))

@@ -1,0 +1,112 @@
+from typing import Any, ClassVar
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.models import Group
+from django.contrib.auth.validators import UnicodeUsernameValidator
+from django.db import models
+from django.db.models.functions import Lower
+from django.utils import timezone
+
+from approvals.models.states import one_of
+
+
+class Role(models.TextChoices):
+    AGENT = "agent", "Agent: an application that starts and reads its own runs"
+    REVIEWER = "reviewer", "Reviewer: also sees the queue and decides"
+    ADMIN = "admin", "Admin: also changes the policy and users"
+
+
+class UserManager(BaseUserManager["User"]):
+    def get_by_natural_key(self, username: str | None) -> "User":
+        return self.get(username__iexact=(username or "").strip())
+
+    def deciders(self) -> models.QuerySet["User"]:
+        return self.filter(is_active=True, role__in=[Role.REVIEWER, Role.ADMIN])
+
+    def create_superuser(self, username: str, password: str | None = None) -> "User":
+        user = self.model(username=username, role=Role.ADMIN)
+        user.set_password(password)
+        user.save()
+        return user
+
+
+class User(AbstractBaseUser):
+    """The role alone grants rights. Groups only route reviews."""
+
+    username = models.CharField(
+        max_length=150,
+        unique=True,
+        validators=[UnicodeUsernameValidator()],
+        error_messages={"unique": "There is already a user with this name."},
+    )
+    email = models.EmailField(blank=True)
+    role = models.CharField(max_length=10, choices=Role, default=Role.REVIEWER)
+    groups = models.ManyToManyField(
+        Group, blank=True, related_name="members", help_text="Rules route reviews to groups."
+    )
+    is_active = models.BooleanField(
+        "active",
+        default=True,
+        help_text="Users are never deleted. Clear this to end their logins and tokens.",
+    )
+    date_joined = models.DateTimeField(default=timezone.now)
+
+    objects: ClassVar[UserManager] = UserManager()
+
+    USERNAME_FIELD = "username"
+    EMAIL_FIELD = "email"
+
+    class Meta:
+        ordering = ["username"]
+        constraints = [
+            one_of("role", Role, "user"),
+            models.UniqueConstraint(
+                Lower("username"),
+                name="user_name_is_unique_in_any_case",
+                violation_error_message="There is already a user with this name.",
+            ),
+        ]
+
+    @property
+    def can_review(self) -> bool:
+        return self.is_active and self.role != Role.AGENT
+
+    @property
+    def is_staff(self) -> bool:
+        return self.is_active and self.role == Role.ADMIN
+
+    def has_perm(self, perm: str, obj: Any = None) -> bool:
+        return self.is_staff
+
+    def has_module_perms(self, app_label: str) -> bool:
+        return self.is_staff
+
+
+class ApiToken(models.Model):
+    user = models.ForeignKey(User, models.PROTECT, related_name="tokens")
+    prefix = models.CharField(max_length=16, help_text="The token's first characters.")
+    digest = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    revoked_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        verbose_name = "API token"
+
+    def __str__(self) -> str:
+        return f"{self.prefix}…"
+
+
+class IdempotentRequest(models.Model):
+    """Remembers what a request with an Idempotency-Key made."""
+
+    user = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
+    key = models.CharField(max_length=255)
+    digest = models.CharField(max_length=64)
+    made = models.UUIDField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("user", "key", name="one_request_per_key")]
+
+    def __str__(self) -> str:
+        return self.key

@@ -1,0 +1,157 @@
+import uuid
+from functools import cached_property
+from typing import Any
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from approvals.models.accounts import User
+from approvals.models.fields import AnyTextField, ExactJSONField
+from approvals.models.policies import PolicyVersion
+from approvals.models.runs import Run
+from approvals.models.states import Stateful, one_of
+from approvals.models.trust import Trust
+from approvals.policy.assessment import Assessment
+from approvals.policy.facts import Call, Declaration
+from approvals.values.changes import same
+from approvals.values.masking import Secrets
+from approvals.values.text import dollars, label
+
+
+class ActionStatus(models.TextChoices):
+    PENDING = "pending"
+    APPROVED = "approved"
+    EXECUTING = "executing"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    UNKNOWN = "unknown", "Outcome unknown"
+    RELEASED = "released", "Released to the graph"
+    REJECTED = "rejected"
+    ANSWERED = "answered"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+    DENIED = "denied"
+
+
+NOT_STARTED = (ActionStatus.PENDING, ActionStatus.APPROVED)
+REFUSED = (
+    ActionStatus.REJECTED,
+    ActionStatus.EXPIRED,
+    ActionStatus.CANCELLED,
+    ActionStatus.DENIED,
+)
+
+
+class Action(Stateful):
+    """One call of one tool, whether it waited for a person or not."""
+
+    TRANSITIONS = {
+        "pending": {"approved", "rejected", "answered", "expired", "cancelled"},
+        # released: the graph asked for the approval itself, and runs the tool itself.
+        # Back to pending: the graph could not take the state edit that came with the decision.
+        "answered": {"pending"},
+        "approved": {"executing", "released", "denied", "cancelled", "pending"},
+        # executing -> approved: it has an idempotency key, or paused part-way for a person.
+        "executing": {"succeeded", "failed", "unknown", "approved"},
+        "failed": {"approved", "unknown"},
+        "unknown": {"succeeded", "approved", "cancelled"},
+    }
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    run = models.ForeignKey(Run, models.PROTECT, related_name="actions", db_index=False)
+    # Where in the run the call is made, by which a replayed node finds it again.
+    scope = models.CharField(max_length=64)
+    position = models.PositiveIntegerField()
+    checkpoint = models.CharField(max_length=64)
+    agent = models.CharField(max_length=150)
+    tool = models.CharField(max_length=150)
+    session = models.CharField(max_length=200)
+    account = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
+    on_behalf_of = AnyTextField(blank=True)
+    trust = models.ForeignKey(Trust, models.PROTECT, null=True, related_name="+", db_index=False)
+
+    proposed_args = ExactJSONField()
+    args = ExactJSONField(help_text="The arguments that run, with any edits.")
+    declared = ExactJSONField(null=True)
+    secret = ExactJSONField(default=dict)
+    has_key = models.BooleanField(help_text="The tool takes an idempotency key.")
+
+    policy_version = models.ForeignKey(
+        PolicyVersion, models.PROTECT, related_name="+", db_index=False
+    )
+    assessed = ExactJSONField()
+    # Copied out of the assessment, to be filtered and summed.
+    tier = models.CharField(max_length=5)
+    basis = models.CharField(max_length=10)
+    score = models.DecimalField(max_digits=3, decimal_places=2)
+    cost = models.DecimalField(max_digits=19, decimal_places=6)
+    cap_key = models.CharField(max_length=32, blank=True)
+
+    status = models.CharField(max_length=10, choices=ActionStatus)
+    held = models.BooleanField(default=False, help_text="Stopped by the kill switch.")
+    attempts = models.PositiveSmallIntegerField(default=0)
+    reason = AnyTextField(blank=True, help_text="Why it was refused, or how it failed.")
+    result = ExactJSONField(null=True)
+    # The tool's return value or exception, in the gate's own encoding.
+    replay = models.BinaryField(null=True)
+    failed_run = models.BooleanField(default=False, help_text="Its error ended the run.")
+    created_at = models.DateTimeField(default=timezone.now)
+    approved_at = models.DateTimeField(null=True, help_text="When a person approved it.")
+    ended_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["created_at"]
+        indexes = [
+            models.Index(fields=["created_at"], name="action_by_time"),
+            models.Index(fields=["session", "created_at"], name="action_by_session"),
+            models.Index(fields=["trust", "tool", "created_at"], name="action_by_person"),
+            models.Index(
+                fields=["cap_key", "created_at"], condition=~Q(cap_key=""), name="action_by_cap"
+            ),
+            models.Index(fields=["run"], condition=Q(held=True), name="action_held"),
+        ]
+        constraints = [
+            one_of("status", ActionStatus, "action"),
+            models.UniqueConstraint("run", "scope", "position", name="one_action_per_call"),
+            models.CheckConstraint(condition=Q(cost__gte=0), name="cost_is_not_negative"),
+            models.CheckConstraint(
+                condition=Q(attempts=0) | Q(tier="auto") | Q(approved_at__isnull=False),
+                name="only_approved_actions_are_attempted",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        name = label(self.tool)
+        return f"{name} · {dollars(self.cost)}" if self.cost else name
+
+    @cached_property
+    def assessment(self) -> Assessment:
+        return Assessment.from_json(self.assessed)
+
+    @property
+    def call(self) -> Call:
+        declared = None if self.declared is None else Declaration.model_validate(self.declared)
+        return Call(self.tool, self.args, self.agent, self.on_behalf_of, declared)
+
+    @property
+    def was_edited(self) -> bool:
+        return not same(self.args, self.proposed_args)
+
+    @property
+    def secrets(self) -> Secrets:
+        return Secrets.from_json(self.secret)
+
+    @property
+    def shown_args(self) -> Any:
+        return self.secrets.mask(self.args)
+
+
+class Subject(models.Model):
+    """Something an action is about, such as a customer or an order."""
+
+    action = models.ForeignKey(Action, models.CASCADE, related_name="subjects")
+    key = models.CharField(max_length=32, db_index=True)
+
+    def __str__(self) -> str:
+        return self.key

@@ -1,0 +1,38 @@
+"""What workers have found in the agents' code. The web process never imports that code."""
+
+from django.db import models
+from django.utils import timezone
+
+from approvals.models.fields import AnyTextField, ExactJSONField
+from approvals.policy.facts import Declaration
+
+
+class Agent(models.Model):
+    name = models.CharField(max_length=150, primary_key=True)
+    load_error = AnyTextField(blank=True)
+    nodes = ExactJSONField(default=list)
+    input_schema = ExactJSONField(default=dict)
+    state_schema = ExactJSONField(default=dict)
+    loaded_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Tool(models.Model):
+    agent = models.CharField(max_length=150)
+    name = models.CharField(max_length=150)
+    declared = ExactJSONField(null=True, blank=True)
+    schema = ExactJSONField(default=dict)
+    first_seen_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["agent", "name"]
+        constraints = [models.UniqueConstraint("agent", "name", name="one_tool_per_agent_and_name")]
+
+    def __str__(self) -> str:
+        return f"{self.agent}.{self.name}"
+
+    @property
+    def declaration(self) -> Declaration | None:
+        return None if self.declared is None else Declaration.model_validate(self.declared)

@@ -1,0 +1,81 @@
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from approvals.models.accounts import User
+from approvals.models.fields import AnyTextField, ExactJSONField
+from approvals.models.reviews import Review
+from approvals.models.states import one_of
+
+
+class Verdict(models.TextChoices):
+    APPROVE = "approve", "Approved"
+    REJECT = "reject", "Rejected"
+    ANSWER = "answer", "Answered"
+    EDIT = "edit", "Edited"
+
+
+class Decision(models.Model):
+    """One person's say on one version of a review. Rows are only ever added.
+
+    An edit is not a vote: it ends its version, and the editor's approval is a row on the next.
+    """
+
+    review = models.ForeignKey(Review, models.PROTECT, related_name="decisions")
+    version = models.PositiveIntegerField()
+    user = models.ForeignKey(User, models.PROTECT, related_name="decisions")
+    verdict = models.CharField(max_length=10, choices=Verdict)
+    reason = AnyTextField(blank=True)
+    answer = ExactJSONField(null=True)
+    # For an edit: {"args": ..., "state": ...} on each side.
+    before = ExactJSONField(null=True)
+    after = ExactJSONField(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            one_of("verdict", Verdict, "decision"),
+            models.UniqueConstraint(
+                "review",
+                "version",
+                "user",
+                condition=~Q(verdict=Verdict.EDIT),
+                name="one_vote_per_person_and_version",
+            ),
+            models.CheckConstraint(
+                condition=~Q(verdict=Verdict.REJECT, reason=""), name="rejections_give_a_reason"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.get_verdict_display()} by {self.user}"
+
+
+class Note(models.Model):
+    """Between reviewers. The agent never sees it."""
+
+    review = models.ForeignKey(Review, models.PROTECT, related_name="notes")
+    author = models.ForeignKey(User, models.PROTECT, related_name="+")
+    text = AnyTextField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return f"Note by {self.author}"
+
+
+class SavedReason(models.Model):
+    text = models.CharField(max_length=300, help_text="The agent reads this, so say what to do.")
+    tool = models.CharField(
+        max_length=150, blank=True, help_text="Offer it for this tool only. Empty means all."
+    )
+
+    class Meta:
+        verbose_name = "saved rejection reason"
+        ordering = ["-tool", "text"]
+
+    def __str__(self) -> str:
+        return self.text

@@ -1,0 +1,40 @@
+import json
+from typing import TYPE_CHECKING, Any
+
+from django.db import models
+
+from approvals.values.text import storable
+
+if TYPE_CHECKING:
+    _Field = models.Field[Any, Any]
+    _TextField = models.TextField[str, str]
+else:
+    _Field, _TextField = models.Field, models.TextField
+
+
+class ExactJSONField(_Field):
+    """JSON kept as text, so that what comes out is what went in.
+
+    PostgreSQL's jsonb reorders keys, rewrites numbers and refuses NUL and lone surrogates.
+    """
+
+    empty_strings_allowed = False
+
+    def get_internal_type(self) -> str:
+        return "TextField"
+
+    def get_prep_value(self, value: Any) -> str | None:
+        return None if value is None else json.dumps(value, allow_nan=False, separators=(",", ":"))
+
+    def from_db_value(self, value: str | None, *_: Any) -> Any:
+        return None if value is None else json.loads(value)
+
+    def value_to_string(self, obj: models.Model) -> Any:
+        return self.value_from_object(obj)
+
+
+class AnyTextField(_TextField):
+    """Text from an agent or a person, who may send characters that the database refuses."""
+
+    def get_prep_value(self, value: Any) -> Any:
+        return storable(value) if isinstance(value, str) else super().get_prep_value(value)

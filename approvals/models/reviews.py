@@ -1,0 +1,216 @@
+import uuid
+from typing import Any
+
+from django.contrib.auth.models import Group
+from django.db import models
+from django.db.models import Exists, OuterRef, Q
+from django.urls import reverse
+from django.utils import timezone
+
+from approvals.models.accounts import User
+from approvals.models.actions import Action
+from approvals.models.fields import AnyTextField, ExactJSONField
+from approvals.models.runs import Run
+from approvals.models.states import Stateful, one_of
+
+
+class ReviewKind(models.TextChoices):
+    APPROVAL = "approval"
+    QUESTION = "question"
+    BREAKPOINT = "breakpoint"
+    OUTPUT = "output", "Draft"
+    HANDOVER = "handover"
+    UNKNOWN_OUTCOME = "unknown_outcome", "Unknown outcome"
+
+
+class ReviewStatus(models.TextChoices):
+    OPEN = "open"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    ANSWERED = "answered"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+
+
+OPEN = Q(status=ReviewStatus.OPEN)
+
+
+class ReviewQuerySet(models.QuerySet["Review"]):
+    def open(self) -> "ReviewQuerySet":
+        return self.filter(OPEN)
+
+    def visible_to(self, user: User) -> "ReviewQuerySet":
+        return self if user.can_review else self.filter(run__started_by=user)
+
+    def routed_to(self, user: User) -> "ReviewQuerySet":
+        """Those that name no group, or one of the user's."""
+        routes = Quorum.objects.filter(review=OuterRef("pk"), group__isnull=False)
+        groups = user.groups.all()
+        return self.filter(
+            ~Exists(routes) | Exists(routes.filter(group__in=groups)) | Q(escalated_to__in=groups)
+        )
+
+    def with_details(self) -> "ReviewQuerySet":
+        return self.select_related("run", "action", "assignee", "escalated_to").prefetch_related(
+            "quorums__group"
+        )
+
+
+class Review(Stateful):
+    """Something that waits for a person."""
+
+    TRANSITIONS = {
+        "open": {"approved", "rejected", "answered", "expired", "cancelled"},
+        # A worker reopens a review whose state edit or answer the graph cannot take.
+        "approved": {"open"},
+        "rejected": {"open"},
+        "answered": {"open"},
+    }
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    run = models.ForeignKey(Run, models.PROTECT, related_name="reviews", db_index=False)
+    action = models.ForeignKey(Action, models.PROTECT, null=True, related_name="reviews")
+    # Names the pause within its run, so that meeting it again opens nothing new.
+    key = models.CharField(max_length=200)
+    kind = models.CharField(max_length=16, choices=ReviewKind)
+    status = models.CharField(max_length=10, choices=ReviewStatus, default=ReviewStatus.OPEN)
+    version = models.PositiveIntegerField(default=1)
+
+    # What is asked.
+    agent = models.CharField(max_length=150)
+    tool = models.CharField(max_length=150, blank=True)
+    title = AnyTextField()
+    prompt = AnyTextField(blank=True)
+    keywords = AnyTextField(blank=True)
+    payload = ExactJSONField(null=True)
+    verdicts = ExactJSONField(default=list)
+    schema = ExactJSONField(null=True, help_text="What an edit or an answer must fit.")
+    choices = ExactJSONField(null=True, help_text="The only answers allowed.")
+    buttons = ExactJSONField(default=dict, help_text="Ready-made answers, by label.")
+    raised_by_graph = models.BooleanField(default=False)
+
+    # Why, and of whom.
+    tier = models.CharField(max_length=5)
+    score = models.DecimalField(max_digits=3, decimal_places=2, null=True)
+    reasons = ExactJSONField(default=list)
+    independent = models.BooleanField(default=False, help_text="The requester cannot approve.")
+    needs_confirmation = models.BooleanField(default=False)
+    requester_answers = models.BooleanField(default=False)
+    assignee = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
+    claim_expires_at = models.DateTimeField(null=True)
+    escalated_to = models.ForeignKey(
+        Group, models.PROTECT, null=True, related_name="+", db_index=False
+    )
+
+    # The graph's state. `step` is set on closing: an open review shows the latest one.
+    checkpoint = models.CharField(max_length=64, blank=True)
+    step = models.PositiveIntegerField(null=True)
+    in_subgraph = models.BooleanField(default=False)
+    subgraph_state = ExactJSONField(null=True)
+    state_edit = ExactJSONField(null=True)
+    state_edit_checked = models.BooleanField(default=False, help_text="A worker has tried it.")
+    state_on_verdict = ExactJSONField(null=True, help_text="From the policy, for a breakpoint.")
+
+    # How it ended.
+    answer = ExactJSONField(null=True)
+    reason = AnyTextField(blank=True)
+    problem = AnyTextField(blank=True, help_text="Why a worker reopened it.")
+
+    created_at = models.DateTimeField(default=timezone.now)
+    # The queue's order: the deadline, or the time of opening where there is none.
+    urgent_at = models.DateTimeField()
+    remind_at = models.DateTimeField(null=True)
+    reminded_at = models.DateTimeField(null=True)
+    escalate_at = models.DateTimeField(null=True)
+    escalated_at = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField(null=True)
+    closed_at = models.DateTimeField(null=True)
+
+    objects = ReviewQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["created_at", "id"]
+        indexes = [
+            models.Index(fields=["urgent_at", "id"], condition=OPEN, name="review_queue"),
+            models.Index(fields=["created_at", "id"], name="review_by_time"),
+            models.Index(fields=["closed_at"], name="review_history"),
+            models.Index(fields=["agent", "tool", "closed_at"], name="review_by_tool"),
+            *(
+                models.Index(
+                    fields=[deadline],
+                    condition=OPEN & Q(**{f"{deadline}__isnull": False}),
+                    name=f"review_{deadline}",
+                )
+                for deadline in ("remind_at", "escalate_at", "expires_at", "claim_expires_at")
+            ),
+        ]
+        constraints = [
+            one_of("status", ReviewStatus, "review"),
+            one_of("kind", ReviewKind, "review"),
+            models.UniqueConstraint("run", "key", name="one_review_per_pause"),
+            models.UniqueConstraint("action", condition=OPEN, name="one_open_review_per_action"),
+            models.CheckConstraint(
+                condition=(OPEN & Q(closed_at=None)) | (~OPEN & Q(closed_at__isnull=False)),
+                name="closed_reviews_say_when",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return str(self.run.secrets.mask(self.title))
+
+    def get_absolute_url(self) -> str:
+        return reverse("review", args=[self.pk])
+
+    @property
+    def is_open(self) -> bool:
+        return self.status == ReviewStatus.OPEN
+
+    @property
+    def is_overdue(self) -> bool:
+        return self.is_open and self.expires_at is not None and self.expires_at <= timezone.now()
+
+    @property
+    def args(self) -> Any:
+        """What an edit changes: the call's arguments, or a draft's text."""
+        if self.kind == ReviewKind.OUTPUT:
+            return {"text": self.payload if self.answer is None else self.answer}
+        return self.action.args if self.action else None
+
+    @property
+    def claimed_by(self) -> User | None:
+        current = self.claim_expires_at is not None and self.claim_expires_at > timezone.now()
+        return self.assignee if current and self.is_open else None
+
+    @property
+    def approvals_needed(self) -> int:
+        return max((quorum.count for quorum in self.quorums.all()), default=1)
+
+    @property
+    def groups(self) -> list[Group]:
+        return [quorum.group for quorum in self.quorums.all() if quorum.group]
+
+    @property
+    def rejection_cancels_run(self) -> bool:
+        if self.kind == ReviewKind.BREAKPOINT:
+            return (self.state_on_verdict or {}).get("reject") is None
+        return self.kind not in (ReviewKind.APPROVAL, ReviewKind.OUTPUT)
+
+    @property
+    def is_quick_to_decide(self) -> bool:
+        """Whether a queue row shows enough to decide on."""
+        return (
+            self.kind == ReviewKind.APPROVAL
+            and self.tier == "quick"
+            and not (self.raised_by_graph or self.state_edit or self.problem)
+        )
+
+
+class Quorum(models.Model):
+    """A demand for approvers. A review with none takes any one reviewer."""
+
+    review = models.ForeignKey(Review, models.CASCADE, related_name="quorums")
+    group = models.ForeignKey(Group, models.PROTECT, null=True, related_name="+")
+    count = models.PositiveSmallIntegerField()
+
+    def __str__(self) -> str:
+        return f"{self.count} from {self.group}" if self.group else f"{self.count} reviewers"

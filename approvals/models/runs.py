@@ -1,0 +1,134 @@
+import uuid
+
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+
+from approvals.models.accounts import User
+from approvals.models.fields import AnyTextField, ExactJSONField
+from approvals.models.states import Stateful, one_of
+from approvals.models.trust import Trust
+from approvals.values.masking import Secrets
+
+
+class RunStatus(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+LIVE = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.WAITING)
+
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def visible_to(self, user: User) -> "RunQuerySet":
+        return self if user.can_review else self.filter(started_by=user)
+
+
+class Run(Stateful):
+    TRANSITIONS = {
+        "queued": {"running", "cancelled"},
+        # running -> running: a worker takes over from one that died.
+        "running": {"running", "queued", "waiting", "completed", "failed", "cancelled"},
+        "waiting": {"queued", "cancelled"},
+        "failed": {"queued", "cancelled"},
+    }
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    agent = models.CharField(max_length=150)
+    thread = models.UUIDField(default=uuid.uuid4, db_index=True)
+    input = ExactJSONField(null=True)
+    title = AnyTextField(blank=True)
+    started_by = models.ForeignKey(User, models.PROTECT, related_name="runs")
+    on_behalf_of = AnyTextField(blank=True)
+    trust = models.ForeignKey(Trust, models.PROTECT, null=True, related_name="+", db_index=False)
+    status = models.CharField(max_length=10, choices=RunStatus, default=RunStatus.QUEUED)
+    error = AnyTextField(blank=True)
+    traceback = AnyTextField(blank=True)
+    secret = ExactJSONField(default=dict)
+    rating = models.PositiveSmallIntegerField(null=True)
+    rating_comment = AnyTextField(blank=True)
+    rated_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+    ended_at = models.DateTimeField(null=True)
+
+    # When the sweep next sends a worker to look.
+    due_at = models.DateTimeField(null=True)
+    # Something was decided while a worker held the run, so it must look again before parking.
+    woken = models.BooleanField(default=False)
+    # Counts the workers that have held the run. Only the latest may write.
+    lease = models.PositiveIntegerField(default=0)
+    # Whether the last worker left the graph mid-step, and how many died doing so in a row.
+    unsettled = models.BooleanField(default=False)
+    crashes = models.PositiveSmallIntegerField(default=0)
+
+    objects = RunQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+        indexes = [
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due")
+        ]
+        constraints = [
+            one_of("status", RunStatus, "run"),
+            models.UniqueConstraint(
+                "thread", condition=Q(status__in=LIVE), name="one_live_run_per_thread"
+            ),
+            models.CheckConstraint(
+                condition=~Q(status__in=["queued", "running"]) | Q(due_at__isnull=False),
+                name="the_sweep_can_find_every_busy_run",
+            ),
+            models.CheckConstraint(condition=Q(rating__range=(1, 5)), name="rating_is_1_to_5"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.agent} run {self.short_id}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("run", args=[self.pk])
+
+    @property
+    def short_id(self) -> str:
+        return self.id.hex[:8]
+
+    @property
+    def is_live(self) -> bool:
+        return self.status in LIVE
+
+    @property
+    def secrets(self) -> Secrets:
+        return Secrets.from_json(self.secret)
+
+    @property
+    def shown_title(self) -> str:
+        return self.secrets.mask(self.title) or str(self)
+
+    def was_requested_by(self, user: User) -> bool:
+        names = {user.username.casefold(), user.email.casefold()} - {""}
+        return self.started_by_id == user.pk or self.on_behalf_of.casefold() in names
+
+
+class Step(models.Model):
+    """The graph's state after one step, stored as its difference from the step before."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="steps", db_index=False)
+    number = models.PositiveIntegerField()
+    checkpoint = models.CharField(max_length=64)
+    nodes = ExactJSONField(default=list)
+    patch = ExactJSONField(default=list)
+    # What runs next, so that a deploy which removes one of those nodes is noticed.
+    next_nodes = ExactJSONField(default=list)
+    # State keys that finished branches have written since the checkpoint.
+    unmerged_keys = ExactJSONField(default=list)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["number"]
+        constraints = [models.UniqueConstraint("run", "number", name="steps_are_numbered")]
+
+    def __str__(self) -> str:
+        return f"Step {self.number}"

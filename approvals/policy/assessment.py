@@ -1,0 +1,73 @@
+"""What the evaluator is told about the past, and what it concludes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
+
+from approvals.policy.facts import Facts
+from approvals.policy.vocabulary import Autonomy, Tier
+
+# What settled the tier.
+Basis = Literal["score", "trust", "pattern", "exemption", "floor"]
+
+
+@dataclass(frozen=True)
+class Context:
+    autonomy: Autonomy | None = None  # None when the run is on nobody's behalf
+    has_run_alone: bool = False
+    clean_approvals: int = 0  # in a row, for this person and tool
+    session_spend: Decimal = Decimal(0)
+    cap_spend: Mapping[str, Decimal] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class CriterionLevels:
+    cost: Decimal
+    reversibility: Decimal
+    impact: Decimal
+    doubt: Decimal
+
+
+@dataclass(frozen=True)
+class Approvers:
+    count: int
+    group: str | None = None
+
+
+@dataclass(frozen=True)
+class Assessment:
+    tier: Tier
+    score: Decimal
+    reasons: tuple[str, ...]
+    basis: Basis
+    facts: Facts
+    levels: CriterionLevels
+    context: Context
+    rules: tuple[str, ...] = ()
+    approvers: tuple[Approvers, ...] = ()
+    independent: bool = False
+    confirm: bool = False
+    wants_guidance: bool = False
+    cap_key: str = ""
+    unknown_facts: Mapping[str, str] = field(default_factory=dict)
+
+    def reviewed(self, reason: str) -> "Assessment":
+        """The same for an action that a person looks at, whatever the policy makes of it."""
+        if self.tier != "auto":
+            return self
+        return replace(
+            self, tier="quick", basis="floor", reasons=(reason, *self.reasons), cap_key=""
+        )
+
+    def to_json(self) -> Any:
+        return _ADAPTER.dump_python(self, mode="json")
+
+    @staticmethod
+    def from_json(stored: Any) -> "Assessment":
+        return _ADAPTER.validate_python(stored)
+
+
+_ADAPTER = TypeAdapter(Assessment)

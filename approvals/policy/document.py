@@ -1,0 +1,155 @@
+"""The policy as a whole: what a policy file holds and a published version stores."""
+
+from decimal import Decimal
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
+
+from approvals.policy import expressions
+from approvals.policy.facts import Call, Declaration
+from approvals.policy.packs import Pack
+from approvals.policy.settings import (
+    AutonomySettings,
+    CostBands,
+    Formula,
+    Levels,
+    ReviewSettings,
+    Thresholds,
+)
+from approvals.policy.vocabulary import AnyCase, Dollars, Frozen, Name, Period, Share, Tier
+
+MAX_RULES = 500
+MAX_APPROVALS = 10
+
+Expression = Annotated[
+    str, AfterValidator(lambda source: expressions.check(source, expressions.RULE_NAMES))
+]
+
+
+class Cap(Frozen):
+    per: Expression = Field(description="What to count by, such as args.customer_id.")
+    total: Dollars = Field(description="The most that may pass for each, in dollars.")
+    within: Period = Field(description="Over this rolling period, such as 30d.")
+
+
+class Rule(Frozen):
+    name: Name = Field(description="Shown to reviewers. A cap's total is kept under this name.")
+    when: Expression = Field(
+        description="A condition on tool, args, agent, on_behalf_of, tags, cost and score, "
+        'such as: tool == "issue_refund" && args.amount > 1000'
+    )
+    then: Annotated[Tier, AnyCase] = Field(description="The tier that a match gets.")
+    exempt: bool = Field(False, description="An exemption lowers the tier. Other rules raise it.")
+    cap: Cap | None = None
+    approvals: int = Field(
+        1, ge=1, le=MAX_APPROVALS, description="How many different people must approve."
+    )
+    group: Name | None = Field(None, description="Only members of this group can decide.")
+    independent: bool = Field(False, description="Whoever asked for the run cannot approve.")
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.exempt and self.then not in ("auto", "quick"):
+            raise ValueError("An exemption lowers the tier: use then: auto or then: quick.")
+        if self.then == "auto" and not self.exempt:
+            raise ValueError("Only an exemption can let an action run alone: add exempt: true.")
+        if self.cap and not self.exempt:
+            raise ValueError("Only an exemption has a cap.")
+        if self.then in ("auto", "deny") and (self.approvals > 1 or self.group or self.independent):
+            raise ValueError(f"With then: {self.then} nobody reviews, so name no approvers.")
+        return self
+
+
+class ToolEntry(Declaration):
+    spot_check_rate: Share | None = Field(
+        None, description="The share of this tool's automatic calls to check afterwards."
+    )
+
+
+class BreakpointVerdicts(Frozen):
+    approve: dict[str, JsonValue] = Field({}, description="State to set on approval.")
+    reject: dict[str, JsonValue] | None = Field(
+        None, description="State to set on rejection. With it, the run goes on."
+    )
+    reason_key: Name | None = Field(None, description="The state key for a rejection's reason.")
+
+
+class AgentEntry(Frozen):
+    requester_answers: bool = Field(
+        False, description="Whoever started a run can answer its questions, never its approvals."
+    )
+    answers: dict[Name, JsonValue] = Field(
+        {}, description="Buttons for its questions: each label and the value it sends."
+    )
+    breakpoint: BreakpointVerdicts | None = None
+
+
+class Policy(Frozen):
+    thresholds: Thresholds = Thresholds()
+    cost_bands: CostBands = CostBands()
+    levels: Levels = Levels()
+    formula: Formula = Formula()
+    autonomy: AutonomySettings = AutonomySettings()
+    low_confidence_below: Share = Field(
+        Decimal("0.60"), description="An agent less sure than this always gets a review."
+    )
+    confirm_from: Dollars = Field(
+        Decimal(10), description="Dollars. From this cost, the approver confirms the amount."
+    )
+    session_spend_cap: Dollars = Field(
+        Decimal(5),
+        description="Dollars that one conversation may spend unreviewed, exemptions aside. "
+        "An approval starts the count again.",
+    )
+    compliance: tuple[Annotated[Pack, AnyCase], ...] = Field(
+        (), title="Compliance packs", description="Starting points, not certification."
+    )
+    review: ReviewSettings = ReviewSettings()
+    spot_check_rate: Share = Field(
+        Decimal("0.05"),
+        description="The share of actions let through by trust or an exemption to check later.",
+    )
+    agents: dict[Name, AgentEntry] = {}
+    tools: dict[Name, ToolEntry] = {}
+    rules: tuple[Rule, ...] = Field((), max_length=MAX_RULES)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_default(cls, given: Any) -> Any:
+        """`rules:` with nothing after it is null in YAML."""
+        if not isinstance(given, dict):
+            return given
+        return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
+
+    @field_validator("rules")
+    @classmethod
+    def _distinct_names(cls, rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+        names = [rule.name.casefold() for rule in rules]
+        for rule in rules:
+            if names.count(rule.name.casefold()) > 1:
+                raise ValueError(f"Two rules are named {rule.name!r}.")
+        return rules
+
+    def declaration_for(self, call: Call) -> Declaration | None:
+        """None for a tool that neither its code nor the policy says anything about."""
+        general = self.tools.get(call.tool)
+        specific = self.tools.get(f"{call.agent}.{call.tool}")
+        if call.declared is None and general is None and specific is None:
+            return None
+        return (call.declared or Declaration()).overridden_by(general).overridden_by(specific)
+
+    def secret_arguments(self, call: Call) -> set[str]:
+        """The policy adds to a tool's secrets and cannot reveal one."""
+        entries = (call.declared, self.declaration_for(call))
+        return {name for entry in entries if entry for name in entry.secret or ()}
+
+    def agent(self, name: str) -> AgentEntry:
+        return self.agents.get(name) or AgentEntry()
+
+    def to_json(self) -> dict[str, Any]:
+        """Every number is written out, so a stored version outlives a change of defaults."""
+        document = self.model_dump(mode="json", exclude={"agents", "tools", "rules"})
+        rows = self.model_dump(
+            mode="json", include={"agents", "tools", "rules"}, exclude_defaults=True
+        )
+        return document | {"agents": {}, "tools": {}, "rules": []} | rows

@@ -1,0 +1,127 @@
+"""The policy's numbers. Titles and descriptions here are the labels and help text in admin."""
+
+from datetime import timedelta
+from decimal import Decimal
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from approvals.policy.vocabulary import AnyCase, Count, Dollars, Frozen, Name, Period, Share
+
+
+class Thresholds(Frozen):
+    auto_below: Share = Field(
+        Decimal("0.30"), title="Run alone below", description="A lower score needs no review."
+    )
+    full_above: Share = Field(
+        Decimal("0.70"),
+        title="Full review above",
+        description="A higher score gets a full review. Between the two, a quick one.",
+    )
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.auto_below > self.full_above:
+            raise ValueError(
+                f"The thresholds are crossed: auto_below ({self.auto_below}) "
+                f"is above full_above ({self.full_above})."
+            )
+        return self
+
+
+class CostBands(Frozen):
+    free_below: Dollars = Field(Decimal("0.01"), description="Dollars. Less counts as no cost.")
+    low_below: Dollars = Field(Decimal(1), description="Dollars. Less counts as low cost.")
+    medium_below: Dollars = Field(
+        Decimal(10), description="Dollars. Less counts as medium cost; the rest has a level of 1."
+    )
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if not self.free_below <= self.low_below <= self.medium_below:
+            raise ValueError("The bands are crossed: keep free_below ≤ low_below ≤ medium_below.")
+        return self
+
+
+class Levels(Frozen):
+    low_cost: Share = Field(Decimal("0.3"), description="The level of a low cost.")
+    medium_cost: Share = Field(Decimal("0.6"), description="The level of a medium cost.")
+    partial: Share = Field(
+        Decimal("0.5"),
+        title="Partly reversible",
+        description="Reversible is 0 and irreversible is 1.",
+    )
+    limited: Share = Field(
+        Decimal("0.4"), title="Limited impact", description="Internal is 0 and broad is 1."
+    )
+    limited_up_to: Count = Field(5, description="People. A larger head count is broad impact.")
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.low_cost > self.medium_cost:
+            raise ValueError("The levels are crossed: low_cost is above medium_cost.")
+        return self
+
+
+class Formula(Frozen):
+    kind: Annotated[Literal["max", "weighted"], AnyCase] = Field(
+        "max",
+        title="Formula",
+        description="max takes the highest level and adds doubt. weighted sums all four, "
+        "which separates actions that max ties; a level of 1 still means a full review.",
+    )
+    doubt: Share = Field(
+        Decimal("0.5"), description="For max: how much of (1 - confidence) is added."
+    )
+    cost_weight: Share = Field(Decimal("0.3"), description="For weighted.")
+    reversibility_weight: Share = Field(Decimal("0.3"), description="For weighted.")
+    impact_weight: Share = Field(Decimal("0.3"), description="For weighted.")
+    doubt_weight: Share = Field(Decimal("0.1"), description="For weighted: of (1 - confidence).")
+
+
+class AutonomySettings(Frozen):
+    enabled: bool = Field(
+        True, title="People earn trust", description="Off, everyone gets the plain thresholds."
+    )
+    standard_runs: Count = Field(5, description="Completed runs needed for the standard level.")
+    standard_rate: Share = Field(Decimal("0.85"), description="The approval rate it needs.")
+    standard_auto_below: Share = Field(Decimal("0.45"), description="Its line for running alone.")
+    autonomous_runs: Count = Field(50, description="Completed runs needed for the top level.")
+    autonomous_rate: Share = Field(Decimal("0.90"), description="The approval rate it needs.")
+    autonomous_auto_below: Share = Field(Decimal("0.60"), description="Its line for running alone.")
+    hysteresis: Share = Field(
+        Decimal("0.15"),
+        description="Once a tool has run alone for a person, it asks again only this far "
+        "above their line.",
+    )
+    low_cost_approvals: Count = Field(
+        1, description="Unedited approvals before a reversible, low-cost action runs alone."
+    )
+    limited_impact_approvals: Count = Field(
+        3, description="The same, in a row, for a reversible action with limited impact."
+    )
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        for measure in ("runs", "rate", "auto_below"):
+            if getattr(self, f"standard_{measure}") > getattr(self, f"autonomous_{measure}"):
+                raise ValueError(
+                    f"The levels are crossed: standard_{measure} is above autonomous_{measure}."
+                )
+        return self
+
+
+class ReviewSettings(Frozen):
+    remind_after: Period = Field(timedelta(hours=4), description="Such as 30m, 4h or 2d.")
+    escalate_after: Period = Field(
+        timedelta(hours=12), description="When a waiting review goes to the group below."
+    )
+    escalate_to: Name | None = Field(
+        None, description="The group that can then decide it too. Empty, it is only flagged."
+    )
+    expire_after: Period = Field(
+        timedelta(hours=24), description="When an undecided action is refused."
+    )
+    claim_for: Period = Field(
+        timedelta(minutes=30), description="How long a claim on a review lasts."
+    )

@@ -1,0 +1,79 @@
+"""Earned trust. It moves the line between auto and quick, and nothing else."""
+
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+from approvals.policy.assessment import Basis, Context, CriterionLevels
+from approvals.policy.document import Policy
+from approvals.policy.facts import Facts
+from approvals.policy.scoring import ZERO, score_of
+from approvals.policy.vocabulary import Autonomy
+from approvals.values.text import counted
+
+
+@dataclass(frozen=True)
+class TrackRecord:
+    completed_runs: int = 0
+    approved: int = 0
+    rejected: int = 0
+    pinned: Autonomy | None = None
+
+    @property
+    def approval_rate(self) -> Decimal | None:
+        decided = self.approved + self.rejected
+        return Decimal(self.approved) / decided if decided else None
+
+
+def autonomy_of(policy: Policy, record: TrackRecord) -> tuple[Autonomy, str]:
+    """A person's level, and how they came by it."""
+    settings, rate = policy.autonomy, record.approval_rate
+    if not settings.enabled:
+        return "supervised", "Autonomy is turned off in the policy."
+    if record.pinned:
+        return record.pinned, "Pinned by an admin."
+    decided = counted(record.approved + record.rejected, "decision")
+    approvals = "no decisions yet" if rate is None else f"{int(rate * 100)}% approved of {decided}"
+    so_far = f"{counted(record.completed_runs, 'completed run')}, {approvals}."
+
+    def has(runs: int, needed_rate: Decimal) -> bool:
+        # Runs that nobody ever judged say nothing about a person's judgement.
+        return record.completed_runs >= runs and rate is not None and rate >= needed_rate
+
+    if has(settings.autonomous_runs, settings.autonomous_rate):
+        return "autonomous", so_far
+    if has(settings.standard_runs, settings.standard_rate):
+        needs = f"{settings.autonomous_runs} runs and {settings.autonomous_rate:.0%}"
+        return "standard", f"{so_far} Autonomous takes {needs}."
+    needs = f"{settings.standard_runs} runs and {settings.standard_rate:.0%}"
+    return "supervised", f"{so_far} Standard takes {needs}."
+
+
+def trusted(
+    policy: Policy, facts: Facts, levels: CriterionLevels, context: Context
+) -> tuple[Basis, str] | None:
+    """Why an action of the quick tier may run alone for this person, if it may."""
+    settings = policy.autonomy
+    if not settings.enabled or context.autonomy is None:
+        return None
+    earned = {
+        "standard": settings.standard_auto_below,
+        "autonomous": settings.autonomous_auto_below,
+    }
+    line = max(policy.thresholds.auto_below, earned.get(context.autonomy, ZERO))
+    score = score_of(policy, levels)
+    if score < line:
+        return "trust", f"This person's level is {context.autonomy}: under {line:.2f} runs alone"
+    if context.has_run_alone and score < (again := line + settings.hysteresis):
+        return "trust", f"It has run alone for this person, so it asks again only from {again:.2f}"
+
+    low_cost = facts.cost < policy.cost_bands.low_below
+    if facts.reversibility != "reversible" or not low_cost or facts.impact == "broad":
+        return None
+    needed = settings.low_cost_approvals if levels.cost else 1
+    if facts.impact == "limited":
+        needed = max(needed, settings.limited_impact_approvals)
+    otherwise_auto = score_of(policy, replace(levels, cost=ZERO, impact=ZERO)) < line
+    if otherwise_auto and context.clean_approvals >= needed:
+        times = counted(context.clean_approvals, "time")
+        return "pattern", f"It can be undone, and was approved unedited {times} for this person"
+    return None

@@ -1,0 +1,127 @@
+"""Take in a tool call: assess it once, store it, and open its review if it needs one.
+
+Every function here expects the run to be locked.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.utils import timezone
+
+from approvals.models import Action, ActionStatus, ReviewKind, Run
+from approvals.policy.facts import Call, Declaration
+from approvals.services import audit, catalog
+from approvals.services.assessing import assess_action, assessment_fields
+from approvals.services.policies import active_version
+from approvals.services.reviews import Request, open_review
+from approvals.services.subjects import index_subjects
+from approvals.values.changes import same
+
+REJECTIONS_BEFORE_HANDOVER = 2
+FAILURES_BEFORE_HANDOVER = 3
+
+
+@dataclass(frozen=True)
+class Proposal:
+    tool: str
+    args: dict[str, Any]
+    scope: str
+    checkpoint: str
+    schema: dict[str, Any] | None = None
+    declared: Declaration | None = None
+    has_key: bool = False
+    in_subgraph: bool = False
+
+
+def propose(run: Run, proposal: Proposal, position: int) -> Action:
+    action = _assessed(run, proposal, position)
+    stuck = None if action.tier == "deny" else _sign_of_being_stuck(action)
+    if action.tier == "auto" and not stuck:
+        action.status = ActionStatus.APPROVED
+    _store(action, proposal)
+    if action.status == ActionStatus.PENDING:
+        open_review(
+            run,
+            Request(
+                kind=ReviewKind.HANDOVER if stuck else ReviewKind.APPROVAL,
+                key=f"action:{action.pk}",
+                checkpoint=action.checkpoint,
+                prompt=stuck or "",
+                schema=None if stuck else proposal.schema,
+                in_subgraph=proposal.in_subgraph,
+            ),
+            action,
+        )
+    return action
+
+
+def propose_for_graph(run: Run, proposal: Proposal, request: Request) -> Action:
+    """The graph itself asked for this approval, so the policy can only raise its tier."""
+    action = _assessed(run, proposal, position=0, at_least_quick=True)
+    _store(action, proposal)
+    if action.status == ActionStatus.PENDING:
+        open_review(run, request, action)
+    return action
+
+
+def _assessed(run: Run, proposal: Proposal, position: int, at_least_quick: bool = False) -> Action:
+    version = active_version()
+    call = Call(proposal.tool, proposal.args, run.agent, declared=proposal.declared)
+    secrets = run.secrets.including(version.policy.secret_arguments(call), proposal.args)
+    if secrets != run.secrets:
+        run.update(secret=secrets.to_json())
+    action = Action(
+        run=run,
+        scope=proposal.scope,
+        position=position,
+        checkpoint=proposal.checkpoint,
+        agent=run.agent,
+        tool=proposal.tool,
+        session=str(run.thread),
+        account_id=run.started_by_id,
+        on_behalf_of=run.on_behalf_of,
+        trust_id=run.trust_id,
+        proposed_args=proposal.args,
+        args=proposal.args,
+        declared=catalog.declaration_json(proposal.declared),
+        secret=run.secret,
+        has_key=proposal.has_key,
+        policy_version=version,
+        status=ActionStatus.PENDING,
+    )
+    assessment = assess_action(action, version)
+    if at_least_quick:
+        assessment = assessment.reviewed("The agent's own code asks for this approval")
+    for name, value in assessment_fields(assessment).items():
+        setattr(action, name, value)
+    if assessment.tier == "deny":
+        action.status, action.reason = ActionStatus.DENIED, assessment.reasons[0]
+        action.ended_at = timezone.now()
+    return action
+
+
+def _store(action: Action, proposal: Proposal) -> None:
+    action.save(force_insert=True)
+    index_subjects(action)
+    catalog.note_tool(action.agent, action.tool, proposal.declared, proposal.schema)
+    audit.record(
+        "action.denied" if action.status == ActionStatus.DENIED else "action.proposed",
+        action,
+        tool=action.tool,
+        tier=action.tier,
+        score=str(action.score),
+        policy_version=action.policy_version_id,
+    )
+
+
+def _sign_of_being_stuck(action: Action) -> str | None:
+    earlier = Action.objects.filter(run=action.run).order_by("-created_at")
+    latest = list(earlier.values_list("status", flat=True)[:FAILURES_BEFORE_HANDOVER])
+    if latest.count(ActionStatus.FAILED) == FAILURES_BEFORE_HANDOVER:
+        return f"The agent's last {FAILURES_BEFORE_HANDOVER} actions all failed."
+    if len(latest) >= REJECTIONS_BEFORE_HANDOVER:
+        rejected = earlier.filter(tool=action.tool, status=ActionStatus.REJECTED)
+        proposed = rejected.values_list("proposed_args", flat=True)
+        if sum(same(args, action.args) for args in proposed) >= REJECTIONS_BEFORE_HANDOVER:
+            return "The agent proposes this again, though it has been rejected twice."
+    return None

@@ -1,0 +1,101 @@
+"""Look up the history that the evaluator needs, and ask it."""
+
+from decimal import Decimal
+from itertools import takewhile
+from typing import Any
+
+from django.db.models import Max, QuerySet, Sum
+from django.utils import timezone
+
+from approvals.models import Action, PolicyVersion, Tool
+from approvals.models.actions import REFUSED
+from approvals.policy import evaluator
+from approvals.policy.assessment import Assessment, Context
+from approvals.policy.document import Policy
+from approvals.policy.facts import Call, Declaration
+from approvals.policy.trust import autonomy_of
+from approvals.services.locks import lock_name
+
+
+def assess_action(action: Action, version: PolicyVersion) -> Assessment:
+    """Call in the transaction that stores the result: its locks are what reserve a cap."""
+    reading = evaluator.read(version.policy, action.call)
+    others = Action.objects.exclude(pk=action.pk)
+    costly = reading.facts.cost > 0
+    context = Context(
+        session_spend=_session_spend(others.filter(session=action.session)) if costly else Decimal(),
+        cap_spend=_cap_spend(reading, others) if costly else {},
+        **_earned(action, version, reading, others),
+    )
+    return evaluator.conclude(reading, context)
+
+
+def assessment_fields(assessment: Assessment) -> dict[str, Any]:
+    return {
+        "assessed": assessment.to_json(),
+        "tier": assessment.tier,
+        "basis": assessment.basis,
+        "score": assessment.score,
+        "cost": assessment.facts.cost,
+        "cap_key": assessment.cap_key,
+    }
+
+
+def try_call(
+    policy: Policy,
+    tool: str,
+    args: dict[str, Any],
+    *,
+    agent: str = "",
+    declared: Declaration | None = None,
+    context: Context | None = None,
+) -> Assessment:
+    """Assess a call that nobody made. Without `declared`, what the tool itself declared counts."""
+    known = Tool.objects.filter(name=tool, **({"agent": agent} if agent else {})).first()
+    if declared is None and known:
+        declared, agent = known.declaration, known.agent
+    return evaluator.assess(policy, Call(tool, args, agent, declared=declared), context)
+
+
+def _earned(
+    action: Action, version: PolicyVersion, reading: evaluator.Reading, others: QuerySet[Action]
+) -> dict[str, Any]:
+    trust, policy = action.trust, version.policy
+    if trust is None or not policy.autonomy.enabled:
+        return {}
+    earned: dict[str, Any] = {"autonomy": autonomy_of(policy, trust.record)[0]}
+    if policy.thresholds.auto_below <= reading.score <= policy.thresholds.full_above:
+        recent = others.filter(
+            trust=trust,
+            agent=action.agent,
+            tool=action.tool,
+            policy_version=version,
+            created_at__gt=trust.reset_at,
+        )
+        most = max(policy.autonomy.low_cost_approvals, policy.autonomy.limited_impact_approvals)
+        approved = recent.filter(approved_at__isnull=False).order_by("-approved_at")[:most]
+        earned["clean_approvals"] = len(list(takewhile(lambda a: not a.was_edited, approved)))
+        earned["has_run_alone"] = recent.filter(tier="auto", basis__in=["score", "trust"]).exists()
+    return earned
+
+
+def _session_spend(session: QuerySet[Action]) -> Decimal:
+    unreviewed = session.filter(tier="auto").exclude(basis="exemption")
+    if last_approval := session.aggregate(at=Max("approved_at"))["at"]:
+        unreviewed = unreviewed.filter(created_at__gt=last_approval)
+    return _total(unreviewed)
+
+
+def _cap_spend(reading: evaluator.Reading, others: QuerySet[Action]) -> dict[str, Decimal]:
+    caps = {e.cap_key: e.rule.cap for e in reading.exemptions if e.cap_key and e.rule.cap}
+    spend = {}
+    for key in sorted(caps):
+        lock_name(f"cap:{key}")
+        since = timezone.now() - caps[key].within
+        spend[key] = _total(others.filter(cap_key=key, created_at__gt=since))
+    return spend
+
+
+def _total(actions: QuerySet[Action]) -> Decimal:
+    spent = actions.exclude(status__in=REFUSED, attempts=0).aggregate(total=Sum("cost"))["total"]
+    return round(spent or Decimal(), 6)  # SQLite sums in floating point

@@ -1,0 +1,23 @@
+from typing import Any
+
+from django.db import connection
+
+from approvals.models import Action, AuditEvent, Review, Run, User
+
+SYSTEM = "system"
+Actor = User | str
+
+
+def record(
+    kind: str, about: Run | Action | Review | None = None, actor: Actor = SYSTEM, **data: Any
+) -> None:
+    if not connection.in_atomic_block:
+        raise RuntimeError(f"The audit event {kind} belongs in the transaction of its change.")
+    event = AuditEvent(kind=kind, actor=str(actor), data=data)
+    if isinstance(about, Run):
+        event.run_id = about.pk
+    elif isinstance(about, Action):
+        event.run_id, event.action_id = about.run_id, about.pk
+    elif isinstance(about, Review):
+        event.run_id, event.action_id, event.review_id = about.run_id, about.action_id, about.pk
+    event.save()

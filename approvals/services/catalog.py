@@ -1,0 +1,37 @@
+"""Keep the list of agents and tools that workers have seen."""
+
+from typing import Any
+
+from django.utils import timezone
+
+from approvals.models import Agent, Tool
+from approvals.policy.facts import Declaration
+from approvals.policy.validation import KnownTool
+
+
+def note_agent(name: str, *, load_error: str = "", **found: Any) -> None:
+    fields = {"load_error": load_error, "loaded_at": timezone.now(), **found}
+    Agent.objects.update_or_create(name=name, defaults=fields)
+
+
+def note_tool(agent: str, name: str, declared: Declaration | None, schema: Any) -> None:
+    facts = {"declared": declaration_json(declared), "schema": schema or {}}
+    tool, _ = Tool.objects.get_or_create(agent=agent, name=name, defaults=facts)
+    if {"declared": tool.declared, "schema": tool.schema} != facts:
+        Tool.objects.filter(pk=tool.pk).update(**facts)
+
+
+def declaration_json(declared: Declaration | None) -> dict[str, Any] | None:
+    return None if declared is None else declared.model_dump(mode="json", exclude_none=True)
+
+
+def known_tools() -> list[KnownTool]:
+    return [
+        KnownTool(tool.name, tool.agent, tool.declaration, _argument_names(tool.schema))
+        for tool in Tool.objects.all()
+    ]
+
+
+def _argument_names(schema: dict[str, Any]) -> list[str] | None:
+    open_ended = "properties" not in schema or schema.get("additionalProperties")
+    return None if open_ended else list(schema["properties"])

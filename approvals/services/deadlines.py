@@ -1,0 +1,46 @@
+"""Act on the times written in open reviews."""
+
+from collections.abc import Callable
+
+from django.db import transaction
+from django.utils import timezone
+
+from approvals.models import Review
+from approvals.services import audit, outcomes
+from approvals.services.accounts import group_named
+from approvals.services.locks import lock_review
+from approvals.services.policies import active_policy
+from approvals.services.teamwork import mark_escalated
+
+AT_ONCE = 200
+
+
+def pass_deadlines() -> None:
+    _for_each_due("remind_at", _remind)
+    _for_each_due("escalate_at", _escalate)
+    _for_each_due("claim_expires_at", _lapse_claim)
+    _for_each_due("expires_at", outcomes.expire)
+
+
+def _for_each_due(deadline: str, handle: Callable[[Review], None]) -> None:
+    due = Review.objects.open().filter(**{f"{deadline}__lte": timezone.now()})
+    for review_id in due.order_by(deadline).values_list("pk", flat=True)[:AT_ONCE]:
+        with transaction.atomic():
+            review = lock_review(review_id)
+            if due.filter(pk=review_id).exists():  # another sweep may have been first
+                handle(review)
+
+
+def _remind(review: Review) -> None:
+    review.update(remind_at=None, reminded_at=timezone.now())
+    audit.record("review.reminded", review)
+
+
+def _escalate(review: Review) -> None:
+    name = active_policy().review.escalate_to
+    mark_escalated(review, audit.SYSTEM, group_named(name) if name else None)
+
+
+def _lapse_claim(review: Review) -> None:
+    audit.record("review.claim_lapsed", review, assignee=str(review.assignee))
+    review.update(assignee=None, claim_expires_at=None)

@@ -1,0 +1,141 @@
+"""A person decides a review: lock, check, record, and wake the run, in one transaction."""
+
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+
+from approvals.models import Decision, Review, ReviewKind, User, Verdict
+from approvals.services import audit, outcomes
+from approvals.services.edits import apply_edit, plan_edit
+from approvals.services.errors import Conflict, Forbidden, Invalid
+from approvals.services.locks import lock_review
+from approvals.services.permissions import has_quorum, why_not
+from approvals.values.changes import same
+from approvals.values.schemas import schema_errors
+from approvals.values.text import dollars, one_line
+
+MAX_REASON_LENGTH = 10_000
+NO_ANSWER: Any = object()  # null is an answer
+
+
+@dataclass(frozen=True)
+class Ballot:
+    verdict: str
+    version: int
+    reason: str = ""
+    args: dict[str, Any] | None = None
+    state: dict[str, Any] | None = None
+    answer: Any = NO_ANSWER
+    confirm: bool = False
+
+
+class NeedsConfirmation(Invalid):
+    def __init__(self, amount: str) -> None:
+        super().__init__({"confirm": f"Confirm that you approve {amount}."})
+        self.amount = amount
+
+
+@transaction.atomic
+def decide(review_id: UUID, user: User, ballot: Ballot) -> Review:
+    """Returns the review, which stays open if it needs more approvers or another look."""
+    review = lock_review(review_id)
+    if refusal := why_not(user, review, ballot.verdict):
+        raise Forbidden(refusal)
+    check_open(review, ballot.version)
+    _check_ballot(review, ballot)
+    reason = ballot.reason.strip()
+
+    edit = plan_edit(review, ballot.args, ballot.state)
+    if edit:
+        if not user.can_review:
+            raise Forbidden("An agent's account cannot edit the state.")
+        tier_rose = edit.raises_tier_of(review)
+        apply_edit(review, edit, user, reason)
+        if tier_rose or why_not(user, review, ballot.verdict):
+            return review
+    if ballot.verdict == Verdict.APPROVE:
+        _check_approval(review, ballot)
+
+    _vote(review, user, ballot, reason)
+    if ballot.verdict == Verdict.REJECT:
+        outcomes.reject(review, user, reason)
+    elif ballot.verdict == Verdict.ANSWER:
+        outcomes.answer(review, user, ballot.answer, reason)
+    elif has_quorum(review):
+        outcomes.approve(review, user, reason)
+    return review
+
+
+def check_open(review: Review, version: int | None = None) -> None:
+    if not review.is_open:
+        last = review.decisions.select_related("user").last()
+        if last and review.status not in ("expired", "cancelled"):
+            raise Conflict(f"{last.user} has already {review.status} this.")
+        raise Conflict(f"This review is closed. {review.reason}")
+    if review.is_overdue:
+        raise Conflict("This review is past its deadline.")
+    if version is not None and version != review.version:
+        edit = review.decisions.filter(verdict=Verdict.EDIT, version=review.version - 1).last()
+        changed = f"{edit.user} has edited this" if edit else "This has changed"
+        raise Conflict(f"{changed}: it is now version {review.version}, not {version}.")
+
+
+def _check_ballot(review: Review, ballot: Ballot) -> None:
+    offered = [verdict for verdict in review.verdicts if verdict != "edit"]
+    if "edit" in review.verdicts and "approve" not in offered:
+        offered.append("approve")
+    if ballot.verdict not in offered:
+        raise Invalid({"verdict": f"This review takes {' or '.join(offered)}."})
+    if len(ballot.reason) > MAX_REASON_LENGTH:
+        raise Invalid({"reason": f"Use {MAX_REASON_LENGTH:,} characters or fewer."})
+    if ballot.args is not None and ballot.verdict != Verdict.APPROVE:
+        raise Invalid({"args": "Edited arguments go with the verdict approve."})
+    if ballot.verdict == Verdict.ANSWER:
+        _check_answer(review, ballot.answer)
+    elif ballot.answer not in (NO_ANSWER, None):
+        raise Invalid({"answer": "An answer goes with the verdict answer."})
+    if ballot.verdict == Verdict.REJECT:
+        if not ballot.reason.strip():
+            raise Invalid({"reason": "Say why. The reason is passed on."})
+        if ballot.state:
+            raise Invalid({"state": "A state edit cannot go with a rejection."})
+
+
+def _check_answer(review: Review, answer: Any) -> None:
+    if answer is NO_ANSWER:
+        raise Invalid({"answer": "This is required."})
+    if review.kind == ReviewKind.APPROVAL:
+        if not isinstance(answer, str) or not answer.strip():
+            raise Invalid({"answer": "Write the text that stands in for the tool's result."})
+    elif review.choices is not None:
+        if not any(same(answer, choice) for choice in review.choices):
+            raise Invalid({"answer": f"Choose one of {one_line(review.choices, 300)}."})
+    elif review.schema and (errors := schema_errors(review.schema, answer, "answer")):
+        raise Invalid(errors)
+    elif review.kind == ReviewKind.HANDOVER and not str(answer or "").strip():
+        raise Invalid({"answer": "Say how it was resolved."})
+
+
+def _check_approval(review: Review, ballot: Ballot) -> None:
+    action = review.action
+    if "approve" not in review.verdicts and not (action and action.was_edited):
+        raise Invalid({"args": "The agent accepts this only with an edit."})
+    if action and review.needs_confirmation and not ballot.confirm:
+        raise NeedsConfirmation(dollars(action.cost))
+
+
+def _vote(review: Review, user: User, ballot: Ballot, reason: str) -> None:
+    votes = review.decisions.filter(version=review.version).exclude(verdict=Verdict.EDIT)
+    if votes.filter(user=user).exists():
+        raise Conflict("You have already approved this version. It needs someone else.")
+    Decision.objects.create(
+        review=review,
+        version=review.version,
+        user=user,
+        verdict=ballot.verdict,
+        reason=reason,
+        answer=ballot.answer if ballot.verdict == Verdict.ANSWER else None,
+    )
+    audit.record("decision.made", review, user, verdict=ballot.verdict, version=review.version)

@@ -1,0 +1,105 @@
+"""An edit makes a new version of a review, which is assessed again."""
+
+from copy import copy
+from dataclasses import dataclass
+from typing import Any
+
+from approvals.models import Action, Decision, Review, ReviewKind, User, Verdict
+from approvals.policy.assessment import Assessment
+from approvals.policy.evaluator import stricter
+from approvals.policy.vocabulary import rank
+from approvals.services import audit
+from approvals.services.assessing import assess_action, assessment_fields
+from approvals.services.errors import Invalid
+from approvals.services.policies import active_version
+from approvals.services.reviews import demand_approvers, describe
+from approvals.services.state_edits import checked_state_edit
+from approvals.services.steps import state_at
+from approvals.services.subjects import index_subjects
+from approvals.values.changes import changes, same
+from approvals.values.schemas import schema_errors
+
+
+@dataclass(frozen=True)
+class Edit:
+    args: Any
+    state: dict[str, Any] | None
+    assessment: Assessment | None  # set if an action's arguments changed
+
+    def raises_tier_of(self, review: Review) -> bool:
+        return self.assessment is not None and rank(self.assessment.tier) > rank(review.tier)
+
+
+def plan_edit(review: Review, args: Any, state: dict[str, Any] | None) -> Edit | None:
+    """Check an edit and work out its effect, changing nothing. None if it makes no difference."""
+    new_args = review.args if args is None else _checked_args(review, args)
+    new_state = review.state_edit if state is None else checked_state_edit(review, state)
+    if same(new_args, review.args):
+        return None if same(new_state, review.state_edit) else Edit(review.args, new_state, None)
+    if "edit" not in review.verdicts:
+        raise Invalid({"args": "The agent does not allow edits here."})
+    return Edit(new_args, new_state, _reassess(review.action, new_args) if review.action else None)
+
+
+def apply_edit(review: Review, edit: Edit, user: User, reason: str) -> None:
+    current = state_at(review.run) if edit.state or review.state_edit else {}
+    keys = [*{**(review.state_edit or {}), **(edit.state or {})}]
+    unedited = {key: current[key] for key in keys if key in current}
+    before = {"args": review.args, "state": unedited | (review.state_edit or {})}
+    after = {"args": edit.args, "state": unedited | (edit.state or {})}
+    Decision.objects.create(
+        review=review,
+        version=review.version,
+        user=user,
+        verdict=Verdict.EDIT,
+        reason=reason,
+        before=before,
+        after=after,
+    )
+    review.version += 1
+    review.state_edit = edit.state
+    if review.kind == ReviewKind.OUTPUT:
+        review.answer = edit.args["text"]
+    elif review.action and edit.assessment:
+        _rewrite(review.action, edit.args, edit.assessment)
+        review.quorums.all().delete()
+        demand_approvers(review)
+    describe(review)
+    review.save()
+    places = [change.place for change in changes(before, after)]
+    audit.record("review.edited", review, user, version=review.version, changed=places[:50])
+
+
+def _checked_args(review: Review, args: Any) -> Any:
+    if review.kind not in (ReviewKind.APPROVAL, ReviewKind.OUTPUT):
+        raise Invalid({"args": "This review has no arguments to edit."})
+    try:
+        args = review.run.secrets.unmask(args, review.args)
+    except ValueError as error:
+        raise Invalid({"args": str(error)}) from None
+    if not same(args, review.args) and (errors := schema_errors(review.schema or {}, args, "args")):
+        raise Invalid(errors)
+    return args
+
+
+def _reassess(action: Action, args: dict[str, Any]) -> Assessment:
+    edited = copy(action)
+    edited.args = args
+    assessment = assess_action(edited, action.policy_version)
+    if (active := active_version()) != action.policy_version:
+        # Under both versions, or a small edit would let a later policy release the action.
+        assessment = stricter(assess_action(edited, active), assessment)
+    if assessment.tier == "deny":
+        raise Invalid({"args": f"{assessment.reasons[0]} with these arguments."})
+    for fact in assessment.unknown_facts.keys() - action.assessment.unknown_facts.keys():
+        raise Invalid({"args": f"{assessment.unknown_facts[fact]}."})
+    return assessment.reviewed("A person edited it")
+
+
+def _rewrite(action: Action, args: dict[str, Any], assessment: Assessment) -> None:
+    secrets = action.run.secrets.including(action.secrets.names, args).to_json()
+    action.run.update(secret=secrets)
+    action.update(args=args, secret=secrets, **assessment_fields(assessment))
+    action.assessment = assessment
+    action.subjects.all().delete()
+    index_subjects(action)

@@ -1,0 +1,98 @@
+"""One approval, one effect: claim an action, then record how it went."""
+
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from approvals.models import Action, ActionStatus, KillSwitch, ReviewKind, Run
+from approvals.policy import evaluator
+from approvals.services import audit
+from approvals.services.locks import lock_run
+from approvals.services.policies import active_version
+from approvals.services.reviews import Request, open_review
+from approvals.services.wakeups import wake
+
+_WHAT_HAPPENED = {
+    "type": "object",
+    "properties": {"happened": {"type": "boolean"}, "result": {}},
+    "required": ["happened"],
+    "additionalProperties": False,
+}
+
+
+def claim(run: Run, action: Action, *, as_status: str = ActionStatus.EXECUTING) -> bool:
+    """True once for each approval: the caller may then run the tool.
+
+    Call with the run locked under the worker's lease, so that a replaced worker cannot claim.
+    """
+    if action.status == ActionStatus.EXECUTING:
+        wake(run)  # a twin call is running it; look again for its result
+    if action.status != ActionStatus.APPROVED or _stopped(action):
+        return False
+    action.move_to(as_status, attempts=action.attempts + 1, held=False)
+    audit.record(f"action.{as_status}", action, attempt=action.attempts)
+    return True
+
+
+def _stopped(action: Action) -> bool:
+    """A later policy can stop an approved action, though it can never release a waiting one."""
+    version = active_version()
+    if version.number != action.policy_version_id and (
+        denial := evaluator.read(version.policy, action.call).denial
+    ):
+        action.move_to(ActionStatus.DENIED, reason=denial, held=False, ended_at=timezone.now())
+        audit.record("action.denied", action, tool=action.tool, policy_version=version.number)
+        return True
+    if switch := KillSwitch.objects.covering(action.agent, action.tool).first():
+        if not action.held:
+            action.update(held=True)
+            audit.record("action.held", action, switch=str(switch))
+        return True
+    return False
+
+
+def record_success(action: Action, result: Any, replay: bytes) -> None:
+    _record(action, ActionStatus.SUCCEEDED, result=result, replay=replay, reason="")
+
+
+def record_failure(action: Action, error: str, replay: bytes) -> None:
+    _record(action, ActionStatus.FAILED, reason=error, replay=replay)
+
+
+def record_pause(action: Action) -> None:
+    """The tool paused part-way, as one that runs a sub-agent does. It goes on by running again."""
+    _record(action, ActionStatus.APPROVED, event="action.paused")
+
+
+@transaction.atomic
+def _record(action: Action, status: str, event: str = "", **fields: Any) -> None:
+    # Needs no lease: the effect has happened, even if the run was cancelled meanwhile.
+    lock_run(action.run_id)
+    this_attempt = Action.objects.filter(
+        pk=action.pk, status=ActionStatus.EXECUTING, attempts=action.attempts
+    )
+    if this_attempt.exists():
+        ended_at = None if status == ActionStatus.APPROVED else timezone.now()
+        action.move_to(status, ended_at=ended_at, **fields)
+        audit.record(event or f"action.{status}", action)
+    else:
+        audit.record("action.reported_late", action, status=status, attempt=action.attempts)
+
+
+def settle_doubt(run: Run, action: Action, cause: str, *, run_goes_on: bool = True) -> None:
+    """For an action that may or may not have had its effect. Call with the run locked."""
+    if action.has_key and run_goes_on:
+        action.move_to(ActionStatus.APPROVED, failed_run=False, ended_at=None)
+        audit.record("action.retried", action, cause=cause)
+        return
+    action.move_to(ActionStatus.UNKNOWN, failed_run=False, ended_at=None)
+    audit.record("action.unknown", action, cause=cause)
+    request = Request(
+        kind=ReviewKind.UNKNOWN_OUTCOME,
+        key=f"outcome:{action.pk}:{action.attempts}",
+        checkpoint=action.checkpoint,
+        prompt=cause,
+        schema=_WHAT_HAPPENED,
+    )
+    open_review(run, request, action)

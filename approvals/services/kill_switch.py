@@ -1,0 +1,46 @@
+"""Stop actions from starting. They wait, approved, until the switch is released."""
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
+
+from approvals.models import Action, KillSwitch, User
+from approvals.services import audit
+from approvals.services.locks import lock_run
+from approvals.services.wakeups import wake
+
+AT_ONCE = 200
+
+
+@transaction.atomic
+def engage(user: User, *, agent: str = "", tool: str = "", reason: str = "") -> KillSwitch:
+    switch, new = KillSwitch.objects.get_or_create(
+        agent=agent.strip(),
+        tool=tool.strip(),
+        released_at=None,
+        defaults={"engaged_by": user, "reason": reason.strip()},
+    )
+    if new:
+        audit.record("kill_switch.engaged", actor=user, scope=str(switch), reason=switch.reason)
+    return switch
+
+
+def release(switch: KillSwitch, user: User) -> None:
+    with transaction.atomic():
+        if KillSwitch.objects.engaged().filter(pk=switch.pk).update(released_at=timezone.now()):
+            audit.record("kill_switch.released", actor=user, scope=str(switch))
+    wake_freed_actions()
+
+
+def wake_freed_actions() -> None:
+    """The sweep calls this too, for an action that was being held as the switch was released."""
+    covering = KillSwitch.objects.engaged().filter(
+        Q(agent="") | Q(agent=OuterRef("agent")), Q(tool="") | Q(tool=OuterRef("tool"))
+    )
+    freed = Action.objects.filter(~Exists(covering), held=True).only("run")
+    for action in freed[:AT_ONCE]:
+        with transaction.atomic():
+            run = lock_run(action.run_id)
+            if Action.objects.filter(pk=action.pk, held=True).update(held=False):
+                audit.record("action.freed", action)
+                wake(run)

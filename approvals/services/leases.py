@@ -1,0 +1,135 @@
+"""A worker's side of a run: take it, record its steps, and leave it waiting or ended."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db import transaction
+from django.utils import timezone
+
+from approvals.models import Action, ActionStatus, Review, ReviewStatus, Run, RunStatus, Step
+from approvals.services import audit
+from approvals.services.execution import settle_doubt
+from approvals.services.locks import Lease, lock_leased_run, lock_run
+from approvals.services.runs import withdraw_open_work
+from approvals.services.trust import count_completed
+from approvals.services.wakeups import RESEND_AFTER
+
+MAX_CRASHES = 5
+_UNSETTLED = (ActionStatus.PENDING, ActionStatus.APPROVED, ActionStatus.EXECUTING)
+_WORKER_DIED = "The worker stopped while this tool was running, before it could note the result."
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One stretch of work on a run, from a wake-up to the next pause."""
+
+    run: Run
+    lease: Lease
+    recovering: bool
+
+
+class PauseIgnored(Exception):
+    pass
+
+
+@transaction.atomic
+def begin(run_id: UUID) -> Turn | None:
+    """Call holding the run's thread lock, which proves that no other worker is alive on it."""
+    run = lock_run(run_id)
+    crashes = run.crashes + (run.status == RunStatus.RUNNING)
+    goes_on = run.status in (RunStatus.QUEUED, RunStatus.RUNNING)
+    _settle_interrupted_actions(run, run_goes_on=goes_on and crashes < MAX_CRASHES)
+    if not goes_on:
+        run.update(due_at=None)
+        return None
+    if crashes >= MAX_CRASHES:
+        _fail(run, f"The worker died {crashes} times in a row on this run, so it was stopped.")
+        return None
+    if run.status == RunStatus.RUNNING:
+        audit.record("run.recovered", run)
+    recovering = run.unsettled
+    run.move_to(
+        RunStatus.RUNNING,
+        lease=run.lease + 1,
+        woken=False,
+        unsettled=True,
+        crashes=crashes,
+        due_at=timezone.now() + RESEND_AFTER,
+    )
+    audit.record("run.running", run, lease=run.lease)
+    return Turn(run, Lease(run.pk, run.lease), recovering)
+
+
+@transaction.atomic
+def record_step(lease: Lease, step: Step) -> None:
+    run = lock_leased_run(lease)
+    step.run = run
+    step.save(force_insert=True)
+    _check_nothing_waits(run, before=step.checkpoint)
+    if run.crashes:
+        run.update(crashes=0)
+
+
+@transaction.atomic
+def park(lease: Lease) -> None:
+    run = lock_leased_run(lease)
+    if run.woken:
+        run.move_to(RunStatus.QUEUED, due_at=timezone.now(), unsettled=False, crashes=0)
+    else:
+        run.move_to(RunStatus.WAITING, due_at=None, unsettled=False, crashes=0)
+    audit.record(f"run.{run.status}", run)
+
+
+@transaction.atomic
+def complete(lease: Lease) -> None:
+    run = lock_leased_run(lease)
+    _check_nothing_waits(run)
+    run.move_to(RunStatus.COMPLETED, due_at=None, unsettled=False, ended_at=timezone.now())
+    count_completed(run)
+    audit.record("run.completed", run)
+
+
+@transaction.atomic
+def fail(
+    lease: Lease,
+    error: str,
+    traceback: str = "",
+    *,
+    culprit: UUID | None = None,
+    withdraw: bool = False,
+) -> None:
+    """`culprit` is the action whose error this is. Open reviews stay for a retry, or `withdraw`."""
+    run = lock_leased_run(lease)
+    if culprit:
+        run.actions.filter(pk=culprit).update(failed_run=True)
+    if withdraw:
+        withdraw_open_work(run, audit.SYSTEM, "The graph went on without it.")
+    _settle_interrupted_actions(run, run_goes_on=False)
+    _fail(run, error, traceback)
+
+
+def _fail(run: Run, error: str, traceback: str = "") -> None:
+    run.move_to(
+        RunStatus.FAILED, error=error, traceback=traceback, due_at=None, ended_at=timezone.now()
+    )
+    audit.record("run.failed", run, error=run.secrets.mask(error))
+
+
+def _settle_interrupted_actions(run: Run, *, run_goes_on: bool) -> None:
+    for action in run.actions.filter(status=ActionStatus.EXECUTING):
+        settle_doubt(run, action, _WORKER_DIED, run_goes_on=run_goes_on)
+
+
+def _check_nothing_waits(run: Run, before: str | None = None) -> None:
+    """Nothing may still wait at a checkpoint that the graph has left. Their ids sort by time."""
+    waiting: list[Action | Review] = [
+        *run.actions.filter(status__in=_UNSETTLED),
+        *run.reviews.filter(status=ReviewStatus.OPEN),
+    ]
+    for item in waiting:
+        if before is None or item.checkpoint < before:
+            raise PauseIgnored(
+                f"The graph went on without waiting for “{item}”. Either an `except Exception` "
+                "caught the pause (let GraphInterrupt through), or the node did not make the "
+                "same call when it ran again."
+            )

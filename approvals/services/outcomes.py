@@ -1,0 +1,80 @@
+"""What closing a review does to its action and its run. Call with the run locked."""
+
+from typing import Any
+
+from django.utils import timezone
+
+from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, User
+from approvals.services import audit, trust
+from approvals.services.reviews import close_review
+from approvals.services.runs import cancel_locked
+from approvals.services.wakeups import wake
+from approvals.values.text import period
+
+CONFIRMED_WITHOUT_RESULT = "A person confirmed that this was done. Its result was not recorded."
+
+
+def approve(review: Review, user: User, guidance: str) -> None:
+    state = _with_verdict_state(review, "approve", guidance)
+    close_review(review, ReviewStatus.APPROVED, user, guidance, state_edit=state)
+    if action := review.action:
+        action.move_to(ActionStatus.APPROVED, approved_at=timezone.now())
+        trust.count_approved(action)
+    wake(review.run)
+
+
+def reject(review: Review, user: User, reason: str) -> None:
+    review.state_edit = None  # an edit was part of what is being rejected
+    state = _with_verdict_state(review, "reject", reason)
+    close_review(review, ReviewStatus.REJECTED, user, reason, state_edit=state)
+    if review.action and review.kind == ReviewKind.APPROVAL:
+        _end(review.action, ActionStatus.REJECTED, reason=reason)
+        trust.count_rejected(review.action)
+    if review.rejection_cancels_run:
+        cancel_locked(review.run, user, f"{user} cancelled the run: {reason}")
+    else:
+        wake(review.run)
+
+
+def answer(review: Review, user: User, value: Any, reason: str) -> None:
+    close_review(review, ReviewStatus.ANSWERED, user, reason, answer=value)
+    if review.action and review.kind == ReviewKind.UNKNOWN_OUTCOME:
+        _settle_outcome(review.action, value, user)
+    elif review.action:
+        _end(review.action, ActionStatus.ANSWERED, result=value)
+    wake(review.run)
+
+
+def expire(review: Review) -> None:
+    waited = period((review.expires_at or timezone.now()) - review.created_at)
+    reason = f"Nobody decided within {waited}, so the review expired."
+    close_review(review, ReviewStatus.EXPIRED, audit.SYSTEM, reason, state_edit=None)
+    if review.action:
+        _end(review.action, ActionStatus.EXPIRED, reason=reason)
+    if review.kind in (ReviewKind.APPROVAL, ReviewKind.OUTPUT):
+        wake(review.run)
+    else:
+        cancel_locked(review.run, audit.SYSTEM, reason)
+
+
+def _settle_outcome(action: Action, finding: dict[str, Any], user: User) -> None:
+    if finding["happened"]:
+        result = finding.get("result", CONFIRMED_WITHOUT_RESULT)
+        _end(action, ActionStatus.SUCCEEDED, result=result, replay=None, reason="")
+    elif action.run.status == "cancelled":
+        _end(action, ActionStatus.CANCELLED, reason="It did not happen, and the run is cancelled.")
+    else:
+        action.move_to(ActionStatus.APPROVED)
+    audit.record("action.settled", action, user, happened=finding["happened"])
+
+
+def _end(action: Action, status: ActionStatus, **fields: Any) -> None:
+    action.move_to(status, ended_at=timezone.now(), **fields)
+
+
+def _with_verdict_state(review: Review, verdict: str, reason: str) -> dict[str, Any] | None:
+    settings = review.state_on_verdict or {}
+    state = dict(settings.get(verdict) or {})
+    if verdict == "reject" and settings.get("reject") is not None and settings.get("reason_key"):
+        state[settings["reason_key"]] = reason
+    return (state | (review.state_edit or {})) or None

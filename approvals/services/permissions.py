@@ -1,0 +1,40 @@
+"""Who may decide a review."""
+
+from approvals.models import Review, ReviewKind, User, Verdict
+
+
+def why_not(user: User, review: Review, verdict: str = Verdict.APPROVE) -> str | None:
+    """None if the user may give this verdict."""
+    run = review.run
+    if review.kind == ReviewKind.QUESTION and review.requester_answers and run.was_requested_by(user):
+        return None
+    if not user.can_review:
+        return "An agent's account cannot decide reviews."
+    if groups := review.groups:
+        allowed = [*groups, *filter(None, [review.escalated_to])]
+        if not set(allowed) & set(user.groups.all()):
+            names = " or ".join(dict.fromkeys(group.name for group in allowed))
+            return f"Only members of {names} can decide this."
+    if review.independent and verdict != Verdict.REJECT and run.was_requested_by(user):
+        return "You asked for this run, so someone else must approve it."
+    return None
+
+
+def approvers_so_far(review: Review) -> list[User]:
+    votes = review.decisions.filter(version=review.version, verdict=Verdict.APPROVE)
+    return [vote.user for vote in votes.select_related("user")]
+
+
+def has_quorum(review: Review) -> bool:
+    """Call after a vote. Someone deactivated since their own vote no longer counts."""
+    quorums = list(review.quorums.all())
+    if not quorums:
+        return True
+    voters = User.objects.deciders().filter(pk__in=[user.pk for user in approvers_so_far(review)])
+    for quorum in quorums:
+        counted = voters
+        if quorum.group_id:
+            counted = voters.filter(groups__in={quorum.group_id, review.escalated_to_id} - {None})
+        if counted.distinct().count() < quorum.count:
+            return False
+    return True

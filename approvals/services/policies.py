@@ -1,0 +1,71 @@
+"""The policy in force, and publishing a new one."""
+
+import json
+
+from django.conf import settings
+from django.contrib.auth.models import Group
+from django.db import transaction
+
+from approvals.models import PolicyVersion, User
+from approvals.policy.document import Policy
+from approvals.policy.policy_file import load_policy
+from approvals.policy.validation import Problem, find_warnings, parse_policy
+from approvals.services import audit
+from approvals.services.catalog import known_tools
+from approvals.services.errors import Conflict
+from approvals.services.locks import lock_name
+
+
+def active_version() -> PolicyVersion:
+    """Read for every action, which is how running workers see a new version at once."""
+    return PolicyVersion.objects.first() or _publish_first()
+
+
+def active_policy() -> Policy:
+    return active_version().policy
+
+
+@transaction.atomic
+def publish(
+    policy: Policy, actor: audit.Actor, comment: str = "", *, replacing: int | None = None
+) -> PolicyVersion:
+    """`replacing` is the version that the publisher believes to be in force."""
+    lock_name("policy")
+    active = active_version()
+    if replacing is not None and replacing != active.number:
+        raise Conflict(
+            f"{active.published_by} published version {active.number} in the meantime. "
+            "Look at it first."
+        )
+    checked = parse_policy(policy.to_json(), known_tools())
+    return _store(active.number + 1, checked, actor, comment)
+
+
+def roll_back(to: PolicyVersion, actor: audit.Actor, *, replacing: int) -> PolicyVersion:
+    return publish(to.policy, actor, f"Rolled back to version {to.number}", replacing=replacing)
+
+
+def warnings_for(policy: Policy) -> list[Problem]:
+    staffed = Group.objects.filter(members__in=User.objects.deciders())
+    return find_warnings(policy, known_tools(), set(staffed.values_list("name", flat=True)))
+
+
+@transaction.atomic
+def _publish_first() -> PolicyVersion:
+    lock_name("policy")
+    if first := PolicyVersion.objects.first():
+        return first
+    file = settings.HITL_STARTING_POLICY
+    policy = load_policy(file.read_bytes()) if file else Policy()
+    return _store(1, policy, audit.SYSTEM, "The examples' policy" if file else "The defaults")
+
+
+def _store(number: int, policy: Policy, actor: audit.Actor, comment: str) -> PolicyVersion:
+    version = PolicyVersion.objects.create(
+        number=number,
+        document=json.dumps(policy.to_json()),
+        comment=comment,
+        published_by=str(actor),
+    )
+    audit.record("policy.published", actor=actor, version=number, comment=comment)
+    return version

@@ -1,0 +1,27 @@
+"""Hand a review back to people, when the graph cannot take what they decided."""
+
+from django.utils import timezone
+
+from approvals.models import ActionStatus, Review, ReviewStatus
+from approvals.services import audit
+from approvals.services.policies import active_policy
+from approvals.services.reviews import schedule
+
+
+def reopen(review: Review, problem: str, actor: audit.Actor = audit.SYSTEM) -> None:
+    """As a new version, so that everyone votes again. Call with the run locked."""
+    review.move_to(
+        ReviewStatus.OPEN,
+        version=review.version + 1,
+        closed_at=None,
+        step=None,
+        state_edit=None,
+        state_edit_checked=False,
+        reason="",
+        problem=problem,
+    )
+    schedule(review, active_policy(), timezone.now())
+    review.save()
+    if review.action:
+        review.action.move_to(ActionStatus.PENDING, approved_at=None, result=None, ended_at=None)
+    audit.record("review.reopened", review, actor, problem=review.run.secrets.mask(problem))

@@ -1,0 +1,148 @@
+"""Open and close reviews. Every function here expects the run to be locked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.utils import timezone
+
+from approvals.models import Action, Quorum, Review, ReviewKind, ReviewStatus, Run
+from approvals.policy.document import Policy
+from approvals.policy.vocabulary import Tier
+from approvals.services import audit
+from approvals.services.accounts import group_named
+from approvals.services.policies import active_policy
+from approvals.values.text import one_line
+
+VERDICTS: dict[str, tuple[str, ...]] = {
+    ReviewKind.APPROVAL: ("approve", "edit", "reject", "answer"),
+    ReviewKind.QUESTION: ("answer", "reject"),
+    ReviewKind.BREAKPOINT: ("approve", "reject"),
+    ReviewKind.OUTPUT: ("approve", "edit", "reject"),
+    ReviewKind.HANDOVER: ("answer", "reject"),
+    ReviewKind.UNKNOWN_OUTCOME: ("answer", "reject"),
+}
+_WHY = {
+    ReviewKind.QUESTION: "The agent needs an answer to go on",
+    ReviewKind.BREAKPOINT: "The graph always stops here",
+    ReviewKind.OUTPUT: "The agent wants its draft checked",
+    ReviewKind.HANDOVER: "The agent cannot finish this alone",
+    ReviewKind.UNKNOWN_OUTCOME: "It may or may not have happened, and trying again could do it twice",
+}
+_DRAFT = {
+    "type": "object",
+    "properties": {"text": {"type": "string"}},
+    "required": ["text"],
+    "additionalProperties": False,
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a person is asked."""
+
+    kind: str
+    key: str = ""
+    checkpoint: str = ""
+    prompt: str = ""
+    payload: Any = None
+    schema: dict[str, Any] | None = None
+    choices: list[Any] | None = None
+    verdicts: Sequence[str] | None = None
+    tier: Tier = "quick"
+    reasons: Sequence[str] = ()
+    raised_by_graph: bool = False
+    in_subgraph: bool = False
+    subgraph_state: Any = None
+
+
+def open_review(run: Run, request: Request, action: Action | None = None) -> Review:
+    policy = active_policy()
+    kind = ReviewKind(request.kind)
+    review = Review(
+        run=run,
+        action=action,
+        key=request.key,
+        kind=kind,
+        agent=run.agent,
+        tool=action.tool if action else "",
+        prompt=request.prompt,
+        payload=request.payload,
+        verdicts=list(VERDICTS[kind] if request.verdicts is None else request.verdicts),
+        schema=_DRAFT if kind == ReviewKind.OUTPUT else request.schema,
+        choices=request.choices,
+        raised_by_graph=request.raised_by_graph,
+        tier="full" if kind in (ReviewKind.HANDOVER, ReviewKind.UNKNOWN_OUTCOME) else request.tier,
+        reasons=[*request.reasons, _WHY[kind]] if kind in _WHY else [],
+        checkpoint=request.checkpoint,
+        in_subgraph=request.in_subgraph,
+        subgraph_state=request.subgraph_state,
+    )
+    _apply_agent_settings(review, policy)
+    schedule(review, policy, review.created_at)
+    describe(review)
+    review.save(force_insert=True)
+    demand_approvers(review)
+    audit.record("review.opened", review, review_kind=kind.value, tier=review.tier)
+    return review
+
+
+def schedule(review: Review, policy: Policy, now: datetime) -> None:
+    timing = policy.review
+    review.remind_at = now + timing.remind_after
+    review.escalate_at = now + timing.escalate_after
+    never_expires = review.kind == ReviewKind.UNKNOWN_OUTCOME
+    review.expires_at = None if never_expires else now + timing.expire_after
+    review.urgent_at = review.expires_at or now
+
+
+def describe(review: Review) -> None:
+    """Set the fields that follow from the review's action, or from its prompt."""
+    action, secrets = review.action, review.run.secrets
+    if action is None:
+        text = review.payload if review.kind == ReviewKind.OUTPUT else review.prompt
+        review.title = one_line(secrets.mask(text), 160) or review.get_kind_display()
+    else:
+        lead = {ReviewKind.HANDOVER: "Stuck on: ", ReviewKind.UNKNOWN_OUTCOME: "Did it happen? "}
+        review.title = lead.get(ReviewKind(review.kind), "") + str(action)
+    if action and review.kind == ReviewKind.APPROVAL:
+        assessment = action.assessment
+        review.tier, review.score = assessment.tier, assessment.score
+        review.reasons = list(assessment.reasons)
+        review.independent, review.needs_confirmation = assessment.independent, assessment.confirm
+    searchable = [review.title, review.tool, review.run.on_behalf_of, review.run.title]
+    searchable += [review.prompt, review.args or ""]
+    review.keywords = " ".join(one_line(secrets.mask(part), 2_000) for part in searchable).casefold()
+
+
+def demand_approvers(review: Review) -> None:
+    if review.action and review.kind == ReviewKind.APPROVAL:
+        Quorum.objects.bulk_create(
+            Quorum(review=review, count=d.count, group=group_named(d.group) if d.group else None)
+            for d in review.action.assessment.approvers
+        )
+
+
+def close_review(
+    review: Review, status: ReviewStatus, actor: audit.Actor, reason: str = "", **fields: Any
+) -> None:
+    review.move_to(
+        status,
+        closed_at=timezone.now(),
+        step=review.run.steps.values_list("number", flat=True).last(),
+        reason=reason,
+        problem="",
+        **fields,
+    )
+    audit.record(f"review.{status}", review, actor, version=review.version)
+
+
+def _apply_agent_settings(review: Review, policy: Policy) -> None:
+    settings = policy.agent(review.agent)
+    if review.kind == ReviewKind.QUESTION:
+        review.requester_answers = settings.requester_answers
+        if settings.answers and review.raised_by_graph and review.choices is None:
+            review.buttons = dict(settings.answers)
+    elif review.kind == ReviewKind.BREAKPOINT and settings.breakpoint:
+        review.state_on_verdict = settings.breakpoint.model_dump(mode="json")

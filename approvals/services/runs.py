@@ -1,0 +1,118 @@
+"""What people and applications do with runs. What workers do is in `leases`."""
+
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.utils import timezone
+
+from approvals.models import ActionStatus, ReviewKind, ReviewStatus, Run, RunStatus, User
+from approvals.models.actions import NOT_STARTED
+from approvals.services import audit
+from approvals.services.errors import Conflict, Invalid
+from approvals.services.execution import settle_doubt
+from approvals.services.locks import lock_name, lock_run
+from approvals.services.reviews import close_review
+from approvals.services.trust import trust_for
+from approvals.services.wakeups import nudge_on_commit
+from approvals.values.conversation import opening_line
+
+MAX_PERSON_LENGTH = 200
+MAX_COMMENT_LENGTH = 10_000
+
+
+@transaction.atomic
+def start_run(
+    agent: str, input: Any, user: User, *, on_behalf_of: str = "", thread: UUID | None = None
+) -> Run:
+    person = on_behalf_of.strip()
+    if len(person) > MAX_PERSON_LENGTH or not person.isprintable():
+        raise Invalid({"on_behalf_of": f"Use up to {MAX_PERSON_LENGTH} printable characters."})
+    run = Run(agent=agent, input=input, title=opening_line(input), started_by=user)
+    if thread:
+        previous = _end_of_thread(thread, agent, user)
+        run.thread, run.secret = thread, previous.secret
+        person = person or previous.on_behalf_of
+    run.on_behalf_of, run.trust, run.due_at = person, trust_for(user, person), timezone.now()
+    run.save(force_insert=True)
+    audit.record("run.started", run, user, agent=agent, on_behalf_of=person)
+    nudge_on_commit(run)
+    return run
+
+
+def _end_of_thread(thread: UUID, agent: str, user: User) -> Run:
+    lock_name(f"thread:{thread}")
+    latest = Run.objects.filter(thread=thread).first()
+    if latest is None or not (user.can_review or latest.started_by_id == user.pk):
+        raise Invalid({"thread": "There is no such thread."})
+    if latest.agent != agent:
+        raise Invalid({"thread": f"This thread belongs to the agent {latest.agent}."})
+    previous = lock_run(latest.pk)
+    if previous.is_live:
+        raise Conflict(f"The thread's last run is still {previous.status}. Wait or cancel it.")
+    withdraw_open_work(previous, user, "The conversation went on without it.")
+    return previous
+
+
+@transaction.atomic
+def cancel_run(run_id: UUID, actor: audit.Actor, reason: str = "") -> Run:
+    run = lock_run(run_id)
+    if run.status == RunStatus.COMPLETED:
+        raise Conflict("This run has already completed.")
+    cancel_locked(run, actor, reason or f"{actor} cancelled the run.")
+    return run
+
+
+def cancel_locked(run: Run, actor: audit.Actor, reason: str) -> None:
+    if run.status == RunStatus.CANCELLED:
+        return
+    withdraw_open_work(run, actor, reason)
+    # A worker may be inside a tool. The run stays due until one has seen how that ended.
+    due_at = run.due_at if run.status == RunStatus.RUNNING else None
+    run.move_to(RunStatus.CANCELLED, ended_at=timezone.now(), due_at=due_at, error=reason)
+    audit.record("run.cancelled", run, actor)
+
+
+def withdraw_open_work(run: Run, actor: audit.Actor, reason: str) -> None:
+    """An unknown outcome stays: someone still has to find out what happened."""
+    for review in run.reviews.filter(status=ReviewStatus.OPEN):
+        if review.kind != ReviewKind.UNKNOWN_OUTCOME:
+            close_review(review, ReviewStatus.CANCELLED, actor, reason)
+    for action in run.actions.filter(status__in=NOT_STARTED):
+        action.move_to(ActionStatus.CANCELLED, reason=reason, held=False, ended_at=timezone.now())
+        audit.record("action.cancelled", action, actor)
+
+
+@transaction.atomic
+def retry_run(run_id: UUID, user: User) -> Run:
+    """Go on from the last checkpoint."""
+    thread = Run.objects.values_list("thread", flat=True).get(pk=run_id)
+    lock_name(f"thread:{thread}")
+    run = lock_run(run_id)
+    if run.status != RunStatus.FAILED:
+        raise Conflict(f"Only a failed run can be retried. This one is {run.status}.")
+    if Run.objects.filter(thread=thread, created_at__gt=run.created_at).exists():
+        raise Conflict("A later run has continued this conversation.")
+    run.move_to(
+        RunStatus.QUEUED, due_at=timezone.now(), ended_at=None, error="", traceback="", crashes=0
+    )
+    audit.record("run.retried", run, user)
+    for action in run.actions.filter(status=ActionStatus.FAILED, failed_run=True):
+        # An error does not prove that nothing happened: think of a timeout.
+        settle_doubt(run, action, f"The tool raised an error ({action.reason}).")
+    nudge_on_commit(run)
+    return run
+
+
+@transaction.atomic
+def rate_run(run_id: UUID, user: User, rating: int, comment: str = "") -> Run:
+    run = lock_run(run_id)
+    if run.is_live:
+        raise Conflict("A run can be rated once it has ended.")
+    if not 1 <= rating <= 5:
+        raise Invalid({"rating": "Choose from 1 to 5."})
+    if len(comment) > MAX_COMMENT_LENGTH:
+        raise Invalid({"comment": f"Use {MAX_COMMENT_LENGTH:,} characters or fewer."})
+    run.update(rating=rating, rating_comment=comment.strip(), rated_by=user)
+    audit.record("run.rated", run, user, rating=rating, comment=run.rating_comment)
+    return run

@@ -1,0 +1,70 @@
+"""Check a reviewer's edit of the graph's state, as far as can be done without the graph."""
+
+from typing import Any
+
+from approvals.models import Agent, Review, ReviewKind
+from approvals.services.errors import Invalid
+from approvals.services.steps import state_at
+from approvals.values.changes import same
+from approvals.values.conversation import unanswered_calls
+from approvals.values.schemas import schema_errors
+
+
+def why_state_is_fixed(review: Review) -> str | None:
+    """None if the state can be edited at this review."""
+    if review.kind == ReviewKind.UNKNOWN_OUTCOME:
+        return "The state cannot be edited while an outcome is unknown."
+    if review.in_subgraph:
+        return "The run is paused inside a subgraph or a task, whose state cannot be edited."
+    if not _state_schema(review).get("properties"):
+        return "This agent has no state keys to edit."
+    siblings = review.run.reviews.filter(checkpoint=review.checkpoint).exclude(pk=review.pk)
+    if siblings.filter(state_edit__isnull=False).exists():
+        return "The state has already been edited at this step, and a step takes only one edit."
+    return None
+
+
+def editable_keys(review: Review) -> list[str]:
+    unmerged = _unmerged_keys(review)
+    return [key for key in _state_schema(review).get("properties", {}) if key not in unmerged]
+
+
+def checked_state_edit(review: Review, submitted: dict[str, Any]) -> dict[str, Any] | None:
+    """The keys that differ from the graph's state, with secrets put back."""
+    current = state_at(review.run)
+    current = current if isinstance(current, dict) else {}
+    shown = current | (review.state_edit or {})
+    edit = dict(review.state_edit or {})
+    for key, value in submitted.items():
+        try:
+            stored = {key: shown[key]} if key in shown else {}
+            edit |= review.run.secrets.unmask({key: value}, stored)
+        except ValueError as error:
+            raise Invalid({f"state.{key}": str(error)}) from None
+    edit = {k: v for k, v in edit.items() if k not in current or not same(v, current[k])}
+    if not edit:
+        return None
+    if reason := why_state_is_fixed(review):
+        raise Invalid({"state": reason})
+    schema = _state_schema(review) | {"additionalProperties": False}
+    errors = schema_errors(schema, edit, "state")
+    for key in edit.keys() & set(_unmerged_keys(review)):
+        errors[f"state.{key}"] = "A parallel branch has just written this, so it cannot be edited."
+    for key, value in edit.items():
+        if not same(unanswered_calls(value), unanswered_calls(current.get(key))):
+            errors[f"state.{key}"] = (
+                "A state edit cannot add, change or remove a waiting tool call. "
+                "Edit its arguments instead."
+            )
+    if errors:
+        raise Invalid(errors)
+    return edit
+
+
+def _state_schema(review: Review) -> dict[str, Any]:
+    schemas = Agent.objects.filter(name=review.agent).values_list("state_schema", flat=True)
+    return schemas.first() or {}
+
+
+def _unmerged_keys(review: Review) -> list[str]:
+    return review.run.steps.values_list("unmerged_keys", flat=True).last() or []

@@ -1,0 +1,31 @@
+"""The graph's state over time, as workers stored it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from approvals.models import Review, Run, Step
+from approvals.values.changes import apply_patch
+
+
+def states_of(run: Run) -> Iterator[tuple[Step, Any]]:
+    """Each step with the state after it. Secrets are not masked."""
+    state: Any = {}
+    for step in run.steps.all():
+        state = apply_patch(state, step.patch)
+        yield step, state
+
+
+def state_at(run: Run, number: int | None = None) -> Any:
+    """The state after the given step, or the latest one."""
+    found: Any = {}
+    for step, state in states_of(run):
+        if number is not None and step.number > number:
+            break
+        found = state
+    return found
+
+
+def state_under_review(review: Review) -> Any:
+    if review.subgraph_state is not None:
+        return review.subgraph_state
+    return state_at(review.run, review.step)

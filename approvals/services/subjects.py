@@ -1,0 +1,38 @@
+"""Connect actions that are about the same customer, order or address."""
+
+import hashlib
+import re
+from datetime import timedelta
+
+from django.db.models import QuerySet
+
+from approvals.models import Action, Subject
+
+RECENT = timedelta(days=30)
+_NAMES_A_SUBJECT = re.compile(r"(?:.+_)?(?:id|email)|.+[a-z]Id|to|recipient|customer|order|account")
+
+
+def index_subjects(action: Action) -> None:
+    Subject.objects.bulk_create(Subject(action=action, key=key) for key in subject_keys(action))
+
+
+def subject_keys(action: Action) -> set[str]:
+    keys = set()
+    for name, value in action.args.items():
+        usable = type(value) in (str, int) and str(value).strip() and name not in action.secrets.names
+        if usable and _NAMES_A_SUBJECT.fullmatch(name):
+            # An address is the same subject under any name; order 7 is not customer 7.
+            kind = "" if "@" in str(value) else name.lower().removesuffix("id").removesuffix("_")
+            spelled = ascii((kind, str(value).strip().casefold()))
+            keys.add(hashlib.sha256(spelled.encode()).hexdigest()[:32])
+    return keys
+
+
+def related_actions(action: Action) -> QuerySet[Action]:
+    """Other recent actions on the same subjects, the latest first."""
+    about_the_same = Subject.objects.filter(key__in=subject_keys(action)).values("action")
+    return (
+        Action.objects.filter(pk__in=about_the_same, created_at__gt=action.created_at - RECENT)
+        .exclude(pk=action.pk)
+        .order_by("-created_at")
+    )

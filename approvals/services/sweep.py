@@ -1,0 +1,20 @@
+"""Find the work that no message announced. Any number of processes may sweep at once."""
+
+import logging
+
+from django.db import close_old_connections
+
+from approvals.services.deadlines import pass_deadlines
+from approvals.services.kill_switch import wake_freed_actions
+from approvals.services.wakeups import resend_nudges
+
+logger = logging.getLogger(__name__)
+
+
+def sweep() -> None:
+    for duty in (pass_deadlines, wake_freed_actions, resend_nudges):
+        try:
+            duty()
+        except Exception:
+            logger.exception("The sweep could not %s", duty.__name__.replace("_", " "))
+            close_old_connections()

@@ -1,0 +1,40 @@
+"""Keep people's track records."""
+
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from approvals.models import Action, Run, Trust, User
+from approvals.services import audit
+
+
+def trust_for(account: User, person: str) -> Trust | None:
+    if not person:
+        return None
+    return Trust.objects.get_or_create(account=account, person=person.lower())[0]
+
+
+def count_completed(run: Run) -> None:
+    if run.trust_id:
+        Trust.objects.filter(pk=run.trust_id).update(completed_runs=F("completed_runs") + 1)
+
+
+def count_approved(action: Action) -> None:
+    if action.trust_id:
+        Trust.objects.filter(pk=action.trust_id).update(approved=F("approved") + 1)
+
+
+def count_rejected(action: Action) -> None:
+    if action.trust_id:
+        Trust.objects.filter(pk=action.trust_id).update(
+            rejected=F("rejected") + 1, reset_at=timezone.now()
+        )
+
+
+@transaction.atomic
+def pin(trust: Trust, level: str, actor: User) -> None:
+    """An empty level removes the pin."""
+    Trust.objects.filter(pk=trust.pk).update(pinned=level, reset_at=timezone.now())
+    audit.record(
+        "autonomy.pinned", actor=actor, person=trust.person, account=str(trust.account), level=level
+    )

@@ -1,0 +1,51 @@
+"""Get a worker to look at a run. The row says that work is due; a message only saves time."""
+
+import logging
+from datetime import timedelta
+from functools import partial
+from uuid import UUID
+
+from celery import current_app
+from django.db import transaction
+from django.utils import timezone
+from kombu.exceptions import OperationalError
+
+from approvals.models import Run, RunStatus
+
+ADVANCE_TASK = "hitl.advance_run"
+RESEND_AFTER = timedelta(seconds=4)
+RESEND_AT_ONCE = 200
+
+logger = logging.getLogger(__name__)
+
+
+def wake(run: Run) -> None:
+    """Call with the run locked."""
+    if run.status == RunStatus.WAITING:
+        run.move_to(RunStatus.QUEUED, due_at=timezone.now())
+        nudge_on_commit(run)
+    elif run.status == RunStatus.RUNNING:
+        run.update(woken=True)
+
+
+def nudge_on_commit(run: Run) -> None:
+    transaction.on_commit(partial(_nudge, run.pk), robust=True)
+
+
+def resend_nudges() -> None:
+    """Find runs whose message was lost or whose worker died."""
+    now = timezone.now()
+    due = Run.objects.filter(due_at__lte=now)
+    for run_id in due.order_by("due_at").values_list("pk", flat=True)[:RESEND_AT_ONCE]:
+        claimed = due.filter(pk=run_id).update(due_at=now + RESEND_AFTER)
+        if claimed and not _nudge(run_id):
+            return
+
+
+def _nudge(run_id: UUID) -> bool:
+    try:
+        current_app.send_task(ADVANCE_TASK, [str(run_id)], retry=False, ignore_result=True)
+    except OperationalError as error:
+        logger.warning("Run %s waits for the sweep: the broker is down (%s)", run_id, error)
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""Pure helpers for the JSON and text that agents and people hand us."""

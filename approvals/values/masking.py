@@ -1,0 +1,70 @@
+"""Hide the arguments that a tool marks secret, wherever they turn up."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from approvals.values.changes import apply_patch, make_patch
+
+MASK = "••••••••"
+# Shorter values are hidden only under their own name: "12" would blank half of any page.
+SHORTEST_HIDDEN_IN_TEXT = 4
+
+
+@dataclass(frozen=True)
+class Secrets:
+    names: frozenset[str] = frozenset()
+    values: frozenset[str] = frozenset()
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, list[str]]) -> "Secrets":
+        return cls(frozenset(stored.get("names", ())), frozenset(stored.get("values", ())))
+
+    def to_json(self) -> dict[str, list[str]]:
+        return {"names": sorted(self.names), "values": sorted(self.values)} if self.names else {}
+
+    def including(self, names: Iterable[str], args: Mapping[str, Any]) -> "Secrets":
+        names = frozenset(names)
+        texts = {text for name in names for text in _texts(args.get(name))}
+        long_enough = {text for text in texts if len(text) >= SHORTEST_HIDDEN_IN_TEXT}
+        return Secrets(self.names | names, self.values | long_enough)
+
+    def mask(self, value: Any) -> Any:
+        if not self.names:
+            return value
+        if isinstance(value, dict):
+            return {
+                key: MASK if key in self.names and item is not None else self.mask(item)
+                for key, item in value.items()
+            }
+        if isinstance(value, list):
+            return [self.mask(item) for item in value]
+        if isinstance(value, str):
+            return self._pattern.sub(MASK, value) if self.values else value
+        return MASK if str(value) in self.values else value
+
+    def unmask(self, edited: Any, stored: Any) -> Any:
+        """Put the stored secrets back wherever an edit left the mask as it was shown."""
+        if not self.names:
+            return edited
+        patch = make_patch(self.mask(stored), edited)
+        if any(MASK in text for entry in patch for text in _texts(entry["value"])):
+            raise ValueError(
+                "A changed value still contains the mask of a secret. "
+                "Leave it exactly as shown, or replace the mask too."
+            )
+        return apply_patch(stored, patch)
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile("|".join(map(re.escape, sorted(self.values, key=len, reverse=True))))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)

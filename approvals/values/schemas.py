@@ -1,0 +1,59 @@
+"""Check values against the JSON Schemas that tools and graphs declare."""
+
+from typing import Any
+
+from jsonschema import Draft202012Validator, FormatChecker, ValidationError
+from jsonschema.exceptions import best_match
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from approvals.values.changes import place
+from approvals.values.text import one_line
+
+Schema = dict[str, Any]
+
+
+def schema_errors(schema: Schema, value: Any, root: str) -> dict[str, str]:
+    """Messages by place, such as `args.amount`. Empty when the value fits."""
+    # With an empty registry, a `$ref` is never fetched over the network.
+    validator = Draft202012Validator(schema, format_checker=FormatChecker(), registry=Registry())
+    found: dict[str, str] = {}
+    try:
+        for error in validator.iter_errors(value):
+            for path, message in _explain(best_match([error])):
+                found.setdefault(place([root, *path]), message)
+    except Unresolvable as error:
+        found[root] = f"The schema refers to {error.ref}, which it does not contain."
+    return found
+
+
+def _explain(error: ValidationError) -> list[tuple[list[str | int], str]]:
+    path = list(error.absolute_path)
+    limit: Any = error.validator_value
+    instance: Any = error.instance
+    if error.validator == "required":
+        return [([*path, name], "This is required.") for name in limit if name not in instance]
+    if error.validator == "additionalProperties" and isinstance(error.schema, dict):
+        known = error.schema.get("properties", {})
+        return [([*path, name], "There is no such field.") for name in instance.keys() - known]
+    wording = {
+        "minimum": f"Must be {limit} or more.",
+        "maximum": f"Must be {limit} or less.",
+        "exclusiveMinimum": f"Must be more than {limit}.",
+        "exclusiveMaximum": f"Must be less than {limit}.",
+        "minLength": "This cannot be empty." if limit == 1 else f"Use {limit} characters or more.",
+        "maxLength": f"Use {limit} characters or fewer.",
+    }
+    return [(path, wording.get(str(error.validator)) or one_line(error.message, 200) + ".")]
+
+
+def resolve(schema: Any, root: Schema) -> Schema:
+    """Follow a local `$ref`, keeping the keywords written beside it."""
+    if not isinstance(schema, dict):
+        return {}
+    reference = schema.get("$ref", "")
+    if not reference.startswith("#/$defs/"):
+        return schema
+    target = root.get("$defs", {}).get(reference.removeprefix("#/$defs/"), {})
+    beside = {key: value for key, value in schema.items() if key != "$ref"}
+    return {key: value for key, value in target.items() if key != "title"} | beside
