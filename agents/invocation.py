@@ -60,6 +60,8 @@ class HostedGraph:
             try:
                 async with aclosing(stream):
                     async for event in stream:
-                        await asyncio.wrap_future(on_host_thread(self.recorder.on_checkpoint, event))
+                        await asyncio.wrap_future(
+                            on_host_thread(self.recorder.on_checkpoint, event)
+                        )
             finally:
                 await gate.finish_calls()

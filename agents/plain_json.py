@@ -43,7 +43,9 @@ def to_json(value: Any, unknown: Callable[[Any], Any] = repr, depth: int = 0) ->
 
 def _number(value: float | Decimal) -> float | str:
     """Text, for what a JSON number cannot hold."""
-    exact = math.isfinite(value) and (isinstance(value, float) or Decimal(repr(float(value))) == value)
+    exact = math.isfinite(value) and (
+        isinstance(value, float) or Decimal(repr(float(value))) == value
+    )
     return float(value) if exact else str(value)
 
 

@@ -73,4 +73,6 @@ def _survives_jsonb(value: Any) -> bool:
         return type(value) is float and math.isfinite(value) and abs(value) < 1e16
     if isinstance(value, str):
         return type(value) is str and storable(value) == value
-    return type(value) in (int, bool) or not isinstance(value, int)  # an IntEnum would come back int
+    return type(value) in (int, bool) or not isinstance(
+        value, int
+    )  # an IntEnum would come back int

@@ -51,7 +51,9 @@ def guarded(
     try:
         declared = Declaration.model_validate({**facts, "confidence": confidence, **lists})
     except ValidationError as invalid:
-        causes = (f"{e['loc'][0]}: {e['msg'].removeprefix('Value error, ')}" for e in invalid.errors())
+        causes = (
+            f"{e['loc'][0]}: {e['msg'].removeprefix('Value error, ')}" for e in invalid.errors()
+        )
         raise ValueError(f"guarded() {' '.join(causes)}") from None
 
     def decorate(target: Any) -> Any:
@@ -106,7 +108,9 @@ def _wrap(guard: Guard) -> Callable[..., Any]:
 
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise TypeError(f"{guard.name} is a generator, whose effects would come after the gate.")
-    wrapper = functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
+    wrapper = functools.wraps(function)(
+        call_async if inspect.iscoroutinefunction(function) else call
+    )
     parameters = dict(guard.parameters.public.parameters)
     parameters.setdefault(
         "callbacks", inspect.Parameter("callbacks", inspect.Parameter.KEYWORD_ONLY, default=None)

@@ -86,7 +86,9 @@ class Ledger:
         close_old_connections()
         action = self.running.pop(permit.key)
         self.errors[action.pk] = error
-        execution.record_failure(action, f"{type(error).__name__}: {error}", replay.pack_error(error))
+        execution.record_failure(
+            action, f"{type(error).__name__}: {error}", replay.pack_error(error)
+        )
 
     def paused(self, permit: Permit) -> None:
         execution.record_pause(self.running.pop(permit.key))
@@ -143,7 +145,9 @@ def _prepare(place: Place, name: str) -> None:
 
 def _pause(waiting_for: UUID | str) -> NoReturn:
     # Not interrupt(), which can return the answer that was meant for a sibling.
-    raise GraphInterrupt([Interrupt({"waiting_for": str(waiting_for)}, f"{INTERRUPT_PREFIX}{waiting_for}")])
+    raise GraphInterrupt(
+        [Interrupt({"waiting_for": str(waiting_for)}, f"{INTERRUPT_PREFIX}{waiting_for}")]
+    )
 
 
 def _proposal(use: ToolUse) -> Proposal:

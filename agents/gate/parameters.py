@@ -91,7 +91,9 @@ class Parameters:
 
     def _typed(self, name: str, value: Any, live: Any) -> Any:
         annotation = self._annotations.get(name, Any)
-        if annotation is Any and not isinstance(live, bool | int | float | str | list | dict | None):
+        if annotation is Any and not isinstance(
+            live, bool | int | float | str | list | dict | None
+        ):
             annotation = type(live)
         return TypeAdapter(annotation).validate_python(value, by_name=True)
 

@@ -58,12 +58,16 @@ def unpack_error(packed: bytes) -> Exception:
 
 
 def _loaded(module: str, name: str) -> Any:
-    return reduce(lambda at, part: getattr(at, part, None), name.split("."), sys.modules.get(module))
+    return reduce(
+        lambda at, part: getattr(at, part, None), name.split("."), sys.modules.get(module)
+    )
 
 
 def _is_data_class(cls: Any) -> bool:
     return isinstance(cls, type) and (
-        issubclass(cls, BaseModel | Enum) or dataclasses.is_dataclass(cls) or hasattr(cls, "_fields")
+        issubclass(cls, BaseModel | Enum)
+        or dataclasses.is_dataclass(cls)
+        or hasattr(cls, "_fields")
     )
 
 

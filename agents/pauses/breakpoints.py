@@ -25,7 +25,9 @@ class Breakpoint:
 
     def __str__(self) -> str:
         sides = (("after", self.after), ("before", self.before))
-        return "Paused " + " and ".join(f"{side} {', '.join(nodes)}" for side, nodes in sides if nodes)
+        return "Paused " + " and ".join(
+            f"{side} {', '.join(nodes)}" for side, nodes in sides if nodes
+        )
 
 
 def find_breakpoints(root: Graph, live: StateSnapshot) -> list[Breakpoint]:

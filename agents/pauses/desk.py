@@ -109,7 +109,10 @@ def _show_subgraph_state(run: Run, interrupt: Interrupt[Any], snapshot: StateSna
 def _outcomes(run: Run, keys: list[str], items: list[Item]) -> list[Outcome] | None:
     """None until every item is decided and free to go."""
     reviews = run.reviews.filter(key__in=keys)
-    if any(review.is_open or (review.state_edit and not review.state_edit_checked) for review in reviews):
+    if any(
+        review.is_open or (review.state_edit and not review.state_edit_checked)
+        for review in reviews
+    ):
         return None
     if items[0].tool is None:
         answered = [review for review in reviews if review.status == ReviewStatus.ANSWERED]

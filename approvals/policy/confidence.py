@@ -17,6 +17,8 @@ def infer_confidence(
         raise ValueError("sources_found cannot be negative.")
     if fold(certainty) not in _CERTAINTY_TENTHS:
         raise ValueError(f"certainty must be high, medium or low, not {certainty!r}.")
-    tenths = 2 * min(sources_found, 3) + 2 * bool(sources_agree) + _CERTAINTY_TENTHS[fold(certainty)]
+    tenths = (
+        2 * min(sources_found, 3) + 2 * bool(sources_agree) + _CERTAINTY_TENTHS[fold(certainty)]
+    )
     conflicting = sources_found > 1 and not sources_agree
     return (min(tenths, 5) if conflicting else tenths) / 10

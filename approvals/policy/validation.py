@@ -143,12 +143,17 @@ def _missing_arguments(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[P
             if entry := policy.tools.get(key):
                 names = set(entry.secret or ())
                 reads.append(
-                    (("tools", key), names.union(*map(expressions.arguments_read, entry.expressions)))
+                    (
+                        ("tools", key),
+                        names.union(*map(expressions.arguments_read, entry.expressions)),
+                    )
                 )
         for index, rule in enumerate(policy.rules):
             if _may_cover(policy, rule, tool):
                 source = f"{rule.when} {rule.cap.per if rule.cap else ''}"
-                names = {n for n in expressions.arguments_read(source) if f"has(args.{n})" not in source}
+                names = {
+                    n for n in expressions.arguments_read(source) if f"has(args.{n})" not in source
+                }
                 reads.append((("rules", index), names))
         for path, names in reads:
             for name in sorted(names - set(tool.arguments)):

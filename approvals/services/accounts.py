@@ -52,7 +52,7 @@ def group_named(name: str) -> Group:
 @transaction.atomic
 def issue_token(user: User, actor: audit.Actor) -> str:
     token = f"hitl_{secrets.token_urlsafe(32)}"
-    stored = ApiToken.objects.create(user=user, prefix=token[:11], digest=_digest(token))
+    stored = ApiToken.objects.create(user=user, prefix=token[:11], digest=token_digest(token))
     audit.record("token.issued", actor=actor, user=user.username, token=stored.prefix)
     return token
 
@@ -65,10 +65,10 @@ def revoke_token(token: ApiToken, actor: audit.Actor) -> None:
 
 def user_for_token(token: str) -> User | None:
     return User.objects.filter(
-        is_active=True, tokens__digest=_digest(token.strip()), tokens__revoked_at=None
+        is_active=True, tokens__digest=token_digest(token), tokens__revoked_at=None
     ).first()
 
 
-def _digest(token: str) -> str:
+def token_digest(token: str) -> str:
     # A fast hash is enough: the token is 256 random bits, not a password.
-    return hashlib.sha256(token.encode()).hexdigest()
+    return hashlib.sha256(token.strip().encode()).hexdigest()

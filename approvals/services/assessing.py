@@ -23,7 +23,9 @@ def assess_action(action: Action, version: PolicyVersion) -> Assessment:
     others = Action.objects.exclude(pk=action.pk)
     costly = reading.facts.cost > 0
     context = Context(
-        session_spend=_session_spend(others.filter(session=action.session)) if costly else Decimal(),
+        session_spend=_session_spend(others.filter(session=action.session))
+        if costly
+        else Decimal(),
         cap_spend=_cap_spend(reading, others) if costly else {},
         **_earned(action, version, reading, others),
     )

@@ -5,6 +5,7 @@ from django.db import connection
 from approvals.models import Action, AuditEvent, Review, Run, User
 
 SYSTEM = "system"
+TERMINAL = "command line"
 Actor = User | str
 
 

@@ -17,7 +17,7 @@ def make_once(user: User, key: str | None, request: Any, make: Callable[[], UUID
         return make()
     if len(key) > 255 or not key.isprintable():
         raise Invalid({"Idempotency-Key": "Use up to 255 printable characters."})
-    digest = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
+    digest = hashlib.sha256(json.dumps(request, sort_keys=True, default=str).encode()).hexdigest()
     with transaction.atomic():
         lock_name(f"request:{user.pk}:{key}")
         earlier = IdempotentRequest.objects.filter(user=user, key=key).first()

@@ -6,7 +6,11 @@ from approvals.models import Review, ReviewKind, User, Verdict
 def why_not(user: User, review: Review, verdict: str = Verdict.APPROVE) -> str | None:
     """None if the user may give this verdict."""
     run = review.run
-    if review.kind == ReviewKind.QUESTION and review.requester_answers and run.was_requested_by(user):
+    if (
+        review.kind == ReviewKind.QUESTION
+        and review.requester_answers
+        and run.was_requested_by(user)
+    ):
         return None
     if not user.can_review:
         return "An agent's account cannot decide reviews."

@@ -1,17 +1,19 @@
-"""Open and close reviews. Every function here expects the run to be locked."""
+"""Find, open and close reviews. Whatever changes one expects its run to be locked."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
+from uuid import UUID
 
 from django.utils import timezone
 
-from approvals.models import Action, Quorum, Review, ReviewKind, ReviewStatus, Run
+from approvals.models import Action, Quorum, Review, ReviewKind, ReviewStatus, Run, User
 from approvals.policy.document import Policy
 from approvals.policy.vocabulary import Tier
 from approvals.services import audit
 from approvals.services.accounts import group_named
+from approvals.services.errors import NotFound
 from approvals.services.policies import active_policy
 from approvals.values.text import one_line
 
@@ -55,6 +57,12 @@ class Request:
     raised_by_graph: bool = False
     in_subgraph: bool = False
     subgraph_state: Any = None
+
+
+def find_review(review_id: UUID, user: User) -> Review:
+    if review := Review.objects.visible_to(user).with_details().filter(pk=review_id).first():
+        return review
+    raise NotFound("There is no such review.")
 
 
 def open_review(run: Run, request: Request, action: Action | None = None) -> Review:
@@ -113,7 +121,9 @@ def describe(review: Review) -> None:
         review.independent, review.needs_confirmation = assessment.independent, assessment.confirm
     searchable = [review.title, review.tool, review.run.on_behalf_of, review.run.title]
     searchable += [review.prompt, review.args or ""]
-    review.keywords = " ".join(one_line(secrets.mask(part), 2_000) for part in searchable).casefold()
+    review.keywords = " ".join(
+        one_line(secrets.mask(part), 2_000) for part in searchable
+    ).casefold()
 
 
 def demand_approvers(review: Review) -> None:

@@ -9,7 +9,7 @@ from django.utils import timezone
 from approvals.models import ActionStatus, ReviewKind, ReviewStatus, Run, RunStatus, User
 from approvals.models.actions import NOT_STARTED
 from approvals.services import audit
-from approvals.services.errors import Conflict, Invalid
+from approvals.services.errors import Conflict, Invalid, NotFound
 from approvals.services.execution import settle_doubt
 from approvals.services.locks import lock_name, lock_run
 from approvals.services.reviews import close_review
@@ -19,6 +19,12 @@ from approvals.values.conversation import opening_line
 
 MAX_PERSON_LENGTH = 200
 MAX_COMMENT_LENGTH = 10_000
+
+
+def find_run(run_id: UUID, user: User) -> Run:
+    if run := Run.objects.visible_to(user).filter(pk=run_id).first():
+        return run
+    raise NotFound("There is no such run.")
 
 
 @transaction.atomic

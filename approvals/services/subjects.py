@@ -19,7 +19,9 @@ def index_subjects(action: Action) -> None:
 def subject_keys(action: Action) -> set[str]:
     keys = set()
     for name, value in action.args.items():
-        usable = type(value) in (str, int) and str(value).strip() and name not in action.secrets.names
+        usable = (
+            type(value) in (str, int) and str(value).strip() and name not in action.secrets.names
+        )
         if usable and _NAMES_A_SUBJECT.fullmatch(name):
             # An address is the same subject under any name; order 7 is not customer 7.
             kind = "" if "@" in str(value) else name.lower().removesuffix("id").removesuffix("_")

@@ -30,4 +30,7 @@ def decision(outcome: Outcome) -> dict[str, Any]:
         return {"type": "approve"}
     if outcome.verdict == "edit":
         return {"type": "edit", "edited_action": {"name": outcome.tool, "args": outcome.args}}
-    return {"type": "reject" if outcome.verdict == "reject" else "respond", "message": outcome.content}
+    return {
+        "type": "reject" if outcome.verdict == "reject" else "respond",
+        "message": outcome.content,
+    }

@@ -1,0 +1,122 @@
+from datetime import datetime
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import Q
+from ninja import Query, Router, Status
+from pydantic import BaseModel, Field, StrictBool, StrictInt
+
+from approvals.api.access import ApiRequest
+from approvals.api.bodies import Body, IdempotencyKey, replies
+from approvals.models import Review, ReviewKind, ReviewStatus
+from approvals.policy.vocabulary import AnyCase
+from approvals.services.decisions import NO_ANSWER, Ballot, decide
+from approvals.services.idempotency import make_once
+from approvals.services.reviews import find_review
+from approvals.services.steps import state_under_review
+
+router = Router(tags=["reviews"])
+
+
+class ReviewReply(BaseModel):
+    id: UUID
+    run: UUID
+    kind: ReviewKind
+    status: ReviewStatus
+    version: int
+    tool: str | None
+    args: dict[str, Any] | None
+    payload: Any
+    choices: list[Any] | None
+    state: Any
+    tier: str
+    score: float | None
+    reasons: list[str]
+    expires_at: datetime | None
+
+    @classmethod
+    def of(cls, review: Review) -> "ReviewReply":
+        mask, state = review.run.secrets.mask, state_under_review(review)
+        if review.is_open and review.state_edit:
+            state = state | review.state_edit  # what an approval of this version would set
+        return cls(
+            id=review.pk,
+            run=review.run_id,
+            kind=ReviewKind(review.kind),
+            status=ReviewStatus(review.status),
+            version=review.version,
+            tool=review.tool or None,
+            args=mask(review.args),
+            payload=mask(review.payload),
+            choices=mask(review.choices),
+            state=mask(state),
+            tier=review.tier,
+            score=None if review.score is None else float(review.score),
+            reasons=mask([*filter(None, [review.problem]), *review.reasons]),
+            expires_at=review.expires_at,
+        )
+
+
+class ReviewFilter(BaseModel):
+    status: Annotated[ReviewStatus | None, AnyCase] = None
+    run: UUID | None = None
+    limit: int = Field(50, ge=1, le=1_000)
+    after: UUID | None = Field(None, description="The id of the last review already seen.")
+
+
+class ReviewPage(BaseModel):
+    items: list[ReviewReply]
+    next: str | None = Field(description="The address of the next page.")
+
+
+class DecisionBody(Body):
+    verdict: Annotated[Literal["approve", "reject", "answer"], AnyCase]
+    version: StrictInt = Field(description="The version that was looked at.")
+    reason: str | None = Field(None, description="Required to reject. The agent reads it.")
+    args: dict[str, Any] | None = Field(None, description="The whole edited set.")
+    state: dict[str, Any] | None = Field(None, description="State keys and their new values.")
+    answer: Any = None
+    confirm: StrictBool | None = Field(None, description="The second confirmation of a cost.")
+
+    def ballot(self) -> Ballot:
+        answer = self.answer if "answer" in self.model_fields_set else NO_ANSWER
+        reason, confirm = self.reason or "", bool(self.confirm)
+        return Ballot(self.verdict, self.version, reason, self.args, self.state, answer, confirm)
+
+
+@router.get("/reviews", response=replies(200, ReviewPage, 404))
+def list_reviews(request: ApiRequest, wanted: Query[ReviewFilter]) -> ReviewPage:
+    """The oldest first. An agent's account sees those of its own runs."""
+    reviews = Review.objects.visible_to(request.auth).filter(
+        **wanted.model_dump(include={"status", "run"}, exclude_none=True)
+    )
+    if wanted.after:
+        last = find_review(wanted.after, request.auth)
+        reviews = reviews.filter(
+            Q(created_at__gt=last.created_at) | Q(created_at=last.created_at, pk__gt=last.pk)
+        )
+    reviews = reviews.select_related("run", "action").prefetch_related("run__steps")
+    found = list(reviews[: wanted.limit + 1])
+    items, next_page = [ReviewReply.of(review) for review in found[: wanted.limit]], None
+    if len(found) > wanted.limit:
+        query = request.GET.copy()
+        query["after"] = str(items[-1].id)
+        path = f"{request.path}?{query.urlencode()}"
+        next_page = request.build_absolute_uri(settings.HITL_BASE_URL + path)
+    return ReviewPage(items=items, next=next_page)
+
+
+@router.get("/reviews/{id}", response=replies(200, ReviewReply, 404))
+def get_review(request: ApiRequest, id: UUID) -> ReviewReply:
+    return ReviewReply.of(find_review(id, request.auth))
+
+
+@router.post("/reviews/{id}/decisions", response=replies(201, ReviewReply, 403, 404, 409, 413))
+def decide_review(
+    request: ApiRequest, id: UUID, body: DecisionBody, key: IdempotencyKey = None
+) -> Status[ReviewReply]:
+    """The review stays open if it needs more approvers, or if an edit raised its tier."""
+    user, asked = request.auth, [request.path, body.model_dump(exclude_unset=True)]
+    make_once(user, key, asked, lambda: decide(id, user, body.ballot()).pk)
+    return Status(201, ReviewReply.of(find_review(id, user)))

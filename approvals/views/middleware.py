@@ -1,0 +1,28 @@
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib.auth.middleware import LoginRequiredMiddleware
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.utils.cache import add_never_cache_headers, patch_vary_headers
+from django_htmx.http import HttpResponseClientRefresh
+
+from approvals.services.errors import Refusal
+from approvals.views.errors import error_page
+
+
+class PageMiddleware(LoginRequiredMiddleware):
+    """What every page shares: it needs a login, is never cached, and explains a refusal."""
+
+    def handle_no_permission(self, request: HttpRequest, view_func: Callable[..., Any]) -> Any:
+        if request.headers.get("HX-Request"):
+            # Or the login page would be swapped into the middle of another page.
+            return HttpResponseClientRefresh()
+        return super().handle_no_permission(request, view_func)
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        return error_page(request, error.status, str(error)) if isinstance(error, Refusal) else None
+
+    def process_response(self, request: HttpRequest, response: HttpResponseBase) -> Any:
+        add_never_cache_headers(response)
+        patch_vary_headers(response, ["HX-Request"])
+        return response

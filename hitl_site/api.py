@@ -1,0 +1,37 @@
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern, re_path
+from django.views.decorators.csrf import csrf_exempt
+from ninja import NinjaAPI
+
+import agents.web.api
+from approvals.api import assess, errors, reviews, runs
+from approvals.api.access import BearerToken, login_or_token_required
+from approvals.api.bodies import StrictParser
+
+api = NinjaAPI(
+    title="HITL Review",
+    version="1",
+    urls_namespace="api",
+    auth=BearerToken(),
+    parser=StrictParser(),
+    docs_decorator=login_or_token_required,
+)
+for router in (agents.web.api.router, runs.router, reviews.router, assess.router):
+    api.add_router("", router)
+for kind in errors.HANDLED:
+    api.add_exception_handler(kind, errors.reply_to)
+
+
+@csrf_exempt
+def no_such_route(request: HttpRequest) -> HttpResponse:
+    return errors.error_reply(404, "There is no such route. The routes are at /api/v1/docs.")
+
+
+def api_urls() -> tuple[list[URLPattern], str]:
+    """Open to the login middleware, because each route checks a token itself."""
+    patterns = [p for p in api.urls[0] if isinstance(p, URLPattern) and p.name != "api-root"]
+    patterns.append(re_path("", no_such_route))
+    for pattern in patterns:
+        pattern.callback = login_not_required(pattern.callback)
+    return patterns, "api"

@@ -1,0 +1,10 @@
+from django.apps import AppConfig
+
+
+class SiteConfig(AppConfig):
+    name = "hitl_site"
+
+    def ready(self) -> None:
+        from hitl_site.celery import app
+
+        app.set_default()  # services send their messages through it, from any thread

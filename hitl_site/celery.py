@@ -1,0 +1,50 @@
+"""The Celery application. Every worker also sweeps."""
+
+import os
+import threading
+from typing import Any
+
+from celery import Celery, bootsteps, signals
+
+SWEEP_EVERY_SECONDS = 1
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hitl_site.settings")
+
+app = Celery("hitl_site")
+app.config_from_object("django.conf:settings", namespace="CELERY")
+
+
+class Sweeper(bootsteps.StartStopStep):
+    """A thread rather than Celery beat, so that deadlines pass even while the broker is down."""
+
+    requires = ("celery.worker.components:Pool",)
+
+    def __init__(self, worker: Any, **options: Any) -> None:
+        super().__init__(worker, **options)
+        self.stopping = threading.Event()
+
+    def start(self, worker: Any) -> None:
+        threading.Thread(target=self._sweep, name="sweep", daemon=True).start()
+
+    def stop(self, worker: Any) -> None:
+        self.stopping.set()
+
+    terminate = stop
+
+    def _sweep(self) -> None:
+        from approvals.services.sweep import sweep
+
+        while not self.stopping.is_set():
+            sweep()
+            self.stopping.wait(SWEEP_EVERY_SECONDS)
+
+
+app.steps["worker"].add(Sweeper)
+
+
+@signals.worker_process_init.connect
+def load_agents(**_: Any) -> None:
+    """After the fork, so that no connection an agent opens on import is shared."""
+    from agents.registry import load_all
+
+    load_all()

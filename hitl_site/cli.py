@@ -1,0 +1,39 @@
+"""The `hitl` command: Django's command line, on a database that is ready for use."""
+
+import os
+import sys
+
+import django
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import call_command, execute_from_command_line, get_commands
+from django.db import OperationalError, connection
+
+_MANAGE_MIGRATIONS = ("makemigrations", "migrate", "showmigrations", "sqlmigrate")
+
+
+def main() -> None:
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hitl_site.settings")
+    command, *arguments = sys.argv[1:] or ["help"]
+    if command == "serve" and "--demo" in arguments:
+        os.environ["HITL_EXAMPLES"] = "1"  # settings are read before arguments are
+    try:
+        django.setup()
+        if command in get_commands() and not {"-h", "--help"} & set(arguments):
+            _prepare_database(command)
+    except ImproperlyConfigured as error:
+        sys.exit(f"Error: {error}")
+    except OperationalError as error:
+        sys.exit(f"Error: the database cannot be used. {error}")
+    execute_from_command_line(sys.argv)
+
+
+def _prepare_database(command: str) -> None:
+    if command in _MANAGE_MIGRATIONS:
+        return
+    if settings.HITL_PRODUCTION and command not in ("serve", "worker"):
+        # A passing command may set up an empty database, and must not upgrade a live one.
+        is_ours = get_commands()[command] in ("hitl_site", "agents", "approvals")
+        if not is_ours or connection.introspection.table_names():
+            return
+    call_command("migrate", verbosity=0, skip_checks=True)

@@ -1,0 +1,34 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.conf import settings
+from django.core.management.commands import migrate
+from django.db import connection
+from filelock import FileLock
+
+from agents.checkpoints import set_up_checkpoints
+
+
+class Command(migrate.Command):
+    """Also creates LangGraph's tables, and takes turns with other processes that start."""
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        with _alone():
+            super().handle(*args, **options)
+        if not (options["plan"] or options["check_unapplied"]):
+            set_up_checkpoints()
+
+
+@contextmanager
+def _alone() -> Iterator[None]:
+    if connection.vendor != "postgresql":
+        with FileLock(settings.HITL_DATA_DIR / "locks" / "migrate.lock"):
+            yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_lock(hashtextextended('migrate', 0))")
+        try:
+            yield
+        finally:
+            cursor.execute("SELECT pg_advisory_unlock(hashtextextended('migrate', 0))")

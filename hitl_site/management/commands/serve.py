@@ -1,0 +1,51 @@
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand, CommandParser
+
+from approvals.models import User
+from hitl_site.servers import serve_embedded, serve_production
+
+
+class Command(BaseCommand):
+    help = "Migrate and serve the site. In embedded mode, also run the worker and the sweep."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.allow_abbrev = False  # `hitl` looks for --demo before the settings load
+        parser.add_argument("--host", default="127.0.0.1")
+        parser.add_argument("--port", type=int, default=8000)
+        parser.add_argument(
+            "--demo", action="store_true", help="Load the examples, with simulated work to review."
+        )
+
+    def handle(self, *, host: str, port: int, demo: bool, **_: Any) -> None:
+        address = settings.HITL_BASE_URL or f"http://{_browsable(host)}:{port}"
+        settings.ALLOWED_HOSTS.append(_browsable(host))
+
+        def announce() -> None:
+            lines = _prepare_demo() if demo else _first_steps()
+            self.stdout.write("\n".join([f"HITL Review is at {address}", *lines]))
+            self.stdout.flush()
+
+        if settings.HITL_PRODUCTION:
+            announce()
+            serve_production(host, port)
+        serve_embedded(host, port, announce)
+
+
+def _browsable(host: str) -> str:
+    if host in ("0.0.0.0", "::"):
+        return "localhost"
+    return f"[{host}]" if ":" in host else host
+
+
+def _prepare_demo() -> list[str]:
+    from agents.examples.demo import prepare_demo  # its models exist only with the examples on
+
+    return prepare_demo()
+
+
+def _first_steps() -> list[str]:
+    if User.objects.deciders().exists():
+        return []
+    return ["Nobody can log in yet. Add yourself with: hitl adduser NAME --role admin"]

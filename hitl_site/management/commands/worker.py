@@ -1,0 +1,30 @@
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand, CommandError, CommandParser
+from django.db import connections
+
+from hitl_site.celery import app, load_agents
+
+
+class Command(BaseCommand):
+    help = "Run a Celery worker, with the sweep."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument(
+            "--concurrency",
+            type=int,
+            default=settings.CELERY_WORKER_CONCURRENCY,
+            help="How many runs to work on at once (default: %(default)s).",
+        )
+
+    def handle(self, *, concurrency: int, **_: Any) -> None:
+        if concurrency < 1:
+            raise CommandError("--concurrency must be 1 or more.")
+        if not settings.HITL_PRODUCTION:
+            load_agents()  # threads are not forked, so nothing else would
+        connections.close_all()
+        self.stdout.write(f"The worker takes up to {concurrency} runs at once.")
+        self.stdout.flush()
+        alone = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
+        app.worker_main(["--quiet", "worker", f"--concurrency={concurrency}", *alone])

@@ -1,0 +1,157 @@
+from pathlib import Path
+from typing import Any
+
+from csp.constants import NONE, SELF
+
+import agents
+from hitl_site import environment
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries templates/ and static/ inside the package; a checkout has them beside it.
+_ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
+
+# The product
+
+HITL_PRODUCTION = environment.is_production()
+HITL_DATA_DIR = environment.data_dir(create=not HITL_PRODUCTION)
+HITL_AGENTS = environment.manifest()
+HITL_EXAMPLES = environment.flag("HITL_EXAMPLES")
+HITL_STARTING_POLICY = (
+    Path(agents.__file__).parent / "examples" / "policy.yaml" if HITL_EXAMPLES else None
+)
+HITL_REQUESTS_PER_MINUTE = 12_000
+_base_url = environment.base_url()
+HITL_BASE_URL = _base_url.geturl()
+
+# Django
+
+INSTALLED_APPS = [
+    "hitl_site",
+    "agents",
+    "approvals",
+    *(["agents.examples.shop"] if HITL_EXAMPLES else []),
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_htmx",
+    "ninja",
+    "template_partials",
+]
+MIDDLEWARE = [
+    "hitl_site.health.health_middleware",
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "approvals.views.middleware.PageMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "hitl_site.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_ASSETS / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": [
+                "template_partials.templatetags.partials",
+                "approvals.templatetags.display",
+            ],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+                "approvals.views.context.every_page",
+            ],
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_ASSETS / "static"]
+WHITENOISE_USE_FINDERS = True
+TIME_ZONE = "UTC"
+USE_I18N = False
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django.request": {"level": "ERROR"}, "waitress.queue": {"level": "ERROR"}},
+}
+
+# Storage and work
+
+_SQLITE = {
+    "ENGINE": "django.db.backends.sqlite3",
+    "NAME": HITL_DATA_DIR / "hitl.sqlite3",
+    # A deferred transaction fails, rather than waits, when it starts to write beside another.
+    "OPTIONS": {
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 30,
+        "init_command": "PRAGMA journal_mode=WAL",
+    },
+}
+_database: dict[str, Any] = environment.postgres() if HITL_PRODUCTION else _SQLITE
+DATABASES = {"default": _database | {"CONN_MAX_AGE": 300, "CONN_HEALTH_CHECKS": True}}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+CELERY_IMPORTS = ["agents.celery_tasks"]
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+CELERY_WORKER_REDIRECT_STDOUTS = False
+CELERY_TASK_DEFAULT_QUEUE = "hitl"
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_WORKER_CONCURRENCY = 4
+CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, float]
+if HITL_PRODUCTION:
+    CELERY_BROKER_URL = environment.redis()
+    # A request must not wait for a dead Redis: the sweep sends what was missed.
+    CELERY_BROKER_TRANSPORT_OPTIONS = {
+        "max_retries": 0,
+        "socket_connect_timeout": 1,
+        "socket_timeout": 5,
+    }
+    CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+    CELERY_WORKER_PROC_ALIVE_TIMEOUT = 120  # a new process first imports every agent
+else:
+    CELERY_BROKER_URL = "memory://"
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.01}
+    CELERY_WORKER_POOL = "threads"
+    CELERY_WORKER_PREFETCH_MULTIPLIER = 0  # with a limit, this transport idles between batches
+
+# Security
+
+SECRET_KEY = environment.secret_key(generate_in=None if HITL_PRODUCTION else HITL_DATA_DIR)
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, [_base_url.hostname])]
+CSRF_TRUSTED_ORIGINS = [HITL_BASE_URL] if HITL_BASE_URL else []
+CSRF_FAILURE_VIEW = "approvals.views.errors.csrf_failure"
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _base_url.scheme == "https"
+SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = "hitl_session", "hitl_csrf"
+DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 2**20
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": [SELF],
+        "img-src": [SELF, "data:"],
+        "base-uri": [NONE],
+        "form-action": [SELF],
+        "frame-ancestors": [NONE],
+        "object-src": [NONE],
+    }
+}
+AUTH_USER_MODEL = "approvals.User"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword", "NumericPassword")
+]
+LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
+LOGIN_REDIRECT_URL = "queue"

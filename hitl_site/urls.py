@@ -1,0 +1,10 @@
+from django.contrib import admin
+from django.urls import include, path
+
+from hitl_site.api import api_urls
+
+urlpatterns = [
+    path("", include("approvals.views.urls")),
+    path("api/v1/", include(api_urls())),
+    path("admin/", admin.site.urls),
+]

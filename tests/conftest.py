@@ -1,0 +1,78 @@
+import os
+
+import pytest
+from django.conf import settings as django_settings
+from django.db import connections
+from playwright.sync_api import sync_playwright
+
+from agents.gate.host import on_host_thread
+from tests.support.browser import Visitors
+from tests.support.desk import Desk
+from tests.support.servers import Postgres, require_program
+from tests.support.site import Site
+
+ON_POSTGRES = os.environ.get("TEST_DATABASE") == "postgres"
+
+
+def pytest_collection_modifyitems(config, items):
+    """The pass on PostgreSQL repeats only the tests that use the database in this process."""
+
+    def uses_database(item):
+        return item.get_closest_marker("django_db") or {"db", "transactional_db"} & {
+            *item.fixturenames
+        }
+
+    if ON_POSTGRES:
+        config.hook.pytest_deselected(items=[item for item in items if not uses_database(item)])
+        items[:] = filter(uses_database, items)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres()
+    yield server
+    server.close()
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(request):
+    if ON_POSTGRES:
+        django_settings.DATABASES["default"]["PORT"] = request.getfixturevalue("postgres").port
+
+
+@pytest.fixture
+def desk(transactional_db, tmp_path, settings, monkeypatch):
+    yield Desk(tmp_path, settings, monkeypatch)
+    on_host_thread(connections.close_all).result()
+
+
+@pytest.fixture(scope="module", params=["embedded", "production"])
+def mode(request):
+    """What `Site` takes as `postgres`. A test that asks for this runs in both modes."""
+    return request.getfixturevalue("postgres") if request.param == "production" else None
+
+
+@pytest.fixture
+def site(mode, tmp_path):
+    """Not started yet, so that a test can add to `site.env`."""
+    with Site(tmp_path, mode) as site:
+        yield site
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    # Not for the whole session: Playwright's event loop would make Django refuse queries.
+    program = require_program("chromium", "chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def visit(chromium):
+    """`visit(site, "admin")` gives a logged-in page."""
+    visitors = Visitors(chromium)
+    yield visitors
+    visitors.close()
+    assert visitors.problems == []

@@ -1,0 +1,35 @@
+from playwright.sync_api import expect
+
+from tests.support.site import PASSWORD
+from tests.support.waiting import PATIENCE_SECONDS
+
+expect.set_options(timeout=PATIENCE_SECONDS * 1000 / 3)
+
+
+class Visitors:
+    """Opens logged-in pages, and collects script errors and breaches of the security policy."""
+
+    def __init__(self, chromium):
+        self.chromium, self.contexts, self.problems = chromium, [], []
+
+    def __call__(self, site, user="reviewer", password=PASSWORD, **options):
+        options = {"viewport": {"width": 1360, "height": 900}} | options
+        context = self.chromium.new_context(base_url=site.url, **options)
+        self.contexts.append(context)
+        page = context.new_page()
+        page.on("pageerror", lambda error: self.problems.append(str(error)))
+        page.on("console", self._note)
+        page.goto("/login/")
+        page.get_by_label("Username").fill(user)
+        page.get_by_label("Password").fill(password)
+        page.get_by_role("button", name="Log in").click()
+        page.wait_for_url(lambda url: "/login/" not in url)
+        return page
+
+    def _note(self, message):
+        if "Content Security Policy" in message.text:
+            self.problems.append(message.text)
+
+    def close(self):
+        for context in self.contexts:
+            context.close()

@@ -1,0 +1,167 @@
+"""The whole product as separate processes, started the way users start it."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+
+from tests.support.servers import Redis, free_port
+from tests.support.waiting import wait_for
+
+PASSWORD = "correct-horse-battery"
+USERS = {
+    "admin": ("admin", []),
+    "reviewer": ("reviewer", []),
+    "finance1": ("reviewer", ["finance"]),
+    "finance2": ("reviewer", ["finance"]),
+    "app": ("agent", []),
+}
+_ADD_USERS = f"""
+import json
+from django.contrib.auth.hashers import PBKDF2PasswordHasher
+from approvals.services.accounts import add_user, issue_token
+PBKDF2PasswordHasher.iterations = 1
+print(json.dumps({{
+    name: issue_token(add_user(name, role, actor="test", groups=groups, password={PASSWORD!r}), "test")
+    for name, (role, groups) in {USERS!r}.items()
+}}))
+"""
+
+
+class Site:
+    """Embedded, or in production mode when given a PostgreSQL server."""
+
+    def __init__(self, folder, postgres=None, program=None, **env):
+        self.folder, self.port = Path(folder), free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.program = program or Path(sys.executable).with_name("hitl")
+        self.log = self.folder / "site.log"
+        self.processes, self.tokens, self.redis = [], {}, None
+        inherited = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("HITL_", "DJANGO_", "CELERY_"))
+        }
+        self.env = inherited | {"HITL_DATA_DIR": str(self.folder / "data")}
+        if postgres:
+            self.redis = Redis()
+            self.env |= {
+                "DATABASE_URL": postgres.new_database(),
+                "REDIS_URL": self.redis.url,
+                "HITL_SECRET_KEY": "only-for-tests",
+            }
+        self.env |= {name: str(value) for name, value in env.items()}
+        self.http = httpx.Client(base_url=f"{self.url}/api/v1", timeout=60, trust_env=False)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        self.http.close()
+        if self.redis:
+            self.redis.stop()
+        if self.log.exists():
+            print(self.log.read_text())  # pytest shows it beside a failure
+
+    # Processes
+
+    def hitl(self, *args, input="", check=True):
+        done = subprocess.run(
+            [self.program, *map(str, args)],
+            input=input,
+            env=self.env,
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+        )
+        assert not (check and done.returncode), done.stderr
+        return done
+
+    def spawn(self, *command):
+        with self.log.open("a") as log:
+            process = subprocess.Popen(
+                list(map(str, command)),
+                env=self.env,
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.processes.append(process)
+        return process
+
+    def start(self, *serve_flags, workers=1, concurrency=2):
+        self.server = self.spawn(self.program, "serve", "--port", self.port, *serve_flags)
+        for _ in range(workers if self.redis else 0):
+            self.start_worker(concurrency)
+        return self.wait_until_up()
+
+    def start_worker(self, concurrency=2):
+        return self.spawn(self.program, "worker", "--concurrency", concurrency)
+
+    def wait_until_up(self):
+        wait_for(self._answers, "the server to start")
+        if not self.tokens:
+            self.tokens = json.loads(self.shell(_ADD_USERS))
+        return self
+
+    def _answers(self):
+        assert self.server.poll() is None, self.log.read_text()
+        with suppress(httpx.TransportError):
+            return self.http.get(f"{self.url}/healthz").is_success
+
+    def shell(self, code):
+        return self.hitl("shell", "--no-imports", "--verbosity=0", "--command", code).stdout
+
+    def kill(self):
+        """SIGKILL for the server, the workers and their children."""
+        while self.processes:
+            process = self.processes.pop()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+    # The API
+
+    def get(self, path, user="reviewer", **query):
+        return self.http.get(path, params=query, headers=self._as(user))
+
+    def post(self, path, body=None, user="reviewer"):
+        return self.http.post(path, json=body, headers=self._as(user))
+
+    def _as(self, user):
+        return {"Authorization": f"Bearer {self.tokens[user]}"}
+
+    def start_run(self, agent, input, user="app", **more):
+        reply = self.post("/runs", {"agent": agent, "input": input, **more}, user)
+        assert reply.status_code == 201, reply.text
+        return reply.json()["id"]
+
+    def wait_for_run(self, run, *statuses):
+        def arrived():
+            found = self.get(f"/runs/{run}").json()
+            assert found["status"] != "failed" or "failed" in statuses, found["error"]
+            return found if found["status"] in statuses else None
+
+        return wait_for(arrived, f"the run to be {' or '.join(statuses)}")
+
+    def open_reviews(self, run):
+        return self.get("/reviews", status="open", run=run).json()["items"]
+
+    def wait_for_review(self, run):
+        def opened():
+            self.wait_for_run(run, "queued", "running", "waiting")
+            return self.open_reviews(run)
+
+        return wait_for(opened, "a review to open")[0]
+
+    def decide(self, review, verdict="approve", user="reviewer", **more):
+        body = {"verdict": verdict, "version": review["version"], "confirm": True, **more}
+        return self.post(f"/reviews/{review['id']}/decisions", body, user)

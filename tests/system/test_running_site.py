@@ -1,0 +1,39 @@
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+
+import pytest
+
+from tests.support.site import Site
+from tests.system.conftest import PROJECT
+
+
+@pytest.fixture(scope="module")
+def site(mode, tmp_path_factory):
+    with Site(tmp_path_factory.mktemp("site"), mode, HITL_AGENTS=PROJECT) as site:
+        yield site.start()
+
+
+def test_of_six_simultaneous_decisions_one_wins(site, ledger):
+    run = site.start_run("payer", ledger.input(240))
+    review, together = site.wait_for_review(run), Barrier(6)
+
+    def approve(user):
+        together.wait()
+        return site.decide(review, user=user).status_code
+
+    with ThreadPoolExecutor(6) as pool:
+        statuses = list(pool.map(approve, ["reviewer", "finance1", "admin"] * 2))
+
+    assert sorted(statuses) == [201, 409, 409, 409, 409, 409]
+    assert site.wait_for_run(run, "completed")["state"]["result"] == "paid 240"
+    assert ledger.lines() == [{"amount": 240}]
+
+
+def test_an_agent_that_cannot_be_imported_is_reported_by_name_and_cause(site):
+    error = site.wait_for_run(site.start_run("broken", {}), "failed")["error"]
+
+    expected = (
+        "The agent broken could not be loaded. ModuleNotFoundError: No module named 'a_package"
+    )
+    assert expected in error
+    assert expected in site.log.read_text()
