@@ -24,9 +24,11 @@ def why_state_is_fixed(review: Review) -> str | None:
     return None
 
 
-def editable_keys(review: Review) -> list[str]:
-    unmerged = _unmerged_keys(review)
-    return [key for key in _state_schema(review).get("properties", {}) if key not in unmerged]
+def editable_schema(review: Review) -> dict[str, Any]:
+    """The state's schema, without the keys that cannot be edited at this step."""
+    schema, unmerged = _state_schema(review), _unmerged_keys(review)
+    keys = {key: part for key, part in schema.get("properties", {}).items() if key not in unmerged}
+    return schema | {"properties": keys}
 
 
 def checked_state_edit(review: Review, submitted: dict[str, Any]) -> dict[str, Any] | None:
