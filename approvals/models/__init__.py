@@ -3,7 +3,7 @@ from approvals.models.actions import Action, ActionStatus, Subject
 from approvals.models.audit import AuditEvent
 from approvals.models.catalog import Agent, Tool
 from approvals.models.decisions import Decision, Note, SavedReason, Verdict
-from approvals.models.policies import KillSwitch, PolicyDraft, PolicyVersion
+from approvals.models.policies import DraftChange, KillSwitch, PolicyVersion
 from approvals.models.reviews import Quorum, Review, ReviewKind, ReviewStatus
 from approvals.models.runs import Run, RunStatus, Step
 from approvals.models.trust import Trust
@@ -15,10 +15,10 @@ __all__ = [
     "ApiToken",
     "AuditEvent",
     "Decision",
+    "DraftChange",
     "IdempotentRequest",
     "KillSwitch",
     "Note",
-    "PolicyDraft",
     "PolicyVersion",
     "Quorum",
     "Review",

@@ -20,6 +20,7 @@ class PolicyVersion(models.Model):
     number = models.PositiveIntegerField(primary_key=True)
     document = models.TextField()
     comment = AnyTextField(blank=True)
+    authors = ExactJSONField(default=dict, help_text="Who drafted each changed entry, by key.")
     published_by = models.CharField(max_length=200)
     published_at = models.DateTimeField(default=timezone.now)
 
@@ -34,25 +35,20 @@ class PolicyVersion(models.Model):
         return _parse(self.document)
 
 
-class PolicyDraft(models.Model):
-    """The one draft that admins share, until it is published or discarded."""
+class DraftChange(models.Model):
+    """One unpublished change to the policy in force. Together they are the draft."""
 
-    id = models.PositiveSmallIntegerField(primary_key=True, default=1)
-    base = models.ForeignKey(PolicyVersion, models.PROTECT, related_name="+")
-    document = ExactJSONField()
-    editors = ExactJSONField(default=list)  # names, the latest last
+    key = models.CharField(max_length=200, unique=True)
+    value = ExactJSONField(null=True, help_text="Null removes the entry.")
+    was = ExactJSONField(null=True, help_text="What was in force when it was edited.")
+    edited_by = models.CharField(max_length=200)
     edited_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
-        verbose_name = verbose_name_plural = "policy"
-        constraints = [models.CheckConstraint(condition=Q(id=1), name="only_one_draft")]
+        ordering = ["id"]
 
     def __str__(self) -> str:
-        return "Policy draft"
-
-    @property
-    def policy(self) -> Policy:
-        return Policy.model_validate(self.document)
+        return self.key
 
 
 class KillSwitchQuerySet(models.QuerySet["KillSwitch"]):

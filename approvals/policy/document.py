@@ -22,7 +22,7 @@ MAX_RULES = 500
 MAX_APPROVALS = 10
 
 Expression = Annotated[
-    str, AfterValidator(lambda source: expressions.check(source, expressions.RULE_NAMES))
+    str, AfterValidator(lambda source: expressions.check(source.strip(), expressions.RULE_NAMES))
 ]
 
 
@@ -50,13 +50,13 @@ class Rule(Frozen):
     @model_validator(mode="after")
     def _coherent(self) -> Self:
         if self.exempt and self.then not in ("auto", "quick"):
-            raise ValueError("An exemption lowers the tier: use then: auto or then: quick.")
+            raise ValueError("An exemption lowers the tier, so it must be to auto or quick.")
         if self.then == "auto" and not self.exempt:
             raise ValueError("Only an exemption can let an action run alone: add exempt: true.")
         if self.cap and not self.exempt:
             raise ValueError("Only an exemption has a cap.")
         if self.then in ("auto", "deny") and (self.approvals > 1 or self.group or self.independent):
-            raise ValueError(f"With then: {self.then} nobody reviews, so name no approvers.")
+            raise ValueError("Nobody reviews what this rule matches, so it can name no approvers.")
         return self
 
 

@@ -78,10 +78,12 @@ def conclude(reading: Reading, context: Context) -> Assessment:
     tier = highest(lowered.tier, *(floor.tier for floor in floors))
 
     overruled = tier != lowered.tier
-    exemption = None if overruled else lowered.exemption
+    # Under a quick floor an exemption can still spare a full review, so its cap is charged.
+    spared = rank(tier) < rank(tier_of(policy, reading.score, reading.levels))
+    exemption = lowered.exemption if spared or not overruled else None
     rules = [floor.rule for floor in floors if floor.rule] + ([exemption.rule] if exemption else [])
     reasons = [floor.reason for floor in floors]
-    if not overruled or lowered.basis == "score":
+    if exemption or not overruled or lowered.basis == "score":
         reasons += lowered.reasons
     if tier != "deny":
         reasons += score_reasons(facts, reading.levels)

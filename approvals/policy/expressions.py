@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -13,9 +14,27 @@ MAX_LENGTH = 2_000
 MAX_NESTING = 20
 CALL_NAMES = ("tool", "args", "agent", "on_behalf_of", "tags")
 RULE_NAMES = (*CALL_NAMES, "cost", "score")
+FUNCTIONS = (
+    *("size", "contains", "startsWith", "endsWith", "matches", "lowerAscii"),
+    *("int", "double", "string", "timestamp", "duration"),
+)
 
-_LOOP_VARIABLE = re.compile(r"\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)\s*,")
-_ARGUMENT = re.compile(r"""\bargs(?:\.(\w+)|\[["'](\w+)["']\])""")
+_ADDED_FUNCTIONS = {"lowerAscii": str.lower, "decimal_size": lambda value: float(len(value))}
+_ARITHMETIC = {"_+_", "_-_", "_*_", "_/_"}
+_TEXT = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+_WHOLE_NUMBER = re.compile(
+    rf"{_TEXT}|(?<=[\w\])])\[\d+\]|\d[eE][+-]\d+|(?<![\w.])(\d+)(?![\w.])|\b(size)(?=\s*\()"
+)
+_LOOPS = "all|exists|exists_one|existsOne|map|filter"
+_LOOP_VARIABLE = re.compile(rf"\.(?:{_LOOPS})\(\s*(\w+)\s*,")
+_ARGUMENT = re.compile(r"""\bargs(?:\.(\w+)\b(?!\()|\[["'](\w+)["']\])""")
+_TOOL = re.compile(r"""\btool\s*==\s*["']([^"']+)["']""")
+_HABITS = {
+    r"[“”‘’]": 'Use straight quotes: "text".',  # noqa: RUF001
+    r"(?i)\b(?:and|or|not)\b": "Write && for and, || for or, and ! for not.",
+    r"(?<![=!<>])=(?!=)": "Write == to compare.",
+    r"\$": "Write amounts without a $.",
+}
 
 
 class ExpressionError(ValueError):
@@ -24,10 +43,14 @@ class ExpressionError(ValueError):
 
 def check(source: str, names: Collection[str]) -> str:
     """Returns the source if it parses and uses only the given names."""
-    unknown = set(_compile(source).variables()) - {*names, *_LOOP_VARIABLE.findall(source)}
-    if unknown:
+    program = _compile(source)
+    if unknown := set(program.variables()) - {*names, *_LOOP_VARIABLE.findall(source)}:
         raise ExpressionError(
             f"{min(unknown)!r} is not a known name. Use {', '.join(names)}; put text in quotes."
+        )
+    if unknown := {name for name in program.functions() if name[0].isalpha()} - set(FUNCTIONS):
+        raise ExpressionError(
+            f"{min(unknown)!r} is not a known function. Use has, {', '.join(FUNCTIONS)}."
         )
     return source
 
@@ -35,13 +58,14 @@ def check(source: str, names: Collection[str]) -> str:
 def evaluate(source: str, variables: Mapping[str, Any]) -> Any:
     program = _compile(source)
     try:
-        try:
-            return program.execute(_for_cel(variables, whole_as=int))
-        except TypeError:
-            # JSON has one kind of number, but CEL will not multiply 9.5 by 2.
-            return program.execute(_for_cel(variables, whole_as=float))
+        if decimal := _with_decimal_arithmetic(source):
+            with suppress(TypeError):  # a remainder or a worked-out index needs whole numbers
+                return decimal.execute(_for_cel(variables, whole_as=float) | _ADDED_FUNCTIONS)
+        return program.execute(_for_cel(variables, whole_as=int) | _ADDED_FUNCTIONS)
     except KeyError as error:
         raise ExpressionError(f"the call has no {error.args[0]!r}") from None
+    except TypeError:
+        raise ExpressionError("a value is of the wrong kind, such as text for a number") from None
     except Exception as error:
         raise ExpressionError(one_line(str(error).split(". ")[0], 200).rstrip(".")) from None
 
@@ -65,21 +89,46 @@ def arguments_read(source: str) -> set[str]:
     return {dotted or quoted for dotted, quoted in _ARGUMENT.findall(source)}
 
 
-@lru_cache(maxsize=1024)
+def tools_named(source: str) -> set[str]:
+    return set(_TOOL.findall(source))
+
+
+def has_loop(source: str) -> bool:
+    return bool(re.search(rf"\b(?:{_LOOPS})\s*[(/]", source))
+
+
+@lru_cache(maxsize=2048)
 def _compile(source: str) -> cel.Program:
     if len(source) > MAX_LENGTH:
         raise ExpressionError(f"An expression may have at most {MAX_LENGTH} characters.")
-    depth = 0
-    for character in source:
+    code, depth = re.sub(_TEXT, "", source), 0
+    for character in code:
         depth += (character in "([{") - (character in ")]}")
         if depth > MAX_NESTING:
             raise ExpressionError(f"An expression may nest at most {MAX_NESTING} brackets.")
     try:
         return cel.compile(source)
     except ValueError as error:
-        found = re.search(r"<input>:\d+:(\d+): (.*?)(?: expecting|\n|$)", str(error))
-        cause = f"{found[2]}, at character {found[1]}" if found else one_line(str(error), 200)
-        raise ExpressionError(f"The expression does not parse. {cause}.") from None
+        found = re.search(r"<input>:(\d+):(\d+): ", str(error))
+        line = f"line {found[1]}, " if found and "\n" in source else ""
+        where = f" at {line}character {found[2]}" if found else ""
+        advice = next(
+            (advice for habit, advice in _HABITS.items() if re.search(habit, code)),
+            "Look for a missing value, quote or bracket.",
+        )
+        raise ExpressionError(f"The expression does not parse{where}. {advice}") from None
+
+
+@lru_cache(maxsize=2048)
+def _with_decimal_arithmetic(source: str) -> cel.Program | None:
+    """JSON has one kind of number. CEL has two: 150 / 100 is 1, and 9.5 * 2 is an error."""
+    if not _ARITHMETIC & set(_compile(source).functions()):
+        return None
+
+    def as_decimal(found: re.Match[str]) -> str:
+        return f"{found[1]}.0" if found[1] else "decimal_size" if found[2] else found[0]
+
+    return cel.compile(_WHOLE_NUMBER.sub(as_decimal, source))
 
 
 def _for_cel(value: Any, whole_as: type) -> Any:

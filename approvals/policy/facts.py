@@ -18,6 +18,7 @@ from approvals.policy.vocabulary import (
     Tag,
     fold,
     plain_number,
+    without_dollar_sign,
 )
 from approvals.values.text import one_line
 
@@ -35,7 +36,7 @@ def _number(value: Any) -> Decimal:
     try:
         number = Decimal(str(value))
     except InvalidOperation:
-        raise ValueError(f"{one_line(value, 40)} is not a number.") from None
+        raise ValueError(f"{one_line(str(value), 40)!r} is not a number.") from None
     if not number.is_finite():
         raise ValueError(f"{value} is not a finite number.")
     return number
@@ -67,6 +68,7 @@ def as_impact(value: Any) -> Impact | int:
 
 def _value_or_expression(convert: Callable[[Any], Any], *words: str) -> PlainValidator:
     def validate(value: Any) -> Any:
+        value = without_dollar_sign(value)
         if not isinstance(value, str) or fold(value) in words:
             return convert(value)
         try:

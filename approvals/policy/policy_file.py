@@ -24,5 +24,16 @@ def load_policy(source: bytes | str, tools: Sequence[KnownTool] = ()) -> Policy:
         raise InvalidPolicy(located) from None
 
 
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        # Left to itself, the library folds unusual line breaks into spaces.
+        plain = text.isprintable() and text.lower() not in ("true", "false")
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if plain else '"')
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
 def dump_policy(policy: Policy) -> str:
-    return yaml.safe_dump(policy.to_json(), sort_keys=False, allow_unicode=True, width=10_000)
+    document = policy.to_json()
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000)

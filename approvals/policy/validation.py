@@ -48,7 +48,7 @@ def parse_policy(document: Any, tools: Sequence[KnownTool] = ()) -> Policy:
     try:
         policy = Policy.model_validate(document)
     except ValidationError as error:
-        raise InvalidPolicy([_problem(details) for details in error.errors()]) from None
+        raise InvalidPolicy(problems_in(error)) from None
     if problems := list(_uncapped_exemptions(policy, _with_listed(policy, tools))):
         raise InvalidPolicy(problems)
     return policy
@@ -63,6 +63,8 @@ def find_warnings(
     named += [(("rules", index, "group"), rule.group) for index, rule in enumerate(policy.rules)]
     return [
         *_missing_arguments(policy, tools),
+        *_misspelt_tools(policy, tools),
+        *_idle_caps(policy, tools),
         *(
             Problem(path, f"The group {group} has no reviewers in it.")
             for path, group in named
@@ -71,16 +73,29 @@ def find_warnings(
     ]
 
 
+def problems_in(error: ValidationError) -> list[Problem]:
+    return [_problem(details) for details in error.errors()]
+
+
 def _problem(details: ErrorDetails) -> Problem:
     path = tuple(part for part in details["loc"] if part != "[key]")
     given = one_line(str(details["input"]), 40)
     if details["type"] == "extra_forbidden":
         close = get_close_matches(str(path[-1]), _keys(Policy), n=1)
         return Problem(path, "Unknown key." + (f" Did you mean {close[0]}?" if close else ""))
+    limits = details.get("ctx", {})
     cause = {
+        "decimal_parsing": f"{given!r} is not a number. Write it like 0.3 or 1200.",
+        "decimal_type": f"{given!r} is not a number. Write it like 0.3 or 1200.",
+        "int_parsing": f"{given!r} is not a whole number.",
+        "greater_than_equal": f"Must be {limits.get('ge')} or more, not {given}.",
+        "less_than_equal": f"Must be {limits.get('le')} or less, not {given}.",
+        "string_too_short": "This cannot be empty.",
+        "string_pattern_mismatch": "A name cannot hold line breaks or control characters.",
+        "too_long": f"There may be at most {limits.get('max_length')}.",
         "value_error": details["msg"].removeprefix("Value error, "),
         "missing": "This is required.",
-        "literal_error": f"{given!r} is not known. Use {details.get('ctx', {}).get('expected')}.",
+        "literal_error": f"{given!r} is not known. Use {limits.get('expected')}.",
         "model_type": f"Expected keys and values, not {given!r}.",
         "dict_type": f"Expected keys and values, not {given!r}.",
         "tuple_type": f"Expected a list, such as [a, b], not {given!r}.",
@@ -158,3 +173,23 @@ def _missing_arguments(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[P
         for path, names in reads:
             for name in sorted(names - set(tool.arguments)):
                 yield Problem(path, f"{tool.name} ({tool.agent}) has no argument {name}.")
+
+
+def _misspelt_tools(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[Problem]:
+    """A name that is merely new is no mistake: the tool may not have been deployed yet."""
+    names = {tool.name for tool in tools}
+    keys = names | {f"{tool.agent}.{tool.name}" for tool in tools}
+    named: list[tuple[Path, str, set[str]]] = [(("tools", key), key, keys) for key in policy.tools]
+    for index, rule in enumerate(policy.rules):
+        named += [(("rules", index), n, names) for n in sorted(expressions.tools_named(rule.when))]
+    for path, name, known in named:
+        if name not in known and (close := get_close_matches(name.lower(), known, 1, 0.8)):
+            yield Problem(path, f"No agent has a tool {name}. Did you mean {close[0]}?")
+
+
+def _idle_caps(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[Problem]:
+    for index, rule in enumerate(policy.rules):
+        covered = [tool for tool in tools if rule.cap and _may_cover(policy, rule, tool)]
+        if covered and not any(_declaration(policy, tool).cost for tool in covered):
+            cause = f"{covered[0].name} has no cost, so the cap counts nothing. Give the tool one."
+            yield Problem(("rules", index, "cap"), cause)

@@ -5,7 +5,14 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    StringConstraints,
+)
 
 Tier = Literal["auto", "quick", "full", "deny"]
 Reversibility = Literal["reversible", "partial", "irreversible"]
@@ -15,6 +22,7 @@ Autonomy = Literal["supervised", "standard", "autonomous"]
 TIERS: tuple[Tier, ...] = get_args(Tier)
 MAX_DOLLARS = Decimal(10) ** 12
 LONGEST_PERIOD = timedelta(days=3_650)
+_WRITTEN_DOLLARS = re.compile(r"\$\s*(?:\d*|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?")
 _UNIT_SECONDS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
 
 
@@ -27,15 +35,25 @@ def highest(*tiers: Tier) -> Tier:
 
 
 class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 def fold(value: Any) -> Any:
     return value.strip().casefold() if isinstance(value, str) else value
 
 
-def plain_number(value: Decimal) -> int | float:
-    return int(value) if value == value.to_integral_value() else float(value)
+def plain_number(value: Decimal) -> int | float | str:
+    """Text only where a float would lose digits."""
+    if value == value.to_integral_value():
+        return int(value)
+    return float(value) if Decimal(str(float(value))) == value else f"{value.normalize():f}"
+
+
+def without_dollar_sign(value: Any) -> Any:
+    """`$1,200.50` is a number. A comma anywhere else could be a decimal point, so it stays."""
+    if isinstance(value, str) and _WRITTEN_DOLLARS.fullmatch(value.strip()):
+        return value.replace("$", "").replace(",", "").strip()
+    return value
 
 
 def _parse_period(value: Any) -> timedelta:
@@ -61,9 +79,19 @@ AnyCase = BeforeValidator(fold)
 _AsNumber = PlainSerializer(plain_number, when_used="json")
 
 Share = Annotated[Decimal, Field(ge=0, le=1, decimal_places=6), _AsNumber]
-Dollars = Annotated[Decimal, Field(ge=0, lt=MAX_DOLLARS, decimal_places=6), _AsNumber]
+Dollars = Annotated[
+    Decimal,
+    Field(ge=0, lt=MAX_DOLLARS, decimal_places=6),
+    BeforeValidator(without_dollar_sign),
+    _AsNumber,
+]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
-Name = Annotated[str, Field(min_length=1, max_length=150, pattern=r"^[^\x00-\x1f]+$")]
+Name = Annotated[
+    str,
+    StringConstraints(
+        strip_whitespace=True, min_length=1, max_length=150, pattern=r"^[^\x00-\x1f]+$"
+    ),
+]
 Tag = Annotated[Name, AnyCase]
 Period = Annotated[
     timedelta, BeforeValidator(_parse_period), PlainSerializer(format_period, when_used="json")

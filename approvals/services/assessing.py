@@ -4,7 +4,7 @@ from decimal import Decimal
 from itertools import takewhile
 from typing import Any
 
-from django.db.models import Max, QuerySet, Sum
+from django.db.models import Max, Q, QuerySet, Sum
 from django.utils import timezone
 
 from approvals.models import Action, PolicyVersion, Tool
@@ -14,6 +14,7 @@ from approvals.policy.assessment import Assessment, Context
 from approvals.policy.document import Policy
 from approvals.policy.facts import Call, Declaration
 from approvals.policy.trust import autonomy_of
+from approvals.policy.vocabulary import rank
 from approvals.services.locks import lock_name
 
 
@@ -48,15 +49,23 @@ def try_call(
     tool: str,
     args: dict[str, Any],
     *,
-    agent: str = "",
-    declared: Declaration | None = None,
+    facts: Declaration | None = None,
+    on_behalf_of: str = "",
     context: Context | None = None,
 ) -> Assessment:
-    """Assess a call that nobody made. Without `declared`, what the tool itself declared counts."""
-    known = Tool.objects.filter(name=tool, **({"agent": agent} if agent else {})).first()
-    if declared is None and known:
-        declared, agent = known.declaration, known.agent
-    return evaluator.assess(policy, Call(tool, args, agent, declared=declared), context)
+    """Assess a call that nobody made. `facts` stand in for those that the tool declares.
+
+    `tool` is a name or `agent.tool`. Where agents share a name, the strictest result counts.
+    """
+    agent, _, name = tool.rpartition(".")
+    known = Tool.objects.filter(Q(name=tool) | Q(agent=agent, name=name))
+    unseen = Tool(agent=agent, name=name)
+    results = []
+    for found in known or [unseen]:
+        declared = found.declaration.overridden_by(facts) if found.declaration else facts
+        call = Call(found.name, args, found.agent, on_behalf_of, declared)
+        results.append(evaluator.assess(policy, call, context))
+    return max(results, key=lambda result: (rank(result.tier), result.score))
 
 
 def _earned(

@@ -27,7 +27,12 @@ def active_policy() -> Policy:
 
 @transaction.atomic
 def publish(
-    policy: Policy, actor: audit.Actor, comment: str = "", *, replacing: int | None = None
+    policy: Policy,
+    actor: audit.Actor,
+    comment: str = "",
+    *,
+    replacing: int | None = None,
+    authors: dict[str, str] | None = None,
 ) -> PolicyVersion:
     """`replacing` is the version that the publisher believes to be in force."""
     lock_name("policy")
@@ -38,7 +43,7 @@ def publish(
             "Look at it first."
         )
     checked = parse_policy(policy.to_json(), known_tools())
-    return _store(active.number + 1, checked, actor, comment)
+    return _store(active.number + 1, checked, actor, comment, authors)
 
 
 def roll_back(to: PolicyVersion, actor: audit.Actor, *, replacing: int) -> PolicyVersion:
@@ -60,11 +65,18 @@ def _publish_first() -> PolicyVersion:
     return _store(1, policy, audit.SYSTEM, "The examples' policy" if file else "The defaults")
 
 
-def _store(number: int, policy: Policy, actor: audit.Actor, comment: str) -> PolicyVersion:
+def _store(
+    number: int,
+    policy: Policy,
+    actor: audit.Actor,
+    comment: str,
+    authors: dict[str, str] | None = None,
+) -> PolicyVersion:
     version = PolicyVersion.objects.create(
         number=number,
         document=json.dumps(policy.to_json()),
         comment=comment,
+        authors=authors or {},
         published_by=str(actor),
     )
     audit.record("policy.published", actor=actor, version=number, comment=comment)
