@@ -1,0 +1,97 @@
+"""What `hitl serve --demo` sets up: logins, the examples' rules and a queue of simulated work."""
+
+from itertools import cycle
+from pathlib import Path
+
+from django.core.management import CommandError
+from django.db import transaction
+from django.utils.crypto import salted_hmac
+
+from agents.examples.demo_work import REQUESTS, SAVED_REASONS
+from agents.manifest import EXAMPLES, list_agents
+from approvals.models import Role, SavedReason, User
+from approvals.policy.policy_file import load_policy
+from approvals.services import audit, policies, runs
+from approvals.services.accounts import add_user, group_named
+from approvals.services.locks import lock_name
+
+ADMIN, SECOND_APPROVER, APPLICATION = "demo", "demo-finance", "demo-app"
+_LOGINS = {ADMIN: Role.ADMIN, SECOND_APPROVER: Role.REVIEWER}
+_GROUP = "finance"
+_POLICY = Path(__file__).with_name("policy.yaml")
+
+
+@transaction.atomic
+def prepare_demo() -> list[str]:
+    """Returns the lines to print. Only the first start adds work."""
+    lock_name("demo")
+    # From this site's secret key, so it lasts through restarts without being stored.
+    password = salted_hmac("demo password", ADMIN, algorithm="sha256").hexdigest()[:16]
+    notes = [] if _account(APPLICATION) else _first_start(password)
+    for name, role in _LOGINS.items():
+        _restore_login(name, role, password)
+    return [
+        f"Username: {ADMIN}",
+        f"Password: {password}",
+        f"For a second approval, log in as {SECOND_APPROVER} with the same password.",
+        "The demo's customers, orders and money are simulated. No email is sent.",
+        *notes,
+    ]
+
+
+def _account(name: str) -> User | None:
+    return User.objects.filter(username__iexact=name).first()
+
+
+def _first_start(password: str) -> list[str]:
+    for name, role in _LOGINS.items():
+        if _account(name):
+            raise CommandError(
+                f"There is already a user named {name}, and the demo will not take it over. "
+                "Rename that user, or give the demo a HITL_DATA_DIR or database of its own."
+            )
+        add_user(name, role, actor=audit.SYSTEM, groups=[_GROUP], password=password)
+    application = add_user(APPLICATION, Role.AGENT, actor=audit.SYSTEM)
+    for tool, text in SAVED_REASONS:
+        SavedReason.objects.get_or_create(tool=tool, text=text)
+
+    # One of the user's own agents may have taken an example's name. It gets no rules and no work.
+    examples = {name for name, entry in list_agents().items() if entry.manifest == EXAMPLES}
+    notes = _add_missing_rules(examples)
+    for request in REQUESTS:
+        if request.agent in examples:
+            turns = zip(cycle(["user", "assistant"]), request.turns)
+            input = {"messages": [{"role": role, "content": text} for role, text in turns]}
+            runs.start_run(request.agent, input, application, on_behalf_of=request.person)
+    return notes
+
+
+def _add_missing_rules(agents: set[str]) -> list[str]:
+    """A site that had a policy before the examples were turned on lacks their rules."""
+    active = policies.active_version()
+    taken = {rule.name.casefold() for rule in active.policy.rules}
+    missing = tuple(
+        rule
+        for rule in load_policy(_POLICY.read_bytes()).rules
+        if rule.name not in taken and any(f'agent == "{name}"' in rule.when for name in agents)
+    )
+    if not missing:
+        return []
+    extended = active.policy.model_copy(update={"rules": active.policy.rules + missing})
+    version = policies.publish(
+        extended, audit.SYSTEM, "Added the examples' rules", replacing=active.number
+    )
+    return [f"Policy version {version.number} adds the examples' rules to the ones you had."]
+
+
+def _restore_login(name: str, role: Role, password: str) -> None:
+    """The printed login must work, whatever was tried on it in the admin pages."""
+    user = _account(name)
+    if user is None:
+        add_user(name, role, actor=audit.SYSTEM, groups=[_GROUP], password=password)
+    elif not (user.is_active and user.role == role and user.check_password(password)):
+        user.is_active, user.role = True, role
+        user.set_password(password)
+        user.save()
+        user.groups.add(group_named(_GROUP))
+        audit.record("user.changed", actor=audit.SYSTEM, user=name, role=role.value)
