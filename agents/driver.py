@@ -9,6 +9,7 @@ from agents.pauses.breakpoints import find_breakpoints
 from agents.pauses.desk import Desk
 from agents.pauses.snapshots import paused_nodes
 from agents.state_updates import pending_update
+from agents.workflows.conversation import Conversation
 
 
 class GraphChanged(Exception):
@@ -25,11 +26,14 @@ def drive(hosted: HostedGraph) -> bool:
         hosted.invoke(hosted.turn.run.input)
         live, must_wake, recovering = hosted.live_state(), False, False
 
-    desk = Desk(hosted.turn)
+    desk, conversation = Desk(hosted.turn), Conversation(hosted)
     while True:
         hosted.recorder.on_stop(live, paused_nodes(live))
+        breakpoints = find_breakpoints(hosted.graph, live)
+        if conversation.is_over(live, breakpoints):
+            return True
         # Waking anything would also pass a breakpoint, even one in a parallel subgraph.
-        if desk.ask_about(live, find_breakpoints(hosted.graph, live)):
+        if conversation.waits(live, breakpoints) or desk.ask_about(live, breakpoints):
             return False
         update = pending_update(hosted, live)
         if update.refused:
@@ -37,9 +41,12 @@ def drive(hosted: HostedGraph) -> bool:
         # After a crash an answer may be half delivered. Sent again, it would answer the next
         # question; so first let the graph catch up, then see what it still asks.
         resume = None if recovering else desk.next_answer(live)
-        if not (resume or update.values or must_wake):
+        if resume or update.values or must_wake:
+            hosted.invoke(_command(resume, update.values))
+        elif (again := conversation.next_round(live)) is not None:
+            hosted.invoke(again)
+        else:
             return not live.tasks
-        hosted.invoke(_command(resume, update.values))
         live, must_wake, recovering = hosted.live_state(), False, False
 
 

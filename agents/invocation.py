@@ -13,6 +13,7 @@ from agents.gate.ledger import Ledger
 from agents.recorder import StepRecorder
 from agents.registry import LoadedAgent
 from agents.savers import Saver
+from agents.workflows.options import RunOptions
 from approvals.services.leases import Turn
 
 MAX_STEPS = 1_000  # from one pause to the next, unless the graph sets its own recursion_limit
@@ -27,6 +28,7 @@ class HostedGraph:
         # Compiling again would drop its breakpoints, and graph.copy() its type allowlist.
         self.graph = copy.copy(agent.graph)
         self.graph.checkpointer = saver
+        RunOptions.of(turn.run).add_breakpoints(self.graph)
         self.recorder = StepRecorder(turn)
         self.ledger = Ledger(turn)
         own_limit = (self.graph.config or {}).get("recursion_limit", _LIMIT_OF_CREATE_AGENT)

@@ -2,12 +2,15 @@
 
 import logging
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from agents import inspection
 from agents.gate.guarding import describe_tool
 from agents.loading import Graph, LoadError, load_graph
 from agents.manifest import AgentEntry, ManifestError, find_agent, list_agents
+from agents.workflows.conversation_keys import ConversationKeys
+from approvals.models import Run
 from approvals.services import catalog
 from approvals.services.errors import Invalid
 
@@ -19,6 +22,9 @@ class LoadedAgent:
     graph: Graph
     node_paths: list[str]
     needs_event_loop: bool
+    state_schema: dict[str, Any] = field(default_factory=dict)
+    interactive: bool = False
+    conversation_keys: ConversationKeys = field(default_factory=ConversationKeys)
 
 
 _loaded: dict[tuple[str, str, str], LoadedAgent] = {}
@@ -37,6 +43,10 @@ def load_agent(name: str) -> LoadedAgent:
             if key not in _loaded:
                 _loaded[key] = _load(entry)
     return _loaded[key]
+
+
+def agent_of(run: Run) -> LoadedAgent:
+    return load_agent(run.agent)
 
 
 def load_all() -> None:

@@ -8,7 +8,7 @@ from agents.checkpoints import hold_thread, is_connected
 from agents.driver import GraphChanged, drive
 from agents.invocation import HostedGraph
 from agents.loading import LoadError
-from agents.registry import load_agent
+from agents.registry import agent_of
 from agents.savers import Saver
 from approvals.models import Run, RunStatus
 from approvals.services import leases
@@ -37,7 +37,7 @@ def advance(run_id: UUID) -> None:
 def _take_turn(turn: leases.Turn, saver: Saver) -> None:
     hosted = None
     try:
-        hosted = HostedGraph(load_agent(turn.run.agent), turn, saver)
+        hosted = HostedGraph(agent_of(turn.run), turn, saver)
         if drive(hosted):
             leases.complete(turn.lease)
         else:

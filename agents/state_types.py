@@ -13,6 +13,7 @@ from agents.plain_json import to_json
 from approvals.values.changes import same
 
 _REDUCERS = (BinaryOperatorAggregate, DeltaChannel)
+WHOLE_STATE = "__root__"  # the one channel of a graph whose state is a plain dict
 
 
 class StateTypes:
@@ -42,6 +43,9 @@ class StateTypes:
 
     def as_update(self, edit: dict[str, Any], current: dict[str, Any]) -> dict[str, Any]:
         """An update that leaves each key exactly as edited. Raises if the graph would choke."""
+        if isinstance(whole := self.graph.channels.get(WHOLE_STATE), (LastValue, *_REDUCERS)):
+            edited = current | edit
+            return {WHOLE_STATE: edited if isinstance(whole, LastValue) else Overwrite(edited)}
         values = {key: self._typed(key, value, current.get(key)) for key, value in edit.items()}
         if isinstance(self.model, type) and issubclass(self.model, BaseModel):
             self.model.model_validate(current | values)

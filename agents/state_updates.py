@@ -8,7 +8,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import StateSnapshot
 
 from agents.invocation import HostedGraph
-from agents.state_types import StateTypes
+from agents.state_types import WHOLE_STATE, StateTypes
 from approvals.models import Review, ReviewStatus
 from approvals.services.locks import lock_leased_run
 from approvals.services.reopening import reopen
@@ -67,4 +67,5 @@ def _typed(hosted: HostedGraph, live: StateSnapshot, review: Review) -> dict[str
 def _has_update(hosted: HostedGraph) -> bool:
     saved = hosted.saver.get_tuple(hosted.config)
     writes = (saved.pending_writes if saved else None) or ()
-    return any(task == _NO_TASK and not key.startswith("__") for task, key, _ in writes)
+    keys = [key for task, key, _ in writes if task == _NO_TASK]
+    return any(key == WHOLE_STATE or not key.startswith("__") for key in keys)

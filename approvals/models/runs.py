@@ -42,6 +42,7 @@ class Run(Stateful):
     agent = models.CharField(max_length=150)
     thread = models.UUIDField(default=uuid.uuid4, db_index=True)
     input = ExactJSONField(null=True)
+    options = ExactJSONField(default=dict, help_text="What the terminal's flags added.")
     title = AnyTextField(blank=True)
     started_by = models.ForeignKey(User, models.PROTECT, related_name="runs")
     on_behalf_of = AnyTextField(blank=True)

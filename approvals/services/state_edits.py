@@ -16,7 +16,8 @@ def why_state_is_fixed(review: Review) -> str | None:
         return "The state cannot be edited while an outcome is unknown."
     if review.in_subgraph:
         return "The run is paused inside a subgraph or a task, whose state cannot be edited."
-    if not _state_schema(review).get("properties"):
+    schema = _state_schema(review)
+    if not (schema.get("properties") or schema.get("additionalProperties")):
         return "This agent has no state keys to edit."
     siblings = review.run.reviews.filter(checkpoint=review.checkpoint).exclude(pk=review.pk)
     if siblings.filter(state_edit__isnull=False).exists():
@@ -48,7 +49,7 @@ def checked_state_edit(review: Review, submitted: dict[str, Any]) -> dict[str, A
         return None
     if reason := why_state_is_fixed(review):
         raise Invalid({"state": reason})
-    schema = _state_schema(review) | {"additionalProperties": False}
+    schema = {"additionalProperties": False} | _state_schema(review)
     errors = schema_errors(schema, edit, "state")
     for key in edit.keys() & set(_unmerged_keys(review)):
         errors[f"state.{key}"] = "A parallel branch has just written this, so it cannot be edited."

@@ -1,6 +1,9 @@
 """Get a worker to look at a run. The row says that work is due; a message only saves time."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from functools import partial
 from uuid import UUID
@@ -17,6 +20,7 @@ RESEND_AFTER = timedelta(seconds=4)
 RESEND_AT_ONCE = 200
 
 logger = logging.getLogger(__name__)
+_caller_is_worker = ContextVar("caller_is_worker", default=False)
 
 
 def wake(run: Run) -> None:
@@ -29,7 +33,20 @@ def wake(run: Run) -> None:
 
 
 def nudge_on_commit(run: Run) -> None:
-    transaction.on_commit(partial(_nudge, run.pk), robust=True)
+    if _caller_is_worker.get():
+        run.update(due_at=timezone.now() + RESEND_AFTER)
+    else:
+        transaction.on_commit(partial(_nudge, run.pk), robust=True)
+
+
+@contextmanager
+def as_own_worker() -> Iterator[None]:
+    """For a caller that advances its runs itself. If it dies, the sweep still finds them."""
+    token = _caller_is_worker.set(True)
+    try:
+        yield
+    finally:
+        _caller_is_worker.reset(token)
 
 
 def resend_nudges() -> None:

@@ -1,0 +1,1 @@
+"""What `hitl run` and `hitl resume` show and ask."""

@@ -1,0 +1,1 @@
+"""Workflows written in YAML, and conversations held through a graph's state."""

@@ -1,0 +1,49 @@
+"""What the terminal's flags add to one run. They are stored on it, so every worker obeys them."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from agents.loading import Graph
+from agents.workflows.conversation_keys import ConversationKeys
+from approvals.models import Run
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    workflow: str = ""  # a file to load in place of the agent that langgraph.json names
+    interrupt_before: list[str] = field(default_factory=list)
+    interrupt_after: list[str] = field(default_factory=list)
+    interactive: bool = False
+    keys: dict[str, Any] = field(default_factory=dict)  # fields of ConversationKeys
+
+    @classmethod
+    def of(cls, run: Run) -> "RunOptions":
+        return cls(**run.options)
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value}
+
+    def including(self, later: "RunOptions") -> "RunOptions":
+        return RunOptions(
+            later.workflow or self.workflow,
+            _union(self.interrupt_before, later.interrupt_before),
+            _union(self.interrupt_after, later.interrupt_after),
+            self.interactive or later.interactive,
+            self.keys | later.keys,
+        )
+
+    def override(self, keys: ConversationKeys) -> ConversationKeys:
+        return replace(keys, **self.keys)
+
+    def add_breakpoints(self, graph: Graph) -> None:
+        """Changes the graph, so pass a copy."""
+        if self.interrupt_before and graph.interrupt_before_nodes != "*":
+            before = [*graph.interrupt_before_nodes]
+            graph.interrupt_before_nodes = _union(before, self.interrupt_before)
+        if self.interrupt_after and graph.interrupt_after_nodes != "*":
+            after = [*graph.interrupt_after_nodes]
+            graph.interrupt_after_nodes = _union(after, self.interrupt_after)
+
+
+def _union(first: list[str], second: list[str]) -> list[str]:
+    return list(dict.fromkeys([*first, *second]))
