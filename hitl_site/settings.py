@@ -123,7 +123,7 @@ if HITL_PRODUCTION:
     CELERY_WORKER_PREFETCH_MULTIPLIER = 1
     CELERY_WORKER_PROC_ALIVE_TIMEOUT = 120  # a new process first imports every agent
 else:
-    CELERY_BROKER_URL = "memory://"
+    CELERY_BROKER_URL = "memory://localhost"
     CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.01}
     CELERY_WORKER_POOL = "threads"
     CELERY_WORKER_PREFETCH_MULTIPLIER = 0  # with a limit, this transport idles between batches

@@ -5,6 +5,10 @@ from hitl_site.api import api_urls
 
 urlpatterns = [
     path("", include("approvals.views.urls")),
+    path("", include("agents.web.urls")),
     path("api/v1/", include(api_urls())),
     path("admin/", admin.site.urls),
 ]
+
+handler400 = "approvals.views.errors.bad_request"
+handler404 = "approvals.views.errors.not_found"

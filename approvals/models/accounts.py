@@ -1,3 +1,4 @@
+from functools import cached_property
 from typing import Any, ClassVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -74,6 +75,10 @@ class User(AbstractBaseUser):
     @property
     def is_staff(self) -> bool:
         return self.is_active and self.role == Role.ADMIN
+
+    @cached_property
+    def memberships(self) -> frozenset[Group]:
+        return frozenset(self.groups.all())
 
     def has_perm(self, perm: str, obj: Any = None) -> bool:
         return self.is_staff

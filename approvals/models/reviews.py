@@ -55,6 +55,11 @@ class ReviewQuerySet(models.QuerySet["Review"]):
             "quorums__group"
         )
 
+    def for_listing(self) -> "ReviewQuerySet":
+        """A fixed number of queries, and none of the columns that can be megabytes."""
+        bulky = ("subgraph_state", "run__input", "run__traceback", "action__replay")
+        return self.with_details().defer(*bulky).prefetch_related("decisions__user")
+
 
 class Review(Stateful):
     """Something that waits for a person."""
@@ -166,6 +171,13 @@ class Review(Stateful):
         return self.status == ReviewStatus.OPEN
 
     @property
+    def outcome(self) -> str:
+        edited = self.status == ReviewStatus.APPROVED and any(
+            decision.verdict == "edit" for decision in self.decisions.all()
+        )
+        return "Approved with edits" if edited else self.get_status_display()
+
+    @property
     def is_overdue(self) -> bool:
         return self.is_open and self.expires_at is not None and self.expires_at <= timezone.now()
 
@@ -180,6 +192,19 @@ class Review(Stateful):
     def claimed_by(self) -> User | None:
         current = self.claim_expires_at is not None and self.claim_expires_at > timezone.now()
         return self.assignee if current and self.is_open else None
+
+    @property
+    def approvers(self) -> list[User]:
+        """Who has approved this version."""
+        return [
+            decision.user
+            for decision in self.decisions.all()
+            if (decision.version, decision.verdict) == (self.version, "approve")
+        ]
+
+    @property
+    def deciders(self) -> list[User]:
+        return list(dict.fromkeys(decision.user for decision in self.decisions.all()))
 
     @property
     def approvals_needed(self) -> int:

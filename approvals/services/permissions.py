@@ -16,7 +16,7 @@ def why_not(user: User, review: Review, verdict: str = Verdict.APPROVE) -> str |
         return "An agent's account cannot decide reviews."
     if groups := review.groups:
         allowed = [*groups, *filter(None, [review.escalated_to])]
-        if not set(allowed) & set(user.groups.all()):
+        if not set(allowed) & user.memberships:
             names = " or ".join(dict.fromkeys(group.name for group in allowed))
             return f"Only members of {names} can decide this."
     if review.independent and verdict != Verdict.REJECT and run.was_requested_by(user):
@@ -24,17 +24,12 @@ def why_not(user: User, review: Review, verdict: str = Verdict.APPROVE) -> str |
     return None
 
 
-def approvers_so_far(review: Review) -> list[User]:
-    votes = review.decisions.filter(version=review.version, verdict=Verdict.APPROVE)
-    return [vote.user for vote in votes.select_related("user")]
-
-
 def has_quorum(review: Review) -> bool:
     """Call after a vote. Someone deactivated since their own vote no longer counts."""
     quorums = list(review.quorums.all())
     if not quorums:
         return True
-    voters = User.objects.deciders().filter(pk__in=[user.pk for user in approvers_so_far(review)])
+    voters = User.objects.deciders().filter(pk__in=[user.pk for user in review.approvers])
     for quorum in quorums:
         counted = voters
         if quorum.group_id:

@@ -29,3 +29,13 @@ def state_under_review(review: Review) -> Any:
     if review.subgraph_state is not None:
         return review.subgraph_state
     return state_at(review.run, review.step)
+
+
+def change_under_review(review: Review) -> tuple[Any, Any]:
+    """The state before the last step that changed anything, and the state now."""
+    before: Any = {}
+    after: Any = {}
+    for step, state in states_of(review.run):
+        if step.patch and (review.step is None or step.number <= review.step):
+            before, after = after, state
+    return (before, after) if review.subgraph_state is None else (after, review.subgraph_state)

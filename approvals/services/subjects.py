@@ -7,6 +7,8 @@ from datetime import timedelta
 from django.db.models import QuerySet
 
 from approvals.models import Action, Subject
+from approvals.models.actions import REFUSED
+from approvals.values.changes import same
 
 RECENT = timedelta(days=30)
 _NAMES_A_SUBJECT = re.compile(r"(?:.+_)?(?:id|email)|.+[a-z]Id|to|recipient|customer|order|account")
@@ -38,3 +40,12 @@ def related_actions(action: Action) -> QuerySet[Action]:
         .exclude(pk=action.pk)
         .order_by("-created_at")
     )
+
+
+def is_likely_duplicate(action: Action, other: Action) -> bool:
+    """The same call again, or money moved twice for one thing, such as a customer's order."""
+    if other.tool != action.tool or other.status in REFUSED:
+        return False
+    subjects = subject_keys(action)
+    same_money = action.cost > 0 and (other.cost == action.cost or len(subjects) > 1)
+    return same(other.args, action.args) or (same_money and subject_keys(other) == subjects)

@@ -1,3 +1,131 @@
+"""Filters for every template. Text from an agent or a user goes through `show` or `plain`."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import Any
+
 from django import template
+from django.db.models import Model
+from django.utils import timezone
+from django.utils.html import escape, format_html
+from django.utils.safestring import SafeString, mark_safe
+
+from approvals.models import Action, Review, Run
+from approvals.values import text
+from approvals.values.invisible import spell_out
 
 register = template.Library()
+register.filter("dollars", text.dollars)
+register.filter("label", text.label)
+register.filter("counted", text.counted)
+
+FOLD_AFTER = 2_000
+LINE = 160
+
+
+@register.filter
+def show(value: Any) -> SafeString:
+    """Escaped, with invisible characters marked."""
+    marked = '<mark class="invisible" title="An invisible character">{}</mark>'
+    return mark_safe(spell_out(escape(_as_text(value)), marked))
+
+
+@register.filter
+def plain(value: Any) -> str:
+    """The same for an attribute or a title, where there can be no markup."""
+    return spell_out(_as_text(value))
+
+
+@register.filter
+def whole(value: Any) -> SafeString:
+    """All of it, with the end folded. For what is being approved."""
+    full = _as_text(value)
+    if len(full) <= 2 * FOLD_AFTER:
+        return show(full)
+    return format_html(
+        '{}<details class="rest"><summary>{} more characters</summary>{}</details>',
+        show(full[:FOLD_AFTER]),
+        f"{len(full) - FOLD_AFTER:,}",
+        show(full[FOLD_AFTER:]),
+    )
+
+
+@register.simple_tag(takes_context=True)
+def excerpt(context: template.Context, value: Any) -> SafeString:
+    """The start of it, with a link to the page in full. For context, which can be megabytes."""
+    full = _as_text(value)
+    if len(full) <= 2 * FOLD_AFTER or context.get("in_full"):
+        return whole(full)
+    query = context["request"].GET.copy()
+    query["full"] = "1"
+    rest = f"{len(full) - FOLD_AFTER:,} more characters"
+    link = format_html('<a class="rest" href="?{}">{}</a>', query.urlencode(), rest)
+    return show(full[:FOLD_AFTER]) + link
+
+
+@register.filter
+def line(value: Any, limit: int = LINE) -> SafeString:
+    return show(text.one_line(value, limit))
+
+
+@register.filter
+def gist(args: Any, limit: int = LINE) -> SafeString:
+    """Arguments on one line."""
+    return line(_gist(args), limit)
+
+
+@register.filter
+def is_long(args: Any) -> bool:
+    """Whether their gist leaves anything out."""
+    return len(_gist(args)) > LINE
+
+
+@register.filter
+def joined(parts: Iterable[str]) -> str:
+    """Unlike `join`, it leaves the escaping to `show`."""
+    return " · ".join(parts)
+
+
+@register.filter
+def masked(value: Any, owner: Run | Action) -> Any:
+    return owner.secrets.mask(value)
+
+
+@register.filter
+def pairs(value: Any) -> list[tuple[Any, Any]]:
+    """In a template, `value.items` would find a key named `items` first."""
+    return list(value.items()) if isinstance(value, dict) else []
+
+
+@register.filter
+def is_text(value: Any) -> bool:
+    return isinstance(value, str)
+
+
+@register.filter
+def when(moment: datetime | None) -> str:
+    """In UTC, until the page's script puts it in the viewer's zone."""
+    if moment is None:
+        return ""
+    utc = f"{moment.day} {moment:%b %Y, %H:%M} UTC"
+    return format_html('<time datetime="{}">{}</time>', moment.isoformat(timespec="seconds"), utc)
+
+
+@register.filter
+def time_left(review: Review) -> str:
+    if review.expires_at is None:
+        return "No deadline"
+    minutes = (review.expires_at - timezone.now()) // timedelta(minutes=1)
+    if minutes < 1:
+        return "Overdue" if minutes < 0 else "Under 1 min left"
+    if minutes < 120:
+        return f"{minutes} min left"
+    return f"{minutes // 60} h left" if minutes < 48 * 60 else f"{minutes // 1440} days left"
+
+
+def _gist(args: Any) -> str:
+    return joined(f"{key}: {text.as_text(value)[: 4 * LINE]}" for key, value in pairs(args))
+
+
+def _as_text(value: Any) -> str:
+    return str(value) if isinstance(value, Model | Exception) else text.as_text(value, indent=2)

@@ -1,16 +1,40 @@
-from http import HTTPStatus
-
+from django.conf import settings
+from django.core.exceptions import DisallowedHost, RequestDataTooBig
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-_HEADINGS = {403: "Not allowed", 404: "Not found", 409: "Too late", 422: "That did not work"}
+from approvals.values.text import storable
+
+_HEADINGS = {403: "Not allowed", 404: "Not found", 409: "Things have moved on"}
+_GO_BACK = "Go back to find what you typed."
 
 
 def error_page(request: HttpRequest, status: int, message: str) -> HttpResponse:
-    heading = _HEADINGS.get(status) or HTTPStatus(status).phrase
+    if request.headers.get("HX-Request"):
+        return plain_error(status, message)
+    heading = _HEADINGS.get(status, "That did not work")
     return render(request, "error.html", {"heading": heading, "message": message}, status=status)
 
 
+def plain_error(status: int, message: str) -> HttpResponse:
+    """A page's script shows these as a notice, and swaps nothing."""
+    return HttpResponse(storable(message), "text/plain; charset=utf-8", status)
+
+
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
-    advice = "Go back, copy what you typed, reload the page and try again."
-    return error_page(request, 403, f"The form could not be trusted. {reason} {advice}")
+    return error_page(request, 403, f"The form is out of date, so reload it. {reason} {_GO_BACK}")
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return error_page(request, 404, "There is no page at this address.")
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    """As plain text: a page would read the broken request again."""
+    status, message = 400, "The request could not be read."
+    if isinstance(exception, DisallowedHost):
+        message = "The site does not answer under this host name. Set HITL_BASE_URL to its address."
+    elif isinstance(exception, RequestDataTooBig):
+        megabytes = settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20
+        status, message = 413, f"A form may hold up to {megabytes} MB. {_GO_BACK}"
+    return plain_error(status, message)

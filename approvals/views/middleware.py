@@ -4,10 +4,9 @@ from typing import Any
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.utils.cache import add_never_cache_headers, patch_vary_headers
-from django_htmx.http import HttpResponseClientRefresh
 
 from approvals.services.errors import Refusal
-from approvals.views.errors import error_page
+from approvals.views.errors import error_page, plain_error
 
 
 class PageMiddleware(LoginRequiredMiddleware):
@@ -15,8 +14,8 @@ class PageMiddleware(LoginRequiredMiddleware):
 
     def handle_no_permission(self, request: HttpRequest, view_func: Callable[..., Any]) -> Any:
         if request.headers.get("HX-Request"):
-            # Or the login page would be swapped into the middle of another page.
-            return HttpResponseClientRefresh()
+            # Going to the login page would throw away whatever is being typed.
+            return plain_error(401, "You are logged out. Reload the page to log in again.")
         return super().handle_no_permission(request, view_func)
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:

@@ -1,11 +1,28 @@
 from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import path
 
+from approvals.views import bulk, kill_switch, queue, review, runs, team
+
 urlpatterns = [
+    path("", queue.queue, name="queue"),
+    path("history/", queue.history, name="history"),
+    path("reviews/decide/", bulk.decide_picked, name="decide_picked"),
+    path("reviews/<uuid:pk>/", review.review, name="review"),
+    path("reviews/<uuid:pk>/preview/", review.preview, name="review_preview"),
+    path("reviews/<uuid:pk>/news/<int:version>/", review.news, name="review_news"),
+    path("reviews/<uuid:pk>/next/", review.step_through, {"forwards": True}, "review_next"),
+    path(
+        "reviews/<uuid:pk>/previous/", review.step_through, {"forwards": False}, "review_previous"
+    ),
+    path("reviews/<uuid:pk>/team/", team.team, name="review_team"),
+    path("runs/", runs.run_list, name="runs"),
+    path("runs/<uuid:pk>/", runs.run, name="run"),
+    path("runs/<uuid:pk>/compare/", runs.compare_steps, name="run_compare"),
+    path("runs/<uuid:pk>/cancel/", runs.cancel, name="run_cancel"),
+    path("runs/<uuid:pk>/retry/", runs.retry, name="run_retry"),
+    path("runs/<uuid:pk>/rate/", runs.rate, name="run_rate"),
+    path("kill-switch/", kill_switch.engage, name="kill_switch_engage"),
+    path("kill-switch/<int:pk>/release/", kill_switch.release, name="kill_switch_release"),
     path("login/", LoginView.as_view(template_name="login.html"), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
-    *(
-        path(p, LoginView.as_view(), name=n)
-        for p, n in [("", "queue"), ("runs/<uuid:pk>/", "run"), ("reviews/<uuid:pk>/", "review")]
-    ),
 ]

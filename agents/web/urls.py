@@ -1,0 +1,9 @@
+from django.urls import path
+
+from agents.web import views
+
+urlpatterns = [
+    path("agents/", views.agent_list, name="agents"),
+    path("agents/<path:name>/start/", views.start, name="agent_start"),
+    path("runs/<uuid:pk>/follow-up/", views.follow_up, name="run_follow_up"),
+]

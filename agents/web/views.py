@@ -1,0 +1,71 @@
+from collections import defaultdict
+from contextlib import suppress
+from uuid import UUID, uuid4
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_GET, require_http_methods, require_POST
+
+from agents.manifest import list_agents
+from agents.web.forms import StartForm, user_turn
+from approvals.models import Agent, Tool
+from approvals.services import runs
+from approvals.services.errors import Conflict, Invalid, NotFound, Refusal
+from approvals.services.idempotency import make_once
+from approvals.views.access import PageRequest
+from approvals.views.forms.controls import unix_lines
+from approvals.views.runs import run_page
+
+
+@require_GET
+def agent_list(request: PageRequest) -> HttpResponse:
+    found, tools = Agent.objects.in_bulk(), defaultdict(list)
+    for tool in Tool.objects.all():
+        tools[tool.agent].append(tool)
+    agents = [(entry, found.get(name), tools[name]) for name, entry in list_agents().items()]
+    return render(request, "agents/list.html", {"agents": agents})
+
+
+@require_http_methods(["GET", "POST"])
+def start(request: PageRequest, name: str) -> HttpResponse:
+    entry, agent = list_agents().get(name), Agent.objects.filter(name=name).first()
+    if entry is None:
+        raise NotFound(f"There is no agent named {name!r}.")
+    samples = {str(index): text for index, text in enumerate(entry.samples)}
+    sample = "" if request.POST else samples.get(request.GET.get("sample", ""), "")
+    form = StartForm(agent.input_schema if agent else {}, request.POST, sample)
+    is_starting = request.POST.get("do") == "start"
+    if is_starting:
+        with suppress(Invalid):  # the form shows what is wrong
+            return redirect("run", _start_once(request, name, form.value()))
+    context = {"entry": entry, "agent": agent, "form": form, "once": uuid4()}
+    return render(request, "agents/start.html", context, status=422 if is_starting else 200)
+
+
+def _start_once(request: PageRequest, agent: str, input: object) -> UUID:
+    """A double click, or sending the form again, starts no second run."""
+
+    def start() -> UUID:
+        return runs.start_run(agent, input, user, on_behalf_of=user.username).pk
+
+    user = request.user
+    try:
+        return make_once(user, request.POST.get("once"), [agent, input], start)
+    except Conflict:  # the same form, gone back to and filled in differently
+        return start()
+
+
+@require_POST
+def follow_up(request: PageRequest, pk: UUID) -> HttpResponse:
+    run, text = runs.find_run(pk, request.user), unix_lines(request.POST.get("message", ""))
+    person = request.user.username
+    try:
+        if not text.strip():
+            raise Invalid({"message": "Write a message first."})
+        return redirect(
+            runs.start_run(
+                run.agent, user_turn(text), request.user, on_behalf_of=person, thread=run.thread
+            )
+        )
+    except Refusal as refusal:
+        return run_page(request, run, refusal)

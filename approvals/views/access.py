@@ -1,0 +1,48 @@
+"""Who may see a page. Logging in is required by the middleware."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
+from django_htmx.middleware import HtmxDetails
+
+from approvals.models import User
+from approvals.services.errors import Forbidden
+
+View = Callable[..., HttpResponse]
+
+
+class PageRequest(HttpRequest):
+    user: User
+    htmx: HtmxDetails
+
+
+def _only(allowed: Callable[[User], bool], refusal: str) -> Callable[[View], View]:
+    def decorate(view: View) -> View:
+        @wraps(view)
+        def checked(request: PageRequest, **arguments: Any) -> HttpResponse:
+            if not allowed(request.user):
+                raise Forbidden(refusal)
+            return view(request, **arguments)
+
+        return checked
+
+    return decorate
+
+
+reviewers_only = _only(lambda user: user.can_review, "This is for reviewers and admins.")
+admins_only = _only(lambda user: user.is_staff, "Only an admin can do this.")
+
+
+def go_back(request: HttpRequest) -> HttpResponse:
+    return HttpResponseRedirect(way_back(request))
+
+
+def way_back(request: HttpRequest) -> str:
+    """The page that the form names, or else the one it was on."""
+    address = request.POST.get("back") or request.headers.get("Referer", "")
+    is_ours = url_has_allowed_host_and_scheme(address, {request.get_host()})
+    return address if is_ours else reverse("queue")

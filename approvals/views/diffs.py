@@ -1,0 +1,120 @@
+"""Two values side by side: path by path, and word by word within text."""
+
+import re
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import islice, takewhile
+from typing import Any, Literal
+
+from approvals.models import Decision, Verdict
+from approvals.values.changes import Change, changes, same
+from approvals.values.masking import MASK, Secrets
+from approvals.values.text import as_text
+
+MOST_ROWS = 100
+MOST_WORDS_MATCHED = 4_000  # matching takes quadratic time; a longer change is shown whole
+CONTEXT = 16  # words and gaps kept on each side of a change
+
+
+@dataclass(frozen=True)
+class Stretch:
+    kind: Literal["same", "changed", "folded"]
+    text: str
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str
+    old: list[Stretch] | None
+    new: list[Stretch] | None
+
+
+@dataclass(frozen=True)
+class Diff:
+    rows: list[Row]
+    more: int
+    unchanged: dict[str, Any]
+
+
+def compare(old: Any, new: Any, secrets: Secrets, *, in_full: bool = False) -> Diff:
+    found = changes(old, new)
+    rows = [_row(change, secrets) for change in islice(found, None if in_full else MOST_ROWS)]
+    unchanged = {}
+    if isinstance(old, dict) and isinstance(new, dict):
+        unchanged = {key: new[key] for key in new if key in old and same(old[key], new[key])}
+    return Diff(rows, sum(1 for _ in found), secrets.mask(unchanged))
+
+
+def compare_edit(decision: Decision, secrets: Secrets) -> Diff | None:
+    if decision.verdict != Verdict.EDIT:
+        return None
+    before, after = (
+        (side["args"] or {}) | {f"state.{key}": value for key, value in side["state"].items()}
+        for side in (decision.before, decision.after)
+    )
+    return compare(before, after, secrets)
+
+
+def _row(change: Change, secrets: Secrets) -> Row:
+    is_secret = not secrets.names.isdisjoint(change.path)
+    old, new = (MASK if is_secret else secrets.mask(side) for side in (change.old, change.new))
+    place = change.place or "value"
+    if isinstance(old, str) and isinstance(new, str) and old != new:
+        return Row(place, *_by_word(old, new))
+    return Row(
+        place,
+        None if change.kind == "added" else _whole(old),
+        None if change.kind == "removed" else _whole(new),
+    )
+
+
+def _whole(value: Any) -> list[Stretch]:
+    return [Stretch("changed", as_text(_without_empty_keys(value), indent=2) or '""')]
+
+
+def _without_empty_keys(value: Any) -> Any:
+    """LangChain's messages carry half a dozen."""
+    if isinstance(value, dict) and "additional_kwargs" in value:
+        return {key: item for key, item in value.items() if item not in (None, {}, [])}
+    return value
+
+
+def _by_word(old: str, new: str) -> tuple[list[Stretch], list[Stretch]]:
+    before, after = (re.findall(r"\s+|\S+", text) for text in (old, new))
+    left: list[Stretch] = []
+    right: list[Stretch] = []
+    for is_same, taken, given in _runs(before, after):
+        if is_same:
+            stretches = _folded(taken)
+            left += stretches
+            right += stretches
+        else:
+            left += [Stretch("changed", "".join(taken))] * bool(taken)
+            right += [Stretch("changed", "".join(given))] * bool(given)
+    return left, right
+
+
+def _runs(before: list[str], after: list[str]) -> list[tuple[bool, list[str], list[str]]]:
+    start = _common_length(before, after)
+    end = _common_length(before[start:][::-1], after[start:][::-1])
+    old, new = before[start : len(before) - end], after[start : len(after) - end]
+    middle = [(False, old, new)]
+    if len(old) + len(new) <= MOST_WORDS_MATCHED:
+        matcher = SequenceMatcher(str.isspace, old, new, autojunk=False)
+        middle = [(op == "equal", old[a:b], new[c:d]) for op, a, b, c, d in matcher.get_opcodes()]
+    return [(True, before[:start], []), *middle, (True, before[len(before) - end :], [])]
+
+
+def _common_length(left: list[str], right: list[str]) -> int:
+    return sum(takewhile(bool, map(str.__eq__, left, right)))
+
+
+def _folded(words: list[str]) -> list[Stretch]:
+    if len(words) <= 4 * CONTEXT:
+        return [Stretch("same", "".join(words))] * bool(words)
+    hidden = sum(not word.isspace() for word in words[CONTEXT:-CONTEXT])
+    return [
+        Stretch("same", "".join(words[:CONTEXT])),
+        Stretch("folded", f"{hidden:,} words unchanged"),
+        Stretch("same", "".join(words[-CONTEXT:])),
+    ]

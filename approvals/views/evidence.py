@@ -1,0 +1,104 @@
+"""What a reviewer weighs beside the call itself."""
+
+from collections import Counter
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+
+from approvals.models import Action, ActionStatus, Decision, Review, ReviewKind, ReviewStatus
+from approvals.policy.scoring import describe_facts
+from approvals.services.steps import change_under_review
+from approvals.services.subjects import is_likely_duplicate, related_actions
+from approvals.views.diffs import Diff, compare, compare_edit
+from approvals.views.transcript import Transcript, transcript_of
+
+PRECEDENTS_COUNTED = 50
+RELATED_CHECKED = 200
+LISTED = 5
+_CRITERIA = {"cost": "Cost", "reversibility": "Undo", "impact": "Reach", "doubt": "Doubt"}
+
+
+@dataclass(frozen=True)
+class Criterion:
+    name: str
+    level: Decimal
+    words: str
+
+
+@dataclass(frozen=True)
+class Precedents:
+    total: int
+    outcomes: list[tuple[str, int]]
+    nearest: list[Review]
+
+
+class Evidence:
+    def __init__(self, review: Review, *, in_full: bool) -> None:
+        self.review, self.action, self.in_full = review, review.action, in_full
+        self.secrets = review.run.secrets
+        self.previous_state, self.state = change_under_review(review)
+
+    @cached_property
+    def criteria(self) -> list[Criterion]:
+        if self.action is None or self.review.kind != ReviewKind.APPROVAL:
+            return []
+        assessment = self.action.assessment
+        words = describe_facts(assessment.facts)
+        return [
+            Criterion(name, getattr(assessment.levels, key), words[key])
+            for key, name in _CRITERIA.items()
+        ]
+
+    @property
+    def other_reasons(self) -> list[str]:
+        """Those that the criteria do not already put in the same words."""
+        said = {criterion.words for criterion in self.criteria}
+        return [reason for reason in self.review.reasons if reason not in said]
+
+    @cached_property
+    def transcript(self) -> Transcript:
+        return transcript_of(self.state, self.secrets, in_full=self.in_full)
+
+    @cached_property
+    def state_diff(self) -> Diff:
+        return compare(self.previous_state, self.state, self.secrets, in_full=self.in_full)
+
+    @cached_property
+    def earlier_actions(self) -> list[Action]:
+        """For a graph with no conversation, whose tool results would otherwise go unseen."""
+        earlier = self.review.run.actions.filter(created_at__lte=self.review.created_at)
+        ended = earlier.exclude(status=ActionStatus.PENDING).exclude(pk=self.review.action_id)
+        return list(ended.defer("replay").reverse()[: None if self.in_full else 20])[::-1]
+
+    @cached_property
+    def decisions(self) -> list[tuple[Decision, Diff | None]]:
+        return [(made, compare_edit(made, self.secrets)) for made in self.review.decisions.all()]
+
+    @cached_property
+    def _related(self) -> list[Action]:
+        if self.action is None:
+            return []
+        return list(related_actions(self.action).defer("replay")[:RELATED_CHECKED])
+
+    @property
+    def related(self) -> list[Action]:
+        return self._related[: 2 * LISTED]
+
+    @cached_property
+    def duplicates(self) -> list[Action]:
+        action = self.action
+        return [other for other in self._related if action and is_likely_duplicate(action, other)]
+
+    @cached_property
+    def precedents(self) -> Precedents | None:
+        review, action = self.review, self.action
+        if action is None or review.kind != ReviewKind.APPROVAL:
+            return None
+        closed = Review.objects.filter(
+            agent=review.agent, tool=review.tool, kind=review.kind, closed_at__isnull=False
+        )
+        decided = closed.exclude(pk=review.pk).exclude(status=ReviewStatus.CANCELLED)
+        latest = list(decided.for_listing().order_by("-closed_at")[:PRECEDENTS_COUNTED])
+        outcomes = Counter(past.outcome for past in latest)
+        latest.sort(key=lambda past: abs(past.action.cost - action.cost) if past.action else 0)
+        return Precedents(len(latest), outcomes.most_common(), latest[:LISTED])

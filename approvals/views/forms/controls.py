@@ -1,0 +1,101 @@
+"""One value as the text of a form control, and back."""
+
+import json
+import re
+from typing import Any, Literal
+
+from approvals.values.masking import MASK
+from approvals.values.schemas import Schema, resolve
+from approvals.values.strict_json import parse_json
+from approvals.values.text import as_text, label, storable
+
+Control = Literal["line", "text", "number", "date", "choice", "json", "object", "list", "folded"]
+
+ABSENT: Any = object()  # the key is left out, which is not the same as null
+LONGEST_LINE = 80
+_JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "string"}
+_JSON_TYPES |= {dict: "object", list: "array"}
+_PROSE = re.compile(r"(?:.*_)?(?:body|text|content|message|description|notes?|draft|request)")
+_NUMBER = re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d*)(?:\.\d*)?(?:e[+-]?\d+)?", re.ASCII)
+
+
+def without_null(schema: Any, root: Schema) -> tuple[Schema, bool]:
+    """The schema of `X | None` as that of X, and whether null was allowed."""
+    schema = resolve(schema, root)
+    options = schema.get("anyOf") or schema.get("oneOf") or []
+    if isinstance(schema.get("type"), list):
+        options = [{"type": name} for name in schema["type"]]
+    others = [option for option in options if option != {"type": "null"}]
+    if len(others) != 1:
+        return schema, len(others) < len(options)
+    beside = {key: value for key, value in schema.items() if key not in ("anyOf", "oneOf", "type")}
+    return resolve(others[0], root) | beside, len(options) > 1
+
+
+def control_for(key: str, schema: Schema, value: Any) -> Control:
+    held = None if value == MASK else _JSON_TYPES.get(type(value))
+    declared = "number" if schema.get("type") == "integer" else schema.get("type")
+    kind = declared or held
+    if "enum" in schema or "const" in schema:
+        return "choice"
+    if isinstance(kind, list) or "anyOf" in schema or "oneOf" in schema or held not in (None, kind):
+        return "json"
+    if kind == "string" or (kind is None and value == MASK):
+        return _control_for_string(key, schema, value if isinstance(value, str) else "")
+    controls: dict[Any, Control] = {"boolean": "choice", "number": "number"}
+    if value != MASK:
+        controls |= {"object": "object", "array": "list"}
+    return controls.get(kind, "json")
+
+
+def _control_for_string(key: str, schema: Schema, value: str) -> Control:
+    if schema.get("format") == "date" and re.fullmatch(r"(\d{4}-\d\d-\d\d)?", value):
+        return "date"
+    is_long = len(value) > LONGEST_LINE or "\n" in value or "\r" in value
+    return "text" if is_long or "contentMediaType" in schema or _PROSE.fullmatch(key) else "line"
+
+
+def options_for(schema: Schema, value: Any, *, may_be_empty: bool) -> list[tuple[str, str]]:
+    values = [schema["const"]] if "const" in schema else schema.get("enum", [True, False])
+    has_value = value is not ABSENT and value is not None
+    options = {json.dumps(v): choice_label(v) for v in [*values, *[value] * has_value]}
+    options.pop("null", None)
+    return [("", "Not set")] * (may_be_empty or not has_value) + list(options.items())
+
+
+def choice_label(value: Any) -> str:
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    is_name = isinstance(value, str) and re.fullmatch("[a-z_]+", value)
+    return label(value) if is_name else as_text(value)
+
+
+def to_text(control: Control, value: Any) -> str:
+    if value is ABSENT or (value is None and control != "json"):
+        return ""
+    if control == "choice":
+        return json.dumps(value)
+    text = json.dumps(value, indent=2, ensure_ascii=False) if control == "json" else as_text(value)
+    return unix_lines(storable(text))
+
+
+def from_text(control: Control, text: str) -> Any:
+    """Raises ValueError with a message fit to show."""
+    if control in ("json", "choice"):
+        return parse_json(text.strip().removeprefix("\ufeff"))
+    if control == "number":
+        return _number(text)
+    return text if control == "text" else text.strip()
+
+
+def _number(text: str) -> Any:
+    digits = "".join(text.strip().lower().split("$", 1)).strip()
+    if not _NUMBER.fullmatch(digits) or not re.match(r"[+-]?\.?\d", digits):
+        raise ValueError("Write a number, such as 1200.50, with a point before the decimals.")
+    digits = digits.replace(",", "")
+    return int(digits) if digits.lstrip("+-").isdigit() else parse_json(repr(float(digits)))
+
+
+def unix_lines(text: str) -> str:
+    """Browsers send every line break as CRLF."""
+    return re.sub(r"\r\n?", "\n", text)

@@ -1,0 +1,140 @@
+"""Everything that can be typed on a review's page, and the ballot it amounts to."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from approvals.models import Review, ReviewKind, User, Verdict
+from approvals.services.decisions import Ballot
+from approvals.services.errors import Invalid
+from approvals.services.state_edits import editable_schema, why_state_is_fixed
+from approvals.services.steps import state_at
+from approvals.views.forms.controls import ABSENT, choice_label, unix_lines
+from approvals.views.forms.schema_form import Field, SchemaForm, changed_controls
+
+_FREE_TEXT = {"type": "string", "contentMediaType": "text/plain"}
+_ANSWER_TITLES: dict[str, str] = {
+    ReviewKind.APPROVAL: "What the agent gets instead of the tool's result",
+    ReviewKind.HANDOVER: "How you resolved it",
+    ReviewKind.UNKNOWN_OUTCOME: "If it happened, the result to give the agent (optional)",
+}
+
+
+class DecisionForm:
+    """`do` names the button that was pressed."""
+
+    def __init__(self, review: Review, user: User, posted: Mapping[str, Any]) -> None:
+        self.review, self.posted = review, posted
+        self.do: str = posted.get("do", "")
+        self.reason, self.guidance = (unix_lines(posted.get(n, "")) for n in ("reason", "guidance"))
+        self.saved_reason: str = posted.get("saved_reason", "")
+        self.errors: dict[str, str] = {}
+        self.state_is_fixed = why_state_is_fixed(review)
+        self.args = self._args_form() if "edit" in review.verdicts else None
+        self.state = self._state_form() if user.can_review and not self.state_is_fixed else None
+        self.answer = self._answer_form() if "answer" in review.verdicts else None
+
+    @property
+    def parts(self) -> list[SchemaForm]:
+        return [part for part in (self.args, self.state, self.answer) if part]
+
+    @property
+    def faulty_edits(self) -> list[Field]:
+        edits = [part for part in (self.args, self.state) if part]
+        return [field for part in edits for _, field in part.root.walk(part.name) if field.error]
+
+    @property
+    def ready_answers(self) -> list[tuple[str, Any]]:
+        review, mask = self.review, self.review.run.secrets.mask
+        if review.choices is not None:
+            return [(choice_label(mask(choice)), choice) for choice in review.choices]
+        return list(review.buttons.items())
+
+    @property
+    def typed(self) -> list[tuple[str, str]]:
+        """For showing again once the form itself is gone."""
+        fields = list(changed_controls(self.posted))
+        fields += [("Reason", self.reason), ("Note for the agent", self.guidance)]
+        return [(name, text) for name, text in fields if text.strip()]
+
+    @property
+    def decides(self) -> bool:
+        """The other buttons only redraw the form."""
+        return self.do.partition(":")[0] in ("approve", "confirm", "reject", "answer")
+
+    @property
+    def version(self) -> int:
+        try:
+            return int(self.posted.get("version", ""))
+        except ValueError:
+            raise Invalid({"version": "The form does not say which version was seen."}) from None
+
+    def edits(self) -> tuple[Any, dict[str, Any] | None]:
+        """The arguments and the state keys. Each is None if it was left alone."""
+        args = _value_of(self.args) if self.args and self.args.root.touched else None
+        if args is not None and not isinstance(args, dict):
+            raise Invalid({"args": "The arguments must be a JSON object."})
+        return args, self._state_edit()
+
+    def ballot(self) -> Ballot:
+        if self.do == "reject":
+            reason = f"{self.saved_reason} {self.reason.strip()}"
+            return Ballot(Verdict.REJECT, self.version, reason)
+        if self.do.startswith("answer"):
+            state = self._state_edit()
+            return Ballot(Verdict.ANSWER, self.version, state=state, answer=self._answer())
+        return Ballot(Verdict.APPROVE, self.version, self.guidance, *self.edits())
+
+    def show_errors(self, errors: Mapping[str, str]) -> None:
+        for place, message in errors.items():
+            if not any(part.show_error(place, message) for part in self.parts):
+                self.errors[place] = message
+
+    def _args_form(self) -> SchemaForm:
+        args = self.review.run.secrets.mask(self.review.args)
+        return SchemaForm("args", "Arguments", self.review.schema, args, self.posted)
+
+    def _state_form(self) -> SchemaForm:
+        review, schema = self.review, editable_schema(self.review)
+        state = review.run.secrets.mask(state_at(review.run) | (review.state_edit or {}))
+        state = {key: value for key, value in state.items() if key in schema["properties"]}
+        return SchemaForm("state", "State", schema | {"required": [*state]}, state, self.posted)
+
+    def _answer_form(self) -> SchemaForm | None:
+        review = self.review
+        if review.choices is not None:
+            return None
+        schema = review.schema if review.kind == ReviewKind.QUESTION else None
+        title = _ANSWER_TITLES.get(review.kind, "Your answer")
+        return SchemaForm("answer", title, schema or _FREE_TEXT, ABSENT, self.posted)
+
+    def _state_edit(self) -> dict[str, Any] | None:
+        if self.state is None:
+            # Or an edit typed before the state became fixed would be dropped in silence.
+            if any(name.startswith("state.") for name, _ in changed_controls(self.posted)):
+                raise Invalid({"state": self.state_is_fixed or "You cannot edit the state."})
+            return None
+        _value_of(self.state)
+        return {f.key: f.value for f in self.state.root.children if f.touched} or None
+
+    def _answer(self) -> Any:
+        which = self.do.removeprefix("answer").removeprefix(":")
+        ready = {str(index): value for index, (_, value) in enumerate(self.ready_answers)}
+        if which in ready:
+            return ready[which]
+        if self.answer is None:
+            raise Invalid({"answer": "Choose one of the answers."})
+        typed = self.answer.root.value
+        if self.review.kind == ReviewKind.UNKNOWN_OUTCOME and which in ("happened", "did_not"):
+            has_result = which == "happened" and typed not in (ABSENT, "")
+            return {"happened": which == "happened"} | ({"result": typed} if has_result else {})
+        if self.answer.root.control == "object" and typed is ABSENT:
+            return {}
+        if _value_of(self.answer) in (ABSENT, ""):
+            raise Invalid({"answer": "This is required."})
+        return typed
+
+
+def _value_of(form: SchemaForm) -> Any:
+    if form.errors:
+        raise Invalid(form.errors)
+    return form.root.value

@@ -1,0 +1,199 @@
+"""A form made from a JSON Schema and a value.
+
+Each control is posted with a digest of the text it first showed. One that nobody touched keeps
+the stored value exactly, even if a colleague has changed that value since the page was opened.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from hashlib import sha256
+from itertools import count
+from typing import Any
+from urllib.parse import quote
+
+from approvals.values.schemas import Schema
+from approvals.values.text import label
+from approvals.views.forms.controls import (
+    ABSENT,
+    Control,
+    control_for,
+    from_text,
+    options_for,
+    to_text,
+    unix_lines,
+    without_null,
+)
+
+# Past these, a value is edited as JSON; past the last, only once someone asks for it.
+DEEPEST = 4
+MOST_PARTS = 40
+LONGEST_UNASKED = 20_000
+
+
+@dataclass
+class Field:
+    name: str
+    key: str
+    label: str
+    control: Control
+    value: Any
+    help: str = ""
+    text: str = ""
+    was: str = ""
+    options: list[tuple[str, str]] = field(default_factory=list)
+    children: list["Field"] = field(default_factory=list)
+    touched: bool = False
+    error: str = ""
+    in_list: bool = False
+    removed: bool = False
+    is_spare: bool = False
+
+    def walk(self, place: str) -> Iterator[tuple[str, "Field"]]:
+        """Each field that counts, with the place that an error would name it by."""
+        yield place, self
+        kept = (child for child in self.children if not (child.removed or child.is_spare))
+        for index, child in enumerate(kept):
+            yield from child.walk(f"{place}[{index}]" if child.in_list else f"{place}.{child.key}")
+
+
+class SchemaForm:
+    def __init__(
+        self, name: str, title: str, schema: Schema | None, value: Any, posted: Mapping[str, Any]
+    ) -> None:
+        self.name, self.schema, self.posted = name, schema or {}, posted
+        self.root = self._field(name, name, self.schema, value, required=True, depth=0)
+        self.root.label = title
+        if posted.get("do") == f"json:{name}" and not self.errors:
+            self.root = self._as_json(value)
+
+    @property
+    def errors(self) -> dict[str, str]:
+        return {place: f.error for place, f in self.root.walk(self.name) if f.error}
+
+    @property
+    def is_in_use(self) -> bool:
+        """Whether to draw it unfolded."""
+        pressed = self.posted.get("do", "").partition(":")[2]
+        return self.root.touched or bool(self.errors) or pressed.split(".")[0] == self.name
+
+    def show_error(self, place: str, message: str) -> bool:
+        """Beside the field at this place, or the nearest one around it. False if it is not ours."""
+        around = [
+            (own, found)
+            for own, found in self.root.walk(self.name)
+            if place == own or place.startswith((f"{own}.", f"{own}["))
+        ]
+        if around:
+            own, found = around[-1]
+            found.error = message if own == place else f"{place[len(own) :].lstrip('.')}: {message}"
+        return bool(around)
+
+    def _field(
+        self, name: str, key: str, schema: Any, value: Any, *, required: bool, depth: int
+    ) -> Field:
+        schema, nullable = without_null(schema, self.schema)
+        control = self._control(name, key, schema, value, depth)
+        made = Field(name, key, label(key), control, value, help=str(schema.get("description", "")))
+        if control == "object":
+            self._fill_object(made, schema, depth)
+        elif control == "list":
+            self._fill_list(made, schema, depth)
+        else:
+            shown = schema.get("default", ABSENT) if value is ABSENT else value
+            if control == "choice":
+                made.options = options_for(schema, shown, may_be_empty=nullable or not required)
+            is_text = control in ("line", "text")
+            blank = None if nullable else "" if is_text and required else ABSENT
+            self._fill_control(made, to_text(control, shown), blank, required=required)
+        return made
+
+    def _control(self, name: str, key: str, schema: Schema, value: Any, depth: int) -> Control:
+        if f"json:{name}" in self.posted:
+            return "json"
+        control = control_for(key, schema, value)
+        parts = value if isinstance(value, dict | list) else ()
+        if control == "object" and not (parts or schema.get("properties")):
+            return "json"
+        if control == "list":
+            item = without_null(schema.get("items"), self.schema)[0]
+            if control_for("", item, next(iter(parts), ABSENT)) == "json":
+                return "json"
+        too_much = depth >= DEEPEST or (depth > 0 and len(parts) > MOST_PARTS)
+        return "json" if control in ("object", "list") and too_much else control
+
+    def _fill_control(self, made: Field, initial: str, blank: Any, *, required: bool) -> None:
+        made.text, made.was = initial, _digest(initial)
+        if made.name not in self.posted:
+            if len(initial) > LONGEST_UNASKED and self.posted.get("do") != f"open:{made.name}":
+                made.control = "folded"
+            return
+        typed = unix_lines(self.posted[made.name])
+        if _digest(typed) == self.posted.get(f"was:{made.name}", made.was):
+            return
+        made.text, made.touched = typed, True
+        try:
+            made.value = from_text(made.control, typed) if typed.strip() else blank
+        except ValueError as error:
+            made.error = str(error)
+        if made.value is ABSENT and required and not made.error:
+            made.error = "This is required."
+
+    def _fill_object(self, made: Field, schema: Schema, depth: int) -> None:
+        held = made.value if isinstance(made.value, dict) else {}
+        properties = schema.get("properties", {})
+        for key in properties | held:
+            name = f"{made.name}.{quote(key, errors='backslashreplace').replace('.', '%2E')}"
+            part = properties.get(key, schema.get("additionalProperties"))
+            required = key in schema.get("required", ())
+            made.children.append(
+                self._field(
+                    name, key, part, held.get(key, ABSENT), required=required, depth=depth + 1
+                )
+            )
+        if touched := {child.key: child.value for child in made.children if child.touched}:
+            made.value = {k: v for k, v in (held | touched).items() if v is not ABSENT}
+            made.touched = True
+
+    def _fill_list(self, made: Field, schema: Schema, depth: int) -> None:
+        """The last item is an empty one. Filling it in adds it to the list."""
+        held = made.value if isinstance(made.value, list) else []
+        part = schema.get("items") or ({"type": "string"} if _all_text(held) else {})
+        for index in count():
+            value, name = held[index] if index < len(held) else ABSENT, f"{made.name}.{index}"
+            item = self._field(name, "", part, value, required=False, depth=depth + 1)
+            item.label, item.in_list = f"{made.label} {index + 1}", True
+            item.is_spare = value is ABSENT and not item.touched
+            emptied = item.value is ABSENT and not (item.is_spare or item.error)
+            item.removed = emptied or f"remove:{name}" in self.posted
+            made.children.append(item)
+            if item.is_spare and not self._was_posted(f"{made.name}.{index + 1}"):
+                break
+        if any(item.touched or item.removed for item in made.children):
+            made.value = [i.value for i in made.children if not (i.removed or i.is_spare)]
+            made.touched = True
+
+    def _was_posted(self, name: str) -> bool:
+        return any(key == name or key.startswith(f"{name}.") for key in self.posted)
+
+    def _as_json(self, stored: Any) -> Field:
+        root = self.root
+        text, was = to_text("json", root.value), _digest(to_text("json", stored))
+        return Field(
+            root.name, root.key, root.label, "json", root.value, "", text, was, touched=root.touched
+        )
+
+
+def changed_controls(posted: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """The name and text of each control that someone typed in."""
+    for name in posted:
+        text = unix_lines(posted[name])
+        if posted.get(f"was:{name}") not in (None, _digest(text)):
+            yield name, text
+
+
+def _digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:16]
+
+
+def _all_text(values: list[Any]) -> bool:
+    return all(isinstance(value, str) for value in values)

@@ -1,0 +1,23 @@
+"""Parts of pages that htmx keeps up to date."""
+
+from hashlib import sha256
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from approvals.models import KillSwitch
+from approvals.views.access import PageRequest
+
+
+def render_live(
+    request: PageRequest, template: str, context: dict[str, Any], *, shown: Any, status: int = 200
+) -> HttpResponse:
+    """The page, or for htmx its `live` part. `shown` is whatever makes that part look different."""
+    switches = list(KillSwitch.objects.engaged().values_list("pk"))
+    context["seen"] = sha256(ascii([shown, switches]).encode()).hexdigest()[:16]
+    if not request.htmx:
+        return render(request, template, context, status=status)
+    if request.headers.get("Seen") == context["seen"]:
+        return HttpResponse(status=204)
+    return render(request, f"{template}#live", context)

@@ -1,0 +1,39 @@
+"""What an edit would change, before it is made."""
+
+from dataclasses import dataclass
+
+from approvals.models import Review
+from approvals.policy.assessment import Assessment
+from approvals.services.edits import plan_edit
+from approvals.services.steps import state_at
+from approvals.views.diffs import Diff, compare
+from approvals.views.forms.decision import DecisionForm
+
+
+@dataclass(frozen=True)
+class Preview:
+    args: Diff
+    state: Diff | None
+    assessment: Assessment | None
+    raises_tier: bool
+    approvals_needed: int
+
+
+def preview_of(review: Review, form: DecisionForm) -> Preview | None:
+    """None if the form changes nothing. Raises Invalid where deciding would."""
+    edit = plan_edit(review, *form.edits())
+    if edit is None:
+        return None
+    secrets, state, assessment = review.run.secrets, None, edit.assessment
+    if edit.state != review.state_edit:
+        current = state_at(review.run)
+        before, after = current | (review.state_edit or {}), current | (edit.state or {})
+        state = compare(before, after, secrets)
+    demands = [demand.count for demand in assessment.approvers] if assessment else None
+    return Preview(
+        args=compare(review.args, edit.args, secrets),
+        state=state,
+        assessment=assessment,
+        raises_tier=edit.raises_tier_of(review),
+        approvals_needed=review.approvals_needed if demands is None else max(demands, default=1),
+    )

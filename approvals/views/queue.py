@@ -1,0 +1,65 @@
+from django.db.models import Q
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.utils import timezone
+from django.views.decorators.http import require_GET
+
+from approvals.models import Review, SavedReason
+from approvals.services.permissions import why_not
+from approvals.templatetags.display import time_left
+from approvals.views.access import PageRequest, reviewers_only
+from approvals.views.forms.filters import HistoryFilters, QueueFilters
+from approvals.views.live import render_live
+from approvals.views.paging import page_of
+
+LOOK_AHEAD = 50
+
+
+@require_GET
+def queue(request: PageRequest) -> HttpResponse:
+    if not request.user.can_review:
+        return redirect("runs")  # everyone lands here after logging in
+    filters = QueueFilters(request.GET, request.user)
+    page = page_of(request, filters.reviews().for_listing())
+    rows = [(review, _can_decide_in_row(request, review)) for review in page.rows]
+    shown = [
+        (r.pk, r.version, r.claimed_by, r.escalated_at, r.reminded_at, r.approvers, time_left(r))
+        for r in page.rows
+    ]
+    context = {"filters": filters, "page": page, "rows": rows, "saved": SavedReason.objects.all()}
+    return render_live(request, "reviews/queue.html", context, shown=[page.total, shown])
+
+
+@require_GET
+@reviewers_only
+def history(request: PageRequest) -> HttpResponse:
+    filters = HistoryFilters(request.GET, request.user)
+    context = {"filters": filters, "page": page_of(request, filters.reviews().for_listing())}
+    return render(request, "reviews/history.html" + ("#live" if request.htmx else ""), context)
+
+
+def _can_decide_in_row(request: PageRequest, review: Review) -> bool:
+    user = request.user
+    return review.is_quick_to_decide and user not in review.approvers and not why_not(user, review)
+
+
+def neighbour(request: PageRequest, review: Review, *, forwards: bool = True) -> Review | None:
+    """The nearest review that this person can take, under the queue's filters. It wraps round."""
+    user = request.user
+    reviews = (
+        QueueFilters(request.GET, user)
+        .reviews()
+        .routed_to(user)
+        .filter(~Q(claim_expires_at__gt=timezone.now()) | Q(assignee=user))
+        .exclude(pk=review.pk)
+        .for_listing()
+    )
+    later = Q(urgent_at__gt=review.urgent_at) | Q(urgent_at=review.urgent_at, pk__gt=review.pk)
+    reviews, ahead = (reviews, later) if forwards else (reviews.reverse(), ~later)
+    for stretch in (reviews.filter(ahead), reviews):
+        for candidate in stretch[:LOOK_AHEAD]:
+            if not (
+                candidate.is_overdue or user in candidate.approvers or why_not(user, candidate)
+            ):
+                return candidate
+    return None

@@ -1,0 +1,100 @@
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_GET, require_POST
+
+from approvals.models import Run
+from approvals.services import runs
+from approvals.services.errors import NotFound, Refusal
+from approvals.services.steps import state_at
+from approvals.views.access import PageRequest
+from approvals.views.diffs import compare
+from approvals.views.forms.controls import unix_lines
+from approvals.views.forms.filters import RunFilters
+from approvals.views.live import render_live
+from approvals.views.paging import page_of
+from approvals.views.timeline import timeline_of
+from approvals.views.transcript import transcript_of
+
+RATINGS = ("Bad", "Poor", "Fair", "Good", "Excellent")
+
+
+@require_GET
+def run_list(request: PageRequest) -> HttpResponse:
+    filters = RunFilters(request.GET, request.user)
+    page = page_of(request, filters.runs().select_related("started_by").defer("input", "traceback"))
+    shown = [page.total, [(run.pk, run.status, run.rating) for run in page.rows]]
+    return render_live(request, "runs/list.html", {"filters": filters, "page": page}, shown=shown)
+
+
+@require_GET
+def run(request: PageRequest, pk: UUID) -> HttpResponse:
+    return run_page(request, runs.find_run(pk, request.user))
+
+
+def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> HttpResponse:
+    in_full = "full" in request.GET
+    # Read first: anything that happens while the page is drawn then counts as unseen.
+    shown = [run.status, run.events.values_list("pk").last(), run.steps.values_list("pk").last()]
+    state = state_at(run) if shown[-1] else run.input
+    thread = list(Run.objects.visible_to(request.user).filter(thread=run.thread).only("pk"))[::-1]
+    is_chat = isinstance(state, dict) and "messages" in state
+    context = {
+        "run": run,
+        "refusal": refusal,
+        "in_full": in_full,
+        "state": run.secrets.mask(state),
+        "transcript": transcript_of(state, run.secrets, in_full=in_full),
+        "timeline": timeline_of(run, in_full=in_full),
+        "open_reviews": run.reviews.open(),
+        "is_held": run.actions.filter(held=True).exists(),
+        "steps": list(run.steps.defer("patch")),
+        "thread": thread,
+        "takes_follow_up": is_chat and not run.is_live and run == thread[-1],
+        "rating_words": RATINGS,
+        "rating": _posted_rating(request) or run.rating,
+    }
+    status = refusal.status if refusal else 200
+    return render_live(request, "runs/run.html", context, shown=shown, status=status)
+
+
+@require_GET
+def compare_steps(request: PageRequest, pk: UUID) -> HttpResponse:
+    run, in_full = runs.find_run(pk, request.user), "full" in request.GET
+    steps = {str(step.number): step for step in run.steps.defer("patch")}
+    asked = request.GET.get("from", ""), request.GET.get("to", "")
+    if asked[1] not in steps or asked[0] not in (*steps, ""):
+        raise NotFound("This run has no such step.")
+    first, second = steps.get(asked[0]), steps[asked[1]]
+    old, new = state_at(run, first.number) if first else {}, state_at(run, second.number)
+    context = {"run": run, "steps": steps.values(), "first": first, "second": second}
+    details = {"diff": compare(old, new, run.secrets, in_full=in_full), "in_full": in_full}
+    return render(request, "runs/compare.html", context | details)
+
+
+@require_POST
+def cancel(request: PageRequest, pk: UUID) -> HttpResponse:
+    return redirect(runs.cancel_run(runs.find_run(pk, request.user).pk, request.user))
+
+
+@require_POST
+def retry(request: PageRequest, pk: UUID) -> HttpResponse:
+    return redirect(runs.retry_run(runs.find_run(pk, request.user).pk, request.user))
+
+
+@require_POST
+def rate(request: PageRequest, pk: UUID) -> HttpResponse:
+    run = runs.find_run(pk, request.user)
+    rating = _posted_rating(request)
+    try:
+        runs.rate_run(run.pk, request.user, rating, unix_lines(request.POST.get("comment", "")))
+    except Refusal as refusal:
+        return run_page(request, run, refusal)
+    messages.success(request, "Your rating is saved.")
+    return redirect(run)
+
+
+def _posted_rating(request: PageRequest) -> int:
+    return {str(n): n for n in range(1, len(RATINGS) + 1)}.get(request.POST.get("rating", ""), 0)

@@ -1,0 +1,73 @@
+"""A run's story: its steps, actions and decisions in the order they happened."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from approvals.models import Action, ActionStatus, Decision, Run
+from approvals.views.diffs import compare_edit
+
+LATEST_ENTRIES = 150
+
+# Events that no step, action, review or decision already tells.
+_EVENTS = {
+    "run.started": "{actor} started the run",
+    "run.completed": "The run completed",
+    "run.failed": "The run failed",
+    "run.cancelled": "The run was cancelled",
+    "run.retried": "{actor} retried the run",
+    "run.recovered": "A worker took over from one that had stopped",
+    "run.rated": "{actor} rated the run",
+    "action.held": "The kill switch held an action",
+    "action.freed": "The kill switch let the action go",
+    "action.retried": "An action was tried again, with the same idempotency key",
+    "review.expired": "The review expired",
+    "review.escalated": "The review was escalated",
+    "review.extended": "{actor} extended the deadline",
+    "review.reopened": "The review was opened again",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    at: datetime
+    kind: str  # names the partial that draws it
+    item: Any
+    detail: Any = None
+
+
+@dataclass(frozen=True)
+class Timeline:
+    entries: list[Entry]
+    earlier: int
+
+
+def timeline_of(run: Run, *, in_full: bool) -> Timeline:
+    decisions = Decision.objects.filter(review__run=run).select_related("user")
+    actions = list(run.actions.defer("replay"))
+    entries = [
+        *(Entry(step.created_at, "step", step, _keys(step.patch)) for step in run.steps.all()),
+        *(Entry(_when(action), "action", action) for action in actions if _is_news(action)),
+        *(Entry(review.created_at, "review", review) for review in run.reviews.all()),
+        *(Entry(d.created_at, "decision", d, compare_edit(d, run.secrets)) for d in decisions),
+        *(
+            Entry(event.at, "event", event, _EVENTS[event.kind].format(actor=event.actor))
+            for event in run.events.filter(kind__in=_EVENTS)
+        ),
+    ]
+    entries.sort(key=lambda entry: entry.at)
+    earlier = 0 if in_full else max(0, len(entries) - LATEST_ENTRIES)
+    return Timeline(entries[earlier:], earlier)
+
+
+def _is_news(action: Action) -> bool:
+    """One that waited and never ran is told by its review."""
+    return bool(action.attempts) or action.tier == "auto" or action.status == ActionStatus.DENIED
+
+
+def _when(action: Action) -> datetime:
+    return action.ended_at or action.approved_at or action.created_at
+
+
+def _keys(patch: list[dict[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(str(entry["path"][0]) for entry in patch if entry["path"]))
