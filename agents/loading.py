@@ -24,6 +24,17 @@ class LoadError(Exception):
 
 
 def load_graph(entry: AgentEntry) -> Graph:
+    return _as_graph(import_object(entry), entry.target)
+
+
+def prepare_imports(entry: AgentEntry) -> None:
+    """For a workflow, whose code imports from its project as a graph's module would."""
+    _apply_env(entry.env, entry.manifest.parent)
+    for name in (".", *entry.folders):
+        _make_importable(entry.manifest.parent / name)
+
+
+def import_object(entry: AgentEntry) -> Any:
     folder = entry.manifest.parent
     _apply_env(entry.env, folder)
     source, _, attribute = entry.target.rpartition(":")
@@ -39,7 +50,7 @@ def load_graph(entry: AgentEntry) -> Graph:
         module = _import_file(folder / source) if is_file else importlib.import_module(source)
     if not hasattr(module, attribute):
         raise LoadError(f"{source} has nothing named {attribute!r}.")
-    return _as_graph(getattr(module, attribute), entry.target)
+    return getattr(module, attribute)
 
 
 def _apply_env(env: Any, folder: Path) -> None:

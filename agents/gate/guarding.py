@@ -97,6 +97,10 @@ def describe_tool(tool: BaseTool) -> tuple[str, Declaration | None, dict[str, An
     return guard.name, guard.declared, guard.parameters.schema
 
 
+def guard_of(function: Any) -> Guard | None:
+    return getattr(function, _GUARD, None)
+
+
 def _wrap(guard: Guard) -> Callable[..., Any]:
     function = guard.parameters.function
 

@@ -28,7 +28,9 @@ def why_state_is_fixed(review: Review) -> str | None:
 def editable_schema(review: Review) -> dict[str, Any]:
     """The state's schema, without the keys that cannot be edited at this step."""
     schema, unmerged = _state_schema(review), _unmerged_keys(review)
-    keys = {key: part for key, part in schema.get("properties", {}).items() if key not in unmerged}
+    undeclared = state_at(review.run) if schema.get("additionalProperties") else {}
+    parts = {key: {} for key in undeclared} | schema.get("properties", {})
+    keys = {key: part for key, part in parts.items() if key not in unmerged}
     return schema | {"properties": keys}
 
 
