@@ -4,7 +4,6 @@ import re
 import pytest
 
 from tests.support.site import Site
-from tests.support.waiting import wait_for
 
 QUEUE = [
     ("approval", "buy_item", "quick"),
@@ -18,13 +17,19 @@ QUEUE = [
     ("question", "", "quick"),
 ]
 FACTS = """
-import json
-from django.contrib.auth import authenticate
+import json, time
 from agents.examples.shop.models import Refund
 from approvals.models import PolicyVersion, Run, SavedReason, User
+for _ in range(900):
+    if not Run.objects.filter(status__in=["queued", "running"]).exists():
+        break
+    time.sleep(0.1)
 logins = [User.objects.get(username=name) for name in ("demo", "demo-finance")]
 print(json.dumps({{
-    "logins": [[u.role, u.is_active, u.check_password({password!r}), u.groups.get().name] for u in logins],
+    "logins": [
+        [user.role, user.is_active, user.check_password({password!r}), user.groups.get().name]
+        for user in logins
+    ],
     "starters": sorted({{run.started_by.role for run in Run.objects.all()}}),
     "runs": sorted(Run.objects.values_list("status", flat=True)),
     "refunds": [[refund.order_id, str(refund.amount)] for refund in Refund.objects.order_by("pk")],
@@ -35,21 +40,11 @@ print(json.dumps({{
 
 
 def start_demo(site):
-    """Returns the open reviews, once every run waits or has ended."""
+    """Returns the open reviews and what the database holds, once every run waits or has ended."""
     site.start("--demo")
-
-    def settled():
-        reviews = site.get("/reviews", status="open").json()["items"]
-        return reviews if len(reviews) >= len(QUEUE) else None
-
-    reviews = wait_for(settled, "the demo's queue")
-    wait_for(lambda: not {"queued", "running"} & set(facts(site)["runs"]), "the runs to settle")
-    return reviews
-
-
-def facts(site):
     *_, password = re.findall(r"^Username: demo\nPassword: (\S+)$", site.log.read_text(), re.M)
-    return json.loads(site.shell(FACTS.format(password=password)))
+    facts = json.loads(site.shell(FACTS.format(password=password)))
+    return site.get("/reviews", status="open").json()["items"], facts
 
 
 @pytest.fixture
@@ -59,9 +54,8 @@ def demo(site):
 
 
 def test_the_demo_fills_the_queue_once_and_its_work_can_be_finished(demo):
-    reviews = start_demo(demo)
+    reviews, first = start_demo(demo)
 
-    first = facts(demo)
     assert sorted((r["kind"], r["tool"] or "", r["tier"]) for r in reviews) == QUEUE
     assert first == {
         "logins": [["admin", True, True, "finance"], ["reviewer", True, True, "finance"]],
@@ -74,8 +68,7 @@ def test_the_demo_fills_the_queue_once_and_its_work_can_be_finished(demo):
     assert "simulated" in demo.log.read_text()
 
     demo.kill()
-    assert start_demo(demo) == reviews
-    assert facts(demo) == first
+    assert start_demo(demo) == (reviews, first)
 
     refunds = {r["args"]["amount"]: r for r in reviews if r["tool"] == "issue_refund"}
     roles = [message["type"] for message in refunds[240]["state"]["messages"]]
@@ -87,8 +80,8 @@ def test_the_demo_fills_the_queue_once_and_its_work_can_be_finished(demo):
     assert demo.decide(refunds[1450], user="reviewer").status_code == 403
     assert demo.decide(refunds[1450], user="finance1").json()["status"] == "open"
     assert demo.decide(refunds[1450], user="finance2").json()["status"] == "approved"
-    demo.wait_for_run(refunds[1450]["run"], "completed")
-    assert facts(demo)["refunds"][1:] == [["ORD-5001", "120.00"], ["ORD-5003", "1450.00"]]
+    finished = demo.wait_for_run(refunds[1450]["run"], "completed")
+    assert "$1,450.00 for ORD-5003 (REF-3)" in finished["state"]["messages"][-1]["content"]
 
 
 def test_the_shop_is_there_only_with_the_examples_on(tmp_path):

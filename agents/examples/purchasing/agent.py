@@ -45,9 +45,10 @@ def plan(state: State) -> Update:
 
 def buy_next(state: State) -> Update:
     wish, *rest = state["wishes"]
-    outcome = _buy(wish["item"], wish["quantity"], _dollars(state["budget"]) - _total(state))
+    item = wish["item"].strip().casefold()
+    outcome = _buy(item, wish["quantity"], _dollars(state["budget"]) - _total(state))
     if isinstance(outcome, str):
-        return {"wishes": rest, "left_out": [*state["left_out"], f"{wish['item']}: {outcome}"]}
+        return {"wishes": rest, "left_out": [*state["left_out"], f"{item}: {outcome}"]}
     return {"wishes": rest, "bought": [*state["bought"], outcome]}
 
 

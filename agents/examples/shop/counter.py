@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import connection, transaction
+from django.db import DataError, connection, transaction
 from langchain_core.tools import ToolException
 
 from agents.examples.shop.models import Customer, Order
@@ -15,6 +15,8 @@ def shop_visit() -> Iterator[None]:
     try:
         with transaction.atomic():
             yield
+    except DataError as error:
+        raise ToolException(f"The shop cannot store this: {error}") from None
     finally:
         connection.close()
 

@@ -1,7 +1,5 @@
 """The shop's simulated customers, orders and help articles."""
 
-from decimal import Decimal
-
 from django.db import transaction
 
 from agents.examples.shop.models import Article, Customer, Order
@@ -63,9 +61,12 @@ def stock_shop() -> None:
         for number in sorted({customer for _, customer, *_ in ORDERS})
     ]
     orders = [
-        Order(f"ORD-{number}", f"C-{customer}", item, Decimal(total), status)
+        Order(
+            id=f"ORD-{number}", customer_id=f"C-{customer}", item=item, total=total, status=status
+        )
         for number, customer, item, total, status in ORDERS
     ]
+    articles = [Article(title=title, keywords=words, text=text) for title, words, text in ARTICLES]
     Customer.objects.bulk_create(customers, ignore_conflicts=True)
     Order.objects.bulk_create(orders, ignore_conflicts=True)
-    Article.objects.bulk_create([Article(*row) for row in ARTICLES], ignore_conflicts=True)
+    Article.objects.bulk_create(articles, ignore_conflicts=True)

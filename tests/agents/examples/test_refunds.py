@@ -16,6 +16,7 @@ def refunds():
     [
         ("The kettle in ORD-5007 is defective. Please refund it.", "ORD-5007", "45", "defective"),
         ("order 5010 doesn\u2019t fit, MONEY BACK please", "ORD-5010", "99", "wrong_size"),
+        ("It didn't work so refund ORD-5007", "ORD-5007", "45", "defective"),
         ("Refund #5013,\r\nit never arrived", "ORD-5013", "72.50", "not_delivered"),
         ("I paid $310 for ORD-5008. It is damaged: refund $100", "ORD-5008", "100", "defective"),
     ],
@@ -37,6 +38,8 @@ def test_a_routine_refund_runs_alone(examples, text, order, amount, reason):
     [
         ("ORD-5007 is not defective, but I would like a refund.", "other"),
         ("Refund ORD-5007. It isn't really broken, I just changed my mind.", "changed_mind"),
+        ("The kettle is non-defective. Refund ORD-5007.", "other"),
+        ("I don't think it is really defective but refund ORD-5007", "other"),
         ("ORD-5008 is damaged, refund $100.01", "defective"),
     ],
 )
@@ -128,7 +131,9 @@ def test_an_answer_in_place_of_the_refund_is_not_reported_as_a_refund(examples):
     assert refunds() == []
 
 
-@pytest.mark.parametrize("wanted", ["$12,50", "half", "$10 or $20", "$0", "$-5", "€20"])
+@pytest.mark.parametrize(
+    "wanted", ["$12,50", "half", "$10 or $20", "$0", "$-5", "€20", "ten dollars"]
+)
 def test_an_unclear_amount_is_asked_about(examples, wanted):
     run = examples.say(f"ORD-5007 is broken. I want a refund of {wanted}")
     assert "How many dollars" in examples.review(run).prompt

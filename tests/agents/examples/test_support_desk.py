@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from django.db import connections
+from django.db import connection, connections
 from django.db.backends.signals import connection_created
 
 from agents.examples.shop.models import Customer, Email, Order, Refund, Ticket
@@ -17,6 +17,7 @@ ASKS_FOR_EMAIL = "Where is ORD-5015? Please email me an update."
     [
         ("where is ord-5015", ["look_up_order"], "ORD-5015 (Tent) is on its way"),
         ("I am C-1049, where is my order?", ["look_up_customer", "look_up_order"], "being packed"),
+        ("ORD-5015 has not arrived", ["look_up_order"], "is on its way"),
         ("What is your refund policy?", ["search_knowledge_base"], "within 30 days"),
         ("A suggestion: sell green kettles.", ["open_ticket"], "(low priority)"),
         ("Cancel ORD-5015", ["look_up_order"], "has already shipped"),
@@ -168,11 +169,20 @@ def test_what_the_agent_cannot_do_is_handed_over(examples, text):
     assert "I phoned them." in examples.reply(run)
 
 
+def test_text_that_the_shop_cannot_store_does_not_fail_the_run(examples):
+    run = examples.say("A suggestion: \x00")
+
+    if connection.vendor == "postgresql":
+        assert "The shop cannot store this" in examples.review(run).prompt
+    else:
+        assert str(Ticket.objects.get()) in examples.reply(run)
+
+
 def test_tools_leave_no_connection_open(examples):
     opened = []
 
-    def note(connection, **_):
-        opened.append(connection)
+    def note(**signal):
+        opened.append(signal["connection"])
 
     lasting = {connections["default"], on_host_thread(lambda: connections["default"]).result()}
     connection_created.connect(note)

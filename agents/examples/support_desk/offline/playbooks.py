@@ -94,6 +94,10 @@ def wants_a_person(case: Case) -> str:
     return hand_over(case, "The customer wants a person, or this is a legal matter.")
 
 
+def offer_refund(case: Case) -> str:
+    return "I am sorry to hear that. For a refund, ask for one and give the order number."
+
+
 def small_talk(case: Case) -> str:
     return (
         "I can track, refund or cancel an order, change an account, or answer a question about "

@@ -4,7 +4,9 @@ import re
 
 CARD_NUMBER = re.compile(r"(?<![\w-])(?:[0-9][ -]?){12,18}[0-9]\b")
 _NEGATION = re.compile(
-    r"(?:\b(?:not|no|never|nothing|nor|without|dont|isnt)|n't)( \w+){0,3} $", re.I
+    r"(?:\b(?:not|no|non|never|nothing|nor|without|dont|isnt)|n't)"
+    r"(?: (?!(?:so|and|but|please|because|i)\b)\w+){0,5}[ -]$",  # to the end of its clause
+    re.I,
 )
 _ORDER = re.compile(r"(?:\bord(?:er)?(?: number| no\.?| id)?(?: is)?[ :#-]*|#)(\d{3,12})\b", re.I)
 _CUSTOMER = re.compile(r"\b(?:c-?|customer(?: number| id)?(?: is)?[ :#-]*)(\d{3,12})\b(?!@)", re.I)
@@ -50,6 +52,8 @@ def amounts(text: str) -> set[float] | None:
     """The dollar amounts named. None if one is open to doubt, as 12,50 or "half" is."""
     written = [before or after for before, after in _AMOUNT.findall(text)]
     if re.search(r"[%€£]|\b(?:half|partial|part of|percent|euros?|pounds)\b", text, re.I):
+        return None
+    if not written and re.search(r"\$|dollar|bucks|(?<=\d),? \d[\d.]{0,9}$", text, re.I):
         return None
     if not all(map(_PLAIN_AMOUNT.fullmatch, written)):
         return None

@@ -51,21 +51,19 @@ def _handle(case: Case) -> str:
 
 def _choose(case: Case, wants_email: bool) -> Playbook:
     names_order = reading.order_ids(case.latest)
-    if not names_order and reading.says(case.latest, _GENERAL_QUESTION):
+    is_personal = names_order or reading.says(case.latest, "my order")
+    if not is_personal and reading.says(case.latest, _GENERAL_QUESTION):
         return playbooks.question
-    for text in case.unsettled:
+    # An earlier wish still stands if the latest message adds to it, rather than asks anew.
+    for text in [case.latest] if "?" in case.latest else case.unsettled:
         for pattern, playbook in _PLAYBOOKS.items():
             if reading.says(text, pattern):
                 return playbook
-    if reading.refund_reason(case.latest):
-        return _offer_refund
+    if reason := reading.refund_reason(case.latest):
+        return playbooks.order_status if reason == "not_delivered" else playbooks.offer_refund
     if wants_email or (names_order and len(case.latest.split()) <= 4):
         return playbooks.order_status
     return playbooks.beyond_me if names_order else playbooks.question
-
-
-def _offer_refund(case: Case) -> str:
-    raise NeedsCustomer("I am sorry to hear that. If you would like a refund, just say so.")
 
 
 def _recover(case: Case, setback: NotDone) -> str:
