@@ -1,6 +1,5 @@
 """Which agents exist, read from `langgraph.json` without importing any of them."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,10 +7,13 @@ from typing import Any
 from django.conf import settings
 from django.core import checks
 
+from agents.workflows.source import Source, WorkflowError
 from approvals.services.errors import Invalid
+from approvals.values.strict_json import parse_json
 
 EXAMPLES = Path(__file__).parent / "examples" / "langgraph.json"
 MAX_NAME_LENGTH = 150
+WORKFLOW_SUFFIXES = (".yaml", ".yml")
 
 
 class ManifestError(Exception):
@@ -21,12 +23,26 @@ class ManifestError(Exception):
 @dataclass(frozen=True)
 class AgentEntry:
     name: str
-    target: str  # file.py:object or module:object
+    target: str  # file.py:object, module:object or workflow.yaml
     manifest: Path
-    description: str = ""
+    given_description: str = ""
     env: Any = None  # a file's name, or the variables themselves
     folders: tuple[str, ...] = ()
     samples: tuple[str, ...] = ()
+
+    @property
+    def workflow(self) -> Path | None:
+        is_workflow = self.target.casefold().endswith(WORKFLOW_SUFFIXES)
+        return (self.manifest.parent / self.target).resolve() if is_workflow else None
+
+    @property
+    def description(self) -> str:
+        if self.given_description or not self.workflow:
+            return self.given_description
+        try:
+            return Source(self.workflow).text_under("description")
+        except WorkflowError:
+            return ""  # the worker that loads it reports why
 
 
 def list_agents() -> dict[str, AgentEntry]:
@@ -45,17 +61,32 @@ def find_agent(name: str) -> AgentEntry:
     return agents[name]
 
 
+def name_for_workflow(file: Path) -> str:
+    """Its name in `langgraph.json`, under which the policy knows it, or else its own."""
+    agents = list_agents()
+    for entry in agents.values():
+        if entry.workflow == file:
+            return entry.name
+    name = Source(file).text_under("name") or file.stem
+    return (f"{name} ({file.name})" if name in agents else name)[:MAX_NAME_LENGTH]
+
+
 def read_manifest(path: Path) -> dict[str, AgentEntry]:
     try:
-        document = json.loads(path.read_bytes())
+        document = parse_json(path.read_bytes())
     except OSError as error:
         raise ManifestError(f"{path}: {error.strerror}.") from None
     except ValueError as error:
-        raise ManifestError(f"{path} is not valid JSON: {error}.") from None
+        raise ManifestError(f"{path}: {error}") from None
     graphs = document.get("graphs") if isinstance(document, dict) else None
     if not isinstance(graphs, dict):
         raise ManifestError(f'{path} needs "graphs", such as {{"shop": "./shop.py:graph"}}.')
-    return {name.strip(): _entry(path, document, name.strip(), graphs[name]) for name in graphs}
+    if not isinstance(document.get("env"), str | dict | None):
+        raise ManifestError(f'{path}: "env" takes the name of a file, or an object of variables.')
+    entries = {name.strip(): _entry(path, document, name.strip(), graphs[name]) for name in graphs}
+    if len(entries) < len(graphs):
+        raise ManifestError(f"{path}: two graphs have the same name, but for spaces.")
+    return entries
 
 
 def _entry(path: Path, document: dict[str, Any], name: str, spec: Any) -> AgentEntry:
@@ -66,13 +97,28 @@ def _entry(path: Path, document: dict[str, Any], name: str, spec: Any) -> AgentE
         raise ManifestError(f'{path}: graphs.{name} needs a path, such as "./shop.py:graph".')
     return AgentEntry(
         name=name,
-        target=details["path"].strip(),
+        target=_with_slashes(details["path"]),
         manifest=path,
-        description=str(details.get("description") or ""),
+        given_description=str(details.get("description") or ""),
         env=document.get("env"),
-        folders=tuple(d for d in document.get("dependencies") or () if str(d).startswith(".")),
-        samples=tuple(map(str, details.get("samples") or ())),
+        folders=tuple(
+            _with_slashes(folder)
+            for folder in _texts(path, document, "dependencies")
+            if folder.strip().startswith(".")
+        ),
+        samples=_texts(path, details, "samples"),
     )
+
+
+def _with_slashes(path: str) -> str:
+    return path.strip().replace("\\", "/")
+
+
+def _texts(path: Path, holder: dict[str, Any], key: str) -> tuple[str, ...]:
+    items = holder.get(key) or []
+    if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
+        raise ManifestError(f'{path}: "{key}" takes a list of strings.')
+    return tuple(items)
 
 
 def check_manifest(**_: Any) -> list[checks.CheckMessage]:

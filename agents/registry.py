@@ -2,17 +2,26 @@
 
 import logging
 import threading
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
+from langchain_core.tools import BaseTool
+
 from agents import inspection
-from agents.gate.guarding import describe_tool
-from agents.loading import Graph, LoadError, load_graph
+from agents.gate.guarding import describe_tool, guard_of
+from agents.loading import Graph, LoadError, import_object, load_graph, prepare_imports
 from agents.manifest import AgentEntry, ManifestError, find_agent, list_agents
+from agents.workflows.compiler import compile_workflow
 from agents.workflows.conversation_keys import ConversationKeys
+from agents.workflows.options import RunOptions
+from agents.workflows.source import Source, WorkflowError, read_start
 from approvals.models import Run
+from approvals.policy.facts import Declaration
 from approvals.services import catalog
 from approvals.services.errors import Invalid
+from approvals.values.schemas import Schema, schema_errors
 
 logger = logging.getLogger(__name__)
 
@@ -22,22 +31,34 @@ class LoadedAgent:
     graph: Graph
     node_paths: list[str]
     needs_event_loop: bool
-    state_schema: dict[str, Any] = field(default_factory=dict)
+    nodes: list[str]  # those that its author wrote: a workflow's graph has more
+    input_schema: Schema
+    state_schema: Schema
+    tools: list[tuple[str, Declaration | None, Schema]]
+    is_workflow: bool = False
     interactive: bool = False
     conversation_keys: ConversationKeys = field(default_factory=ConversationKeys)
 
+    def check_input(self, input: Any) -> None:
+        """A graph's input is for the graph to judge, but a workflow leaves that to us."""
+        if self.is_workflow and (errors := schema_errors(self.input_schema, input, "input")):
+            raise Invalid(errors)
 
-_loaded: dict[tuple[str, str, str], LoadedAgent] = {}
+
+_loaded: dict[tuple[str, str, str, bytes], LoadedAgent] = {}
 _lock = threading.Lock()
 
 
-def load_agent(name: str) -> LoadedAgent:
-    """A failed import is tried again each time, so a fixed file needs no restart."""
+def load_agent(name: str, workflow: str = "") -> LoadedAgent:
+    """A failed import is tried again each time, so a fixed file needs no restart.
+
+    `workflow` is a file to load in place of what `langgraph.json` has under the name.
+    """
     try:
-        entry = find_agent(name)
+        entry = _entry_for_file(name, Path(workflow)) if workflow else find_agent(name)
     except (Invalid, ManifestError) as error:
         raise LoadError(f"This worker cannot find the agent. {error}") from None
-    key = (name, str(entry.manifest), entry.target)
+    key = (name, str(entry.manifest), entry.target, _workflow_text(entry))
     if key not in _loaded:
         with _lock:
             if key not in _loaded:
@@ -46,7 +67,13 @@ def load_agent(name: str) -> LoadedAgent:
 
 
 def agent_of(run: Run) -> LoadedAgent:
-    return load_agent(run.agent)
+    agent = load_agent(run.agent, RunOptions.of(run).workflow)
+    if agent.is_workflow and not run.steps.exists():
+        try:
+            agent.check_input(run.input)
+        except Invalid as invalid:
+            raise LoadError(f"The workflow cannot take this input. {invalid}") from None
+    return agent
 
 
 def load_all() -> None:
@@ -58,21 +85,74 @@ def load_all() -> None:
             logger.error("%s", error)
 
 
+def _entry_for_file(name: str, file: Path) -> AgentEntry:
+    listed = list_agents().get(name)
+    return replace(listed, target=str(file)) if listed else AgentEntry(name, file.name, file)
+
+
+def _workflow_text(entry: AgentEntry) -> bytes:
+    """Part of the key, so that an edited workflow takes effect at once."""
+    with suppress(OSError):
+        return read_start(entry.workflow) if entry.workflow else b""
+    return b""
+
+
 def _load(entry: AgentEntry) -> LoadedAgent:
+    listed = list_agents().get(entry.name)
+    # A file given for one run must not change what the pages say of the listed agent.
+    stands_in = listed is not None and listed.workflow != entry.workflow
     try:
-        graph = load_graph(entry)
-        paths = inspection.node_paths(graph)
-        tools = [describe_tool(tool) for tool in inspection.tools_in(graph)]
+        agent = _load_workflow(entry, entry.workflow) if entry.workflow else _load_graph(entry)
     except (Exception, SystemExit) as error:
-        cause = str(error) if isinstance(error, LoadError) else f"{type(error).__name__}: {error}"
-        catalog.note_agent(entry.name, load_error=cause)
+        explains_itself = isinstance(error, LoadError | WorkflowError)
+        cause = str(error) if explains_itself else f"{type(error).__name__}: {error}"
+        if not stands_in:
+            catalog.note_agent(entry.name, load_error=cause)
         raise LoadError(f"The agent {entry.name} could not be loaded. {cause}") from error
-    catalog.note_agent(
-        entry.name,
+    if not stands_in:
+        catalog.note_agent(
+            entry.name,
+            nodes=agent.nodes,
+            input_schema=agent.input_schema,
+            state_schema=agent.state_schema,
+        )
+        for name, declared, schema in agent.tools:
+            catalog.note_tool(entry.name, name, declared, schema)
+    return agent
+
+
+def _load_graph(entry: AgentEntry) -> LoadedAgent:
+    graph = load_graph(entry)
+    paths = inspection.node_paths(graph)
+    return LoadedAgent(
+        graph,
+        node_paths=paths,
+        needs_event_loop=inspection.needs_event_loop(graph),
         nodes=paths,
         input_schema=inspection.input_schema(graph),
         state_schema=inspection.state_schema(graph),
+        tools=[describe_tool(tool) for tool in inspection.tools_in(graph)],
     )
-    for name, declared, schema in tools:
-        catalog.note_tool(entry.name, name, declared, schema)
-    return LoadedAgent(graph, paths, inspection.needs_event_loop(graph))
+
+
+def _load_workflow(entry: AgentEntry, file: Path) -> LoadedAgent:
+    beside_it = AgentEntry(entry.name, file.name, file)
+    prepare_imports(entry)
+    prepare_imports(beside_it)
+    workflow = compile_workflow(
+        Source(file), lambda target: import_object(replace(beside_it, target=target))
+    )
+    tools = [describe_tool(action) for action in workflow.actions if isinstance(action, BaseTool)]
+    guards = filter(None, map(guard_of, workflow.actions))
+    return LoadedAgent(
+        workflow.graph,
+        node_paths=inspection.node_paths(workflow.graph),
+        needs_event_loop=False,
+        nodes=[node.name for node in workflow.document.nodes],
+        input_schema=workflow.schema,
+        state_schema=workflow.schema,
+        tools=[*tools, *((g.name, g.declared, g.parameters.schema) for g in guards)],
+        is_workflow=True,
+        interactive=workflow.document.config.is_conversation,
+        conversation_keys=workflow.document.config.conversation_keys,
+    )

@@ -1,0 +1,42 @@
+"""A workflow's `state_schema` as JSON Schema, for forms and for checking inputs and edits."""
+
+import re
+from typing import Any
+
+from agents.plain_json import to_json
+from agents.workflows.document import Document
+from agents.workflows.source import Source
+from approvals.values.schemas import Schema, schema_errors
+
+_JSON_TYPES = {
+    "str": "string",
+    "int": "integer",
+    "float": "number",
+    "bool": "boolean",
+    "list": "array",
+    "dict": "object",
+}
+
+
+def json_schema(document: Document, source: Source) -> Schema:
+    properties: dict[str, Any] = {}
+    for key, written in document.state_schema.items():
+        try:
+            properties[key] = _property(written.strip().casefold())
+        except KeyError:
+            cause = f"{written!r} is not a type. Use {', '.join(_JSON_TYPES)} or any."
+            raise source.error(("state_schema", key), cause) from None
+        if (default := to_json(document.state.get(key))) is not None:
+            for cause in schema_errors(properties[key], default, key).values():
+                raise source.error(("state", key), f"The default for {key} does not fit: {cause}")
+            properties[key]["default"] = default
+    return {"type": "object", "properties": properties, "additionalProperties": True}
+
+
+def _property(written: str) -> Schema:
+    if optional := re.fullmatch(r"optional\[(.+)]|(.+?) *\| *none", written):
+        return {"anyOf": [_property(optional[1] or optional[2]), {"type": "null"}]}
+    name = written.partition("[")[0]  # of list[str], only the list is checked
+    if name == "any":
+        return {}
+    return {"type": name if name in _JSON_TYPES.values() else _JSON_TYPES[name]}

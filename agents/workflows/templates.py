@@ -1,0 +1,92 @@
+"""The sandboxed Jinja of `with` and `when`. Values from the state are never templates."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from agents.workflows.source import Source
+from approvals.values.changes import Path
+
+State = dict[str, Any]
+_ONE_EXPRESSION = re.compile(r"\s*\{\{-?((?:(?!\{\{|\}\}).)+?)-?\}\}\s*", re.DOTALL)
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """`state.items` means the key of that name, rather than the dict's method."""
+        if isinstance(obj, dict) and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
+
+# A key that is not set yet makes a condition false, and must not make an argument blank.
+_CONDITIONS = _Sandbox()
+_ARGUMENTS = _Sandbox(undefined=StrictUndefined, keep_trailing_newline=True)
+
+
+def compile_condition(when: Any, source: Source, place: Path) -> Callable[[State], bool]:
+    if isinstance(when, bool):
+        return lambda state: when
+    if not isinstance(when, str) or not when.strip():
+        cause = 'when takes an expression, such as state.urgent. Put quotes around "{{ ... }}".'
+        raise source.error(place, cause)
+    whole = _ONE_EXPRESSION.fullmatch(when)
+    evaluate = _expression(_CONDITIONS, whole[1] if whole else when, source, place)
+    return lambda state: bool(evaluate(state))
+
+
+def compile_value(value: Any, source: Source, place: Path) -> Callable[[State], Any]:
+    """Text that is one `{{ expression }}` keeps the expression's type, such as a number."""
+    if isinstance(value, dict):
+        parts = {key: compile_value(item, source, (*place, key)) for key, item in value.items()}
+        return lambda state: {key: part(state) for key, part in parts.items()}
+    if isinstance(value, list):
+        items = [compile_value(item, source, (*place, at)) for at, item in enumerate(value)]
+        return lambda state: [item(state) for item in items]
+    if not isinstance(value, str):
+        return lambda state: value
+    if whole := _ONE_EXPRESSION.fullmatch(value):
+        return _expression(_ARGUMENTS, whole[1], source, place)
+    with _located(source, place):
+        _check_names(value, source, place)
+        template = _ARGUMENTS.from_string(value)
+    return lambda state: template.render(state=state)
+
+
+def _expression(
+    environment: _Sandbox, text: str, source: Source, place: Path
+) -> Callable[[State], Any]:
+    with _located(source, place):
+        expression = environment.compile_expression(text, undefined_to_none=False)
+        _check_names("{{ " + text + " }}", source, place)
+
+    def evaluate(state: State) -> Any:
+        value = expression(state=state)
+        if callable(value) and not isinstance(value, Undefined):
+            value = environment.undefined(f"{text.strip()} is not set")
+        if isinstance(value, Undefined):
+            return str(value)  # raises where keys are required
+        return list(value) if isinstance(value, Iterator) else value
+
+    return evaluate
+
+
+def _check_names(template: str, source: Source, place: Path) -> None:
+    if unknown := meta.find_undeclared_variables(_ARGUMENTS.parse(template)) - {"state"}:
+        name = min(unknown)
+        raise source.error(
+            place, f"A template knows only the state. For {name}, write state.{name}."
+        )
+
+
+@contextmanager
+def _located(source: Source, place: Path) -> Iterator[None]:
+    try:
+        yield
+    except TemplateSyntaxError as error:
+        cause = f"Not a valid template: {str(error.message).rstrip('.')}."
+        raise source.error(place, cause) from None
