@@ -10,6 +10,9 @@ from django.utils import timezone
 
 from approvals.models.states import one_of
 
+# `hitl run` acts as the operating-system user, under an account that nobody can log in to.
+TERMINAL_SUFFIX = "@terminal"
+
 
 class Role(models.TextChoices):
     AGENT = "agent", "Agent: an application that starts and reads its own runs"
@@ -22,7 +25,8 @@ class UserManager(BaseUserManager["User"]):
         return self.get(username__iexact=(username or "").strip())
 
     def deciders(self) -> models.QuerySet["User"]:
-        return self.filter(is_active=True, role__in=[Role.REVIEWER, Role.ADMIN])
+        people = self.exclude(username__endswith=TERMINAL_SUFFIX)
+        return people.filter(is_active=True, role__in=[Role.REVIEWER, Role.ADMIN])
 
     def create_superuser(self, username: str, password: str | None = None) -> "User":
         user = self.model(username=username, role=Role.ADMIN)
@@ -71,6 +75,15 @@ class User(AbstractBaseUser):
     @property
     def can_review(self) -> bool:
         return self.is_active and self.role != Role.AGENT
+
+    @property
+    def is_terminal(self) -> bool:
+        return self.username.endswith(TERMINAL_SUFFIX)
+
+    @property
+    def person(self) -> str:
+        """The same for someone's login and their terminal, if both go by one name."""
+        return self.username.removesuffix(TERMINAL_SUFFIX).casefold()
 
     @property
     def is_staff(self) -> bool:

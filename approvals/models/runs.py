@@ -109,8 +109,10 @@ class Run(Stateful):
         return self.secrets.mask(self.title) or str(self)
 
     def was_requested_by(self, user: User) -> bool:
-        names = {user.username.casefold(), user.email.casefold()} - {""}
-        return self.started_by_id == user.pk or self.on_behalf_of.casefold() in names
+        names = {user.username.casefold(), user.person, user.email.casefold()} - {""}
+        if self.started_by_id == user.pk or self.on_behalf_of.casefold() in names:
+            return True
+        return self.started_by.person == user.person
 
 
 class Step(models.Model):

@@ -19,6 +19,8 @@ def why_not(user: User, review: Review, verdict: str = Verdict.APPROVE) -> str |
         if not set(allowed) & user.memberships:
             names = " or ".join(dict.fromkeys(group.name for group in allowed))
             return f"Only members of {names} can decide this."
+    if user.is_terminal and verdict != Verdict.REJECT and review.quorums.all():
+        return "The policy names who must approve this, so it cannot be done from a terminal."
     if review.independent and verdict != Verdict.REJECT and run.was_requested_by(user):
         return "You asked for this run, so someone else must approve it."
     return None
