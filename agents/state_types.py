@@ -20,7 +20,7 @@ class StateTypes:
     def __init__(self, graph: CompiledStateGraph[Any, Any, Any, Any]) -> None:
         self.graph = graph
         self.model = graph.builder.state_schema
-        hints = typing.get_type_hints(self.model)
+        hints = typing.get_type_hints(self.model) if isinstance(self.model, type) else {}
         if isinstance(self.model, type) and issubclass(self.model, BaseModel):
             fields = self.model.model_fields
             hints = {name: field.rebuild_annotation() for name, field in fields.items()}
