@@ -91,10 +91,13 @@ class Policy(Frozen):
     formula: Formula = Formula()
     autonomy: AutonomySettings = AutonomySettings()
     low_confidence_below: Share = Field(
-        Decimal("0.60"), description="An agent less sure than this always gets a review."
+        Decimal("0.60"),
+        description="From 0 to 1. An agent less sure than this always gets a review.",
     )
     confirm_from: Dollars = Field(
-        Decimal(10), description="Dollars. From this cost, the approver confirms the amount."
+        Decimal(10),
+        title="Confirm twice from",
+        description="Dollars. From this cost, the approver confirms the amount.",
     )
     session_spend_cap: Dollars = Field(
         Decimal(5),
@@ -102,7 +105,10 @@ class Policy(Frozen):
         "An approval starts the count again.",
     )
     compliance: tuple[Annotated[Pack, AnyCase], ...] = Field(
-        (), title="Compliance packs", description="Starting points, not certification."
+        (),
+        title="Compliance packs",
+        description="Each forces a review by someone other than the requester. "
+        "They are starting points, not certification.",
     )
     review: ReviewSettings = ReviewSettings()
     spot_check_rate: Share = Field(

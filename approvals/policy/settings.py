@@ -30,10 +30,16 @@ class Thresholds(Frozen):
 
 
 class CostBands(Frozen):
-    free_below: Dollars = Field(Decimal("0.01"), description="Dollars. Less counts as no cost.")
-    low_below: Dollars = Field(Decimal(1), description="Dollars. Less counts as low cost.")
+    free_below: Dollars = Field(
+        Decimal("0.01"), title="No cost below", description="Dollars. Less counts as no cost."
+    )
+    low_below: Dollars = Field(
+        Decimal(1), title="Low cost below", description="Dollars. Less counts as low cost."
+    )
     medium_below: Dollars = Field(
-        Decimal(10), description="Dollars. Less counts as medium cost; the rest has a level of 1."
+        Decimal(10),
+        title="Medium cost below",
+        description="Dollars. Less counts as medium cost; the rest has a level of 1.",
     )
 
     @model_validator(mode="after")
@@ -54,7 +60,9 @@ class Levels(Frozen):
     limited: Share = Field(
         Decimal("0.4"), title="Limited impact", description="Internal is 0 and broad is 1."
     )
-    limited_up_to: Count = Field(5, description="People. A larger head count is broad impact.")
+    limited_up_to: Count = Field(
+        5, title="Limited impact up to", description="People. A larger head count is broad impact."
+    )
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -67,38 +75,65 @@ class Formula(Frozen):
     kind: Annotated[Literal["max", "weighted"], AnyCase] = Field(
         "max",
         title="Formula",
-        description="max takes the highest level and adds doubt. weighted sums all four, "
-        "which separates actions that max ties; a level of 1 still means a full review.",
+        description="The highest level plus a share of doubt, or a weighted sum of all four. "
+        "The sum separates actions that would tie; a level of 1 still means a full review.",
     )
     doubt: Share = Field(
-        Decimal("0.5"), description="For max: how much of (1 - confidence) is added."
+        Decimal("0.5"),
+        title="Share of doubt",
+        description="How much of (1 - confidence) is added to the highest level.",
     )
-    cost_weight: Share = Field(Decimal("0.3"), description="For weighted.")
-    reversibility_weight: Share = Field(Decimal("0.3"), description="For weighted.")
-    impact_weight: Share = Field(Decimal("0.3"), description="For weighted.")
-    doubt_weight: Share = Field(Decimal("0.1"), description="For weighted: of (1 - confidence).")
+    cost_weight: Share = Field(Decimal("0.3"), description="For the weighted sum.")
+    reversibility_weight: Share = Field(Decimal("0.3"), description="For the weighted sum.")
+    impact_weight: Share = Field(Decimal("0.3"), description="For the weighted sum.")
+    doubt_weight: Share = Field(Decimal("0.1"), description="For the weighted sum.")
 
 
 class AutonomySettings(Frozen):
     enabled: bool = Field(
         True, title="People earn trust", description="Off, everyone gets the plain thresholds."
     )
-    standard_runs: Count = Field(5, description="Completed runs needed for the standard level.")
-    standard_rate: Share = Field(Decimal("0.85"), description="The approval rate it needs.")
-    standard_auto_below: Share = Field(Decimal("0.45"), description="Its line for running alone.")
-    autonomous_runs: Count = Field(50, description="Completed runs needed for the top level.")
-    autonomous_rate: Share = Field(Decimal("0.90"), description="The approval rate it needs.")
-    autonomous_auto_below: Share = Field(Decimal("0.60"), description="Its line for running alone.")
+    standard_runs: Count = Field(
+        5, title="Standard: runs", description="Completed runs needed for the standard level."
+    )
+    standard_rate: Share = Field(
+        Decimal("0.85"),
+        title="Standard: approval rate",
+        description="The share of decisions that must be approvals, from 0 to 1.",
+    )
+    standard_auto_below: Share = Field(
+        Decimal("0.45"),
+        title="Standard: run alone below",
+        description="At this level, a lower score needs no review.",
+    )
+    autonomous_runs: Count = Field(
+        50, title="Autonomous: runs", description="Completed runs needed for the top level."
+    )
+    autonomous_rate: Share = Field(
+        Decimal("0.90"),
+        title="Autonomous: approval rate",
+        description="The share of decisions that must be approvals, from 0 to 1.",
+    )
+    autonomous_auto_below: Share = Field(
+        Decimal("0.60"),
+        title="Autonomous: run alone below",
+        description="At this level, a lower score needs no review.",
+    )
     hysteresis: Share = Field(
         Decimal("0.15"),
+        title="Margin before asking again",
         description="Once a tool has run alone for a person, it asks again only this far "
         "above their line.",
     )
     low_cost_approvals: Count = Field(
-        1, description="Unedited approvals before a reversible, low-cost action runs alone."
+        1,
+        title="Approvals for low cost",
+        description="Unedited approvals before a reversible, low-cost action runs alone.",
     )
     limited_impact_approvals: Count = Field(
-        3, description="The same, in a row, for a reversible action with limited impact."
+        3,
+        title="Approvals for limited impact",
+        description="The same, in a row, for a reversible action with limited impact.",
     )
 
     @model_validator(mode="after")
@@ -112,7 +147,10 @@ class AutonomySettings(Frozen):
 
 
 class ReviewSettings(Frozen):
-    remind_after: Period = Field(timedelta(hours=4), description="Such as 30m, 4h or 2d.")
+    remind_after: Period = Field(
+        timedelta(hours=4),
+        description="When a waiting review gets a reminder, such as 30m, 4h or 2d.",
+    )
     escalate_after: Period = Field(
         timedelta(hours=12), description="When a waiting review goes to the group below."
     )
@@ -123,5 +161,7 @@ class ReviewSettings(Frozen):
         timedelta(hours=24), description="When an undecided action is refused."
     )
     claim_for: Period = Field(
-        timedelta(minutes=30), description="How long a claim on a review lasts."
+        timedelta(minutes=30),
+        title="Claims last",
+        description="How long a claim on a review lasts.",
     )

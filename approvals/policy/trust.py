@@ -29,11 +29,11 @@ def autonomy_of(policy: Policy, record: TrackRecord) -> tuple[Autonomy, str]:
     settings, rate = policy.autonomy, record.approval_rate
     if not settings.enabled:
         return "supervised", "Autonomy is turned off in the policy."
-    if record.pinned:
-        return record.pinned, "Pinned by an admin."
     decided = counted(record.approved + record.rejected, "decision")
     approvals = "no decisions yet" if rate is None else f"{int(rate * 100)}% approved of {decided}"
     so_far = f"{counted(record.completed_runs, 'completed run')}, {approvals}."
+    if record.pinned:
+        return record.pinned, f"Pinned by an admin. {so_far}"
 
     def has(runs: int, needed_rate: Decimal) -> bool:
         # Runs that nobody ever judged say nothing about a person's judgement.

@@ -133,7 +133,7 @@ def _uncapped_exemptions(policy: Policy, tools: Sequence[KnownTool]) -> Iterator
             yield Problem(
                 ("rules", index, "cap"),
                 f"The exemption {rule.name!r} covers money ({money}), so it needs a cap, "
-                "such as {per: args.customer_id, total: 200, within: 30d}.",
+                "such as a total of 200 per args.customer_id within 30d.",
             )
 
 

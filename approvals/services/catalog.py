@@ -27,11 +27,21 @@ def declaration_json(declared: Declaration | None) -> dict[str, Any] | None:
 
 def known_tools() -> list[KnownTool]:
     return [
-        KnownTool(tool.name, tool.agent, tool.declaration, _argument_names(tool.schema))
+        KnownTool(tool.name, tool.agent, tool.declaration, argument_names(tool.schema))
         for tool in Tool.objects.all()
     ]
 
 
-def _argument_names(schema: dict[str, Any]) -> list[str] | None:
+def argument_names(schema: dict[str, Any]) -> list[str] | None:
     open_ended = "properties" not in schema or schema.get("additionalProperties")
     return None if open_ended else list(schema["properties"])
+
+
+def agent_names() -> list[str]:
+    with_tools = Tool.objects.values_list("agent", flat=True)
+    return sorted({*Agent.objects.values_list("name", flat=True), *with_tools})
+
+
+def tool_names(agent: str = "") -> list[str]:
+    tools = Tool.objects.filter(agent=agent) if agent else Tool.objects.all()
+    return sorted(set(tools.values_list("name", flat=True)))

@@ -1,0 +1,86 @@
+"""What the model pages share."""
+
+from typing import TYPE_CHECKING, Any, cast
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest
+from django.shortcuts import redirect
+from django.utils.html import format_html
+
+from approvals.models import User
+from approvals.values.invisible import spell_out
+from approvals.values.text import as_text
+
+if TYPE_CHECKING:
+    _ModelAdmin, ModelForm = admin.ModelAdmin[Any], forms.ModelForm[Any]
+else:
+    _ModelAdmin, ModelForm = admin.ModelAdmin, forms.ModelForm
+
+
+class Page(_ModelAdmin):
+    """Nothing is deleted unless a page allows it, and the audit log replaces Django's own."""
+
+    title = ""
+    introduction = ""
+    adding = ""  # the label of the button that adds one, and the title of its page
+    actions = None
+    list_per_page = 50
+    show_facets = admin.ShowFacets.NEVER
+    show_full_result_count = False
+    view_on_site = False
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return super().changelist_view(request, {"title": self.title})
+
+    def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kw: Any) -> Any:
+        context |= {"show_save_and_continue": False, "show_save_and_add_another": False}
+        if kw.get("add"):
+            context["title"] = self.adding
+        return super().render_change_form(request, context, *args, **kw)
+
+    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
+        return redirect("admin:approvals_auditevent_changelist")
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def log_addition(self, *_: Any, **__: Any) -> Any:
+        pass
+
+    log_change = log_deletions = log_addition
+
+
+class ReadOnlyPage(Page):
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+
+class OnlyWhatWasChanged(ModelForm):
+    """`changes` is measured against what the page showed, so a stale page undoes nothing."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for field in self.fields.values():
+            field.show_hidden_initial = not isinstance(field.widget, forms.PasswordInput)
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        valid = self.cleaned_data
+        return {name: valid[name] for name in self.changed_data if name in valid}
+
+
+def admin_of(request: HttpRequest) -> User:
+    return cast(User, request.user)
+
+
+def row_button(label: str, url: str) -> str:
+    """It submits the list's own form, which carries the CSRF token."""
+    return format_html('<button class="button" formaction="{}">{}</button>', url, label)
+
+
+def preformatted(value: Any) -> str:
+    return "-" if value is None else format_html("<pre>{}</pre>", spell_out(as_text(value, 2)))

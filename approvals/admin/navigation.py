@@ -1,0 +1,62 @@
+"""The admin's pages by task, for the index and the sidebar."""
+
+from dataclasses import dataclass
+
+from django.http import HttpRequest
+from django.urls import reverse
+
+from approvals.admin.policy.tools import tool_rows
+from approvals.services.drafts import Draft
+from approvals.values.text import counted
+
+_TASKS = {
+    "Say when agents stop": [
+        ("policy_settings", "Thresholds and limits", "The lines between tiers, caps and packs."),
+        ("policy_tools", "Tools", "What each tool costs, and whether it can be undone."),
+        ("policy_rules", "Rules", "Exceptions, such as two approvers for a large refund."),
+        ("policy_agents", "Agents", "Answer buttons, and what a breakpoint's verdict sets."),
+    ],
+    "Check and publish": [
+        ("policy_try", "Try an action", "See its tier and reasons before anything changes."),
+        ("policy_draft", "Draft", "Compare it with the policy in force, then publish."),
+        ("approvals_policyversion_changelist", "Versions", "Who changed what. Roll back here."),
+    ],
+    "Step in": [
+        ("approvals_killswitch_changelist", "Kill switches", "Stop all agents, one, or a tool."),
+        ("approvals_trust_changelist", "Autonomy levels", "See how each was earned, or pin it."),
+    ],
+    "Set up the team": [
+        ("approvals_user_changelist", "Users", "Roles, passwords and deactivation."),
+        ("auth_group_changelist", "Groups", "Whom rules and escalations send reviews to."),
+        ("approvals_apitoken_changelist", "API tokens", "Issue and revoke."),
+        ("approvals_savedreason_changelist", "Saved reasons", "Ready-made reasons to reject."),
+    ],
+    "Look back": [
+        ("approvals_action_changelist", "Actions", "Every tool call, with its assessment."),
+        ("approvals_decision_changelist", "Decisions", "What reviewers said."),
+        ("approvals_auditevent_changelist", "Audit events", "Every change, and who made it."),
+    ],
+}
+
+
+@dataclass(frozen=True)
+class Link:
+    url: str
+    label: str
+    purpose: str
+    is_current: bool
+    badge: str
+
+
+def navigation(request: HttpRequest, draft: Draft) -> dict[str, list[Link]]:
+    unknown = sum(row.is_unknown for row in tool_rows(draft))
+    badges = {
+        "policy_tools": f"{unknown} unknown" if unknown else "",
+        "policy_draft": counted(len(draft.changes), "change") if draft.changes else "",
+    }
+
+    def link(name: str, label: str, purpose: str) -> Link:
+        url = reverse(f"admin:{name}")
+        return Link(url, label, purpose, request.path.startswith(url), badges.get(name, ""))
+
+    return {task: [link(*page) for page in pages] for task, pages in _TASKS.items()}

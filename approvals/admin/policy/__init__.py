@@ -1,0 +1,1 @@
+"""The pages that edit, try and publish the draft."""

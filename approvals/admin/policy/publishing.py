@@ -1,0 +1,67 @@
+"""Compare the draft with the policy in force, then publish or discard it."""
+
+from django import forms
+from django.contrib import messages
+from django.contrib.admin import AdminSite
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_http_methods
+
+from approvals.admin.base import admin_of
+from approvals.admin.policy.pages import render
+from approvals.admin.policy.wording import diff_rows, explain, summary, title_of
+from approvals.policy.validation import InvalidPolicy
+from approvals.services import drafts, policies
+from approvals.services.errors import Conflict
+
+
+class PublishForm(forms.Form):
+    comment = forms.CharField(
+        label="Why this change", required=False, max_length=500, help_text="Kept with the version."
+    )
+
+
+@require_http_methods(["GET", "POST"])
+def draft(request: HttpRequest, site: AdminSite) -> HttpResponse:
+    form = PublishForm(request.POST or None, label_suffix="")
+    try:
+        if "discard" in request.POST:
+            key = request.POST["discard"] or None
+            drafts.discard(admin_of(request), request.POST.get("stamp", ""), key)
+            messages.success(request, "Dropped the change." if key else "Discarded the draft.")
+        elif form.is_valid():
+            stamp, comment = request.POST.get("stamp", ""), form.cleaned_data["comment"]
+            version = drafts.publish(admin_of(request), stamp, comment)
+            messages.success(request, f"Published version {version.pk}. The next action gets it.")
+            return redirect("admin:approvals_policyversion_changelist")
+    except Conflict as conflict:
+        messages.error(request, f"{conflict} Nothing was done: this is how it stands now.")
+    except InvalidPolicy:
+        messages.error(request, "The draft was not published.")
+    return _page(request, site, form)
+
+
+def _page(request: HttpRequest, site: AdminSite, form: PublishForm) -> HttpResponse:
+    current = drafts.current_draft()
+    problems, warnings = [], []
+    try:
+        warnings = explain(policies.warnings_for(current.policy()), current.entries)
+    except InvalidPolicy as invalid:
+        problems = explain(invalid.problems, current.entries)
+    warnings += [
+        f"{title_of(key)}: it became {summary(current.in_force.get(key))} in a version published "
+        f"after {change.edited_by}'s edit. Publishing the draft replaces that."
+        for key, change in current.changes.items()
+        if current.is_overtaken(key)
+    ]
+    return render(
+        site,
+        request,
+        "draft",
+        "Draft",
+        draft=current,  # the stamp must be that of the rows shown
+        rows=diff_rows(current.in_force, current.entries, current.author_of),
+        problems=problems,
+        warnings=warnings,
+        form=form,
+    )

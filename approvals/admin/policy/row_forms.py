@@ -1,0 +1,179 @@
+"""The forms for one tool, one rule and one agent."""
+
+from typing import Any, get_args
+
+from django import forms
+
+from approvals.admin.policy.draft_form import RowForm
+from approvals.admin.policy.fields import NOTHING, ListField, PairsField, PolicyField, Suggesting
+from approvals.admin.policy.settings_form import group_names
+from approvals.admin.policy.wording import EFFECTS, effect_of
+from approvals.policy.document import AgentEntry, BreakpointVerdicts, Cap, Rule
+from approvals.policy.facts import Declaration
+from approvals.policy.vocabulary import Impact
+from approvals.services import catalog
+from approvals.values.changes import Path
+
+_FACT, _RULE, _CAP = Declaration.model_fields, Rule.model_fields, Cap.model_fields
+_CAP_PARTS = [f"cap_{part}" for part in _CAP]
+
+
+def _name_field(help_text: str, widget: forms.Widget | None = None) -> PolicyField:
+    return PolicyField(_RULE["name"], required=True, help_text=help_text, widget=widget)
+
+
+def _list_field(fact: str) -> ListField:
+    advice = f"Separate them with commas. Write {NOTHING} to drop the declared ones."
+    if fact == "secret":
+        advice = "Separate them with commas. Those that the tool declares stay masked."
+    return ListField(_FACT[fact], help_text=f"{_FACT[fact].description} {advice}")
+
+
+class ToolForm(RowForm):
+    SECTION, NOUN = "tools", "tool"
+    SECTIONS = [
+        ("", "", ["name"]),
+        (
+            "Risk facts",
+            "An empty box keeps what the tool's code declares. Where that says nothing either, "
+            "the tool counts as free, irreversible, of limited impact and 90% sure.",
+            list(_FACT),
+        ),
+    ]
+
+    name = _name_field(
+        "Its name, for every agent that has it, or agent.tool for one agent's.",
+        Suggesting(catalog.tool_names),
+    )
+    cost = PolicyField(_FACT["cost"])
+    reversibility = PolicyField(
+        _FACT["reversibility"],
+        widget=forms.Select(
+            choices=[
+                ("", "As declared"),
+                ("reversible", "Reversible: can be undone"),
+                ("partial", "Partial: can be partly undone"),
+                ("irreversible", "Irreversible: cannot be undone"),
+            ]
+        ),
+    )
+    impact = PolicyField(_FACT["impact"], widget=Suggesting(lambda: get_args(Impact)))
+    confidence = PolicyField(_FACT["confidence"])
+    tags = _list_field("tags")
+    secret = _list_field("secret")
+
+    def new_row(self) -> dict[str, Any]:
+        return (self.row or {}) | {fact: self.cleaned_data[fact] for fact in _FACT}
+
+
+class RuleForm(RowForm):
+    SECTION, NOUN = "rules", "rule"
+    SECTIONS = [
+        ("", "", ["name", "when", "effect"]),
+        (
+            "Who decides",
+            "For a rule that asks for a review.",
+            ["approvals", "group", "independent"],
+        ),
+        (
+            "Cap",
+            "An exemption that covers money needs one, so that many small amounts cannot add up "
+            "to a large one.",
+            _CAP_PARTS,
+        ),
+    ]
+
+    name = _name_field("Reviewers see it. Under a new name, a cap starts again from nothing.")
+    when = PolicyField(
+        _RULE["when"],
+        required=True,
+        widget=forms.Textarea({"rows": 3, "class": "code", "spellcheck": "false"}),
+    )
+    effect = forms.ChoiceField(label="Then", choices=EFFECTS, widget=forms.RadioSelect)
+    approvals = PolicyField(_RULE["approvals"])
+    group = PolicyField(_RULE["group"], widget=Suggesting(group_names))
+    independent = forms.BooleanField(required=False, help_text=_RULE["independent"].description)
+    cap_per = PolicyField(_CAP["per"], label="For each")
+    cap_total = PolicyField(_CAP["total"], label="At most")
+    cap_within = PolicyField(_CAP["within"], label="Within")
+
+    def initial_from(self, row: dict[str, Any]) -> dict[str, Any]:
+        cap = {f"cap_{part}": value for part, value in row.get("cap", {}).items()}
+        return {"approvals": 1, "effect": effect_of(row) if row else "full"} | row | cap
+
+    def clean(self) -> None:
+        if any(self.cleaned_data.get(part) is not None for part in _CAP_PARTS):
+            for part in _CAP_PARTS:
+                if self.cleaned_data.get(part, "") is None:
+                    self.add_error(part, "A cap needs all three of its boxes.")
+
+    def new_row(self) -> dict[str, Any]:
+        given = self.cleaned_data
+        exempt, _, tier = given["effect"].rpartition("-")
+        cap = {part: given[f"cap_{part}"] for part in _CAP}
+        return {
+            "when": given["when"],
+            "then": tier,
+            "exempt": bool(exempt) or None,
+            "cap": cap if cap["per"] else None,
+            "approvals": None if given["approvals"] == 1 else given["approvals"],
+            "group": given["group"],
+            "independent": given["independent"] or None,
+        }
+
+    def field_at(self, key: str, within: Path) -> str | None:
+        return super().field_at(key, {(): ("effect",), ("cap",): ("cap_per",)}.get(within, within))
+
+
+class AgentForm(RowForm):
+    SECTION, NOUN = "agents", "agent"
+    SECTIONS = [
+        ("", "", ["name"]),
+        (
+            "Questions",
+            'A value is text, a number, true, false, or JSON such as {"approved": true}. '
+            "Save to get more empty rows.",
+            ["requester_answers", "answers"],
+        ),
+        (
+            "Breakpoints",
+            "For a graph that always stops at a node, and reads the verdict from its state.",
+            ["approve", "goes_on", "reject", "reason_key"],
+        ),
+    ]
+
+    name = _name_field("As in langgraph.json.", Suggesting(catalog.agent_names))
+    requester_answers = forms.BooleanField(
+        label="The requester answers",
+        required=False,
+        help_text=AgentEntry.model_fields["requester_answers"].description,
+    )
+    answers = PairsField(
+        "Label", label="Answer buttons", help_text=AgentEntry.model_fields["answers"].description
+    )
+    approve = PairsField("State key", label="On approval, set")
+    goes_on = forms.BooleanField(
+        label="Go on after a rejection", required=False, help_text="Otherwise it cancels the run."
+    )
+    reject = PairsField("State key", label="On rejection, set")
+    reason_key = PolicyField(BreakpointVerdicts.model_fields["reason_key"])
+
+    def initial_from(self, row: dict[str, Any]) -> dict[str, Any]:
+        verdicts = row.get("breakpoint", {})
+        return row | verdicts | {"goes_on": "reject" in verdicts}
+
+    def clean(self) -> None:
+        given = self.cleaned_data
+        if (given.get("reject") or given.get("reason_key")) and not given["goes_on"]:
+            self.add_error("goes_on", "Tick this, or empty what a rejection sets below.")
+
+    def new_row(self) -> dict[str, Any]:
+        given = self.cleaned_data
+        verdicts = {part: given[part] for part in ("approve", "reason_key") if given[part]}
+        if given["goes_on"]:
+            verdicts["reject"] = given["reject"]
+        return {
+            "requester_answers": given["requester_answers"] or None,
+            "answers": given["answers"] or None,
+            "breakpoint": verdicts or None,
+        }

@@ -1,0 +1,85 @@
+from typing import Any
+
+from django import forms
+from django.contrib.auth.models import Group
+
+from approvals.admin.policy.draft_form import DraftForm
+from approvals.admin.policy.fields import PolicyField, Suggesting
+from approvals.admin.policy.wording import SETTINGS, title_of
+from approvals.policy.entries import Entries
+from approvals.policy.packs import PACK_NAMES, PACK_TAGS, Pack
+from approvals.services.drafts import Draft
+from approvals.values.changes import Path
+
+
+def _keys(section: str) -> list[str]:
+    return [key for key in SETTINGS if key.startswith(f"{section}.")]
+
+
+def group_names() -> list[str]:
+    return list(Group.objects.order_by("name").values_list("name", flat=True))
+
+
+class SettingsForm(DraftForm):
+    SECTIONS = [
+        (
+            "Thresholds",
+            "Every action gets a risk score from 0 to 1. These two lines turn it into a tier.",
+            _keys("thresholds"),
+        ),
+        (
+            "Safety nets",
+            "These hold whatever the score.",
+            ["session_spend_cap", "confirm_from", "low_confidence_below", "compliance"],
+        ),
+        ("Waiting reviews", "Counted from when a review opens.", _keys("review")),
+        (
+            "Earned trust",
+            "People whose runs keep being approved get fewer quick reviews. "
+            "Trust never spares a full review.",
+            _keys("autonomy"),
+        ),
+        ("Cost bands", "An action's cost falls into one of four bands.", _keys("cost_bands")),
+        ("Levels", "How much each fact counts towards the score, from 0 to 1.", _keys("levels")),
+        ("Formula", "How the levels become one score.", _keys("formula")),
+    ]
+
+    def __init__(self, data: Any, draft: Draft) -> None:
+        self.keys = [key for *_, keys in self.SECTIONS for key in keys]
+        seen = {key: draft.entries[key] for key in self.keys}
+        super().__init__(data, seen, seen)
+        self.fields.update({key: _field(key) for key in self.keys})
+
+    def wanted(self) -> Entries:
+        wanted = {key: self.cleaned_data[key] for key in self.keys}
+        packs = self.cleaned_data["seen"].get("compliance") or []
+        if set(packs) == set(wanted["compliance"]):
+            wanted["compliance"] = packs  # boxes have no order
+        return wanted
+
+    def field_at(self, key: str, within: Path) -> str | None:
+        return key if key in self.fields else None
+
+
+def _field(key: str) -> forms.Field:
+    definition = SETTINGS[key]
+    words: dict[str, Any] = {"label": title_of(key), "help_text": definition.description}
+    if key == "compliance":
+        packs = [(pack, _describe(pack)) for pack in PACK_TAGS]
+        return forms.MultipleChoiceField(
+            choices=packs, required=False, widget=forms.CheckboxSelectMultiple, **words
+        )
+    if key == "formula.kind":
+        kinds = [("max", "Highest level"), ("weighted", "Weighted sum")]
+        return forms.ChoiceField(choices=kinds, **words)
+    if key == "review.escalate_to":
+        return PolicyField(definition, widget=Suggesting(group_names), **words)
+    if definition.annotation is bool:
+        return forms.BooleanField(required=False, **words)
+    return PolicyField(definition, required=True, **words)
+
+
+def _describe(pack: Pack) -> str:
+    name = PACK_NAMES[pack]
+    spending = ", and spending that cannot be undone" if pack == "finance" else ""
+    return f"{name[0].upper()}{name[1:]}: tools tagged {', '.join(PACK_TAGS[pack])}{spending}"

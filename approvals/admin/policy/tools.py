@@ -1,0 +1,70 @@
+"""The tools that agents have, side by side with what the draft says about them."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from approvals.admin.policy.wording import shown
+from approvals.models import Tool
+from approvals.policy.entries import rows_of
+from approvals.services.catalog import argument_names
+from approvals.services.drafts import Draft
+
+_DEFAULTS = {"cost": 0, "reversibility": "irreversible", "impact": "limited", "confidence": 0.9}
+COLUMNS = [*_DEFAULTS, "tags"]
+
+
+@dataclass(frozen=True)
+class ToolRow:
+    name: str
+    agent: str  # empty if no agent has been seen with it
+    entry: str  # the name in the policy that an edit goes to
+    declared: dict[str, Any] | None
+    overrides: dict[str, Any] | None
+    arguments: list[str]
+    in_draft: bool
+
+    @property
+    def is_unknown(self) -> bool:
+        return self.declared is None and self.overrides is None
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.agent}.{self.name}" if self.agent else self.name
+
+    @property
+    def declared_facts(self) -> list[tuple[str, str]]:
+        return [(fact, shown(value)) for fact, value in (self.declared or {}).items()]
+
+    @property
+    def cells(self) -> list[tuple[str, bool]]:
+        """Each fact, and whether it is the policy that sets it."""
+        overrides = self.overrides or {}
+        facts = _DEFAULTS | (self.declared or {}) | overrides
+        return [(shown(facts.get(column)), column in overrides) for column in COLUMNS]
+
+
+def tool_rows(draft: Draft) -> list[ToolRow]:
+    """Those that nobody has described come first."""
+    entries, tools = rows_of(draft.entries, "tools"), list(Tool.objects.all())
+    sharing = Counter(tool.name for tool in tools)
+    rows = []
+    for tool in tools:
+        names = [name for name in (tool.name, str(tool)) if name in entries]
+        overrides = {fact: value for name in names for fact, value in entries[name].items()}
+        rows.append(
+            ToolRow(
+                name=tool.name,
+                agent=tool.agent,
+                entry=names[-1] if names else str(tool) if sharing[tool.name] > 1 else tool.name,
+                declared=tool.declared,
+                overrides=overrides if names else None,
+                arguments=argument_names(tool.schema) or [],
+                in_draft=any(f"tools.{name}" in draft.changes for name in (tool.name, str(tool))),
+            )
+        )
+    for name in entries.keys() - {row.entry for row in rows}:
+        rows.append(
+            ToolRow(name, "", name, None, entries[name], [], f"tools.{name}" in draft.changes)
+        )
+    return sorted(rows, key=lambda row: (not row.is_unknown, not row.agent, row.agent, row.name))

@@ -1,0 +1,125 @@
+"""The policy's entries and their differences, in an admin's words."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from approvals.policy.document import Policy
+from approvals.policy.entries import ROW_SECTIONS, RULE_ORDER, Entries, differences, locate
+from approvals.policy.validation import Problem
+from approvals.values.changes import same
+from approvals.values.text import as_text, label
+
+EFFECTS = {
+    "quick": "Ask for at least a quick review",
+    "full": "Ask for a full review",
+    "deny": "Refuse it",
+    "exempt-auto": "Exempt it: let it run alone",
+    "exempt-quick": "Exempt it from a full review: a quick one will do",
+}
+
+
+def _settings() -> Iterator[tuple[str, FieldInfo]]:
+    for name, field in Policy.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            inner = type(field.default).model_fields
+            yield from ((f"{name}.{key}", inner[key]) for key in inner)
+        elif name not in ROW_SECTIONS:
+            yield name, field
+
+
+SETTINGS = dict(_settings())
+
+
+@dataclass(frozen=True)
+class DiffLine:
+    part: str  # of a tool, rule or agent
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class DiffRow:
+    key: str
+    label: str
+    note: str
+    lines: list[DiffLine]
+    author: str
+
+
+def title_of(key: str) -> str:
+    if key == RULE_ORDER:
+        return "Order of the rules"
+    section, _, name = key.partition(".")
+    if section in ROW_SECTIONS:
+        return f"{label(section).removesuffix('s')} {name}"
+    return SETTINGS[key].title or label(name or section)
+
+
+def effect_of(rule: dict[str, Any]) -> str:
+    return f"exempt-{rule['then']}" if rule.get("exempt") else str(rule["then"])
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return ", ".join(map(as_text, value)) or "none"
+    return "" if value is None else as_text(value)
+
+
+def summary(value: Any) -> str:
+    if isinstance(value, dict) and value:
+        return "; ".join(f"{part}: {shown(item)}" for part, item in _parts(value).items())
+    return shown(value) or "nothing"
+
+
+def diff_rows(old: Entries, new: Entries, author_of: Callable[[str], str]) -> list[DiffRow]:
+    rows = []
+    for change in differences(old, new):
+        note = ""
+        if change.key in SETTINGS or change.key == RULE_ORDER:
+            lines = [DiffLine("", shown(change.old), shown(change.new))]
+        else:
+            note = "added" if change.old is None else "removed" if change.new is None else ""
+            before, after = _parts(change.old or {}), _parts(change.new or {})
+            lines = [
+                DiffLine(label(part), shown(before.get(part)), shown(after.get(part)))
+                for part in before | after
+                if not same(before.get(part), after.get(part))
+            ] or [DiffLine("", "", "")]
+        rows.append(DiffRow(change.key, title_of(change.key), note, lines, author_of(change.key)))
+    return rows
+
+
+def explain(problems: Iterable[Problem], entries: Entries) -> list[str]:
+    """Each problem, with the tool, rule or number that it is about."""
+    lines = []
+    for problem in problems:
+        key, _ = locate(problem.path, entries)
+        named = key in SETTINGS or (key.partition(".")[0] in ROW_SECTIONS and "." in key)
+        lines.append(f"{title_of(key)}: {problem.cause}" if named else with_titles(problem))
+    return lines
+
+
+def with_titles(problem: Problem) -> str:
+    """A cause that names the keys of a section, with their labels in place of them."""
+    cause = problem.cause
+    for key in sorted(SETTINGS, key=len, reverse=True):
+        section, _, name = key.partition(".")
+        if (section,) == problem.path and "_" in name:
+            cause = cause.replace(name, f"“{title_of(key)}”")
+    return cause
+
+
+def _parts(row: dict[str, Any]) -> dict[str, Any]:
+    parts = {}
+    for name, value in row.items():
+        if name in ("cap", "breakpoint") and value:
+            parts |= {f"{name} {inner}": item for inner, item in value.items()}
+        else:
+            parts[name] = value
+    return parts

@@ -1,0 +1,69 @@
+from typing import Any
+
+from django.contrib.admin import AdminSite
+from django.contrib.auth.decorators import login_not_required
+from django.contrib.auth.models import Group
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import path, reverse
+from django.utils.decorators import method_decorator
+
+from approvals import models
+from approvals.admin import accounts, autonomy, controls, records, versions
+from approvals.admin.navigation import navigation
+from approvals.admin.policy.urls import ROUTES
+from approvals.services.drafts import current_draft
+from approvals.services.errors import Forbidden
+
+PAGES = {
+    models.PolicyVersion: versions.VersionAdmin,
+    models.KillSwitch: controls.KillSwitchAdmin,
+    models.SavedReason: controls.SavedReasonAdmin,
+    models.Trust: autonomy.AutonomyAdmin,
+    models.User: accounts.UserAdmin,
+    Group: accounts.GroupAdmin,
+    models.ApiToken: accounts.TokenAdmin,
+    models.Action: records.ActionAdmin,
+    models.Decision: records.DecisionAdmin,
+    models.AuditEvent: records.AuditEventAdmin,
+}
+
+
+class Site(AdminSite):
+    site_header = site_title = "HITL Review admin"
+    index_title = "What do you want to do?"
+
+    def __init__(self) -> None:
+        super().__init__()
+        for model, page in PAGES.items():
+            self.register(model, page)
+
+    def get_urls(self) -> list[Any]:
+        ours = [
+            path(route, self.admin_view(view), {"site": self}, name) for route, view, name in ROUTES
+        ]
+        return ours + super().get_urls()
+
+    def each_context(self, request: HttpRequest) -> dict[str, Any]:
+        draft = current_draft()
+        return super().each_context(request) | {
+            "draft": draft,
+            "all_stopped": models.KillSwitch.objects.covering("", "").exists(),
+            "navigation": navigation(request, draft),
+        }
+
+    @method_decorator(login_not_required)
+    def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        if self.has_permission(request):
+            return redirect("admin:index")
+        if request.user.is_authenticated:
+            raise Forbidden("Only an admin can change the policy and users.")
+        return redirect_to_login(request.GET.get("next") or reverse("admin:index"))
+
+    def app_index(self, request: HttpRequest, app_label: str, extra_context: Any = None) -> Any:
+        return redirect("admin:index")
+
+    def password_change(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        """Django's own page would leave no audit event."""
+        return redirect("admin:approvals_user_change", request.user.pk)
