@@ -30,7 +30,7 @@ INSTALLED_APPS = [
     "agents",
     "approvals",
     *(["agents.examples.shop"] if HITL_EXAMPLES else []),
-    "django.contrib.admin",
+    "approvals.admin.apps.AdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.messages",
