@@ -1,0 +1,68 @@
+"""What `hitl run` and `hitl resume` have in common."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from agents.loading import LoadError
+from agents.manifest import ManifestError
+from agents.registry import LoadedAgent
+from agents.terminal.account import terminal_user
+from agents.terminal.flags import add_flags
+from agents.terminal.keyboard import Keyboard
+from agents.terminal.report import Report
+from agents.terminal.screen import Screen
+from agents.terminal.session import Exit, Session, Update
+from agents.workflows.source import WorkflowError
+from approvals.models import Run, User
+from approvals.services.errors import Refusal
+from approvals.services.wakeups import as_own_worker
+from approvals.values.invisible import spell_out
+
+
+class Misuse(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Job:
+    run: Run
+    agent: LoadedAgent
+    update: Update | None = None
+
+
+class TerminalCommand(BaseCommand):
+    requires_system_checks = ()  # a bad langgraph.json is reported below, with its own exit code
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath"),
+        *("--traceback", "--no-color", "--force-color"),
+    }
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.allow_abbrev = False
+        add_flags(parser)
+
+    def prepare(self, flags: dict[str, Any], user: User) -> Job:
+        raise NotImplementedError
+
+    def handle(self, **flags: Any) -> None:
+        screen = Screen("stream" if flags["stream"] else flags["display_format"])
+        try:
+            with as_own_worker():
+                user = terminal_user()
+                with screen.agent_prints_aside():
+                    job = self.prepare(flags, user)
+                code = Session(
+                    Report(job.run, job.agent, screen),
+                    Keyboard(screen, flags["input_timeout"]),
+                    user,
+                    auto_continue=flags["auto_continue"],
+                    reads_piped_answers=flags["interactive"],
+                    update=job.update,
+                ).attend()
+        except (Misuse, Refusal, LoadError, ManifestError, WorkflowError) as error:
+            raise CommandError(spell_out(str(error)), returncode=Exit.USAGE) from None
+        if code != Exit.COMPLETED:
+            sys.exit(int(code))
