@@ -34,7 +34,7 @@ def _invalid(error: ValidationError) -> HttpResponse:
         source, *path = found["loc"]
         if source == "body":
             path = path[1:]  # the view's own name for the body
-        errors[place(path) or source] = f"{found['msg']}."
+        errors[place(path) or source] = found["msg"].removeprefix("Value error, ").rstrip(".") + "."
     return _reply(Invalid(errors))
 
 
