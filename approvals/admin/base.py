@@ -52,6 +52,11 @@ class Page(_ModelAdmin):
 
 
 class ReadOnlyPage(Page):
+    def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
+        """Django would filter on any column, which gives a masked value away letter by letter."""
+        offered = {getattr(each, "parameter_name", each) for each in self.list_filter}
+        return lookup.removesuffix("__exact") in offered
+
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
 
