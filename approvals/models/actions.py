@@ -49,8 +49,10 @@ class Action(Stateful):
     TRANSITIONS = {
         "pending": {"approved", "rejected", "answered", "expired", "cancelled"},
         # released: the graph asked for the approval itself, and runs the tool itself.
-        # Back to pending: the graph could not take the state edit that came with the decision.
+        # Back to pending: the graph could not take the decision, or the state edit with it.
         "answered": {"pending"},
+        "rejected": {"pending"},
+        "released": {"pending"},
         "approved": {"executing", "released", "denied", "cancelled", "pending"},
         # executing -> approved: it has an idempotency key, or paused part-way for a person.
         "executing": {"succeeded", "failed", "unknown", "approved"},
