@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 from uuid import UUID
 
@@ -11,8 +11,10 @@ import psycopg
 from django.conf import settings
 from django.db import connection
 from filelock import FileLock, Timeout
+from langgraph.store.postgres import PostgresStore
 from psycopg.rows import DictRow, dict_row
 
+from agents.long_term_memory import EmbeddedStore
 from agents.savers import EmbeddedSaver, ProductionSaver, Saver, Serializer
 
 _TRY_LOCK = "SELECT pg_try_advisory_lock(hashtextextended(%s, 0)) AS taken"
@@ -29,14 +31,17 @@ def hold_thread(thread: UUID) -> Iterator[Saver | None]:
 def set_up_checkpoints() -> None:
     """Create LangGraph's tables. They commit on their own, apart from Django's migrations."""
     if connection.vendor != "postgresql":
-        with closing(_sqlite_connection()) as database:
-            EmbeddedSaver(database).setup()
+        with _checkpoints_file() as checkpoints, _store_file() as store:
+            EmbeddedSaver(checkpoints).setup()
+            store.execute("PRAGMA journal_mode=WAL")
+            EmbeddedStore(store).setup()
         return
     with _postgres_connection() as postgres:
         # Polled, because CREATE INDEX CONCURRENTLY would wait for a blocked rival for ever.
         while not _try_lock(postgres, "checkpoint-setup"):
             time.sleep(0.1)
         ProductionSaver(postgres).setup()
+        PostgresStore(postgres).setup()
 
 
 def is_connected(saver: Saver) -> bool:
@@ -50,25 +55,31 @@ def _hold_in_postgres(thread: UUID) -> Iterator[Saver | None]:
         if not _try_lock(postgres, f"checkpoints:{thread}"):
             yield None
             return
-        yield ProductionSaver(postgres, serde=Serializer())
+        saver, store = ProductionSaver(postgres, serde=Serializer()), PostgresStore(postgres)
+        saver.store, store.lock = store, saver.lock  # they take turns on the one connection
+        yield saver
         # Closing would release it too, but a moment later, and the next wake-up would miss.
         postgres.execute("SELECT pg_advisory_unlock_all()")
 
 
 @contextmanager
 def _hold_in_files(thread: UUID) -> Iterator[Saver | None]:
-    lock = FileLock(settings.HITL_DATA_DIR / "locks" / f"{thread}.lock")
+    file = settings.HITL_DATA_DIR / "locks" / f"{thread}.lock"
+    lock = FileLock(file)
     try:
         lock.acquire(blocking=False)
     except Timeout:
         yield None
         return
     try:
-        with closing(_sqlite_connection()) as database:
-            saver = EmbeddedSaver(database, serde=Serializer())
-            saver.is_setup = True
+        with _checkpoints_file() as checkpoints, _store_file() as memories:
+            saver, store = EmbeddedSaver(checkpoints, serde=Serializer()), EmbeddedStore(memories)
+            saver.store, saver.is_setup, store.is_setup = store, True, True
             yield saver
     finally:
+        # Removed while still held: filelock refuses a lock on a file that has lost its name.
+        with suppress(OSError):
+            file.unlink()
         lock.release()
 
 
@@ -84,6 +95,11 @@ def _postgres_connection() -> psycopg.Connection[DictRow]:
     return psycopg.connect(**parameters, autocommit=True, row_factory=dict_row)
 
 
-def _sqlite_connection() -> sqlite3.Connection:
+def _checkpoints_file() -> closing[sqlite3.Connection]:
     file = settings.HITL_DATA_DIR / "checkpoints.sqlite3"
-    return sqlite3.connect(file, timeout=30, check_same_thread=False)
+    return closing(sqlite3.connect(file, timeout=30, check_same_thread=False))
+
+
+def _store_file() -> closing[sqlite3.Connection]:
+    file = settings.HITL_DATA_DIR / "store.sqlite3"
+    return closing(sqlite3.connect(file, timeout=30, check_same_thread=False, isolation_level=None))

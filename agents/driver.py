@@ -5,6 +5,7 @@ from typing import Any
 from langgraph.types import Command
 
 from agents.invocation import HostedGraph
+from agents.pauses.asking_again import ask_again
 from agents.pauses.breakpoints import find_breakpoints
 from agents.pauses.desk import Desk
 from agents.pauses.snapshots import paused_nodes
@@ -18,18 +19,18 @@ class GraphChanged(Exception):
 
 def drive(hosted: HostedGraph) -> bool:
     """Returns True when the graph has finished, and False when it waits."""
-    live = hosted.live_state()
-    if hosted.has_input(live):
+    if hosted.has_input(hosted.live_state()):
         _check_nodes_exist(hosted)
-        must_wake, recovering = True, hosted.turn.recovering
+        must_wake, unsettled = True, hosted.turn.recovering
     else:
         hosted.invoke(hosted.turn.run.input)
-        live, must_wake, recovering = hosted.live_state(), False, False
+        must_wake = unsettled = False
 
-    desk, conversation = Desk(hosted.turn), Conversation(hosted)
+    desk, conversation = Desk(hosted.turn, hosted.saver), Conversation(hosted)
     while True:
+        live = hosted.live_state()
         hosted.recorder.on_stop(live, paused_nodes(live))
-        breakpoints = find_breakpoints(hosted.graph, live)
+        breakpoints = find_breakpoints(hosted, live)
         if conversation.is_over(live, breakpoints):
             return True
         # Waking anything would also pass a breakpoint, even one in a parallel subgraph.
@@ -40,18 +41,28 @@ def drive(hosted: HostedGraph) -> bool:
             return False
         # After a crash an answer may be half delivered. Sent again, it would answer the next
         # question; so first let the graph catch up, then see what it still asks.
-        resume = None if recovering else desk.next_answer(live)
-        if resume or update.values or must_wake:
-            hosted.invoke(_command(resume, update.values))
-        elif (again := conversation.next_round(live)) is not None:
-            hosted.invoke(again)
-        else:
+        resume = None if unsettled else desk.next_answer(live)
+        message: Any
+        if resume or update.values:
+            message = Command(resume=resume, update=update.values)
+        elif must_wake:
+            message = None
+        elif (message := conversation.next_round(live)) is None:
             return not live.tasks
-        live, must_wake, recovering = hosted.live_state(), False, False
+        must_wake = unsettled = not _send(hosted, message, next(iter(resume or ()), None))
 
 
-def _command(resume: dict[str, Any] | None, update: dict[str, Any] | None) -> Command[Any] | None:
-    return Command(resume=resume, update=update) if resume or update else None
+def _send(hosted: HostedGraph, message: Any, answered: str | None) -> bool:
+    """False if a node failed on a person's answer, and its question is open again."""
+    try:
+        hosted.invoke(message)
+    except Exception as error:
+        if hosted.needs_event_loop_after(error):
+            raise
+        if ask_again(hosted, error, answered):
+            return False
+        raise
+    return True
 
 
 def _check_nodes_exist(hosted: HostedGraph) -> None:

@@ -48,7 +48,17 @@ def needs_event_loop(graph: Graph) -> bool:
 
 
 def input_schema(graph: Graph) -> dict[str, Any]:
-    return _optional_schema(graph.get_input_jsonschema)
+    """With the keys of the runtime context, which a run takes from its input."""
+    schema, context = _optional_schema(graph.get_input_jsonschema), context_schema(graph)
+    if "properties" in schema:
+        for part in ("properties", "$defs"):
+            if part in context:
+                schema[part] = schema.get(part, {}) | context[part] | schema.get(part, {})
+    return schema
+
+
+def context_schema(graph: Graph) -> dict[str, Any]:
+    return _optional_schema(lambda: graph.get_context_jsonschema() or {})
 
 
 def state_schema(graph: Graph) -> dict[str, Any]:

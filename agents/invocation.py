@@ -10,14 +10,18 @@ from langgraph.types import StateSnapshot
 
 from agents.gate.host import on_host_thread, open_gate
 from agents.gate.ledger import Ledger
+from agents.long_term_memory import lasting_store
 from agents.recorder import StepRecorder
 from agents.registry import LoadedAgent
+from agents.runtime_context import context_for
 from agents.savers import Saver
+from agents.watching import Watch
 from agents.workflows.options import RunOptions
 from approvals.services.leases import Turn
 
 MAX_STEPS = 1_000  # from one pause to the next, unless the graph sets its own recursion_limit
 _LIMIT_OF_CREATE_AGENT = 9_999
+_ONLY_WORKS_ASYNC = ("Synchronous implementation of", "In an sync context")
 
 
 class HostedGraph:
@@ -28,9 +32,10 @@ class HostedGraph:
         # Compiling again would drop its breakpoints, and graph.copy() its type allowlist.
         self.graph = copy.copy(agent.graph)
         self.graph.checkpointer = saver
+        self.graph.store = lasting_store(self.graph.store, saver.store)
         RunOptions.of(turn.run).add_breakpoints(self.graph)
         self.recorder = StepRecorder(turn)
-        self.ledger = Ledger(turn)
+        self.ledger, saver.watch = Ledger(turn), Watch()
         own_limit = (self.graph.config or {}).get("recursion_limit", _LIMIT_OF_CREATE_AGENT)
         self.config: RunnableConfig = {
             "configurable": {"thread_id": str(turn.run.thread)},
@@ -46,8 +51,12 @@ class HostedGraph:
         return cast(dict[str, Any], live.metadata or {}).get("hitl_run") == str(self.turn.run.pk)
 
     def invoke(self, input: Any) -> None:
-        self.ledger = Ledger(self.turn)
-        options: dict[str, Any] = {"stream_mode": "checkpoints", "durability": "sync"}
+        self.ledger, self.saver.watch = Ledger(self.turn), Watch()
+        options: dict[str, Any] = {
+            "stream_mode": "checkpoints",
+            "durability": "sync",
+            "context": context_for(self.graph, self.turn.run.input),
+        }
         if self.agent.needs_event_loop:
             asyncio.run(self._stream_async(input, options))
             return
@@ -55,6 +64,10 @@ class HostedGraph:
         with open_gate(self.ledger), closing(stream):
             for event in stream:
                 self.recorder.on_checkpoint(event)
+
+    def needs_event_loop_after(self, error: BaseException) -> bool:
+        """An async-only middleware hook or @task cannot be seen until it is reached."""
+        return not self.agent.needs_event_loop and str(error).startswith(_ONLY_WORKS_ASYNC)
 
     async def _stream_async(self, input: Any, options: dict[str, Any]) -> None:
         stream: Any = self.graph.astream(input, self.config, **options)

@@ -10,10 +10,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import environ
+from dotenv import load_dotenv
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
+from agents import namesakes
 from agents.manifest import AgentEntry
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -28,7 +29,7 @@ def load_graph(entry: AgentEntry) -> Graph:
 
 
 def prepare_imports(entry: AgentEntry) -> None:
-    """For a workflow, whose code imports from its project as a graph's module would."""
+    """Set the project's variables, and let its modules be imported."""
     _apply_env(entry.env, entry.manifest.parent)
     for name in (".", *entry.folders):
         _make_importable(entry.manifest.parent / name)
@@ -36,18 +37,13 @@ def prepare_imports(entry: AgentEntry) -> None:
 
 def import_object(entry: AgentEntry) -> Any:
     folder = entry.manifest.parent
-    _apply_env(entry.env, folder)
     source, _, attribute = entry.target.rpartition(":")
     if not source or not attribute.strip():
         raise LoadError(f"Write {entry.target!r} as file.py:object or module:object.")
     source, attribute = source.strip(), attribute.strip()
-    if source.startswith("agents.examples."):
-        module = importlib.import_module(source)
-    else:
-        for name in (".", *entry.folders):
-            _make_importable(folder / name)
-        is_file = source.endswith(".py")
-        module = _import_file(folder / source) if is_file else importlib.import_module(source)
+    if not source.startswith("agents.examples."):
+        prepare_imports(entry)
+    module = _import_file(folder / source) if source.endswith(".py") else _import_module(source)
     if not hasattr(module, attribute):
         raise LoadError(f"{source} has nothing named {attribute!r}.")
     return getattr(module, attribute)
@@ -59,13 +55,21 @@ def _apply_env(env: Any, folder: Path) -> None:
         for name, value in env.items():
             os.environ.setdefault(name, str(value))
     elif env and (folder / env).is_file():
-        environ.Env.read_env(folder / env, encoding="utf-8-sig", parse_comments=True)
+        load_dotenv(folder / env, encoding="utf-8-sig")
 
 
 def _make_importable(folder: Path) -> None:
-    for root in (folder.resolve(), folder.resolve() / "src"):
-        if root.is_dir() and str(root) not in sys.path:
-            sys.path.append(str(root))
+    roots = [str(root) for root in (folder.resolve(), folder.resolve() / "src") if root.is_dir()]
+    if clash := namesakes.name_clash(roots):
+        raise LoadError(clash)
+    sys.path += [root for root in roots if root not in sys.path]
+    namesakes.share_package()
+
+
+def _import_module(name: str) -> ModuleType:
+    if name.partition(".")[0] == "agents" and not name.startswith("agents.examples."):
+        namesakes.run_their_init()
+    return importlib.import_module(name)
 
 
 def _import_file(file: Path) -> ModuleType:
@@ -78,8 +82,8 @@ def _import_file(file: Path) -> ModuleType:
         root = root.parent
     _make_importable(root)
     name = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
-    if _resolves_to(name, file):
-        return importlib.import_module(name)
+    if name == "agents" or _resolves_to(name, file):
+        return _import_module(name)
     # Another module has that name, as when two folders each hold a graph.py.
     name = f"hitl_graph_{file.parent.name}_{file.stem}".replace(".", "_").replace("-", "_")
     if name not in sys.modules:
@@ -96,6 +100,8 @@ def _import_file(file: Path) -> ModuleType:
 
 def _resolves_to(name: str, file: Path) -> bool:
     importlib.invalidate_caches()
+    if name.startswith("agents."):
+        namesakes.run_their_init()  # finding a module imports the packages above it
     try:
         spec = importlib.util.find_spec(name)
     except (ModuleNotFoundError, ValueError):

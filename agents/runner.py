@@ -9,14 +9,16 @@ from agents.driver import GraphChanged, drive
 from agents.invocation import HostedGraph
 from agents.loading import LoadError
 from agents.registry import agent_of
+from agents.runtime_context import missing_context
 from agents.savers import Saver
+from agents.watching import UnknownNode
 from approvals.models import Run, RunStatus
 from approvals.services import leases
 from approvals.services.locks import LeaseLost
 
 logger = logging.getLogger(__name__)
 
-_EXPLAIN_THEMSELVES = (LoadError, GraphChanged, leases.PauseIgnored)
+_EXPLAIN_THEMSELVES = (LoadError, GraphChanged, UnknownNode, leases.PauseIgnored)
 
 
 def advance(run_id: UUID) -> None:
@@ -47,21 +49,24 @@ def _take_turn(turn: leases.Turn, saver: Saver) -> None:
     except (Exception, SystemExit) as error:
         if not is_connected(saver):
             raise  # the database's fault, not the graph's: the sweep brings the run back
-        if hosted and _only_works_async(error) and not hosted.agent.needs_event_loop:
+        if hosted and hosted.needs_event_loop_after(error):
             hosted.agent.needs_event_loop = True
             _take_turn(leases.Turn(turn.run, turn.lease, recovering=True), saver)
             return
         logger.warning("Run %s failed with %s", turn.run.pk, type(error).__name__)
-        named = "" if isinstance(error, _EXPLAIN_THEMSELVES) else f"{type(error).__name__}: "
         leases.fail(
             turn.lease,
-            f"{named}{error}",
+            _explain(error, hosted),
             "".join(traceback.format_exception(error)),
             culprit=hosted.ledger.action_that_raised(error) if hosted else None,
             withdraw=isinstance(error, leases.PauseIgnored),
         )
 
 
-def _only_works_async(error: BaseException) -> bool:
-    """An async-only middleware hook or @task cannot be seen until it is reached."""
-    return str(error).startswith(("Synchronous implementation of", "In an sync context"))
+def _explain(error: BaseException, hosted: HostedGraph | None) -> str:
+    if isinstance(error, _EXPLAIN_THEMSELVES):
+        return str(error)
+    text = f"{type(error).__name__}: {error}"
+    if hosted and (missing := missing_context(hosted.graph, hosted.turn.run.input)):
+        return f"{text}\nThe graph ran without its context: the input lacks {', '.join(missing)}."
+    return text

@@ -11,10 +11,11 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint, Checkpoin
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.store.base import BaseStore
 
+from agents.loading import Graph
+from agents.watching import Watch, Writes, running_graph
 from approvals.values.text import storable
-
-Saver = BaseCheckpointSaver[str]
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,38 @@ class Serializer(JsonPlusSerializer):
         return super().dumps_typed(obj.value if isinstance(obj, _Blob) else obj)
 
 
-class _AsyncThroughThreads(Saver):
-    """One connection serves both kinds of graph, and it is the one that holds the lock."""
+class Saver(BaseCheckpointSaver[str]):
+    """One connection serves sync and async graphs, and it is the one that holds the lock."""
+
+    store: BaseStore
+    watch: Watch
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return self._load(config, running_graph())
+
+    def _load(self, config: RunnableConfig, graph: Graph | None) -> CheckpointTuple | None:
+        found = super().get_tuple(config)
+        if graph:
+            self.watch.on_load(config, graph, found.checkpoint if found else None)
+        return found
+
+    def put(
+        self, config: RunnableConfig, checkpoint: Checkpoint, metadata: Any, new_versions: Any
+    ) -> RunnableConfig:
+        marked = metadata | self.watch.marks_for(config, checkpoint)
+        return super().put(config, self._storable(checkpoint), marked, new_versions)
+
+    def _storable(self, checkpoint: Checkpoint) -> Checkpoint:
+        return checkpoint
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
+    ) -> None:
+        writes = self.watch.writes_to_store(config, writes, task_id)
+        super().put_writes(config, writes, task_id, task_path)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return await asyncio.to_thread(self.get_tuple, config)
+        return await asyncio.to_thread(self._load, config, running_graph())
 
     async def alist(self, *args: Any, **kwargs: Any) -> AsyncIterator[CheckpointTuple]:
         for found in await asyncio.to_thread(lambda: list(self.list(*args, **kwargs))):
@@ -47,25 +75,23 @@ class _AsyncThroughThreads(Saver):
         return await asyncio.to_thread(self.put, *args, **kwargs)
 
     async def aput_writes(
-        self, config: RunnableConfig, writes: Any, task_id: str, task_path: str = ""
+        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
     ) -> None:
         await asyncio.to_thread(self.put_writes, config, writes, task_id, task_path)
 
 
-class EmbeddedSaver(_AsyncThroughThreads, SqliteSaver):
+class EmbeddedSaver(Saver, SqliteSaver):
     pass
 
 
-class ProductionSaver(_AsyncThroughThreads, PostgresSaver):
-    def put(
-        self, config: RunnableConfig, checkpoint: Checkpoint, *args: Any, **kwargs: Any
-    ) -> RunnableConfig:
+class ProductionSaver(Saver, PostgresSaver):
+    def _storable(self, checkpoint: Checkpoint) -> Checkpoint:
         safe = checkpoint.copy()
         safe["channel_values"] = {
             key: value if _survives_jsonb(value) else _Blob(value)
             for key, value in checkpoint["channel_values"].items()
         }
-        return super().put(config, safe, *args, **kwargs)
+        return safe
 
 
 def _survives_jsonb(value: Any) -> bool:
@@ -73,6 +99,5 @@ def _survives_jsonb(value: Any) -> bool:
         return type(value) is float and math.isfinite(value) and abs(value) < 1e16
     if isinstance(value, str):
         return type(value) is str and storable(value) == value
-    return type(value) in (int, bool) or not isinstance(
-        value, int
-    )  # an IntEnum would come back int
+    # An IntEnum would come back as an int.
+    return type(value) in (int, bool) or not isinstance(value, int)

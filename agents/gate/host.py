@@ -32,6 +32,7 @@ class Place:
     """Where in a run something is asked for. The same when its node runs again."""
 
     scope: str
+    task: str
     checkpoint: str
     in_subgraph: bool
     visit: tuple[Any, ...]  # differs each time the node runs

@@ -32,6 +32,9 @@ class Ledger:
         self.positions = Positions()
         self.running: dict[str, Action] = {}
         self.errors: dict[UUID, Exception] = {}
+        # By task, for telling whether a failure followed straight from an answer.
+        self.last_answers: dict[str, UUID] = {}
+        self.acting_tasks: set[str] = set()
 
     def admit(self, use: ToolUse) -> Permit | Finished:
         _prepare(use.place, use.tool)
@@ -40,7 +43,10 @@ class Ledger:
                 action, claimed = self._find_and_claim(lock_leased_run(self.lease), use)
         except LeaseLost:
             _pause("stopped")
+        if action.attempts:
+            self.last_answers.pop(use.place.task, None)
         if claimed:
+            self.acting_tasks.add(use.place.task)
             self.running[str(action.pk)] = action
             return Permit(str(action.pk), action.args, _note(action), action.attempts)
         if claimed is None:
@@ -102,6 +108,9 @@ class Ledger:
             _pause("stopped")
         if review.is_open or _has_edit_on_its_way(review):
             _pause(review.pk)
+        self.last_answers.pop(consultation.place.task, None)
+        if review.kind == ReviewKind.QUESTION:
+            self.last_answers[consultation.place.task] = review.pk
         if review.status == ReviewStatus.APPROVED:
             return review.args["text"]
         if review.status == ReviewStatus.ANSWERED:

@@ -27,6 +27,7 @@ def here(gate: Gate, name: str) -> Place:
     resumable = settings.get("__pregel_checkpointer") is not None
     return Place(
         scope=hashlib.sha256(scope.encode()).hexdigest()[:32],
+        task=settings.get("__pregel_task_id", ""),
         checkpoint=settings.get("checkpoint_map", {}).get("", "") if resumable else "",
         in_subgraph="|" in namespace,
         visit=(

@@ -1,27 +1,32 @@
 """Find static breakpoints from storage alone.
 
-A breakpoint has no id and leaves no trace in a checkpoint, and `invoke(None)` passes it. So a
-checkpoint that matches the graph's breakpoint lists counts as waiting until a review releases it.
+A breakpoint has no id, and `invoke(None)` passes it. So a checkpoint that matches the graph's
+breakpoint lists counts as waiting until a review releases it.
 """
 
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import StateSnapshot
 
-from agents.inspection import graphs_in
+from agents.invocation import HostedGraph
 from agents.loading import Graph
-from agents.pauses.snapshots import snapshots_in
+from agents.pauses.snapshots import stored_snapshot
+from agents.watching import BREAKPOINT, BREAKPOINT_UNDER, listed
 
 
 @dataclass(frozen=True)
 class Breakpoint:
-    key: str
     before: list[str]
     after: list[str]
     snapshot: StateSnapshot
+
+    @property
+    def key(self) -> str:
+        return f"breakpoint:{self.snapshot.config['configurable']['checkpoint_id']}"
 
     def __str__(self) -> str:
         sides = (("after", self.after), ("before", self.before))
@@ -30,23 +35,24 @@ class Breakpoint:
         )
 
 
-def find_breakpoints(root: Graph, live: StateSnapshot) -> list[Breakpoint]:
-    graphs, found = graphs_in(root), []
-    for path, snapshot in snapshots_in(live):
-        graph = graphs.get(path)
-        if graph is None or not snapshot.metadata:
-            continue
-        before = _listed((task.name for task in snapshot.tasks), graph.interrupt_before_nodes)
-        after = []
-        if graph.interrupt_after_nodes and snapshot.metadata["source"] == "loop":
-            previous = root.get_state(cast(RunnableConfig, snapshot.parent_config))
-            after = _listed((task.name for task in previous.tasks), graph.interrupt_after_nodes)
-        if before or after:
-            key = f"breakpoint:{snapshot.config['configurable']['checkpoint_id']}"
-            found.append(Breakpoint(key, before, after, snapshot))
-    return found
+def find_breakpoints(hosted: HostedGraph, live: StateSnapshot) -> list[Breakpoint]:
+    return [*_in_root(hosted.graph, live), *_in_subgraphs(hosted, live)]
 
 
-def _listed(nodes: Iterable[str], listed: str | Sequence[str]) -> list[str]:
-    names = [node for node in dict.fromkeys(nodes) if node != "__start__"]
-    return names if listed == "*" else [node for node in names if node in listed]
+def _in_root(graph: Graph, live: StateSnapshot) -> Iterator[Breakpoint]:
+    before, after = listed([task.name for task in live.tasks], graph.interrupt_before_nodes), []
+    if graph.interrupt_after_nodes and live.metadata and live.metadata["source"] == "loop":
+        previous = graph.get_state(cast(RunnableConfig, live.parent_config))
+        after = listed([task.name for task in previous.tasks], graph.interrupt_after_nodes)
+    if before or after:
+        yield Breakpoint(before, after, live)
+
+
+def _in_subgraphs(hosted: HostedGraph, live: StateSnapshot) -> Iterator[Breakpoint]:
+    """The saver marked these as it stored them. Those already passed have closed reviews."""
+    if not live.tasks:
+        return
+    under_this_step = {BREAKPOINT_UNDER: live.config["configurable"]["checkpoint_id"]}
+    for saved in list(hosted.saver.list(hosted.config, filter=under_this_step)):
+        before, after = json.loads(cast(dict[str, Any], saved.metadata)[BREAKPOINT])
+        yield Breakpoint(before, after, stored_snapshot(saved))

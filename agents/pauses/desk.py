@@ -12,6 +12,7 @@ from agents.pauses.formats import read_interrupt
 from agents.pauses.formats.base import Item, Outcome
 from agents.pauses.snapshots import pending_interrupts
 from agents.plain_json import to_json
+from agents.savers import Saver
 from approvals.models import Action, ActionStatus, ReviewKind, ReviewStatus, Run, Tool
 from approvals.models.actions import REFUSED
 from approvals.policy.payloads import tier_of_payload
@@ -24,13 +25,13 @@ from approvals.services.reviews import Request, open_review
 
 
 class Desk:
-    def __init__(self, turn: Turn) -> None:
-        self.lease = turn.lease
+    def __init__(self, turn: Turn, saver: Saver) -> None:
+        self.lease, self.saver = turn.lease, saver
         self.delivered: set[str] = set()
 
     def ask_about(self, live: StateSnapshot, breakpoints: list[Breakpoint]) -> bool:
         """Open the reviews that are missing. Returns True while a breakpoint is unreleased."""
-        interrupts = pending_interrupts(live)
+        interrupts = pending_interrupts(live, self.saver)
         nested_gates = [(i, s) for i, s in interrupts if _is_ours(i) and s is not live]
         theirs = [(i, s) for i, s in interrupts if not _is_ours(i)]
         if not (breakpoints or nested_gates or theirs):
@@ -54,7 +55,7 @@ class Desk:
 
     def next_answer(self, live: StateSnapshot) -> dict[str, Any] | None:
         """One answer a call, and always under its interrupt's id."""
-        for interrupt, _ in pending_interrupts(live):
+        for interrupt in live.interrupts:
             if _is_ours(interrupt) or interrupt.id in self.delivered:
                 continue
             format, items = read_interrupt(interrupt)
@@ -90,7 +91,9 @@ def _open_once(run: Run, key: str, item: Item, live: StateSnapshot, where: State
     )
     if item.tool is None:
         tier, reasons = tier_of_payload(active_policy(), request.payload)
-        open_review(run, replace(request, tier=tier, reasons=reasons))
+        review = open_review(run, replace(request, tier=tier, reasons=reasons))
+        if item.buttons and not review.buttons:  # the policy's buttons come first
+            review.update(buttons=item.buttons)
         return
     known = Tool.objects.filter(agent=run.agent, name=item.tool).first()
     schema = request.schema or (known.schema if known else None)

@@ -2,7 +2,7 @@
 
 from django.utils import timezone
 
-from approvals.models import ActionStatus, Review, ReviewStatus
+from approvals.models import ActionStatus, Review, ReviewKind, ReviewStatus
 from approvals.services import audit
 from approvals.services.policies import active_policy
 from approvals.services.reviews import schedule
@@ -17,11 +17,19 @@ def reopen(review: Review, problem: str, actor: audit.Actor = audit.SYSTEM) -> N
         step=None,
         state_edit=None,
         state_edit_checked=False,
+        answer=review.answer if review.kind == ReviewKind.OUTPUT else None,
         reason="",
         problem=problem,
     )
     schedule(review, active_policy(), timezone.now())
     review.save()
     if review.action:
-        review.action.move_to(ActionStatus.PENDING, approved_at=None, result=None, ended_at=None)
+        review.action.move_to(
+            ActionStatus.PENDING,
+            approved_at=None,
+            attempts=0,
+            result=None,
+            reason="",
+            ended_at=None,
+        )
     audit.record("review.reopened", review, actor, problem=review.run.secrets.mask(problem))

@@ -12,6 +12,7 @@ class Item:
     request: Request
     tool: str | None = None
     args: dict[str, Any] | None = None
+    buttons: dict[str, Any] | None = None  # ready-made answers, by label
 
 
 @dataclass(frozen=True)

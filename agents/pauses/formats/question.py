@@ -5,13 +5,23 @@ from typing import Any
 from agents.pauses.formats.base import Item, Outcome
 from approvals.services.reviews import Request
 
+# The three ways in which graphs commonly expect a yes or a no.
+READY_ANSWERS = {
+    "Yes": True,
+    "No": False,
+    "Approve": {"approved": True},
+    "Decline": {"approved": False},
+    "Say “approve”": "approve",
+    "Say “reject”": "reject",
+}
+
 
 def read(value: Any, schema: Any) -> list[Item]:
     fields = value if isinstance(value, dict) else {"question": value}
     text = _first(fields, str, "banner", "question", "message")
     choices = _first(fields, list, "resume_choices", "choices", "options")
     request = Request(kind="question", prompt=text or "", schema=schema, choices=choices)
-    return [Item(request)]
+    return [Item(request, buttons=None if choices or schema else READY_ANSWERS)]
 
 
 def reply(outcomes: list[Outcome]) -> Any:

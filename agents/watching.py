@@ -1,0 +1,124 @@
+"""Look at each write on its way to storage, and mend what LangGraph would get wrong later."""
+
+import inspect
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import Checkpoint
+from langgraph.pregel import Pregel
+from langgraph.types import Send
+
+from agents.loading import Graph
+
+Writes = Sequence[tuple[str, Any]]
+
+# Keys in the metadata of a subgraph's checkpoint at which it stops for a breakpoint.
+BREAKPOINT, BREAKPOINT_UNDER = "hitl_breakpoint", "hitl_breakpoint_under"
+
+# LangGraph's names for the channels that it writes itself.
+INTERRUPT, _RESUME, _ERROR, _HANDLED = (
+    "__interrupt__",
+    "__resume__",
+    "__error__",
+    "__error_source_node__",
+)
+_SENDS, _ROUTE_TO = "__pregel_tasks", "branch:to:"
+
+
+class UnknownNode(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class FailedTask:
+    id: str
+    config: RunnableConfig
+    had_answers: bool
+
+
+@dataclass
+class Watch:
+    """What a saver has seen during one call of a graph."""
+
+    graphs: dict[str, Graph] = field(default_factory=dict)  # these two by namespace
+    next_nodes: dict[str, list[str]] = field(default_factory=dict)
+    failed: list[FailedTask] = field(default_factory=list)
+    misrouted: UnknownNode | None = None
+
+    def on_load(self, config: RunnableConfig, graph: Graph, found: Checkpoint | None) -> None:
+        self.graphs[_namespace(config)] = graph
+        self.next_nodes[_namespace(config)] = _next_nodes(graph, found) if found else []
+
+    def writes_to_store(self, config: RunnableConfig, writes: Writes, task_id: str) -> Writes:
+        """Of a task that failed, only the error.
+
+        With its answers it would fail the same way for ever. With its output, as when only its
+        router raised, it would count as finished, and a retry would end the run early.
+        """
+        channels = {channel for channel, _ in writes}
+        if unknown := self._unknown_targets(config, writes):
+            self.misrouted = UnknownNode(
+                f"The graph routed to {unknown[0]!r}, but it has no node of that name."
+            )
+            self.failed.append(FailedTask(task_id, config, _RESUME in channels))
+            raise self.misrouted
+        if _ERROR not in channels or _HANDLED in channels:
+            return writes
+        errors = [(channel, value) for channel, value in writes if channel == _ERROR]
+        if isinstance(errors[0][1], Exception):  # not one cancelled for a sibling's failure
+            self.failed.append(FailedTask(task_id, config, _RESUME in channels))
+        return errors
+
+    def marks_for(self, config: RunnableConfig, checkpoint: Checkpoint) -> dict[str, str]:
+        """Metadata to store with a checkpoint, so that no crash can hide a breakpoint."""
+        if self.misrouted:
+            raise self.misrouted
+        namespace = _namespace(config)
+        if not namespace or (graph := self.graphs.get(namespace)) is None:
+            return {}
+        ran, self.next_nodes[namespace] = self.next_nodes[namespace], _next_nodes(graph, checkpoint)
+        before = listed(self.next_nodes[namespace], graph.interrupt_before_nodes)
+        after = listed(ran, graph.interrupt_after_nodes)
+        if not (before or after):
+            return {}
+        root = config["configurable"]["checkpoint_map"][""]
+        return {BREAKPOINT: json.dumps([before, after]), BREAKPOINT_UNDER: root}
+
+    def _unknown_targets(self, config: RunnableConfig, writes: Writes) -> list[str]:
+        """LangGraph only logs these, and the run would end as if it had finished."""
+        graph = self.graphs.get(_namespace(config))
+        targets = [c.removeprefix(_ROUTE_TO) for c, _ in writes if c.startswith(_ROUTE_TO)]
+        targets += [value.node for _, value in writes if isinstance(value, Send)]
+        return [name for name in targets if graph and name not in graph.nodes and name != "__end__"]
+
+
+def running_graph() -> Graph | None:
+    """The graph that is asking for its checkpoint in order to run.
+
+    Only the stack knows: a node or a tool may call any graph, even one that it has just built.
+    """
+    frame = inspect.currentframe()
+    while frame:
+        if frame.f_code in (Pregel.stream.__code__, Pregel.astream.__code__):
+            graph: Graph = frame.f_locals["self"]
+            return graph
+        frame = frame.f_back
+    return None
+
+
+def listed(nodes: Sequence[str], breakpoints: str | Sequence[str]) -> list[str]:
+    names = [node for node in dict.fromkeys(nodes) if node != "__start__"]
+    return names if breakpoints == "*" else [node for node in names if node in breakpoints]
+
+
+def _next_nodes(graph: Graph, checkpoint: Checkpoint) -> list[str]:
+    updated = checkpoint.get("updated_channels") or ()
+    triggered = [node for channel in updated for node in graph.trigger_to_nodes.get(channel, ())]
+    return triggered + [send.node for send in checkpoint["channel_values"].get(_SENDS, ())]
+
+
+def _namespace(config: RunnableConfig) -> str:
+    return str(config["configurable"].get("checkpoint_ns", ""))
