@@ -132,13 +132,13 @@ class GroupAdmin(Page):
 
     def save_model(self, request: HttpRequest, obj: Group, form: Any, change: bool) -> None:
         actor = admin_of(request)
-        if not change:
-            obj.pk = account_changes.add_group(obj.name, actor).pk
+        group = obj if change else account_changes.add_group(obj.name, actor)
+        obj.pk = group.pk
         shown = request.POST.getlist("initial-members")
         wanted = {str(user.pk) for user in form.cleaned_data["members"]}
         for user in User.objects.deciders():
             if (str(user.pk) in wanted) != (str(user.pk) in shown):
-                account_changes.set_membership(user, obj, actor, member=str(user.pk) in wanted)
+                account_changes.set_membership(user, group, actor, member=str(user.pk) in wanted)
 
     def delete_model(self, request: HttpRequest, obj: Group) -> None:
         account_changes.remove_group(obj, admin_of(request))

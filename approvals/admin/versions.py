@@ -27,7 +27,7 @@ class VersionAdmin(ReadOnlyPage):
         "as a new version, and leaves the draft as it is."
     )
     change_form_template = "admin/policy/version.html"
-    list_display = ["version", "changed", "comment", "published_by", "published_at", "standing"]
+    list_display = ["version", "standing", "changed", "comment", "published_by", "published_at"]
     list_per_page = 20
     fields = ["number"]
 

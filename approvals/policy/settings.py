@@ -152,7 +152,7 @@ class ReviewSettings(Frozen):
         description="When a waiting review gets a reminder, such as 30m, 4h or 2d.",
     )
     escalate_after: Period = Field(
-        timedelta(hours=12), description="When a waiting review goes to the group below."
+        timedelta(hours=12), description="When a waiting review is flagged as late."
     )
     escalate_to: Name | None = Field(
         None, description="The group that can then decide it too. Empty, it is only flagged."

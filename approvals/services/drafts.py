@@ -108,7 +108,7 @@ def discard(user: User, stamp: str, key: str | None = None) -> None:
     """Drop one change, or all. The audit event keeps what was dropped."""
     draft = _locked_as_seen(stamp)
     dropped = {k: change.value for k, change in draft.changes.items() if key in (None, k)}
-    DraftChange.objects.filter(**({} if key is None else {"key": key})).delete()
+    DraftChange.objects.exclude(key__in=draft.changes.keys() - dropped).delete()
     audit.record("draft.discarded", actor=user, changes=dropped)
 
 

@@ -39,7 +39,7 @@ def publish(
     active = active_version()
     if replacing is not None and replacing != active.number:
         raise Conflict(
-            f"{active.published_by} published version {active.number} in the meantime. "
+            f"Version {active.number} was published by {active.published_by} in the meantime. "
             "Look at it first."
         )
     checked = parse_policy(policy.to_json(), known_tools())

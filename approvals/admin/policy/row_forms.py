@@ -92,7 +92,9 @@ class RuleForm(RowForm):
     effect = forms.ChoiceField(label="Then", choices=EFFECTS, widget=forms.RadioSelect)
     approvals = PolicyField(_RULE["approvals"])
     group = PolicyField(_RULE["group"], widget=Suggesting(group_names))
-    independent = forms.BooleanField(required=False, help_text=_RULE["independent"].description)
+    independent = forms.BooleanField(
+        label="Needs someone else", required=False, help_text=_RULE["independent"].description
+    )
     cap_per = PolicyField(_CAP["per"], label="For each")
     cap_total = PolicyField(_CAP["total"], label="At most")
     cap_within = PolicyField(_CAP["within"], label="Within")

@@ -27,9 +27,9 @@ class Page(HTMLParser):
         elif tag == "option" and self._open:
             if "selected" in given or self._open[1] not in self.values:
                 self.values[self._open[1]] = [given["value"]]
-        elif tag == "input" and "name" in given and given["type"] != "submit":
-            if given["type"] not in ("checkbox", "radio") or "checked" in given:
-                default = "on" if given["type"] == "checkbox" else ""
+        elif tag == "input" and "name" in given:
+            default = "on" if given["type"] == "checkbox" else ""
+            if given["type"] not in ("submit", "checkbox", "radio") or "checked" in given:
                 self.values.setdefault(given["name"], []).append(given.get("value", default))
 
     def handle_data(self, text):

@@ -169,7 +169,7 @@ def test_a_rollback_from_a_stale_page_is_refused(first):
 
     page = first.post("approvals/policyversion/1/roll-back-from/2/")
 
-    assert "command line published version 3 in the meantime" in page.text
+    assert "Version 3 was published by command line in the meantime" in page.text
     assert active_version().number == 3
 
 
