@@ -23,19 +23,13 @@ class Keyboard:
                 importlib.import_module("readline")
 
     def line(self, prompt: str) -> str:
-        previous = signal.signal(signal.SIGALRM, self._time_out)
-        signal.setitimer(signal.ITIMER_REAL, self.timeout)
-        try:
-            typed = self._read(prompt).removeprefix("\ufeff").strip()
-            typed.encode()  # Python may have let bad bytes through as surrogates
-        except EOFError:
-            raise NoAnswer("The input ended.") from None
-        except UnicodeError:
-            raise NoAnswer("The input is not UTF-8 text.") from None
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            signal.signal(signal.SIGALRM, previous)
-        return typed
+        return self._exact_line(prompt).strip()
+
+    def lines_until(self, last: str) -> str:
+        lines = []
+        while (line := self._exact_line("").rstrip()) != last:
+            lines.append(line)
+        return "\n".join(lines).strip("\n")
 
     def text(self, prompt: str) -> str:
         """Blank lines are passed over."""
@@ -52,6 +46,21 @@ class Keyboard:
                 if typed in (option, option[0]):
                     return option
             self.screen.warn(f"Type one of: {', '.join(options)}.")
+
+    def _exact_line(self, prompt: str) -> str:
+        previous = signal.signal(signal.SIGALRM, self._time_out)
+        signal.setitimer(signal.ITIMER_REAL, self.timeout)
+        try:
+            typed = self._read(prompt).removeprefix("\ufeff")
+            typed.encode()  # Python may have let bad bytes through as surrogates
+        except EOFError:
+            raise NoAnswer("The input ended.") from None
+        except UnicodeError:
+            raise NoAnswer("The input is not UTF-8 text.") from None
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.signal(signal.SIGALRM, previous)
+        return typed
 
     def _read(self, prompt: str) -> str:
         if self.is_terminal and self.screen.dialog is sys.stdout:

@@ -87,7 +87,7 @@ class Prompts:
     def _edit(self, review: Review) -> Ballot | None:
         if review.kind == ReviewKind.OUTPUT:
             self.screen.say("Type the new text, then a line with only a full stop.")
-            text = "\n".join(iter(lambda: self.keyboard.line(""), ".")).strip()
+            text = self.keyboard.lines_until(".")
             changed = {"text": text} if text else None
         else:
             changed = self._json_object("Arguments to replace before approving")
