@@ -12,6 +12,8 @@ from approvals.values.strict_json import MAX_DEPTH
 MAX_BYTES = 1_000_000
 MAX_VALUES = 200_000  # counted with aliases expanded
 _TAG = "tag:yaml.org,2002:"
+# These stay text. YAML would read 0100 as 64, and 1:30 as 90.
+_OTHER_BASE = re.compile(r"[-+]?0[\d_]+$|.*:")
 
 
 class YamlError(ValueError):
@@ -28,6 +30,15 @@ class _Loader(yaml.SafeLoader):
         first: [pair for pair in pairs if pair[0] not in (f"{_TAG}bool", f"{_TAG}timestamp")]
         for first, pairs in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        if node.tag in (f"{_TAG}int", f"{_TAG}float") and _OTHER_BASE.match(str(node.value)):
+            return node.value
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError):  # such as `!!int ten`
+            cause = f"this is not a valid {node.tag.removeprefix(_TAG)}"
+            raise yaml.MarkedYAMLError(problem=cause, problem_mark=node.start_mark) from None
 
 
 _Loader.add_implicit_resolver(f"{_TAG}bool", re.compile("^(?:true|false)$", re.I), list("tTfF"))
