@@ -13,7 +13,8 @@ from approvals.values.invisible import spell_out
 from approvals.values.text import as_text
 
 if TYPE_CHECKING:
-    _ModelAdmin, ModelForm = admin.ModelAdmin[Any], forms.ModelForm[Any]
+    _ModelAdmin = admin.ModelAdmin[Any]
+    ModelForm = forms.ModelForm[Any]
 else:
     _ModelAdmin, ModelForm = admin.ModelAdmin, forms.ModelForm
 

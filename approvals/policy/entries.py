@@ -27,7 +27,7 @@ class Difference:
 def entries_of(policy: Policy) -> dict[str, Any]:
     document = policy.to_json()
     document["rules"] = {rule.pop("name"): rule for rule in document["rules"]}
-    entries = {}
+    entries: dict[str, Any] = {}
     for section, value in document.items():
         if isinstance(value, dict):
             entries |= {f"{section}.{name}": item for name, item in value.items()}

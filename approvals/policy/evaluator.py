@@ -123,7 +123,7 @@ def _lower(reading: Reading, context: Context) -> _Lowered:
     so_far = _Lowered(tier, "score")
     if tier == "quick" and (why := trusted(reading.policy, reading.facts, reading.levels, context)):
         so_far = _Lowered("auto", why[0], (why[1],))
-    missed = []
+    missed: list[str] = []
     for exemption in reading.exemptions:
         if rank(exemption.rule.then) > rank(so_far.tier):
             break

@@ -174,7 +174,7 @@ def resolve_facts(
 
     cost = work_out("cost", as_cost, Facts.cost)
     confidence = work_out("confidence", as_confidence, Facts.confidence)
-    impact = work_out("impact", as_impact, Facts.impact)
+    impact = work_out("impact", as_impact, as_impact(Facts.impact))
     people = None
     if isinstance(impact, int):
         people = impact

@@ -83,6 +83,8 @@ def _problem(details: ErrorDetails) -> Problem:
     if details["type"] == "extra_forbidden":
         close = get_close_matches(str(path[-1]), _keys(Policy), n=1)
         return Problem(path, "Unknown key." + (f" Did you mean {close[0]}?" if close else ""))
+    if details["input"] is None:
+        return Problem(path, "This is empty. Give it a value, or remove it.")
     limits = details.get("ctx", {})
     cause = {
         "decimal_parsing": f"{given!r} is not a number. Write it like 0.3 or 1200.",
@@ -90,6 +92,7 @@ def _problem(details: ErrorDetails) -> Problem:
         "int_parsing": f"{given!r} is not a whole number.",
         "greater_than_equal": f"Must be {limits.get('ge')} or more, not {given}.",
         "less_than_equal": f"Must be {limits.get('le')} or less, not {given}.",
+        "string_type": f"Expected text. Put {given} in quotes.",
         "string_too_short": "This cannot be empty.",
         "string_pattern_mismatch": "A name cannot hold line breaks or control characters.",
         "too_long": f"There may be at most {limits.get('max_length')}.",

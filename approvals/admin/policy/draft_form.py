@@ -70,7 +70,7 @@ class DraftForm(forms.Form):
             )
         # Now that these have been shown, a second try may replace them.
         self.data = self.data.copy()  # type: ignore[attr-defined]
-        self.data["seen"] = json.dumps({**seen, **theirs})  # type: ignore[index]
+        self.data["seen"] = json.dumps({**seen, **theirs})
 
 
 class RowForm(DraftForm):

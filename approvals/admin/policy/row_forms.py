@@ -93,7 +93,7 @@ class RuleForm(RowForm):
     approvals = PolicyField(_RULE["approvals"])
     group = PolicyField(_RULE["group"], widget=Suggesting(group_names))
     independent = forms.BooleanField(
-        label="Needs someone else", required=False, help_text=_RULE["independent"].description
+        label="Needs someone else", required=False, help_text=_RULE["independent"].description or ""
     )
     cap_per = PolicyField(_CAP["per"], label="For each")
     cap_total = PolicyField(_CAP["total"], label="At most")
@@ -124,7 +124,8 @@ class RuleForm(RowForm):
         }
 
     def field_at(self, key: str, within: Path) -> str | None:
-        return super().field_at(key, {(): ("effect",), ("cap",): ("cap_per",)}.get(within, within))
+        stand_ins: dict[Path, Path] = {(): ("effect",), ("cap",): ("cap_per",)}
+        return super().field_at(key, stand_ins.get(within, within))
 
 
 class AgentForm(RowForm):
@@ -148,7 +149,7 @@ class AgentForm(RowForm):
     requester_answers = forms.BooleanField(
         label="The requester answers",
         required=False,
-        help_text=AgentEntry.model_fields["requester_answers"].description,
+        help_text=AgentEntry.model_fields["requester_answers"].description or "",
     )
     answers = PairsField(
         "Label", label="Answer buttons", help_text=AgentEntry.model_fields["answers"].description
@@ -161,7 +162,7 @@ class AgentForm(RowForm):
     reason_key = PolicyField(BreakpointVerdicts.model_fields["reason_key"])
 
     def initial_from(self, row: dict[str, Any]) -> dict[str, Any]:
-        verdicts = row.get("breakpoint", {})
+        verdicts: dict[str, Any] = row.get("breakpoint", {})
         return row | verdicts | {"goes_on": "reject" in verdicts}
 
     def clean(self) -> None:

@@ -116,7 +116,7 @@ def with_titles(problem: Problem) -> str:
 
 
 def _parts(row: dict[str, Any]) -> dict[str, Any]:
-    parts = {}
+    parts: dict[str, Any] = {}
     for name, value in row.items():
         if name in ("cap", "breakpoint") and value:
             parts |= {f"{name} {inner}": item for inner, item in value.items()}

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,8 @@ class Command(BaseCommand):
 
     def handle(self, *, command: str, **options: Any) -> None:
         if command == "export":
-            self.stdout.write(dump_policy(policies.active_policy()), ending="")
+            # As bytes: a policy file is UTF-8, whatever the terminal's encoding.
+            sys.stdout.buffer.write(dump_policy(policies.active_policy()).encode())
         else:
             self._import(options["file"])
 

@@ -42,6 +42,9 @@ def rule(when, more="then: full"):
         ("tools: {note: {cost: -1}}", "tools.note.cost: A cost cannot be negative."),
         ("agents: {a: {answers: {Go: .inf}}}", "agents.a.answers.Go"),
         ("rules: []\nrules: []", "line 2: The key 'rules' is already on line 1."),
+        ("tools: {note: }", "tools.note: This is empty."),
+        ("confirm_from: 1:30", "'1:30' is not a number"),
+        ("confirm_from: !!int ten", "Not valid YAML"),
         ("rules: [", "Not valid YAML"),
         ("- 1", "Expected keys and values"),
         ("# nothing", "The file is empty"),
@@ -71,7 +74,7 @@ def test_an_uncapped_exemption_never_covers_a_cost_that_turns_up_later():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_reads_the_same_as_people_save_and_type_it(encoding):
     typed = "session_spend_cap: $1,200.50\r\n\r\ncompliance: [' GDPR']  \r\nrules:\r\n"
-    typed += "review: {expire_after: 2 D}\r\n"
+    typed += "review: {expire_after: 2 D}\r\nconfirm_from: 010\r\n"
     clean = "{session_spend_cap: 1200.5, compliance: [gdpr], review: {expire_after: 48h}}"
 
     assert load_policy(typed.encode(encoding)) == load_policy(clean)
