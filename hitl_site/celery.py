@@ -1,4 +1,4 @@
-"""The Celery application. Every worker also sweeps."""
+"""The Celery application. Every worker also sweeps, and delivers the outbox."""
 
 import os
 import threading
@@ -39,7 +39,26 @@ class Sweeper(bootsteps.StartStopStep):
             self.stopping.wait(SWEEP_EVERY_SECONDS)
 
 
-app.steps["worker"].add(Sweeper)
+class Deliverer(bootsteps.StartStopStep):
+    """Apart from the pool and the sweep, so that a dead destination can delay neither."""
+
+    requires = ("celery.worker.components:Pool",)
+
+    def create(self, worker: Any) -> None:
+        from approvals.notifications.courier import Courier
+
+        self.courier = Courier()
+
+    def start(self, worker: Any) -> None:
+        threading.Thread(target=self.courier.run, name="courier", daemon=True).start()
+
+    def stop(self, worker: Any) -> None:
+        self.courier.stopping.set()
+
+    terminate = stop
+
+
+app.steps["worker"].update([Sweeper, Deliverer])
 
 
 @signals.worker_process_init.connect

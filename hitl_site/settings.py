@@ -1,3 +1,4 @@
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -5,6 +6,7 @@ from csp.constants import NONE, SELF
 
 import agents
 from hitl_site import environment
+from hitl_site.mail_server import mail_settings
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries templates/ and static/ inside the package; a checkout has them beside it.
@@ -22,6 +24,9 @@ HITL_STARTING_POLICY = (
 HITL_REQUESTS_PER_MINUTE = 12_000
 _base_url = environment.base_url()
 HITL_BASE_URL = _base_url.geturl()
+HITL_SERVED_AT = ""  # `hitl serve` puts its address here, for links where there is no base URL
+HITL_MAIL = bool(environment.text("HITL_EMAIL_URL"))
+globals().update(mail_settings())
 
 # Django
 
@@ -36,6 +41,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "axes",
     "django_htmx",
     "ninja",
     "template_partials",
@@ -153,5 +159,19 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("MinimumLength", "CommonPassword", "NumericPassword")
 ]
+AUTHENTICATION_BACKENDS = [
+    "axes.backends.AxesStandaloneBackend",
+    "django.contrib.auth.backends.ModelBackend",
+]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_USERNAME_CALLABLE = "approvals.views.account_throttle.counted_name"
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_ENABLE_ADMIN = False
+# It stores the form of a failed attempt, all but `password` and these.
+AXES_SENSITIVE_PARAMETERS = ["current_password", "new_password1", "new_password2"]
+SILENCED_SYSTEM_CHECKS = ["axes.W002"]  # our forms explain a lock-out, in place of its middleware
+PASSWORD_RESET_TIMEOUT = 3_600
 LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
 LOGIN_REDIRECT_URL = "queue"

@@ -31,6 +31,11 @@ _TASKS = {
         ("approvals_apitoken_changelist", "API tokens", "Issue and revoke."),
         ("approvals_savedreason_changelist", "Saved reasons", "Ready-made reasons to reject."),
     ],
+    "Send word": [
+        ("approvals_channel_changelist", "Channels", "Slack, Teams and the like, by group."),
+        ("approvals_webhook_changelist", "Webhooks", "Signed events for your other systems."),
+        ("approvals_delivery_changelist", "Deliveries", "What was sent or failed. Resend here."),
+    ],
     "Look back": [
         ("approvals_action_changelist", "Actions", "Every tool call, with its assessment."),
         ("approvals_decision_changelist", "Decisions", "What reviewers said."),

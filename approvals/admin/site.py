@@ -10,7 +10,15 @@ from django.urls import path, reverse
 from django.utils.decorators import method_decorator
 
 from approvals import models
-from approvals.admin import accounts, autonomy, controls, records, versions
+from approvals.admin import (
+    accounts,
+    autonomy,
+    controls,
+    deliveries,
+    destinations,
+    records,
+    versions,
+)
 from approvals.admin.navigation import navigation
 from approvals.admin.policy.urls import ROUTES
 from approvals.services.drafts import current_draft
@@ -24,6 +32,9 @@ PAGES = {
     models.User: accounts.UserAdmin,
     Group: accounts.GroupAdmin,
     models.ApiToken: accounts.TokenAdmin,
+    models.Channel: destinations.ChannelAdmin,
+    models.Webhook: destinations.WebhookAdmin,
+    models.Delivery: deliveries.DeliveryAdmin,
     models.Action: records.ActionAdmin,
     models.Decision: records.DecisionAdmin,
     models.AuditEvent: records.AuditEventAdmin,

@@ -3,22 +3,42 @@ from approvals.models.actions import Action, ActionStatus, Subject
 from approvals.models.audit import AuditEvent
 from approvals.models.catalog import Agent, Tool
 from approvals.models.decisions import Decision, Note, SavedReason, Verdict
+from approvals.models.deliveries import (
+    ON_REQUEST,
+    TOPICS_OF_EVENT,
+    Channel,
+    Delivery,
+    DeliveryStatus,
+    Destination,
+    Medium,
+    OutboxEntry,
+    Topic,
+    Webhook,
+)
 from approvals.models.policies import DraftChange, KillSwitch, PolicyVersion
 from approvals.models.reviews import Quorum, Review, ReviewKind, ReviewStatus
 from approvals.models.runs import Run, RunStatus, Step
 from approvals.models.trust import Trust
 
 __all__ = [
+    "ON_REQUEST",
+    "TOPICS_OF_EVENT",
     "Action",
     "ActionStatus",
     "Agent",
     "ApiToken",
     "AuditEvent",
+    "Channel",
     "Decision",
+    "Delivery",
+    "DeliveryStatus",
+    "Destination",
     "DraftChange",
     "IdempotentRequest",
     "KillSwitch",
+    "Medium",
     "Note",
+    "OutboxEntry",
     "PolicyVersion",
     "Quorum",
     "Review",
@@ -31,7 +51,9 @@ __all__ = [
     "Step",
     "Subject",
     "Tool",
+    "Topic",
     "Trust",
     "User",
     "Verdict",
+    "Webhook",
 ]

@@ -8,6 +8,7 @@ from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
 
+from approvals.models.fields import ExactJSONField
 from approvals.models.states import one_of
 
 # `hitl run` acts as the operating-system user, under an account that nobody can log in to.
@@ -45,6 +46,8 @@ class User(AbstractBaseUser):
         error_messages={"unique": "There is already a user with this name."},
     )
     email = models.EmailField(blank=True)
+    # Still theirs as a requester, or changing address would let people approve their own runs.
+    former_emails = ExactJSONField(default=list, blank=True, editable=False)
     role = models.CharField(max_length=10, choices=Role, default=Role.REVIEWER)
     groups = models.ManyToManyField(
         Group, blank=True, related_name="members", help_text="Rules route reviews to groups."

@@ -110,6 +110,7 @@ class Run(Stateful):
 
     def was_requested_by(self, user: User) -> bool:
         names = {user.username.casefold(), user.person, user.email.casefold()} - {""}
+        names |= {address.casefold() for address in user.former_emails}
         if self.started_by_id == user.pk or self.on_behalf_of.casefold() in names:
             return True
         return self.started_by.person == user.person

@@ -43,6 +43,14 @@ def change_user(user: User, actor: audit.Actor, changes: Mapping[str, Any]) -> U
 
 
 @transaction.atomic
+def change_own_email(user: User, email: str) -> None:
+    stored = User.objects.select_for_update(no_key=True).get(pk=user.pk)
+    stored.former_emails = sorted({*stored.former_emails, stored.email} - {"", email})
+    stored.save(update_fields=["former_emails"])
+    change_user(stored, user, {"email": email})
+
+
+@transaction.atomic
 def set_password(user: User, password: str, actor: audit.Actor) -> None:
     user.set_password(password)
     user.save(update_fields=["password"])

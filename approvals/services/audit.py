@@ -2,7 +2,7 @@ from typing import Any
 
 from django.db import connection
 
-from approvals.models import Action, AuditEvent, Review, Run, User
+from approvals.models import TOPICS_OF_EVENT, Action, AuditEvent, OutboxEntry, Review, Run, User
 
 SYSTEM = "system"
 TERMINAL = "command line"
@@ -22,3 +22,5 @@ def record(
     elif isinstance(about, Review):
         event.run_id, event.action_id, event.review_id = about.run_id, about.action_id, about.pk
     event.save()
+    if kind in TOPICS_OF_EVENT:
+        OutboxEntry.objects.create(event=event)

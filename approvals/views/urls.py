@@ -1,7 +1,7 @@
-from django.contrib.auth.views import LoginView, LogoutView
+from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from approvals.views import bulk, kill_switch, queue, review, runs, team
+from approvals.views import account, account_entry, bulk, kill_switch, queue, review, runs, team
 
 urlpatterns = [
     path("", queue.queue, name="queue"),
@@ -23,6 +23,18 @@ urlpatterns = [
     path("runs/<uuid:pk>/rate/", runs.rate, name="run_rate"),
     path("kill-switch/", kill_switch.engage, name="kill_switch_engage"),
     path("kill-switch/<int:pk>/release/", kill_switch.release, name="kill_switch_release"),
-    path("login/", LoginView.as_view(template_name="login.html"), name="login"),
+    path("account/", account.account, name="account"),
+    path("account/email/", account.change_email, name="account_email"),
+    path("account/mail/", account.choose_mail, name="account_mail"),
+    path("account/password/", account.change_password, name="account_password"),
+    path("account/tokens/", account.create_token, name="account_tokens"),
+    path("account/tokens/<int:pk>/revoke/", account.revoke_token, name="account_token_revoke"),
+    path("reset/", account_entry.ask_for_reset, name="password_reset"),
+    path(
+        "reset/<uidb64>/<token>/",
+        account_entry.ChooseNewPassword.as_view(),
+        name="password_reset_confirm",
+    ),
+    path("login/", account_entry.Login.as_view(), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
 ]

@@ -20,6 +20,7 @@ class Command(BaseCommand):
 
     def handle(self, *, host: str, port: int, demo: bool, **_: Any) -> None:
         address = settings.HITL_BASE_URL or f"http://{_browsable(host)}:{port}"
+        settings.HITL_SERVED_AT = address
         settings.ALLOWED_HOSTS.append(_browsable(host))
 
         def announce() -> None:

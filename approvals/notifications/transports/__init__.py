@@ -1,0 +1,1 @@
+"""One module for each way of sending. None touches the database."""

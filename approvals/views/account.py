@@ -1,0 +1,100 @@
+"""A person's own address, mail, password and tokens."""
+
+from typing import Any
+
+from django.conf import settings
+from django.contrib import messages
+from django.contrib.auth import update_session_auth_hash
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_POST, require_safe
+
+from approvals.models import Delivery, DeliveryStatus, Destination
+from approvals.notifications import destinations
+from approvals.notifications.topics import topics_of
+from approvals.services import account_changes, accounts
+from approvals.services.errors import Conflict, NotFound
+from approvals.views.access import PageRequest, reviewers_only
+from approvals.views.account_forms import EmailForm, MailForm, PasswordForm
+from approvals.views.account_throttle import remember_browser
+
+
+@require_safe
+def account(request: PageRequest) -> HttpResponse:
+    return _page(request)
+
+
+@require_POST
+@sensitive_post_parameters()
+def change_email(request: PageRequest) -> HttpResponse:
+    form = EmailForm(request, request.POST)
+    if not form.is_valid():
+        return _page(request, 422, email_form=form)
+    account_changes.change_own_email(request.user, form.cleaned_data["email"])
+    return _done(request, "Your email address is saved.")
+
+
+@require_POST
+@reviewers_only
+def choose_mail(request: PageRequest) -> HttpResponse:
+    form = MailForm(request.POST)
+    if not form.is_valid():
+        return _page(request, 422, mail_form=form)
+    destinations.choose_mail(request.user, form.cleaned_data["topics"])
+    if "test" not in request.POST:
+        return _done(request, "Your choice of mail is saved.")
+    if not (settings.HITL_MAIL and request.user.email):
+        raise Conflict("A test needs mail to be on, and an address to send it to.")
+    destinations.send_test(destinations.mailbox_of(request.user), request.user)
+    return _done(
+        request, f"Your choice is saved, and a test is on its way to {request.user.email}."
+    )
+
+
+@require_POST
+@sensitive_post_parameters()
+def change_password(request: PageRequest) -> HttpResponse:
+    form = PasswordForm(request, request.POST)
+    if not form.is_valid():
+        return _page(request, 422, password_form=form)
+    account_changes.set_password(request.user, form.cleaned_data["new_password1"], request.user)
+    update_session_auth_hash(request, request.user)
+    response = _done(request, "Your password is changed, and your other logins have ended.")
+    return remember_browser(response, request.user)
+
+
+@require_POST
+def create_token(request: PageRequest) -> HttpResponse:
+    # No redirect: the token would have to wait for it in a cookie or the session.
+    token = accounts.issue_token(request.user, request.user)
+    return render(request, "account/new_token.html", {"token": token})
+
+
+@require_POST
+def revoke_token(request: PageRequest, pk: int) -> HttpResponse:
+    token = request.user.tokens.filter(pk=pk).first()
+    if token is None:
+        raise NotFound("You have no such token.")
+    accounts.revoke_token(token, request.user)
+    return _done(request, f"Revoked {token}")
+
+
+def _done(request: PageRequest, message: str) -> HttpResponse:
+    messages.success(request, message)
+    return redirect("account")
+
+
+def _page(request: PageRequest, status: int = 200, **refused_form: Any) -> HttpResponse:
+    user = request.user
+    mailbox = Destination.objects.filter(user=user).first() or Destination(user=user)
+    tried = Delivery.objects.filter(destination__user=user, attempted_at__isnull=False)
+    context = {
+        "email_form": EmailForm(request, initial={"email": user.email}),
+        "mail_form": MailForm(initial={"topics": topics_of(mailbox)}),
+        "password_form": PasswordForm(request),
+        "mail_is_on": settings.HITL_MAIL,
+        "last_mail": tried.exclude(status=DeliveryStatus.SKIPPED).order_by("attempted_at").last(),
+        "tokens": user.tokens.filter(revoked_at=None).order_by("-created_at"),
+    }
+    return render(request, "account/account.html", context | refused_form, status=status)

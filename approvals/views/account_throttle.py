@@ -1,0 +1,48 @@
+"""How django-axes counts wrong passwords: by name, network address and browser.
+
+Behind a proxy everyone has the same address. So a browser that has logged in before is counted
+apart, and a stranger's guesses cannot lock its owner out.
+"""
+
+import secrets
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+
+from approvals.models import User
+from approvals.values.text import period
+
+COOKIE = "hitl_browser"
+REMEMBER_FOR = timedelta(days=365)
+LOCKED_OUT = f"Too many wrong passwords. Try again in {period(settings.AXES_COOLOFF_TIME)}."
+
+
+def counted_name(request: HttpRequest, credentials: Mapping[str, Any] | None) -> str:
+    name = _folded((credentials or {}).get("username") or "")
+    browser = request.get_signed_cookie(COOKIE, None, salt=name, max_age=REMEMBER_FOR)
+    return f"{name} {browser or 'unknown'}"
+
+
+def remember_browser(response: HttpResponse, user: User) -> HttpResponse:
+    response.set_signed_cookie(
+        COOKIE,
+        secrets.token_hex(8),
+        salt=_folded(user.username),
+        max_age=REMEMBER_FOR,
+        secure=settings.SESSION_COOKIE_SECURE,
+        httponly=True,
+        samesite="Lax",
+    )
+    return response
+
+
+def is_locked_out(request: HttpRequest) -> bool:
+    return bool(getattr(request, "axes_locked_out", False))
+
+
+def _folded(name: str) -> str:
+    # Through upper case, as PostgreSQL compares names, or a dotless i would earn more guesses.
+    return name.strip().upper().casefold()[:200]
