@@ -12,13 +12,14 @@ from agents.registry import agent_of
 from agents.runtime_context import missing_context
 from agents.savers import Saver
 from agents.watching import UnknownNode
+from agents.workflows.source import WorkflowError
 from approvals.models import Run, RunStatus
 from approvals.services import leases
 from approvals.services.locks import LeaseLost
 
 logger = logging.getLogger(__name__)
 
-_EXPLAIN_THEMSELVES = (LoadError, GraphChanged, UnknownNode, leases.PauseIgnored)
+_EXPLAIN_THEMSELVES = (LoadError, GraphChanged, UnknownNode, WorkflowError, leases.PauseIgnored)
 
 
 def advance(run_id: UUID) -> None:
