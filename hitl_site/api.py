@@ -1,6 +1,6 @@
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
-from django.urls import URLPattern, re_path
+from django.urls import URLPattern, path, re_path
 from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI
 
@@ -8,6 +8,7 @@ import agents.web.api
 from approvals.api import assess, errors, reviews, runs
 from approvals.api.access import BearerToken, login_or_token_required
 from approvals.api.bodies import StrictParser
+from approvals.api.reference import Reference
 
 api = NinjaAPI(
     title="HITL Review",
@@ -15,6 +16,7 @@ api = NinjaAPI(
     urls_namespace="api",
     auth=BearerToken(),
     parser=StrictParser(),
+    docs=Reference(),
     docs_decorator=login_or_token_required,
 )
 for router in (agents.web.api.router, runs.router, reviews.router, assess.router):
@@ -31,7 +33,7 @@ def no_such_route(request: HttpRequest) -> HttpResponse:
 def api_urls() -> tuple[list[URLPattern], str]:
     """Open to the login middleware, because each route checks a token itself."""
     patterns = [p for p in api.urls[0] if isinstance(p, URLPattern) and p.name != "api-root"]
-    patterns.append(re_path("", no_such_route))
+    patterns += [path("", no_such_route, name="api-root"), re_path("", no_such_route)]
     for pattern in patterns:
         pattern.callback = login_not_required(pattern.callback)
     return patterns, "api"

@@ -43,7 +43,6 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "axes",
     "django_htmx",
-    "ninja",
     "template_partials",
 ]
 MIDDLEWARE = [

@@ -32,6 +32,8 @@ def _invalid(error: ValidationError) -> HttpResponse:
     errors = {}
     for found in error.errors:
         source, *path = found["loc"]
+        if source == "path":
+            return error_reply(404, "There is nothing with this id.")
         if source == "body":
             path = path[1:]  # the view's own name for the body
         errors[place(path) or source] = found["msg"].removeprefix("Value error, ").rstrip(".") + "."

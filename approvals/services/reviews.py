@@ -30,7 +30,7 @@ _WHY = {
     ReviewKind.BREAKPOINT: "The graph always stops here",
     ReviewKind.OUTPUT: "The agent wants its draft checked",
     ReviewKind.HANDOVER: "The agent cannot finish this alone",
-    ReviewKind.UNKNOWN_OUTCOME: "It may or may not have happened, and trying again could do it twice",
+    ReviewKind.UNKNOWN_OUTCOME: "It may have happened, and trying again could do it twice",
 }
 _DRAFT = {
     "type": "object",
@@ -121,9 +121,11 @@ def describe(review: Review) -> None:
         review.independent, review.needs_confirmation = assessment.independent, assessment.confirm
     searchable = [review.title, review.tool, review.run.on_behalf_of, review.run.title]
     searchable += [review.prompt, review.args or ""]
-    review.keywords = " ".join(
-        one_line(secrets.mask(part), 2_000) for part in searchable
-    ).casefold()
+    review.keywords = " ".join(_searchable(review, part) for part in searchable)
+
+
+def _searchable(review: Review, value: Any) -> str:
+    return one_line(review.run.secrets.mask(value), 2_000).casefold()
 
 
 def demand_approvers(review: Review) -> None:
@@ -143,6 +145,7 @@ def close_review(
         step=review.run.steps.values_list("number", flat=True).last(),
         reason=reason,
         problem="",
+        keywords=f"{review.keywords} {_searchable(review, reason)}",
         **fields,
     )
     audit.record(f"review.{status}", review, actor, version=review.version)

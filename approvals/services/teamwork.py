@@ -57,8 +57,7 @@ def add_note(review_id: UUID, user: User, text: str) -> None:
 def escalate(review_id: UUID, user: User, group: Group | None) -> None:
     review = _open_review(review_id)
     # The group gains the right to decide, so choosing it must not be a way round a rule.
-    if refusal := why_not(user, review, Verdict.REJECT):
-        raise Forbidden(refusal)
+    _check_has_a_say(user, review)
     named = active_policy().review.escalate_to or ""
     if review.groups and group and group.name.casefold() != named.casefold() and not user.is_staff:
         raise Forbidden(
@@ -82,8 +81,7 @@ def mark_escalated(review: Review, actor: audit.Actor, group: Group | None) -> N
 @transaction.atomic
 def extend(review_id: UUID, user: User, by: timedelta) -> None:
     review = _open_review(review_id)
-    if refusal := why_not(user, review, Verdict.REJECT):
-        raise Forbidden(refusal)
+    _check_has_a_say(user, review)
     if review.expires_at is None:
         raise Conflict("This review has no deadline.")
     if not timedelta(0) < by <= LONGEST_EXTENSION:
@@ -91,6 +89,12 @@ def extend(review_id: UUID, user: User, by: timedelta) -> None:
     deadline = review.expires_at + by
     review.update(expires_at=deadline, urgent_at=deadline)
     audit.record("review.extended", review, user, until=deadline.isoformat())
+
+
+def _check_has_a_say(user: User, review: Review) -> None:
+    """An admin always has, or a review whose group is away would be stuck."""
+    if not user.is_staff and (refusal := why_not(user, review, Verdict.REJECT)):
+        raise Forbidden(refusal)
 
 
 def _open_review(review_id: UUID) -> Review:

@@ -1,6 +1,7 @@
 """Filters for every template. Text from an agent or a user goes through `show` or `plain`."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -13,6 +14,7 @@ from django.utils.safestring import SafeString, mark_safe
 from approvals.models import Action, Review, Run
 from approvals.values import text
 from approvals.values.invisible import spell_out
+from approvals.values.strict_json import parse_json
 
 register = template.Library()
 register.filter("dollars", text.dollars)
@@ -21,6 +23,7 @@ register.filter("counted", text.counted)
 
 FOLD_AFTER = 2_000
 LINE = 160
+MOST_FIELDS = 50
 
 
 @register.filter
@@ -65,7 +68,7 @@ def excerpt(context: template.Context, value: Any) -> SafeString:
 
 @register.filter
 def line(value: Any, limit: int = LINE) -> SafeString:
-    return show(text.one_line(value, limit))
+    return show(text.one_line(str(value) if isinstance(value, Model) else value, limit))
 
 
 @register.filter
@@ -95,6 +98,16 @@ def masked(value: Any, owner: Run | Action) -> Any:
 def pairs(value: Any) -> list[tuple[Any, Any]]:
     """In a template, `value.items` would find a key named `items` first."""
     return list(value.items()) if isinstance(value, dict) else []
+
+
+@register.filter
+def fields_in(result: Any) -> dict[str, Any]:
+    """Tools often return an object as JSON text."""
+    with suppress(ValueError):
+        parsed = parse_json(result) if isinstance(result, str) else result
+        if isinstance(parsed, dict) and len(parsed) <= MOST_FIELDS:
+            return parsed
+    return {}
 
 
 @register.filter

@@ -12,6 +12,15 @@ from approvals.values.text import one_line
 
 Schema = dict[str, Any]
 
+_TYPE_WORDS = {
+    "integer": "a whole number",
+    "number": "a number",
+    "string": "text",
+    "boolean": "true or false",
+    "array": "a list",
+    "object": "an object",
+}
+
 
 def schema_errors(schema: Schema, value: Any, root: str) -> dict[str, str]:
     """Messages by place, such as `args.amount`. Empty when the value fits."""
@@ -31,6 +40,12 @@ def _explain(error: ValidationError) -> list[tuple[list[str | int], str]]:
     path = list(error.absolute_path)
     limit: Any = error.validator_value
     instance: Any = error.instance
+    # `X | None` fails as X does.
+    branches = [e for e in error.context or () if e.schema != {"type": "null"}]
+    if len({branch.schema_path[0] for branch in branches}) == 1:
+        return [found for branch in branches for found in _explain(branch)]
+    if error.validator == "type" and str(limit) in _TYPE_WORDS:
+        return [(path, f"Must be {_TYPE_WORDS[limit]}.")]
     if error.validator == "required":
         return [([*path, name], "This is required.") for name in limit if name not in instance]
     if error.validator == "additionalProperties" and isinstance(error.schema, dict):

@@ -1,5 +1,6 @@
 """Two values side by side: path by path, and word by word within text."""
 
+import json
 import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -8,8 +9,9 @@ from typing import Any, Literal
 
 from approvals.models import Decision, Verdict
 from approvals.values.changes import Change, changes, same
+from approvals.values.conversation import conversation_in
 from approvals.values.masking import MASK, Secrets
-from approvals.values.text import as_text
+from approvals.values.text import as_text, label
 
 MOST_ROWS = 100
 MOST_WORDS_MATCHED = 4_000  # matching takes quadratic time; a longer change is shown whole
@@ -61,6 +63,8 @@ def _row(change: Change, secrets: Secrets) -> Row:
     place = change.place or "value"
     if isinstance(old, str) and isinstance(new, str) and old != new:
         return Row(place, *_by_word(old, new))
+    if change.kind == "changed" and not is_secret:  # so that "5" and 5 look different
+        old, new = (json.dumps(side, ensure_ascii=False, indent=2) for side in (old, new))
     return Row(
         place,
         None if change.kind == "added" else _whole(old),
@@ -69,14 +73,11 @@ def _row(change: Change, secrets: Secrets) -> Row:
 
 
 def _whole(value: Any) -> list[Stretch]:
-    return [Stretch("changed", as_text(_without_empty_keys(value), indent=2) or '""')]
-
-
-def _without_empty_keys(value: Any) -> Any:
-    """LangChain's messages carry half a dozen."""
-    if isinstance(value, dict) and "additional_kwargs" in value:
-        return {key: item for key, item in value.items() if item not in (None, {}, [])}
-    return value
+    is_langchain_message = isinstance(value, dict) and "additional_kwargs" in value
+    for message in conversation_in([value] if is_langchain_message else []):
+        calls = [f"calls {call.get('name')} {as_text(call.get('args'))}" for call in message.calls]
+        value = f"{label(message.role)}: " + "\n".join(filter(None, [message.text, *calls]))
+    return [Stretch("changed", as_text(value, indent=2) or '""')]
 
 
 def _by_word(old: str, new: str) -> tuple[list[Stretch], list[Stretch]]:

@@ -1,9 +1,27 @@
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.support.site import PASSWORD
 from tests.support.waiting import PATIENCE_SECONDS
 
 expect.set_options(timeout=PATIENCE_SECONDS * 1000 / 3)
+
+# A theme changes only colours, so the second pass needs only the rules that look at them.
+_RULES = {"light": {}, "dark": {"runOnly": ["color-contrast", "link-in-text-block"]}}
+
+
+def serious_violations(page):
+    """What axe finds on the page as it stands, in the light theme and in the dark one."""
+    found = []
+    for theme, rules in _RULES.items():
+        page.emulate_media(color_scheme=theme)
+        page.evaluate("document.getAnimations().forEach(animation => animation.finish())")
+        # Preloading would copy the stylesheets inline, which the site forbids.
+        options = {"resultTypes": ["violations"], "preload": False} | rules
+        for violation in Axe().run(page, options=options).response["violations"]:
+            if violation["impact"] in ("serious", "critical"):
+                found.append((page.url, theme, violation["id"], violation["nodes"][0]["html"]))
+    return found
 
 
 class Visitors:

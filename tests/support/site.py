@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -26,10 +27,11 @@ import json
 from django.contrib.auth.hashers import PBKDF2PasswordHasher
 from approvals.services.accounts import add_user, issue_token
 PBKDF2PasswordHasher.iterations = 1
-print(json.dumps({{
-    name: issue_token(add_user(name, role, actor="test", groups=groups, password={PASSWORD!r}), "test")
-    for name, (role, groups) in {USERS!r}.items()
-}}))
+tokens = {{}}
+for name, (role, groups) in {USERS!r}.items():
+    user = add_user(name, role, actor="test", groups=groups, password={PASSWORD!r})
+    tokens[name] = issue_token(user, "test")
+print(json.dumps(tokens))
 """
 
 
@@ -127,6 +129,10 @@ class Site:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+
+    def demo_password(self):
+        printed = wait_for(lambda: re.search(r"Password: (\S+)", self.log.read_text()), "the login")
+        return printed[1]
 
     # The API
 

@@ -37,3 +37,14 @@ def test_an_agent_that_cannot_be_imported_is_reported_by_name_and_cause(site):
     )
     assert expected in error
     assert expected in site.log.read_text()
+
+
+def test_health_needs_no_login_and_pages_do(site):
+    assert site.http.get(f"{site.url}/healthz", headers={"Host": "10.0.0.7"}).status_code == 200
+    assert site.http.get(f"{site.url}/runs/").headers["Location"] == "/login/?next=/runs/"
+
+
+def test_an_unexpected_host_name_is_told_which_setting_allows_it(site):
+    reply = site.http.get(f"{site.url}/login/", headers={"Host": "review.example.com"})
+
+    assert (reply.status_code, "HITL_BASE_URL" in reply.text) == (400, True)

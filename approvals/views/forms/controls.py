@@ -1,6 +1,7 @@
 """One value as the text of a form control, and back."""
 
 import json
+import math
 import re
 from typing import Any, Literal
 
@@ -89,11 +90,13 @@ def from_text(control: Control, text: str) -> Any:
 
 
 def _number(text: str) -> Any:
-    digits = "".join(text.strip().lower().split("$", 1)).strip()
+    digits = re.sub(r"^([+-]?)\$\s*", r"\1", text.strip().lower())
     if not _NUMBER.fullmatch(digits) or not re.match(r"[+-]?\.?\d", digits):
         raise ValueError("Write a number, such as 1200.50, with a point before the decimals.")
     digits = digits.replace(",", "")
-    return int(digits) if digits.lstrip("+-").isdigit() else parse_json(repr(float(digits)))
+    if not math.isfinite(float(digits)):
+        raise ValueError("This number is too large.")
+    return int(digits) if digits.lstrip("+-").isdigit() else float(digits)
 
 
 def unix_lines(text: str) -> str:

@@ -8,6 +8,8 @@ from approvals.services.decisions import Ballot
 from approvals.services.errors import Invalid
 from approvals.services.state_edits import editable_schema, why_state_is_fixed
 from approvals.services.steps import state_at
+from approvals.values.conversation import conversation_in
+from approvals.values.schemas import Schema
 from approvals.views.forms.controls import ABSENT, choice_label, unix_lines
 from approvals.views.forms.schema_form import Field, SchemaForm, changed_controls
 
@@ -57,6 +59,10 @@ class DecisionForm:
         return [(name, text) for name, text in fields if text.strip()]
 
     @property
+    def can_approve(self) -> bool:
+        return not {"approve", "edit"}.isdisjoint(self.review.verdicts)
+
+    @property
     def decides(self) -> bool:
         """The other buttons only redraw the form."""
         return self.do.partition(":")[0] in ("approve", "confirm", "reject", "answer")
@@ -70,9 +76,11 @@ class DecisionForm:
 
     def edits(self) -> tuple[Any, dict[str, Any] | None]:
         """The arguments and the state keys. Each is None if it was left alone."""
-        args = _value_of(self.args) if self.args and self.args.root.touched else None
-        if args is not None and not isinstance(args, dict):
-            raise Invalid({"args": "The arguments must be a JSON object."})
+        args = None
+        if self.args and self.args.root.touched:
+            args = _value_of(self.args)
+            if not isinstance(args, dict):
+                raise Invalid({"args": "The arguments must be a JSON object."})
         return args, self._state_edit()
 
     def ballot(self) -> Ballot:
@@ -97,7 +105,9 @@ class DecisionForm:
         review, schema = self.review, editable_schema(self.review)
         state = review.run.secrets.mask(state_at(review.run) | (review.state_edit or {}))
         state = {key: value for key, value in state.items() if key in schema["properties"]}
-        return SchemaForm("state", "State", schema | {"required": [*state]}, state, self.posted)
+        chats = {key: _chat_schema(value) for key, value in state.items() if _is_chat(value)}
+        schema |= {"properties": schema["properties"] | chats, "required": [*state]}
+        return SchemaForm("state", "State", schema, state, self.posted)
 
     def _answer_form(self) -> SchemaForm | None:
         review = self.review
@@ -132,6 +142,21 @@ class DecisionForm:
         if _value_of(self.answer) in (ABSENT, ""):
             raise Invalid({"answer": "This is required."})
         return typed
+
+
+def _is_chat(value: Any) -> bool:
+    is_list = isinstance(value, list) and all(isinstance(item, dict) for item in value)
+    return is_list and 0 < len(conversation_in(value)) == len(value)
+
+
+def _chat_schema(messages: list[dict[str, Any]]) -> Schema:
+    """Who said what. A message's ids and metadata stay as they are, out of sight."""
+    speaker = {"type": {"enum": ["human", "ai", "system"]}}
+    if "role" in messages[0]:
+        speaker = {"role": {"enum": ["user", "assistant", "system"]}}
+    properties = speaker | {"content": {"type": "string"}}
+    message = {"properties": properties, "required": [*properties], "additionalProperties": False}
+    return {"type": "array", "items": message | {"type": "object"}}
 
 
 def _value_of(form: SchemaForm) -> Any:

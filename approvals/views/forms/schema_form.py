@@ -141,7 +141,8 @@ class SchemaForm:
     def _fill_object(self, made: Field, schema: Schema, depth: int) -> None:
         held = made.value if isinstance(made.value, dict) else {}
         properties = schema.get("properties", {})
-        for key in properties | held:
+        is_closed = schema.get("additionalProperties") is False
+        for key in properties if is_closed else properties | held:
             name = f"{made.name}.{quote(key, errors='backslashreplace').replace('.', '%2E')}"
             part = properties.get(key, schema.get("additionalProperties"))
             required = key in schema.get("required", ())

@@ -1,0 +1,100 @@
+from approvals.models import Run
+from tests.support.desk import user
+from tests.support.pages import open_page
+from tests.support.work import refund
+
+
+def test_the_timeline_tells_the_story_in_order(desk, waiting):
+    run = desk.decide(waiting(refund(240)), args=refund(180)["args"])
+
+    story = open_page(run).text_of(".timeline")
+
+    parts = ["app started", "Asked a person", "Edited by reviewer amount Before: 240 After: 180"]
+    parts += ["Approved by reviewer", "Refund · $180.00 Succeeded", "The run completed"]
+    assert sorted(parts, key=story.index) == parts
+
+
+def test_any_two_steps_can_be_compared(desk, waiting):
+    run = desk.decide(waiting({}, "noter"))
+    address = f"{run.get_absolute_url()}compare/"
+
+    page = open_page(f"{address}?from=2&to=1")
+
+    assert page.text_of(".change") == "notes[2] removed Before: z"
+    assert page.text_of(".diff details") == "Unchanged: 1 key limit 3"
+    assert open_page(f"{address}?from=0&to=99").status == 404
+
+
+def test_a_failed_run_shows_its_error_and_can_be_retried(desk, waiting):
+    page = open_page(desk.start("caller", {"tool": "nothing", "args": {}}))
+
+    assert "KeyError: 'nothing'" in page.text
+    assert page.press("Retry").text_of("#run-status") == "Queued"
+
+
+def test_cancelling_a_run_closes_its_review(waiting):
+    review = waiting(refund())
+
+    assert open_page(review.run).press("Cancel run").text_of("#run-status") == "Cancelled"
+    assert "reviewer cancelled the run." in open_page(review).text
+
+
+def test_a_comment_is_kept_when_the_rating_is_missing(desk, waiting):
+    page = open_page(desk.decide(waiting(refund()))).press("Save the rating", {"comment": "Slow"})
+    assert (page.status, page.field("comment")) == (422, "Slow")
+
+    page.press("Save the rating", {"rating": "2"})
+
+    assert Run.objects.values_list("rating", "rating_comment").get() == (2, "Slow")
+
+
+def test_a_chat_is_started_from_the_form_and_followed_up(desk, waiting):
+    desk.start("chat", {"messages": []})  # a worker has now described the agent
+    form = open_page("/agents/chat/start/")
+    assert form.press("Start the run").error("input.message") == "Write what the agent should do."
+
+    form.press("Start the run", {"input.message": "Hello"})
+    form.press("Start the run", {"input.message": "Hello"})  # a double click
+    first = desk.work(Run.objects.get(on_behalf_of="reviewer"))
+    page = open_page(first)
+    page.press("Send", {"message": "And again"})
+    second = desk.work(Run.objects.first())
+
+    said = open_page(second).text_of(".said .text")
+    assert said == "Hello That makes 1. And again That makes 3."
+
+
+def test_a_follow_up_that_comes_too_late_keeps_its_text(desk, waiting):
+    page = open_page(desk.start("chat", {"messages": [["user", "Hello"]]}))
+    page.press("Send", {"message": "First"})
+
+    late = page.press("Send", {"message": "Second"})
+
+    assert (late.status, late.field("message")) == (409, "Second")
+
+
+def test_the_start_form_checks_input_against_the_graphs_schema(desk, waiting):
+    waiting({}, "noter")
+
+    page = open_page("/agents/noter/start/").press("Start the run", {"input.limit": "1.5"})
+
+    assert page.error("input.limit") == "Must be a whole number."
+    assert page.press("Start the run", {"input.limit": "2"}).text_of("#run-status") == "Queued"
+    assert Run.objects.first().input == {"limit": 2}
+
+
+def test_the_agents_page_lists_nodes_and_tools(waiting):
+    waiting(refund())
+
+    page = open_page("/agents/")
+
+    assert page.text_of(".tiles > :first-child :is(h2, dd)") == "caller Loaded work refund"
+    assert "noter No worker has loaded it yet" in page.text
+
+
+def test_an_agents_account_lands_on_its_own_runs(waiting):
+    waiting(refund()), waiting(refund(), by=user("other", "agent"))
+
+    page = open_page("/", user("app", "agent"))
+
+    assert (page.url, len(page.html.select(".row"))) == ("/runs/", 1)

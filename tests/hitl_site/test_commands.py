@@ -1,0 +1,85 @@
+import io
+import socket
+
+import pytest
+from django.core.management import CommandError, call_command
+
+from approvals.models import ApiToken, User
+from approvals.services.accounts import user_for_token
+from tests.support.site import Site
+
+
+@pytest.fixture
+def hitl(db, monkeypatch):
+    def run(*arguments, typed=""):
+        monkeypatch.setattr("sys.stdin", io.StringIO(typed))
+        call_command(*arguments, stdout=(printed := io.StringIO()))
+        return printed.getvalue()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "typed", ["two good words", "two good words\r\n", "\ufefftwo good words\n"]
+)
+def test_a_piped_password_is_read_as_editors_save_it(hitl, typed):
+    hitl("adduser", "lead", "--role", "Admin", "--password-stdin", typed=typed)
+
+    assert User.objects.get(role="admin").check_password("two good words")
+
+
+def test_without_a_password_a_user_has_only_tokens_which_are_stored_hashed(hitl):
+    hitl("adduser", "shop", "--role", "agent", "--group", "Finance", "--group", " finance")
+
+    (token,) = hitl("token", "SHOP").splitlines()
+
+    account = user_for_token(token)
+    assert not account.has_usable_password()
+    assert [group.name for group in account.groups.all()] == ["Finance"]
+    assert token not in str(ApiToken.objects.values().get())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "typed", "message"),
+    [
+        (["adduser", "TAKEN", "--role=agent"], "", "already a user with this name"),
+        (["adduser", "a b", "--role=agent"], "", "Enter a valid username"),
+        (["adduser", "new", "--role=admin", "--password-stdin"], "\n", "holds no password"),
+        (["adduser", "new", "--role=admin", "--password-stdin"], "short", "too short"),
+        (["token", "nobody"], "", "There is no user 'nobody'"),
+    ],
+)
+def test_a_mistake_is_named(hitl, arguments, typed, message):
+    hitl("adduser", "taken", "--role=agent")
+
+    with pytest.raises(CommandError, match=message):
+        hitl(*arguments, typed=typed)
+
+
+@pytest.mark.parametrize(
+    ("env", "message"),
+    [
+        ({"DATABASE_URL": "postgres:///x"}, "REDIS_URL is not set"),
+        (
+            {"DATABASE_URL": "postgres:///x", "REDIS_URL": "redis://x"},
+            "HITL_SECRET_KEY is required",
+        ),
+        ({"HITL_BASE_URL": "review.example.com"}, "Write it like https://review.example.com"),
+        ({"HITL_EXAMPLES": "maybe"}, "Set it to 1 or 0"),
+        ({"HITL_AGENTS": "missing.json"}, "missing.json: No such file"),
+    ],
+)
+def test_a_wrong_setting_is_named_without_a_traceback(tmp_path, env, message):
+    with Site(tmp_path, **env) as site:
+        done = site.hitl("serve", "--port", site.port, check=False)
+
+    assert done.returncode == 1
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_a_port_in_use_is_named(tmp_path):
+    with Site(tmp_path) as site, socket.create_server(("127.0.0.1", site.port)):
+        done = site.hitl("serve", "--port", site.port, check=False)
+
+    assert f"Cannot listen on 127.0.0.1:{site.port}" in done.stderr
