@@ -43,7 +43,7 @@ class KillSwitchAdmin(Page):
     )
     form = KillSwitchForm
     fields = ["agent", "tool", "reason"]
-    ordering = [F("released_at").desc(nulls_first=True)]  # type: ignore[list-item]
+    ordering = [F("released_at").desc(nulls_first=True)]
     list_display = ["stops", "reason", "engaged_by", "engaged_at", "released"]
     list_display_links = None
     list_select_related = ["engaged_by"]
