@@ -51,9 +51,8 @@ class ReviewQuerySet(models.QuerySet["Review"]):
         )
 
     def with_details(self) -> "ReviewQuerySet":
-        return self.select_related("run", "action", "assignee", "escalated_to").prefetch_related(
-            "quorums__group"
-        )
+        related = ("run__started_by", "action", "assignee", "escalated_to")
+        return self.select_related(*related).prefetch_related("quorums__group")
 
     def for_listing(self) -> "ReviewQuerySet":
         """A fixed number of queries, and none of the columns that can be megabytes."""
