@@ -44,8 +44,8 @@ def test_a_question_is_answered_in_a_form(page, waiting, outcome):
     review = waiting({"args": {"schema": {"type": "object", "properties": fields}}}, "asker")
 
     page.goto(review["page"])
-    page.get_by_label("Bay").fill("4")
-    page.get_by_label("Cooled").select_option("Yes")
+    page.get_by_role("textbox", name="Bay").fill("4")
+    page.get_by_role("combobox", name="Cooled").select_option("Yes")
     page.get_by_role("button", name="Send the answer").click()
 
     assert outcome(review)["result"] == {"bay": 4, "cooled": True}

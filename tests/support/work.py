@@ -5,7 +5,11 @@ from pathlib import Path
 PROJECT = Path(__file__).parent / "project" / "langgraph.json"
 TWO_FROM_FINANCE = """
 rules:
-  - {name: large, when: 'tool == "refund" && args.amount > 1000', then: full, approvals: 2, group: finance}
+  - name: large
+    when: tool == "refund" && args.amount > 1000
+    then: full
+    approvals: 2
+    group: finance
 """
 SHIPMENT = {
     "parcels": 2,
