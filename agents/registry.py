@@ -12,7 +12,7 @@ from langchain_core.tools import BaseTool
 from agents import inspection
 from agents.gate.guarding import describe_tool, guard_of
 from agents.loading import Graph, LoadError, import_object, load_graph, prepare_imports
-from agents.manifest import AgentEntry, ManifestError, find_agent, list_agents
+from agents.manifest import EXAMPLES, AgentEntry, ManifestError, find_agent, list_agents
 from agents.workflows.compiler import compile_workflow
 from agents.workflows.conversation_keys import ConversationKeys
 from agents.workflows.options import RunOptions
@@ -137,8 +137,9 @@ def _load_graph(entry: AgentEntry) -> LoadedAgent:
 
 def _load_workflow(entry: AgentEntry, file: Path) -> LoadedAgent:
     beside_it = AgentEntry(entry.name, file.name, file)
-    prepare_imports(entry)
-    prepare_imports(beside_it)
+    if entry.manifest != EXAMPLES:  # or their modules' names would shadow the user's
+        prepare_imports(entry)
+        prepare_imports(beside_it)
     workflow = compile_workflow(
         Source(file), lambda target: import_object(replace(beside_it, target=target))
     )

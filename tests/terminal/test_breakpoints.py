@@ -44,7 +44,7 @@ def test_a_bad_update_is_explained_and_asked_for_again(hitl, triage):
 
     assert "Not valid JSON" in done.err
     assert "not a JSON object" in done.err
-    assert "state.urgent: 'yes' is not of type 'boolean'" in done.err
+    assert "state.urgent: Must be true or false" in done.err
     assert (done.code, state()["outcome"]) == (0, "Escalated to the billing lead (simulated).")
 
 

@@ -23,7 +23,7 @@ HOSTILE = r"""
         (["--input", "{oops"], "Not valid JSON"),
         (["--input", '{"n": NaN}'], "not a finite number"),
         (["--input", "@missing.json"], "missing.json: No such file"),
-        (["--input", "[1]"], "is not of type 'object'"),
+        (["--input", "[1]"], "input: Must be an object"),
         (["--input", '{"urgent": "yes"}'], "input.urgent"),
         (["--interrupt-after", "srot"], "There is no node 'srot'. Did you mean sort?"),
         (["--interrupt-before", " , "], "at least one name"),
