@@ -94,6 +94,9 @@ class DestinationAdmin(Page):
     def get_queryset(self, request: HttpRequest) -> Any:
         return super().get_queryset(request).filter(medium=self.medium).select_related("group")
 
+    def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
+        return False  # a filter such as ?url__startswith= would spell a secret out
+
     def get_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
         group = ["group"] if self.medium == Medium.CHANNEL else []
         return ["name", "new_url", *group, "topics", *(["is_active"] if obj else [])]

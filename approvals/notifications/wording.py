@@ -61,7 +61,7 @@ def _single(topic: Topic, news: News, style: Style) -> Message:
         paragraphs = [*_request(topic, news.review, style), _deadline(topic, news.review)]
     else:
         error = style.quote(news.run.secrets.mask(news.run.error), 300)
-        paragraphs = [f"A run of {style.quote(news.run.agent, 60)} failed:\n{error}"]
+        paragraphs = [f"A run of {style.quote(news.run.agent, 60)} failed: {error}"]
     paragraphs.append(link(news.about.get_absolute_url()))
     return Message(_headline(topic, news, style), "\n\n".join(filter(None, paragraphs)))
 
@@ -85,7 +85,7 @@ def _request(topic: Topic, review: Review, style: Style) -> list[str]:
     reasons = mask([*filter(None, [review.problem]), *review.reasons])
     why = _bullets((quote(reason, style.line_length) for reason in reasons), style)
     return [
-        "\n".join([f"{who} {asks}:", quote(str(review), 160), *_bullets(details, style)]),
+        "\n".join([f"{who} {asks}: {quote(str(review), 160)}", *_bullets(details, style)]),
         "\n".join(["Why it was held:", *why]) if why else "",
         _escalation(review, style) if topic == Topic.ESCALATION else "",
     ]
@@ -111,7 +111,7 @@ def _bullets(lines: Iterable[str], style: Style) -> list[str]:
     lines = list(lines)
     if (rest := len(lines) - style.most_lines) > 0:
         lines[style.most_lines :] = [f"and {rest} more"]
-    return [f"• {line}" for line in lines]
+    return [f"- {line}" for line in lines]
 
 
 def _digest(items: Sequence[tuple[Topic, News]], style: Style) -> Message:

@@ -12,6 +12,8 @@ from approvals.notifications.transports.base import Undelivered
 def send(address: str, subject: str, body: str) -> None:
     if not settings.HITL_MAIL:
         raise Undelivered("Mail is off in the worker. Set HITL_EMAIL_URL in every process.")
+    if not address:
+        raise Undelivered("The account has no email address.")
     sender_domain = parseaddr(settings.DEFAULT_FROM_EMAIL)[1].rpartition("@")[2]
     headers = {
         "Auto-Submitted": "auto-generated",  # no out-of-office replies
