@@ -7,10 +7,10 @@ import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-import waitress
 from celery.worker import state as worker_state
 from django.conf import settings
 from django.core.management import CommandError
+from waitress.server import create_server
 
 from hitl_site.celery import app, load_agents
 from hitl_site.wsgi import application
@@ -20,7 +20,7 @@ WEB_THREADS = 8
 
 def serve_embedded(host: str, port: int, when_ready: Callable[[], None]) -> None:
     try:
-        server = waitress.create_server(
+        server = create_server(
             application,
             host=host,
             port=port,
@@ -33,7 +33,7 @@ def serve_embedded(host: str, port: int, when_ready: Callable[[], None]) -> None
             f"Cannot listen on {host}:{port}. {error}. Try another --port."
         ) from None
     load_agents()
-    worker: Any = app.WorkController(  # type: ignore[call-arg]
+    worker: Any = app.WorkController(
         hostname="embedded@localhost", without_mingle=True, without_gossip=True
     )
     working = threading.Thread(target=worker.start, name="worker", daemon=True)
@@ -43,7 +43,8 @@ def serve_embedded(host: str, port: int, when_ready: Callable[[], None]) -> None
         when_ready()
         server.run()
     finally:
-        worker_state.should_stop = 0  # the exit status; tools that are running finish first
+        # The exit status. Tools that are running finish first.
+        worker_state.should_stop = 0  # type: ignore[assignment]
         working.join()
 
 

@@ -1,11 +1,15 @@
 import os
+from importlib import import_module
+from pathlib import Path
+from unittest import mock
 
 import pytest
 from django.conf import settings as django_settings
-from django.db import connections
+from django.db import connection, connections, transaction
 from playwright.sync_api import sync_playwright
 
 from agents.gate.host import on_host_thread
+from approvals import migrations
 from tests.support.browser import Visitors
 from tests.support.desk import Desk
 from tests.support.servers import Postgres, require_program
@@ -38,6 +42,29 @@ def postgres():
 def django_db_modify_db_settings(request):
     if ON_POSTGRES:
         django_settings.DATABASES["default"]["PORT"] = request.getfixturevalue("postgres").port
+
+
+@pytest.fixture(scope="session")
+def triggers():
+    """The migration that makes the record append-only."""
+    (file,) = Path(migrations.__path__[0]).glob("*_append_only.py")
+    return import_module(f"{migrations.__name__}.{file.stem}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _tables_can_be_emptied(triggers):
+    """Django empties the database between tests, which the triggers would refuse."""
+    operations = type(connection.ops)
+    flush = operations.execute_sql_flush
+
+    def flush_unprotected(self, statements):
+        with transaction.atomic():
+            triggers.unprotect(self.connection)
+            flush(self, statements)
+            triggers.protect(self.connection)
+
+    with mock.patch.object(operations, "execute_sql_flush", flush_unprotected):
+        yield
 
 
 @pytest.fixture

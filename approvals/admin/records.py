@@ -7,6 +7,7 @@ from django.utils.html import format_html, format_html_join
 
 from approvals.admin.base import ReadOnlyPage, preformatted
 from approvals.models import Action, AuditEvent, Decision, Review, Run
+from approvals.models.audit import AREAS
 from approvals.policy.scoring import describe_facts
 from approvals.policy.vocabulary import TIERS
 from approvals.values.invisible import spell_out
@@ -119,19 +120,12 @@ class DecisionAdmin(ReadOnlyPage):
 
 class AreaFilter(admin.SimpleListFilter):
     title = parameter_name = "area"
-    AREAS = {
-        "policy": ("Policy", "^(policy|draft|autonomy)"),
-        "kill_switch": ("Kill switches", "^kill_switch"),
-        "team": ("Team", "^(user|group|token|saved_reason)"),
-        "reviews": ("Reviews", "^(review|decision)"),
-        "runs": ("Runs and actions", "^(run|action)"),
-    }
 
     def lookups(self, request: Any, model_admin: Any) -> list[tuple[str, str]]:
-        return [(area, label) for area, (label, _) in self.AREAS.items()]
+        return [(area, label) for area, (label, _) in AREAS.items()]
 
     def queryset(self, request: Any, queryset: Any) -> Any:
-        area = self.AREAS.get(self.value() or "")
+        area = AREAS.get(self.value() or "")
         return queryset.filter(kind__regex=area[1]) if area else queryset
 
 
@@ -152,15 +146,11 @@ class AuditEventAdmin(ReadOnlyPage):
 
     @admin.display(description="Details")
     def summary(self, event: AuditEvent) -> str:
-        parts = (f"{name}: {one_line(value, 60)}" for name, value in _data(event).items())
+        parts = (f"{name}: {one_line(value, 60)}" for name, value in event.shown_data.items())
         return one_line(", ".join(parts), 100)
 
     def details(self, event: AuditEvent) -> str:
-        return preformatted(_data(event) or None)
-
-
-def _data(event: AuditEvent) -> Any:
-    return event.run.secrets.mask(event.data) if event.run else event.data
+        return preformatted(event.shown_data or None)
 
 
 def _link(subject: Run | Review) -> str:

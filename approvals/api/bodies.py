@@ -11,7 +11,7 @@ from approvals.values.strict_json import parse_json
 
 IdempotencyKey = Annotated[
     str | None,
-    Header(  # type: ignore[type-arg]
+    Header(
         alias="Idempotency-Key",
         description="Send the same key again and nothing is made twice.",
     ),

@@ -23,7 +23,8 @@ def error_reply(status: int, detail: str, errors: Mapping[str, str] | None = Non
 
 
 @singledispatch
-def _reply(error: Refusal) -> HttpResponse:
+def _reply(error: object) -> HttpResponse:
+    assert isinstance(error, Refusal)  # the other kinds are registered below
     return error_reply(error.status, str(error), getattr(error, "errors", None))
 
 

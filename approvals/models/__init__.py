@@ -1,6 +1,6 @@
 from approvals.models.accounts import ApiToken, IdempotentRequest, Role, User
 from approvals.models.actions import Action, ActionStatus, Subject
-from approvals.models.audit import AuditEvent
+from approvals.models.audit import AuditEvent, AuditHead
 from approvals.models.catalog import Agent, Tool
 from approvals.models.decisions import Decision, Note, SavedReason, Verdict
 from approvals.models.deliveries import (
@@ -28,6 +28,7 @@ __all__ = [
     "Agent",
     "ApiToken",
     "AuditEvent",
+    "AuditHead",
     "Channel",
     "Decision",
     "Delivery",

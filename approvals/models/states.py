@@ -19,7 +19,8 @@ class Stateful(models.Model):
 
     def move_to(self, status: str, **fields: Any) -> None:
         """A conditional update: it fails if the stored status is not the one that was read."""
-        row = type(self)._default_manager.filter(pk=self.pk, status=self.status)
+        row: models.QuerySet[Any] = type(self)._default_manager.all()
+        row = row.filter(pk=self.pk, status=self.status)
         legal = status in self.TRANSITIONS.get(self.status, ())
         if not legal or not row.update(status=status, **fields):
             raise IllegalTransition(

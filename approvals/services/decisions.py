@@ -138,4 +138,7 @@ def _vote(review: Review, user: User, ballot: Ballot, reason: str) -> None:
         reason=reason,
         answer=ballot.answer if ballot.verdict == Verdict.ANSWER else None,
     )
-    audit.record("decision.made", review, user, verdict=ballot.verdict, version=review.version)
+    what = {"action": str(review.action)} if review.action else {}
+    audit.record(
+        "decision.made", review, user, verdict=ballot.verdict, version=review.version, **what
+    )

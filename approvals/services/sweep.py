@@ -4,6 +4,7 @@ import logging
 
 from django.db import close_old_connections
 
+from approvals.services.audit_chain import seal_events
 from approvals.services.deadlines import pass_deadlines
 from approvals.services.kill_switch import wake_freed_actions
 from approvals.services.wakeups import resend_nudges
@@ -12,7 +13,7 @@ logger = logging.getLogger(__name__)
 
 
 def sweep() -> None:
-    for duty in (pass_deadlines, wake_freed_actions, resend_nudges):
+    for duty in (pass_deadlines, wake_freed_actions, resend_nudges, seal_events):
         try:
             duty()
         except Exception:

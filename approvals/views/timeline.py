@@ -45,8 +45,9 @@ class Timeline:
 def timeline_of(run: Run, *, in_full: bool) -> Timeline:
     decisions = Decision.objects.filter(review__run=run).select_related("user")
     actions = list(run.actions.defer("replay"))
+    steps = [step for step in run.steps.all() if step.nodes or step.patch]
     entries = [
-        *(Entry(step.created_at, "step", step, _keys(step.patch)) for step in run.steps.all()),
+        *(Entry(step.created_at, "step", step, _keys(step.patch)) for step in steps),
         *(Entry(_when(action), "action", action) for action in actions if _is_news(action)),
         *(Entry(review.created_at, "review", review) for review in run.reviews.all()),
         *(Entry(d.created_at, "decision", d, compare_edit(d, run.secrets)) for d in decisions),

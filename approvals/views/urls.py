@@ -1,11 +1,24 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from approvals.views import account, account_entry, bulk, kill_switch, queue, review, runs, team
+from approvals.views import (
+    account,
+    account_entry,
+    audit,
+    bulk,
+    kill_switch,
+    queue,
+    review,
+    runs,
+    team,
+)
 
 urlpatterns = [
     path("", queue.queue, name="queue"),
     path("history/", queue.history, name="history"),
+    path("audit/", audit.log, name="audit"),
+    path("audit.csv", audit.export, {"format": "csv"}, "audit_csv"),
+    path("audit.jsonl", audit.export, {"format": "jsonl"}, "audit_jsonl"),
     path("reviews/decide/", bulk.decide_picked, name="decide_picked"),
     path("reviews/<uuid:pk>/", review.review, name="review"),
     path("reviews/<uuid:pk>/preview/", review.preview, name="review_preview"),
