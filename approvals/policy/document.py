@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
+from approvals.values.schemas import Schema, schema_problem
 from approvals.policy import expressions
 from approvals.policy.facts import Call, Declaration
 from approvals.policy.packs import Pack
@@ -35,8 +36,8 @@ class Cap(Frozen):
 class Rule(Frozen):
     name: Name = Field(description="Shown to reviewers. A cap's total is kept under this name.")
     when: Expression = Field(
-        description="A condition on tool, args, agent, on_behalf_of, tags, cost and score, "
-        'such as: tool == "issue_refund" && args.amount > 1000'
+        description="A condition on tool, args, agent, on_behalf_of, tags, cost, score and "
+        'learned_risk, such as: tool == "issue_refund" && args.amount > 1000'
     )
     then: Annotated[Tier, AnyCase] = Field(description="The tier that a match gets.")
     exempt: bool = Field(False, description="An exemption lowers the tier. Other rules raise it.")
@@ -60,7 +61,18 @@ class Rule(Frozen):
         return self
 
 
+def _valid_schema(schema: Schema) -> Schema:
+    if problem := schema_problem(schema):
+        raise ValueError(f"This is not a JSON Schema: {problem}")
+    return schema
+
+
 class ToolEntry(Declaration):
+    args_schema: Annotated[dict[str, JsonValue], AfterValidator(_valid_schema)] | None = Field(
+        None,
+        title="Arguments schema",
+        description="Only for agents that run elsewhere: a JSON Schema that an edit must fit.",
+    )
     spot_check_rate: Share | None = Field(
         None, description="The share of this tool's automatic calls to check afterwards."
     )
@@ -144,10 +156,18 @@ class Policy(Frozen):
             return None
         return (call.declared or Declaration()).overridden_by(general).overridden_by(specific)
 
+    def args_schema(self, agent: str, tool: str) -> Schema | None:
+        entries = filter(None, map(self.tools.get, (f"{agent}.{tool}", tool)))
+        return next((entry.args_schema for entry in entries if entry.args_schema), None)
+
     def secret_arguments(self, call: Call) -> set[str]:
         """The policy adds to a tool's secrets and cannot reveal one."""
         entries = (call.declared, self.declaration_for(call))
         return {name for entry in entries if entry for name in entry.secret or ()}
+
+    @property
+    def reads_learned_risk(self) -> bool:
+        return any(expressions.reads(rule.when, "learned_risk") for rule in self.rules)
 
     def agent(self, name: str) -> AgentEntry:
         return self.agents.get(name) or AgentEntry()

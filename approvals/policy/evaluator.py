@@ -51,6 +51,8 @@ def read(policy: Policy, call: Call) -> Reading:
     variables = call_variables(call, facts.tags) | {"score": float(score)}
     if all(error.fact != "cost" for error in errors):
         variables["cost"] = float(facts.cost)
+    if call.learned_risk is not None:
+        variables["learned_risk"] = call.learned_risk
 
     floors = [Floor("full", str(error)) for error in errors]
     if declaration is None:

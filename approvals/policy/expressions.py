@@ -13,7 +13,7 @@ from approvals.values.text import one_line, storable
 MAX_LENGTH = 2_000
 MAX_NESTING = 20
 CALL_NAMES = ("tool", "args", "agent", "on_behalf_of", "tags")
-RULE_NAMES = (*CALL_NAMES, "cost", "score")
+RULE_NAMES = (*CALL_NAMES, "cost", "score", "learned_risk")
 FUNCTIONS = (
     *("size", "contains", "startsWith", "endsWith", "matches", "lowerAscii"),
     *("int", "double", "string", "timestamp", "duration"),
@@ -67,6 +67,8 @@ def evaluate(source: str, variables: Mapping[str, Any]) -> Any:
     except TypeError:
         raise ExpressionError("a value is of the wrong kind, such as text for a number") from None
     except Exception as error:
+        if "learned_risk" not in variables and "'learned_risk'" in str(error):
+            raise ExpressionError("the action has no learned risk") from None
         raise ExpressionError(one_line(str(error).split(". ")[0], 200).rstrip(".")) from None
 
 
@@ -83,6 +85,10 @@ def may_match(source: str, known: Mapping[str, Any]) -> bool:
         return matches(source, known)
     except ExpressionError:
         return True
+
+
+def reads(source: str, name: str) -> bool:
+    return name in source and name in _compile(source).variables()
 
 
 def arguments_read(source: str) -> set[str]:

@@ -133,6 +133,7 @@ class Call:
     agent: str = ""
     on_behalf_of: str = ""
     declared: Declaration | None = None
+    learned_risk: float | None = None  # None until a model has been trained
 
 
 @dataclass(frozen=True)
