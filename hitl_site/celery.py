@@ -26,7 +26,7 @@ class Sweeper(bootsteps.StartStopStep):
     def start(self, worker: Any) -> None:
         threading.Thread(target=self._sweep, name="sweep", daemon=True).start()
 
-    def stop(self, worker: Any) -> None:
+    def stop(self, parent: Any) -> None:
         self.stopping.set()
 
     terminate = stop
@@ -52,7 +52,7 @@ class Deliverer(bootsteps.StartStopStep):
     def start(self, worker: Any) -> None:
         threading.Thread(target=self.courier.run, name="courier", daemon=True).start()
 
-    def stop(self, worker: Any) -> None:
+    def stop(self, parent: Any) -> None:
         self.courier.stopping.set()
 
     terminate = stop

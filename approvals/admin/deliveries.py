@@ -12,7 +12,7 @@ from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
 from approvals.admin.base import ReadOnlyPage, admin_of, preformatted, row_button
-from approvals.models import Delivery, DeliveryStatus, Destination, Topic
+from approvals.models import Delivery, DeliveryStatus, Destination, Medium, Topic
 from approvals.notifications import destinations
 from approvals.values.text import counted
 
@@ -35,7 +35,7 @@ class DestinationFilter(admin.SimpleListFilter):
 class DeliveryAdmin(ReadOnlyPage):
     title = "Deliveries"
     ordering = ["-created_at"]
-    list_display = ["what", "to", "about", "result", "created_at", "again"]
+    list_display = ["what", "to", "result", "about", "created_at", "again"]
     list_filter = ["status", DestinationFilter]
     search_fields = ["destination__name"]
     search_help_text = "By person, channel or webhook."
@@ -49,8 +49,8 @@ class DeliveryAdmin(ReadOnlyPage):
         return super().get_queryset(request).select_related("destination", "event").defer("payload")
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
-        due = ["next_attempt"] if obj.due_at else []
-        tried = ["last_attempt"] if obj.attempted_at else []
+        due = ["due_at"] if obj.due_at else []
+        tried = ["attempted_at"] if obj.attempted_at else []
         webhook = ["webhook_id", "body"] if obj.payload else []
         return ["to", "about", "result", "created_at", *tried, *due, *webhook, "again"]
 
@@ -77,12 +77,6 @@ class DeliveryAdmin(ReadOnlyPage):
             return f"{status} after {tries}. {delivery.problem}"
         return status if delivery.attempts == 1 else f"{status} after {tries}"
 
-    def last_attempt(self, delivery: Delivery) -> str:
-        return f"{delivery.attempted_at:%Y-%m-%d %H:%M:%S} UTC"
-
-    def next_attempt(self, delivery: Delivery) -> str:
-        return f"{delivery.due_at:%Y-%m-%d %H:%M:%S} UTC"
-
     def webhook_id(self, delivery: Delivery) -> str:
         return str(delivery.pk)
 
@@ -91,7 +85,9 @@ class DeliveryAdmin(ReadOnlyPage):
 
     @admin.display(description="Redeliver")
     def again(self, delivery: Delivery) -> str:
-        if _is_untried(delivery) or delivery.status == DeliveryStatus.SKIPPED:
+        went_wrong = delivery.problem and delivery.status != DeliveryStatus.SKIPPED
+        is_webhook = delivery.destination.medium == Medium.WEBHOOK  # a receiver may have lost it
+        if _is_untried(delivery) or not (went_wrong or is_webhook):
             return "-"
         label = "Try now" if delivery.due_at else "Send again"
         return row_button(label, reverse("admin:redeliver", args=[delivery.pk]))

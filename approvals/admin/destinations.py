@@ -177,7 +177,7 @@ class ChannelAdmin(DestinationAdmin):
     )
     medium = Medium.CHANNEL
     form = ChannelForm
-    list_display = ["name", "service", "reviews", "is_active", "health", "buttons"]
+    list_display = ["name", "health", "buttons", "service", "reviews", "is_active"]
 
     def reviews(self, channel: Destination) -> str:
         return f"Those for {channel.group}" if channel.group else "All"
@@ -189,7 +189,7 @@ class WebhookAdmin(DestinationAdmin):
     introduction = "Tell another system when a review opens or is decided, or a run ends."
     medium = Medium.WEBHOOK
     form = WebhookForm
-    list_display = ["name", "host", "events", "is_active", "health", "buttons"]
+    list_display = ["name", "health", "buttons", "host", "events", "is_active"]
 
     def host(self, webhook: Destination) -> str:
         return webhook.service

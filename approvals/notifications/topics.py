@@ -4,10 +4,10 @@ from approvals.models import Destination, Topic, User
 
 FOR_PEOPLE = {
     Topic.NEW_REVIEW: "A review opens",
-    Topic.REMINDER: "A review has waited long enough for a reminder",
+    Topic.REMINDER: "A review is due a reminder",
     Topic.ESCALATION: "A review is escalated",
     Topic.EXPIRY: "A review expires with no decision",
-    Topic.UNKNOWN_OUTCOME: "Nobody knows whether an action happened",
+    Topic.UNKNOWN_OUTCOME: "An action's outcome is unknown",
     Topic.FAILED_RUN: "A run fails",
 }
 FOR_WEBHOOKS = {

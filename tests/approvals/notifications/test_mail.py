@@ -42,7 +42,7 @@ def test_opening_the_links_decides_nothing(smtp, waiting, client):
 
 
 def test_only_those_who_may_decide_are_mailed(smtp, desk, waiting):
-    desk.publish(TWO_FROM_FINANCE.replace("group: finance", "group: finance, independent: true"))
+    desk.publish("rules: [{name: a, when: 'true', then: full, group: finance, independent: true}]")
     for name in ("member", "requester", "left"):
         person(name, groups=["finance"])
     person("outsider"), person("admin", "admin"), person("bot", "agent", ["finance"])
