@@ -5,7 +5,7 @@ from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI
 
 import agents.web.api
-from approvals.api import assess, errors, reviews, runs
+from approvals.api import actions, assess, errors, reviews, runs
 from approvals.api.access import BearerToken, login_or_token_required
 from approvals.api.bodies import StrictParser
 from approvals.api.reference import Reference
@@ -19,7 +19,7 @@ api = NinjaAPI(
     docs=Reference(),
     docs_decorator=login_or_token_required,
 )
-for router in (agents.web.api.router, runs.router, reviews.router, assess.router):
+for router in (agents.web.api.router, runs.router, reviews.router, actions.router, assess.router):
     api.add_router("", router)
 for kind in errors.HANDLED:
     api.add_exception_handler(kind, errors.reply_to)

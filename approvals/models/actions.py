@@ -57,7 +57,8 @@ class Action(Stateful):
         # executing -> approved: it has an idempotency key, or paused part-way for a person.
         "executing": {"succeeded", "failed", "unknown", "approved"},
         "failed": {"approved", "unknown"},
-        "unknown": {"succeeded", "approved", "cancelled"},
+        # unknown -> executing: an agent elsewhere reports its outcome late.
+        "unknown": {"succeeded", "approved", "cancelled", "executing"},
     }
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)

@@ -34,7 +34,8 @@ class Run(Stateful):
         "queued": {"running", "cancelled"},
         # running -> running: a worker takes over from one that died.
         "running": {"running", "queued", "waiting", "completed", "failed", "cancelled"},
-        "waiting": {"queued", "cancelled"},
+        # waiting -> completed: an agent elsewhere is done with its action.
+        "waiting": {"queued", "cancelled", "completed"},
         "failed": {"queued", "cancelled"},
     }
 
@@ -43,6 +44,9 @@ class Run(Stateful):
     thread = models.UUIDField(default=uuid.uuid4, db_index=True)
     input = ExactJSONField(null=True)
     options = ExactJSONField(default=dict, help_text="What the terminal's flags added.")
+    elsewhere = models.BooleanField(
+        default=False, help_text="It holds one action of an agent that no worker runs."
+    )
     title = AnyTextField(blank=True)
     started_by = models.ForeignKey(User, models.PROTECT, related_name="runs")
     on_behalf_of = AnyTextField(blank=True)

@@ -5,7 +5,6 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
-from approvals.values.schemas import Schema, schema_problem
 from approvals.policy import expressions
 from approvals.policy.facts import Call, Declaration
 from approvals.policy.packs import Pack
@@ -18,6 +17,7 @@ from approvals.policy.settings import (
     Thresholds,
 )
 from approvals.policy.vocabulary import AnyCase, Dollars, Frozen, Name, Period, Share, Tier
+from approvals.values.schemas import Schema, schema_problem
 
 MAX_RULES = 500
 MAX_APPROVALS = 10

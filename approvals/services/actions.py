@@ -8,7 +8,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from approvals.models import Action, ActionStatus, ReviewKind, Run
+from approvals.models import Action, ActionStatus, ReviewKind, Run, Tool
 from approvals.policy.facts import Call, Declaration
 from approvals.services import audit, catalog
 from approvals.services.assessing import assess_action, assessment_fields
@@ -31,6 +31,7 @@ class Proposal:
     declared: Declaration | None = None
     has_key: bool = False
     in_subgraph: bool = False
+    session: str = ""  # the run's thread, unless given
 
 
 def propose(run: Run, proposal: Proposal, position: int) -> Action:
@@ -77,7 +78,7 @@ def _assessed(run: Run, proposal: Proposal, position: int, at_least_quick: bool 
         checkpoint=proposal.checkpoint,
         agent=run.agent,
         tool=proposal.tool,
-        session=str(run.thread),
+        session=proposal.session or str(run.thread),
         account_id=run.started_by_id,
         on_behalf_of=run.on_behalf_of,
         trust_id=run.trust_id,
@@ -103,7 +104,10 @@ def _assessed(run: Run, proposal: Proposal, position: int, at_least_quick: bool 
 def _store(action: Action, proposal: Proposal) -> None:
     action.save(force_insert=True)
     index_subjects(action)
-    catalog.note_tool(action.agent, action.tool, proposal.declared, proposal.schema)
+    if action.run.elsewhere:  # whose label must not overwrite what a worker found in real code
+        Tool.objects.get_or_create(agent=action.agent, name=action.tool)
+    else:
+        catalog.note_tool(action.agent, action.tool, proposal.declared, proposal.schema)
     audit.record(
         "action.denied" if action.status == ActionStatus.DENIED else "action.proposed",
         action,

@@ -28,14 +28,18 @@ def claim(run: Run, action: Action, *, as_status: str = ActionStatus.EXECUTING) 
     """
     if action.status == ActionStatus.EXECUTING:
         wake(run)  # a twin call is running it; look again for its result
-    if action.status != ActionStatus.APPROVED or _stopped(action):
+    if action.status != ActionStatus.APPROVED or is_stopped(action):
         return False
-    action.move_to(as_status, attempts=action.attempts + 1, held=False)
-    audit.record(f"action.{as_status}", action, attempt=action.attempts)
+    begin_attempt(action, as_status)
     return True
 
 
-def _stopped(action: Action) -> bool:
+def begin_attempt(action: Action, as_status: str = ActionStatus.EXECUTING) -> None:
+    action.move_to(as_status, attempts=action.attempts + 1, held=False)
+    audit.record(f"action.{as_status}", action, attempt=action.attempts)
+
+
+def is_stopped(action: Action) -> bool:
     """A later policy can stop an approved action, though it can never release a waiting one."""
     version = active_version()
     if version.number != action.policy_version_id and (
@@ -52,11 +56,11 @@ def _stopped(action: Action) -> bool:
     return False
 
 
-def record_success(action: Action, result: Any, replay: bytes) -> None:
+def record_success(action: Action, result: Any, replay: bytes | None) -> None:
     _record(action, ActionStatus.SUCCEEDED, result=result, replay=replay, reason="")
 
 
-def record_failure(action: Action, error: str, replay: bytes) -> None:
+def record_failure(action: Action, error: str, replay: bytes | None) -> None:
     _record(action, ActionStatus.FAILED, reason=error, replay=replay)
 
 

@@ -17,6 +17,7 @@ from approvals.services.wakeups import RESEND_AFTER
 MAX_CRASHES = 5
 _UNSETTLED = (ActionStatus.PENDING, ActionStatus.APPROVED, ActionStatus.EXECUTING)
 _WORKER_DIED = "The worker stopped while this tool was running, before it could note the result."
+_NEVER_REPORTED = "The agent claimed this action, and has not reported how it went."
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class PauseIgnored(Exception):
 def begin(run_id: UUID) -> Turn | None:
     """Call holding the run's thread lock, which proves that no other worker is alive on it."""
     run = lock_run(run_id)
+    if run.elsewhere and run.due_at and run.due_at > timezone.now() + RESEND_AFTER:
+        return None  # its agent still has time to report
     crashes = run.crashes + (run.status == RunStatus.RUNNING)
     goes_on = run.status in (RunStatus.QUEUED, RunStatus.RUNNING)
     _settle_interrupted_actions(run, run_goes_on=goes_on and crashes < MAX_CRASHES)
@@ -117,7 +120,8 @@ def _fail(run: Run, error: str, traceback: str = "") -> None:
 
 def _settle_interrupted_actions(run: Run, *, run_goes_on: bool) -> None:
     for action in run.actions.filter(status=ActionStatus.EXECUTING):
-        settle_doubt(run, action, _WORKER_DIED, run_goes_on=run_goes_on)
+        cause = _NEVER_REPORTED if run.elsewhere else _WORKER_DIED
+        settle_doubt(run, action, cause, run_goes_on=run_goes_on)
 
 
 def _check_nothing_waits(run: Run, before: str | None = None) -> None:

@@ -31,9 +31,7 @@ def find_run(run_id: UUID, user: User) -> Run:
 def start_run(
     agent: str, input: Any, user: User, *, on_behalf_of: str = "", thread: UUID | None = None
 ) -> Run:
-    person = on_behalf_of.strip()
-    if len(person) > MAX_PERSON_LENGTH or not person.isprintable():
-        raise Invalid({"on_behalf_of": f"Use up to {MAX_PERSON_LENGTH} printable characters."})
+    person = checked_person(on_behalf_of)
     run = Run(agent=agent, input=input, title=opening_line(input), started_by=user)
     if thread:
         previous = _end_of_thread(thread, agent, user)
@@ -46,9 +44,16 @@ def start_run(
     return run
 
 
+def checked_person(on_behalf_of: str) -> str:
+    person = on_behalf_of.strip()
+    if len(person) > MAX_PERSON_LENGTH or not person.isprintable():
+        raise Invalid({"on_behalf_of": f"Use up to {MAX_PERSON_LENGTH} printable characters."})
+    return person
+
+
 def _end_of_thread(thread: UUID, agent: str, user: User) -> Run:
     lock_name(f"thread:{thread}")
-    latest = Run.objects.filter(thread=thread).first()
+    latest = Run.objects.filter(thread=thread, elsewhere=False).first()
     if latest is None or not (user.can_review or latest.started_by_id == user.pk):
         raise Invalid({"thread": "There is no such thread."})
     if latest.agent != agent:
@@ -74,7 +79,7 @@ def cancel_locked(run: Run, actor: audit.Actor, reason: str) -> None:
         return
     withdraw_open_work(run, actor, reason)
     # A worker may be inside a tool. The run stays due until one has seen how that ended.
-    due_at = run.due_at if run.status == RunStatus.RUNNING else None
+    due_at = run.due_at if run.status == RunStatus.RUNNING or run.elsewhere else None
     run.move_to(RunStatus.CANCELLED, ended_at=timezone.now(), due_at=due_at, error=reason)
     audit.record("run.cancelled", run, actor)
 

@@ -19,6 +19,14 @@ def count_completed(run: Run) -> None:
         Trust.objects.filter(pk=run.trust_id).update(completed_runs=F("completed_runs") + 1)
 
 
+def count_session(run: Run) -> None:
+    """For an agent elsewhere, a session counts as one completed run once an action succeeds."""
+    if run.trust_id:
+        in_session = Action.objects.filter(session__in=run.actions.values("session"))
+        if [*in_session.filter(status="succeeded").values_list("run", flat=True)[:2]] == [run.pk]:
+            count_completed(run)
+
+
 def count_approved(action: Action) -> None:
     if action.trust_id:
         Trust.objects.filter(pk=action.trust_id).update(approved=F("approved") + 1)

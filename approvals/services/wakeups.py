@@ -14,6 +14,7 @@ from django.utils import timezone
 from kombu.exceptions import OperationalError
 
 from approvals.models import Run, RunStatus
+from approvals.services.trust import count_session
 
 ADVANCE_TASK = "hitl.advance_run"
 RESEND_AFTER = timedelta(seconds=4)
@@ -25,11 +26,20 @@ _caller_is_worker = ContextVar("caller_is_worker", default=False)
 
 def wake(run: Run) -> None:
     """Call with the run locked."""
-    if run.status == RunStatus.WAITING:
+    if run.elsewhere:
+        _complete_if_done(run)
+    elif run.status == RunStatus.WAITING:
         run.move_to(RunStatus.QUEUED, due_at=timezone.now())
         nudge_on_commit(run)
     elif run.status == RunStatus.RUNNING:
         run.update(woken=True)
+
+
+def _complete_if_done(run: Run) -> None:
+    """An agent elsewhere polls for itself, and its run ends with its one action."""
+    if run.status == RunStatus.WAITING and not run.actions.filter(ended_at=None).exists():
+        run.move_to(RunStatus.COMPLETED, due_at=None, ended_at=timezone.now())
+        count_session(run)
 
 
 def nudge_on_commit(run: Run) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jsonschema import Draft202012Validator, FormatChecker, ValidationError
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError
 from jsonschema.exceptions import best_match
 from referencing import Registry
 from referencing.exceptions import Unresolvable
@@ -34,6 +34,14 @@ def schema_errors(schema: Schema, value: Any, root: str) -> dict[str, str]:
     except Unresolvable as error:
         found[root] = f"The schema refers to {error.ref}, which it does not contain."
     return found
+
+
+def schema_problem(schema: Schema) -> str | None:
+    try:
+        Draft202012Validator.check_schema(schema)
+    except SchemaError as error:
+        return one_line(f"{place(error.absolute_path)}: {error.message}.", 200)
+    return None
 
 
 def _explain(error: ValidationError) -> list[tuple[list[str | int], str]]:

@@ -40,7 +40,7 @@ def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> 
     shown = [run.status, run.events.values_list("pk").last(), run.steps.values_list("pk").last()]
     state = state_at(run) if shown[-1] else run.input
     thread = list(Run.objects.visible_to(request.user).filter(thread=run.thread).only("pk"))[::-1]
-    is_chat = isinstance(state, dict) and "messages" in state
+    is_chat = isinstance(state, dict) and "messages" in state and not run.elsewhere
     context = {
         "run": run,
         "refusal": refusal,

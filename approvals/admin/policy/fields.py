@@ -61,6 +61,19 @@ class ListField(PolicyField):
         return [] if text.casefold() == NOTHING else items
 
 
+class JsonField(PolicyField):
+    widget = forms.Textarea({"rows": 4})
+
+    def prepare_value(self, value: Any) -> Any:
+        return json.dumps(value, indent=2, ensure_ascii=False) if isinstance(value, dict) else value
+
+    def read(self, text: str) -> Any:
+        try:
+            return parse_json(text)
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from None
+
+
 class PairsWidget(forms.Widget):
     use_fieldset = True
     SPARE_ROWS = 2

@@ -5,10 +5,17 @@ from typing import Any, get_args
 from django import forms
 
 from approvals.admin.policy.draft_form import RowForm
-from approvals.admin.policy.fields import NOTHING, ListField, PairsField, PolicyField, Suggesting
+from approvals.admin.policy.fields import (
+    NOTHING,
+    JsonField,
+    ListField,
+    PairsField,
+    PolicyField,
+    Suggesting,
+)
 from approvals.admin.policy.settings_form import group_names
 from approvals.admin.policy.wording import EFFECTS, effect_of
-from approvals.policy.document import AgentEntry, BreakpointVerdicts, Cap, Rule
+from approvals.policy.document import AgentEntry, BreakpointVerdicts, Cap, Rule, ToolEntry
 from approvals.policy.facts import Declaration
 from approvals.policy.vocabulary import Impact
 from approvals.services import catalog
@@ -39,6 +46,7 @@ class ToolForm(RowForm):
             "the tool counts as free, irreversible, of limited impact and 90% sure.",
             list(_FACT),
         ),
+        ("Edits", "", ["args_schema"]),
     ]
 
     name = _name_field(
@@ -61,9 +69,12 @@ class ToolForm(RowForm):
     confidence = PolicyField(_FACT["confidence"])
     tags = _list_field("tags")
     secret = _list_field("secret")
+    args_schema = JsonField(ToolEntry.model_fields["args_schema"])
 
     def new_row(self) -> dict[str, Any]:
-        return (self.row or {}) | {fact: self.cleaned_data[fact] for fact in _FACT}
+        return (self.row or {}) | {
+            fact: self.cleaned_data[fact] for fact in [*_FACT, "args_schema"]
+        }
 
 
 class RuleForm(RowForm):

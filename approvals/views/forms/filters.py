@@ -8,8 +8,9 @@ from django.db.models import Q, QuerySet
 from django.http import QueryDict
 from django.utils import timezone
 
-from approvals.models import Agent, Review, ReviewKind, ReviewStatus, Run, RunStatus, Tool, User
+from approvals.models import Review, ReviewKind, ReviewStatus, Run, RunStatus, User
 from approvals.models.reviews import ReviewQuerySet
+from approvals.services import catalog
 from approvals.values.text import storable
 
 MAX_SEARCH_WORDS = 20
@@ -33,8 +34,7 @@ class Filters(forms.Form):
         self.fields[name] = forms.ChoiceField(choices=options, required=False)
 
     def offer_agents(self) -> None:
-        names = Agent.objects.order_by("name").values_list("name", flat=True)
-        self.offer("agent", "Any agent", ((name, name) for name in names))
+        self.offer("agent", "Any agent", ((name, name) for name in catalog.agent_names()))
 
     def exact(self, *names: str) -> dict[str, str]:
         return {name: self.data[name] for name in names if self.data.get(name)}
@@ -51,9 +51,8 @@ class Filters(forms.Form):
 class ReviewFilters(Filters):
     def __init__(self, query: QueryDict, user: User) -> None:
         super().__init__(query, user)
-        tools = Tool.objects.order_by("name").values_list("name", flat=True).distinct()
         self.offer_agents()
-        self.offer("tool", "Any tool", ((name, name) for name in tools))
+        self.offer("tool", "Any tool", ((name, name) for name in catalog.tool_names()))
         self.offer("tier", "Any tier", [("quick", "Quick"), ("full", "Full")])
         self.offer("kind", "Any kind", ReviewKind.choices)
 
@@ -107,6 +106,7 @@ class RunFilters(Filters):
         super().__init__(query, user)
         self.offer_agents()
         self.offer("status", "Any status", RunStatus.choices)
+        self.offer("where", "Run by workers", [("elsewhere", "Run elsewhere")])
 
     def runs(self) -> QuerySet[Run]:
         # A title that may hold a secret is not searched: matches would give the secret away.
@@ -114,4 +114,5 @@ class RunFilters(Filters):
             Q(title__icontains=word, secret={}) | Q(on_behalf_of__icontains=word)
             for word in self.words
         )
-        return Run.objects.visible_to(self.user).filter(*found, **self.exact("agent", "status"))
+        runs = Run.objects.visible_to(self.user).filter(elsewhere=bool(self.data["where"]))
+        return runs.filter(*found, **self.exact("agent", "status"))

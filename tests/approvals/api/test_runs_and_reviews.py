@@ -1,41 +1,12 @@
 from uuid import uuid4
 
 import pytest
-from django.test import Client
 
 from approvals.models import ApiToken, Decision, Run
-from approvals.services.accounts import issue_token, revoke_token
+from approvals.services.accounts import revoke_token
 from approvals.values.masking import MASK
 from tests.support.desk import user
 from tests.support.work import call, label, refund
-
-
-class Api:
-    def __init__(self, account):
-        self.client = Client(
-            enforce_csrf_checks=True,
-            headers={"Authorization": f"Bearer {issue_token(account, 'test')}"},
-        )
-
-    def get(self, path, **query):
-        return self.client.get(f"/api/v1{path}", query)
-
-    def post(self, path, body="", **headers):
-        return self.client.post(f"/api/v1{path}", body, "application/json", headers=headers)
-
-    def decide(self, review, verdict="approve", **body):
-        body = {"verdict": verdict, "version": review.version} | body
-        return self.post(f"/reviews/{review.pk}/decisions", body)
-
-
-@pytest.fixture
-def app(waiting):
-    return Api(user("app", "agent"))
-
-
-@pytest.fixture
-def reviewer(waiting):
-    return Api(user("reviewer"))
 
 
 def test_a_run_is_queued_before_any_worker_has_seen_its_agent(app):

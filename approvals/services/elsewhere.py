@@ -1,0 +1,147 @@
+"""Actions of agents that run elsewhere. Each has a run of its own, which no worker advances."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.utils import timezone
+
+from approvals.models import Action, ActionStatus, ReviewStatus, Run, RunStatus, Step, User
+from approvals.services import audit, execution
+from approvals.services.actions import Proposal, propose
+from approvals.services.errors import Conflict, Forbidden, NotFound
+from approvals.services.locks import lock_name, lock_run
+from approvals.services.policies import active_policy
+from approvals.services.reviews import close_review
+from approvals.services.runs import checked_person
+from approvals.services.trust import trust_for
+from approvals.services.wakeups import wake
+from approvals.values.changes import make_patch
+from approvals.values.conversation import opening_line
+from approvals.values.text import label, one_line
+
+REPORT_WITHIN = timedelta(hours=1)
+HELD = "The kill switch holds this action."
+
+
+@dataclass(frozen=True)
+class Submission:
+    agent: str
+    tool: str
+    args: dict[str, Any]
+    session: str = ""
+    on_behalf_of: str = ""
+    context: Any = None
+
+
+@transaction.atomic
+def submit(user: User, call: Submission) -> Action:
+    person, state = checked_person(call.on_behalf_of), _as_state(call.context)
+    # One account cannot spend, or reset, another's session.
+    session = f"{user.pk}:{call.session}" if call.session else ""
+    if session:
+        lock_name(f"session:{session}")
+    run = Run.objects.create(
+        agent=call.agent,
+        title=opening_line(state) or label(call.tool),
+        started_by=user,
+        on_behalf_of=person,
+        trust=trust_for(user, person),
+        status=RunStatus.WAITING,
+        elsewhere=True,
+    )
+    Step.objects.create(run=run, number=0, patch=make_patch({}, state))
+    schema = active_policy().args_schema(call.agent, call.tool)
+    proposal = Proposal(call.tool, call.args, "", "", schema, session=session)
+    return _brought_up_to_date(run, propose(run, proposal, position=0))
+
+
+def look_at(action_id: UUID, user: User) -> Action:
+    action = _find(action_id, user)
+    if action.status != ActionStatus.APPROVED or not action.run.elsewhere:
+        return action
+    # A claim is optional, so whatever would stop one must already show here.
+    with transaction.atomic():
+        return _brought_up_to_date(*_locked(action))
+
+
+def claim(action_id: UUID, user: User) -> Action:
+    found = _own(action_id, user)
+    with transaction.atomic():  # commits even if refused: a denial must be kept
+        run, action = _locked(found)
+        if claimed := execution.claim(run, action):
+            run.update(due_at=timezone.now() + REPORT_WITHIN)
+        wake(run)
+    if not claimed:
+        raise Conflict(HELD if action.held else _not_approved(action))
+    return action
+
+
+def report(action_id: UUID, user: User, *, succeeded: bool, result: Any) -> Action:
+    found = _own(action_id, user)
+    status = ActionStatus.SUCCEEDED if succeeded else ActionStatus.FAILED
+    with transaction.atomic():
+        run, action = _locked(found)
+        _catch_up(action, user)
+        if action.status == ActionStatus.EXECUTING and succeeded:
+            execution.record_success(action, result, replay=None)
+        elif action.status == ActionStatus.EXECUTING:
+            cause = "The agent reported a failure." if result is None else one_line(result, 10_000)
+            execution.record_failure(action, cause, replay=None)
+        elif action.status != status:
+            audit.record("action.report_refused", action, user, said=status, stored=action.status)
+        wake(run)
+    if action.status != status:
+        raise Conflict(_not_approved(action))
+    return action
+
+
+def _catch_up(action: Action, user: User) -> None:
+    """A report says what has happened, so it is taken without a claim, and however late."""
+    if action.status == ActionStatus.APPROVED:
+        execution.begin_attempt(action)
+    elif action.status == ActionStatus.UNKNOWN:
+        for review in action.reviews.open():
+            close_review(review, ReviewStatus.CANCELLED, user, "The agent has reported it since.")
+        action.move_to(ActionStatus.EXECUTING)
+
+
+def _brought_up_to_date(run: Run, action: Action) -> Action:
+    if action.status == ActionStatus.APPROVED and not execution.is_stopped(action) and action.held:
+        action.update(held=False)
+        audit.record("action.freed", action)
+    wake(run)
+    return action
+
+
+def _as_state(context: Any) -> dict[str, Any]:
+    if context is None or isinstance(context, dict):
+        return context or {}
+    return {"context": context}
+
+
+def _find(action_id: UUID, user: User) -> Action:
+    visible = Action.objects.all() if user.can_review else Action.objects.filter(account=user)
+    if action := visible.select_related("run").filter(pk=action_id).first():
+        return action
+    raise NotFound("There is no such action.")
+
+
+def _own(action_id: UUID, user: User) -> Action:
+    action = _find(action_id, user)
+    if action.account_id != user.pk or not action.run.elsewhere:
+        raise Forbidden("Only the account that submitted an action can carry it out.")
+    return action
+
+
+def _locked(action: Action) -> tuple[Run, Action]:
+    run = lock_run(action.run_id)
+    return run, run.actions.get(pk=action.pk)
+
+
+def _not_approved(action: Action) -> str:
+    if action.status == ActionStatus.EXECUTING:
+        return "This action has already been claimed."
+    return f"This action's status is {action.status}, not approved."
