@@ -37,7 +37,7 @@ class ActionReply(BaseModel):
     reason: str | None = Field(description="Why it was refused or is held, or a reviewer's words.")
     review: UUID | None
     result: Any = Field(
-        description="A reviewer's answer in the tool's place, or what was reported."
+        description="A reviewer's answer, or the result that was reported."
     )
 
     @classmethod

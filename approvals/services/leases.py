@@ -37,8 +37,6 @@ class PauseIgnored(Exception):
 def begin(run_id: UUID) -> Turn | None:
     """Call holding the run's thread lock, which proves that no other worker is alive on it."""
     run = lock_run(run_id)
-    if run.elsewhere and run.due_at and run.due_at > timezone.now() + RESEND_AFTER:
-        return None  # its agent still has time to report
     crashes = run.crashes + (run.status == RunStatus.RUNNING)
     goes_on = run.status in (RunStatus.QUEUED, RunStatus.RUNNING)
     _settle_interrupted_actions(run, run_goes_on=goes_on and crashes < MAX_CRASHES)

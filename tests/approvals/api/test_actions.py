@@ -183,9 +183,8 @@ def test_a_claim_that_is_never_reported_goes_to_a_person(desk, submit, time_mach
     action.claim()
     run = Run.objects.get()
 
-    desk.work(run)  # a stray message, long before the hour is up
-    assert action.now()["status"] == "executing"
-    time_machine.move_to(timezone.now() + timedelta(minutes=61))
+    assert timedelta(minutes=59) < run.due_at - timezone.now() <= timedelta(hours=1)
+    time_machine.move_to(run.due_at)  # when the sweep sends a worker
     assert desk.review(desk.work(run)).kind == "unknown_outcome"
 
     assert action.report().json()["status"] == "succeeded"
