@@ -2,7 +2,7 @@ from approvals.models.accounts import ApiToken, IdempotentRequest, Role, User
 from approvals.models.actions import Action, ActionStatus, Subject
 from approvals.models.audit import AuditEvent, AuditHead
 from approvals.models.catalog import Agent, Tool
-from approvals.models.decisions import Decision, Note, SavedReason, Verdict
+from approvals.models.decisions import Decision, EditedField, Note, SavedReason, Verdict
 from approvals.models.deliveries import (
     ON_REQUEST,
     TOPICS_OF_EVENT,
@@ -15,9 +15,11 @@ from approvals.models.deliveries import (
     Topic,
     Webhook,
 )
+from approvals.models.incidents import Incident, IncidentStatus, Preventable, Severity
 from approvals.models.policies import DraftChange, KillSwitch, PolicyVersion
 from approvals.models.reviews import Quorum, Review, ReviewKind, ReviewStatus
 from approvals.models.runs import Run, RunStatus, Step
+from approvals.models.tallies import Tally, TallyMark
 from approvals.models.trust import Trust
 
 __all__ = [
@@ -35,12 +37,16 @@ __all__ = [
     "DeliveryStatus",
     "Destination",
     "DraftChange",
+    "EditedField",
     "IdempotentRequest",
+    "Incident",
+    "IncidentStatus",
     "KillSwitch",
     "Medium",
     "Note",
     "OutboxEntry",
     "PolicyVersion",
+    "Preventable",
     "Quorum",
     "Review",
     "ReviewKind",
@@ -49,8 +55,11 @@ __all__ = [
     "Run",
     "RunStatus",
     "SavedReason",
+    "Severity",
     "Step",
     "Subject",
+    "Tally",
+    "TallyMark",
     "Tool",
     "Topic",
     "Trust",

@@ -90,6 +90,11 @@ class Action(Stateful):
     score = models.DecimalField(max_digits=3, decimal_places=2)
     cost = models.DecimalField(max_digits=19, decimal_places=6)
     cap_key = models.CharField(max_length=32, blank=True)
+    confidence = models.DecimalField(max_digits=3, decimal_places=2, null=True)
+    floored = models.BooleanField(default=False, help_text="A floor asked for a review.")
+    spot_check_rate = models.DecimalField(
+        max_digits=7, decimal_places=6, default=0, help_text="Its chance of being spot-checked."
+    )
 
     status = models.CharField(max_length=10, choices=ActionStatus)
     held = models.BooleanField(default=False, help_text="Stopped by the kill switch.")

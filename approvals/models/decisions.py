@@ -7,6 +7,8 @@ from approvals.models.fields import AnyTextField, ExactJSONField
 from approvals.models.reviews import Review
 from approvals.models.states import one_of
 
+LONG_STREAK = 10
+
 
 class Verdict(models.TextChoices):
     APPROVE = "approve", "Approved"
@@ -23,7 +25,7 @@ class Decision(models.Model):
 
     review = models.ForeignKey(Review, models.PROTECT, related_name="decisions")
     version = models.PositiveIntegerField()
-    user = models.ForeignKey(User, models.PROTECT, related_name="decisions")
+    user = models.ForeignKey(User, models.PROTECT, related_name="decisions", db_index=False)
     verdict = models.CharField(max_length=10, choices=Verdict)
     reason = AnyTextField(blank=True)
     answer = ExactJSONField(null=True)
@@ -31,9 +33,18 @@ class Decision(models.Model):
     before = ExactJSONField(null=True)
     after = ExactJSONField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
+    # For a vote: the longest that it can have taken, or null for the first after a break.
+    seconds = models.FloatField(null=True)
+    streak = models.PositiveIntegerField(default=0, help_text="Very fast approvals in a row.")
 
     class Meta:
         ordering = ["id"]
+        indexes = [
+            models.Index(fields=["user", "id"], name="decision_by_user"),
+            models.Index(
+                fields=["created_at"], condition=Q(streak__gte=LONG_STREAK), name="decision_streaks"
+            ),
+        ]
         constraints = [
             one_of("verdict", Verdict, "decision"),
             models.UniqueConstraint(
@@ -50,6 +61,19 @@ class Decision(models.Model):
 
     def __str__(self) -> str:
         return f"{self.get_verdict_display()} by {self.user}"
+
+
+class EditedField(models.Model):
+    """An argument or a state key that a reviewer changed, kept apart to be counted."""
+
+    review = models.ForeignKey(Review, models.CASCADE, related_name="edited_fields", db_index=False)
+    name = AnyTextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint("review", "name", name="one_row_per_edited_field")]
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Note(models.Model):

@@ -21,6 +21,7 @@ class ReviewKind(models.TextChoices):
     OUTPUT = "output", "Draft"
     HANDOVER = "handover"
     UNKNOWN_OUTCOME = "unknown_outcome", "Unknown outcome"
+    SPOT_CHECK = "spot_check", "Spot check"
 
 
 class ReviewStatus(models.TextChoices):
@@ -33,11 +34,16 @@ class ReviewStatus(models.TextChoices):
 
 
 OPEN = Q(status=ReviewStatus.OPEN)
+_FINDINGS = {"approved": "Found right", "rejected": "Found wrong", "expired": "Lapsed"}
 
 
 class ReviewQuerySet(models.QuerySet["Review"]):
     def open(self) -> "ReviewQuerySet":
-        return self.filter(OPEN)
+        """Those that a run waits for, which leaves out spot checks."""
+        return self.filter(OPEN).exclude(kind=ReviewKind.SPOT_CHECK)
+
+    def open_spot_checks(self) -> "ReviewQuerySet":
+        return self.filter(OPEN, kind=ReviewKind.SPOT_CHECK)
 
     def visible_to(self, user: User) -> "ReviewQuerySet":
         return self if user.can_review else self.filter(run__started_by=user)
@@ -136,6 +142,11 @@ class Review(Stateful):
         ordering = ["created_at", "id"]
         indexes = [
             models.Index(fields=["urgent_at", "id"], condition=OPEN, name="review_queue"),
+            models.Index(
+                fields=["urgent_at", "id"],
+                condition=OPEN & Q(kind=ReviewKind.SPOT_CHECK),
+                name="review_spot_checks",
+            ),
             models.Index(fields=["created_at", "id"], name="review_by_time"),
             models.Index(fields=["closed_at"], name="review_history"),
             models.Index(fields=["agent", "tool", "closed_at"], name="review_by_tool"),
@@ -170,7 +181,13 @@ class Review(Stateful):
         return self.status == ReviewStatus.OPEN
 
     @property
+    def is_spot_check(self) -> bool:
+        return self.kind == ReviewKind.SPOT_CHECK
+
+    @property
     def outcome(self) -> str:
+        if self.is_spot_check and self.status in _FINDINGS:
+            return _FINDINGS[self.status]
         edited = self.status == ReviewStatus.APPROVED and any(
             decision.verdict == "edit" for decision in self.decisions.all()
         )
@@ -217,7 +234,7 @@ class Review(Stateful):
     def rejection_cancels_run(self) -> bool:
         if self.kind == ReviewKind.BREAKPOINT:
             return (self.state_on_verdict or {}).get("reject") is None
-        return self.kind not in (ReviewKind.APPROVAL, ReviewKind.OUTPUT)
+        return self.kind not in (ReviewKind.APPROVAL, ReviewKind.OUTPUT, ReviewKind.SPOT_CHECK)
 
     @property
     def is_quick_to_decide(self) -> bool:

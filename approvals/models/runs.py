@@ -60,6 +60,7 @@ class Run(Stateful):
     rated_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
     ended_at = models.DateTimeField(null=True)
+    simulated = models.BooleanField(default=False, help_text="Part of the demo's history.")
 
     # When the sweep next sends a worker to look.
     due_at = models.DateTimeField(null=True)
@@ -76,7 +77,11 @@ class Run(Stateful):
     class Meta:
         ordering = ["-created_at"]
         indexes = [
-            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due")
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due"),
+            models.Index(
+                fields=["created_at"], condition=Q(rating__isnull=False), name="run_rated"
+            ),
+            models.Index(fields=["created_at"], condition=Q(simulated=True), name="run_simulated"),
         ]
         constraints = [
             one_of("status", RunStatus, "run"),

@@ -16,6 +16,7 @@ class Trust(models.Model):
     completed_runs = models.PositiveIntegerField(default=0)
     approved = models.PositiveIntegerField(default=0)
     rejected = models.PositiveIntegerField(default=0)
+    open_incidents = models.PositiveIntegerField(default=0)
     pinned = models.CharField(
         "pinned level",
         max_length=12,
@@ -37,4 +38,6 @@ class Trust(models.Model):
     @property
     def record(self) -> TrackRecord:
         pinned = cast(Any, self.pinned or None)
-        return TrackRecord(self.completed_runs, self.approved, self.rejected, pinned)
+        return TrackRecord(
+            self.completed_runs, self.approved, self.rejected, pinned, self.open_incidents
+        )

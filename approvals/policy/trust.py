@@ -17,6 +17,7 @@ class TrackRecord:
     approved: int = 0
     rejected: int = 0
     pinned: Autonomy | None = None
+    open_incidents: int = 0
 
     @property
     def approval_rate(self) -> Decimal | None:
@@ -32,6 +33,9 @@ def autonomy_of(policy: Policy, record: TrackRecord) -> tuple[Autonomy, str]:
     decided = counted(record.approved + record.rejected, "decision")
     approvals = "no decisions yet" if rate is None else f"{int(rate * 100)}% approved of {decided}"
     so_far = f"{counted(record.completed_runs, 'completed run')}, {approvals}."
+    if record.open_incidents:
+        incidents = counted(record.open_incidents, "open incident")
+        return "supervised", f"Suspended by {incidents}. {so_far}"
     if record.pinned:
         return record.pinned, f"Pinned by an admin. {so_far}"
 
