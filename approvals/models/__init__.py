@@ -1,5 +1,6 @@
 from approvals.models.accounts import ApiToken, IdempotentRequest, Role, User
 from approvals.models.actions import Action, ActionStatus, Subject
+from approvals.models.analyses import Analysis, AnalysisKind, LearnedModel
 from approvals.models.audit import AuditEvent, AuditHead
 from approvals.models.catalog import Agent, Tool
 from approvals.models.decisions import Decision, EditedField, Note, SavedReason, Verdict
@@ -28,6 +29,8 @@ __all__ = [
     "Action",
     "ActionStatus",
     "Agent",
+    "Analysis",
+    "AnalysisKind",
     "ApiToken",
     "AuditEvent",
     "AuditHead",
@@ -42,6 +45,7 @@ __all__ = [
     "Incident",
     "IncidentStatus",
     "KillSwitch",
+    "LearnedModel",
     "Medium",
     "Note",
     "OutboxEntry",

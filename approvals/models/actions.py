@@ -90,6 +90,9 @@ class Action(Stateful):
     score = models.DecimalField(max_digits=3, decimal_places=2)
     cost = models.DecimalField(max_digits=19, decimal_places=6)
     cap_key = models.CharField(max_length=32, blank=True)
+    standing = ExactJSONField(null=True, help_text="The person's trust when it was proposed.")
+    learned_risk = models.FloatField(null=True)
+    learned_reasons = ExactJSONField(null=True)
     confidence = models.DecimalField(max_digits=3, decimal_places=2, null=True)
     floored = models.BooleanField(default=False, help_text="A floor asked for a review.")
     spot_check_rate = models.DecimalField(
@@ -140,7 +143,9 @@ class Action(Stateful):
     @property
     def call(self) -> Call:
         declared = None if self.declared is None else Declaration.model_validate(self.declared)
-        return Call(self.tool, self.args, self.agent, self.on_behalf_of, declared)
+        return Call(
+            self.tool, self.args, self.agent, self.on_behalf_of, declared, self.learned_risk
+        )
 
     @property
     def was_edited(self) -> bool:
