@@ -1,10 +1,11 @@
 """Open a thread's checkpoints, under a lock that dies with the process holding it."""
 
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 import psycopg
@@ -17,7 +18,12 @@ from psycopg.rows import DictRow, dict_row
 from agents.long_term_memory import EmbeddedStore
 from agents.savers import EmbeddedSaver, ProductionSaver, Saver, Serializer
 
+SILENCE_SECONDS = 30.0
 _TRY_LOCK = "SELECT pg_try_advisory_lock(hashtextextended(%s, 0)) AS taken"
+_LIMIT_SILENCE = (
+    "SELECT set_config('idle_session_timeout', %s, false), "
+    "set_config('idle_in_transaction_session_timeout', %s, false)"
+)
 
 
 @contextmanager
@@ -57,9 +63,32 @@ def _hold_in_postgres(thread: UUID) -> Iterator[Saver | None]:
             return
         saver, store = ProductionSaver(postgres, serde=Serializer()), PostgresStore(postgres)
         saver.store, store.lock = store, saver.lock  # they take turns on the one connection
-        yield saver
+        with _heartbeat(saver):
+            yield saver
         # Closing would release it too, but a moment later, and the next wake-up would miss.
         postgres.execute("SELECT pg_advisory_unlock_all()")
+
+
+@contextmanager
+def _heartbeat(saver: ProductionSaver) -> Iterator[None]:
+    """A frozen process would keep its lock, so PostgreSQL hangs up on a holder that goes silent."""
+    postgres, done = cast(psycopg.Connection[DictRow], saver.conn), threading.Event()
+    limit = f"{SILENCE_SECONDS * 1000:.0f}"
+    postgres.execute(_LIMIT_SILENCE, [limit, limit])
+
+    def beat() -> None:
+        with suppress(psycopg.Error):  # the worker finds out on its next write
+            while not done.wait(SILENCE_SECONDS / 6):
+                with saver.lock:
+                    postgres.execute("SELECT 1")
+
+    heart = threading.Thread(target=beat, name="hitl-heartbeat", daemon=True)
+    heart.start()
+    try:
+        yield
+    finally:
+        done.set()
+        heart.join()
 
 
 @contextmanager

@@ -2,18 +2,23 @@
 
 from typing import Any
 
-from langgraph.types import Command
+from langgraph.types import Command, StateSnapshot
 
 from agents.invocation import HostedGraph
 from agents.pauses.asking_again import ask_again
 from agents.pauses.breakpoints import find_breakpoints
-from agents.pauses.desk import Desk
+from agents.pauses.desk import Desk, is_ours
 from agents.pauses.snapshots import paused_nodes
 from agents.state_updates import pending_update
+from agents.watching import CANNOT_PAUSE
 from agents.workflows.conversation import Conversation
 
 
 class GraphChanged(Exception):
+    pass
+
+
+class Unanswerable(Exception):
     pass
 
 
@@ -49,7 +54,10 @@ def drive(hosted: HostedGraph) -> bool:
             message = None
         elif (message := conversation.next_round(live)) is None:
             return not live.tasks
-        must_wake = unsettled = not _send(hosted, message, next(iter(resume or ()), None))
+        answered = next(iter(resume or ()), None)
+        must_wake = unsettled = not _send(hosted, message, answered)
+        if answered and not hosted.saver.watch.took_answer:
+            _check_question_stayed(live, hosted.live_state(), answered)
 
 
 def _send(hosted: HostedGraph, message: Any, answered: str | None) -> bool:
@@ -63,6 +71,15 @@ def _send(hosted: HostedGraph, message: Any, answered: str | None) -> bool:
             return False
         raise
     return True
+
+
+def _check_question_stayed(before: StateSnapshot, after: StateSnapshot, answered: str) -> None:
+    """Without checkpoints a question gets a new id each time, so no answer would ever reach it."""
+    asker = next(task for task in before.tasks if answered in (i.id for i in task.interrupts))
+    known = {interrupt.id for interrupt in asker.interrupts}
+    for task in (task for task in after.tasks if task.id == asker.id):
+        if any(i.id not in known and not is_ours(i) for i in task.interrupts):
+            raise Unanswerable(f"The answer could not reach its question. {CANNOT_PAUSE}")
 
 
 def _check_nodes_exist(hosted: HostedGraph) -> None:

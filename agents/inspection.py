@@ -1,6 +1,7 @@
 """Read what a compiled graph is made of."""
 
 import logging
+import typing
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,6 +9,8 @@ from langchain_core.tools import BaseTool
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
+from pydantic import TypeAdapter
+from typing_extensions import TypedDict
 
 from agents.loading import Graph
 from agents.state_types import StateTypes
@@ -50,21 +53,35 @@ def needs_event_loop(graph: Graph) -> bool:
 def input_schema(graph: Graph) -> dict[str, Any]:
     """With the keys of the runtime context, which a run takes from its input."""
     schema, context = _optional_schema(graph.get_input_jsonschema), context_schema(graph)
+    if not schema and isinstance(graph, CompiledStateGraph):
+        # Pydantic cannot read every state, such as a typing.TypedDict before Python 3.12.
+        schema, keys = state_schema(graph), graph.builder.schemas[graph.builder.input_schema]
+        if "properties" in schema:
+            schema["properties"] = {k: v for k, v in schema["properties"].items() if k in keys}
     if "properties" in schema:
         for part in ("properties", "$defs"):
             if part in context:
-                schema[part] = schema.get(part, {}) | context[part] | schema.get(part, {})
+                schema[part] = schema.get(part, {}) | context[part]
     return schema
 
 
 def context_schema(graph: Graph) -> dict[str, Any]:
+    declared: Any = graph.context_schema
+    if typing.is_typeddict(declared):
+        return _optional_schema(lambda: _typed_dict_schema(declared))
     return _optional_schema(lambda: graph.get_context_jsonschema() or {})
 
 
 def state_schema(graph: Graph) -> dict[str, Any]:
     if not isinstance(graph, CompiledStateGraph):
         return {}
-    return _optional_schema(StateTypes(graph).json_schema)
+    return _optional_schema(lambda: StateTypes(graph).json_schema())
+
+
+def _typed_dict_schema(declared: Any) -> dict[str, Any]:
+    fields = typing.get_type_hints(declared, include_extras=True)
+    readable = typing.cast(Any, TypedDict)(declared.__name__, fields, total=declared.__total__)
+    return TypeAdapter(readable).json_schema()
 
 
 def _runnables(graph: Graph) -> Iterator[Any]:

@@ -2,10 +2,12 @@
 
 import asyncio
 import copy
+from collections.abc import Iterator
 from contextlib import aclosing, closing
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.pregel._loop import PregelLoop
 from langgraph.types import StateSnapshot
 
 from agents.gate.host import on_host_thread, open_gate
@@ -24,6 +26,19 @@ _LIMIT_OF_CREATE_AGENT = 9_999
 _ONLY_WORKS_ASYNC = ("Synchronous implementation of", "In an sync context")
 
 
+class _NothingToSave:
+    def result(self) -> None:
+        pass
+
+    def __await__(self) -> Iterator[None]:
+        return iter(())
+
+
+# With durability="sync", LangGraph waits for a save even in a subgraph that has no checkpointer,
+# and fails on the missing attribute.
+cast(Any, PregelLoop)._put_checkpoint_fut = _NothingToSave()
+
+
 class HostedGraph:
     """A user's graph on our checkpoints."""
 
@@ -35,7 +50,8 @@ class HostedGraph:
         self.graph.store = lasting_store(self.graph.store, saver.store)
         RunOptions.of(turn.run).add_breakpoints(self.graph)
         self.recorder = StepRecorder(turn)
-        self.ledger, saver.watch = Ledger(turn), Watch()
+        saver.watch = Watch()
+        self.ledger = Ledger(turn, saver.watch)
         own_limit = (self.graph.config or {}).get("recursion_limit", _LIMIT_OF_CREATE_AGENT)
         self.config: RunnableConfig = {
             "configurable": {"thread_id": str(turn.run.thread)},
@@ -51,7 +67,8 @@ class HostedGraph:
         return cast(dict[str, Any], live.metadata or {}).get("hitl_run") == str(self.turn.run.pk)
 
     def invoke(self, input: Any) -> None:
-        self.ledger, self.saver.watch = Ledger(self.turn), Watch()
+        self.saver.watch = Watch()
+        self.ledger = Ledger(self.turn, self.saver.watch)
         options: dict[str, Any] = {
             "stream_mode": "checkpoints",
             "durability": "sync",
@@ -59,7 +76,13 @@ class HostedGraph:
         }
         if self.agent.needs_event_loop:
             asyncio.run(self._stream_async(input, options))
-            return
+        else:
+            self._stream(input, options)
+        # The graph caught these failures itself, so the answers that led to them stand.
+        for task in (task for task in self.saver.watch.failed if task.answers):
+            self.saver.put_writes(task.config, task.answers, task.id)
+
+    def _stream(self, input: Any, options: dict[str, Any]) -> None:
         stream: Any = self.graph.stream(input, self.config, **options)
         with open_gate(self.ledger), closing(stream):
             for event in stream:

@@ -88,7 +88,8 @@ def _import_file(file: Path) -> ModuleType:
     name = f"hitl_graph_{file.parent.name}_{file.stem}".replace(".", "_").replace("-", "_")
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, file)
-        assert spec is not None and spec.loader is not None
+        assert spec is not None
+        assert spec.loader is not None
         sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
             spec.loader.exec_module(sys.modules[name])

@@ -27,12 +27,16 @@ def to_json(value: Any, unknown: Callable[[Any], Any] = repr, depth: int = 0) ->
         return _number(value)
     if depth > MAX_DEPTH:
         return unknown("…")
-    if fields := _fields(value):
+    if (fields := _fields(value)) is not None:
         return {str(inner(key)): inner(item) for key, item in fields.items()}
     if isinstance(value, set | frozenset):
         return sorted(map(inner, value), key=str)
     if isinstance(value, list | tuple):
         return [inner(item) for item in value]
+    return _other(value, unknown)
+
+
+def _other(value: Any, unknown: Callable[[Any], Any]) -> Any:
     if hasattr(value, "__next__"):
         return unknown(value)  # reading an iterator would use it up
     try:

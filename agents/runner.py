@@ -5,7 +5,7 @@ import traceback
 from uuid import UUID
 
 from agents.checkpoints import hold_thread, is_connected
-from agents.driver import GraphChanged, drive
+from agents.driver import GraphChanged, Unanswerable, drive
 from agents.invocation import HostedGraph
 from agents.loading import LoadError
 from agents.registry import agent_of
@@ -19,7 +19,14 @@ from approvals.services.locks import LeaseLost
 
 logger = logging.getLogger(__name__)
 
-_EXPLAIN_THEMSELVES = (LoadError, GraphChanged, UnknownNode, WorkflowError, leases.PauseIgnored)
+_EXPLAIN_THEMSELVES = (
+    LoadError,
+    GraphChanged,
+    Unanswerable,
+    UnknownNode,
+    WorkflowError,
+    leases.PauseIgnored,
+)
 
 
 def advance(run_id: UUID) -> None:

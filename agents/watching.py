@@ -19,13 +19,14 @@ Writes = Sequence[tuple[str, Any]]
 BREAKPOINT, BREAKPOINT_UNDER = "hitl_breakpoint", "hitl_breakpoint_under"
 
 # LangGraph's names for the channels that it writes itself.
-INTERRUPT, _RESUME, _ERROR, _HANDLED = (
-    "__interrupt__",
-    "__resume__",
-    "__error__",
-    "__error_source_node__",
-)
+INTERRUPT, _RESUME = "__interrupt__", "__resume__"
+_ERROR, _HANDLED = "__error__", "__error_source_node__"
 _SENDS, _ROUTE_TO = "__pregel_tasks", "branch:to:"
+
+CANNOT_PAUSE = (
+    "It is in a subgraph that keeps no checkpoints, and so cannot wait for a person. Compile the "
+    "subgraph without checkpointer=False, and invoke it without a thread_id of its own."
+)
 
 
 class UnknownNode(Exception):
@@ -36,7 +37,7 @@ class UnknownNode(Exception):
 class FailedTask:
     id: str
     config: RunnableConfig
-    had_answers: bool
+    answers: Writes
 
 
 @dataclass
@@ -46,11 +47,17 @@ class Watch:
     graphs: dict[str, Graph] = field(default_factory=dict)  # these two by namespace
     next_nodes: dict[str, list[str]] = field(default_factory=dict)
     failed: list[FailedTask] = field(default_factory=list)
+    took_answer: bool = False
     misrouted: UnknownNode | None = None
 
     def on_load(self, config: RunnableConfig, graph: Graph, found: Checkpoint | None) -> None:
         self.graphs[_namespace(config)] = graph
         self.next_nodes[_namespace(config)] = _next_nodes(graph, found) if found else []
+
+    def stores_all(self, checkpoints: dict[str, str]) -> bool:
+        """By id, since a @task has a namespace of its own and shares its caller's checkpoint."""
+        stored = {id for namespace, id in checkpoints.items() if namespace in self.graphs}
+        return stored == set(checkpoints.values())
 
     def writes_to_store(self, config: RunnableConfig, writes: Writes, task_id: str) -> Writes:
         """Of a task that failed, only the error.
@@ -59,17 +66,19 @@ class Watch:
         router raised, it would count as finished, and a retry would end the run early.
         """
         channels = {channel for channel, _ in writes}
+        answers = [(channel, value) for channel, value in writes if channel == _RESUME]
+        self.took_answer |= bool(answers)
         if unknown := self._unknown_targets(config, writes):
             self.misrouted = UnknownNode(
                 f"The graph routed to {unknown[0]!r}, but it has no node of that name."
             )
-            self.failed.append(FailedTask(task_id, config, _RESUME in channels))
+            self.failed.append(FailedTask(task_id, config, answers))
             raise self.misrouted
         if _ERROR not in channels or _HANDLED in channels:
             return writes
         errors = [(channel, value) for channel, value in writes if channel == _ERROR]
         if isinstance(errors[0][1], Exception):  # not one cancelled for a sibling's failure
-            self.failed.append(FailedTask(task_id, config, _RESUME in channels))
+            self.failed.append(FailedTask(task_id, config, answers))
         return errors
 
     def marks_for(self, config: RunnableConfig, checkpoint: Checkpoint) -> dict[str, str]:

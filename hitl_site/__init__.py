@@ -16,7 +16,8 @@ def _import_our_agents_package() -> None:
     root = Path(__file__).resolve().parents[1]
     if (package := sys.modules.get("agents")) is None:
         spec = PathFinder.find_spec("agents", [str(root)])
-        assert spec is not None and spec.loader is not None
+        assert spec is not None
+        assert spec.loader is not None
         sys.modules["agents"] = module_from_spec(spec)
         spec.loader.exec_module(sys.modules["agents"])
     elif str(root / "agents") not in (path := getattr(package, "__path__", [])):

@@ -35,6 +35,7 @@ class Place:
     task: str
     checkpoint: str
     in_subgraph: bool
+    checkpoints: dict[str, str]  # those of all the graphs around it, by namespace
     visit: tuple[Any, ...]  # differs each time the node runs
 
 

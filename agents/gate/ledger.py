@@ -11,6 +11,7 @@ from agents.gate import replay
 from agents.gate.host import ActionRejected, Consultation, Finished, Permit, Place, ToolUse
 from agents.gate.positions import Positions
 from agents.plain_json import to_json
+from agents.watching import CANNOT_PAUSE, Watch
 from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, Run
 from approvals.models.actions import REFUSED
 from approvals.services import execution
@@ -27,8 +28,8 @@ INTERRUPT_PREFIX = "hitl:"
 class Ledger:
     """Lives for one call of the graph. Its methods run on the host thread, one at a time."""
 
-    def __init__(self, turn: Turn) -> None:
-        self.lease = turn.lease
+    def __init__(self, turn: Turn, watch: Watch) -> None:
+        self.lease, self.watch = turn.lease, watch
         self.positions = Positions()
         self.running: dict[str, Action] = {}
         self.errors: dict[UUID, Exception] = {}
@@ -37,7 +38,7 @@ class Ledger:
         self.acting_tasks: set[str] = set()
 
     def admit(self, use: ToolUse) -> Permit | Finished:
-        _prepare(use.place, use.tool)
+        self._prepare(use.place, use.tool)
         try:
             with transaction.atomic():
                 action, claimed = self._find_and_claim(lock_leased_run(self.lease), use)
@@ -79,9 +80,9 @@ class Ledger:
         if action.status == ActionStatus.FAILED:
             stored = replay.unpack_error(bytes(action.replay or b""))
             raise self.errors.setdefault(action.pk, stored)
-        if action.status in REFUSED:
-            raise ActionRejected(action.reason)
-        _pause(action.pk)
+        if action.status not in REFUSED:
+            _pause(action.pk)
+        raise ActionRejected(action.reason)
 
     def succeeded(self, permit: Permit, value: Any) -> None:
         close_old_connections()
@@ -100,7 +101,7 @@ class Ledger:
         execution.record_pause(self.running.pop(permit.key))
 
     def consult(self, consultation: Consultation) -> Any:
-        _prepare(consultation.place, "A question for a person")
+        self._prepare(consultation.place, "A question for a person")
         try:
             with transaction.atomic():
                 review = self._find_review(lock_leased_run(self.lease), consultation)
@@ -142,14 +143,10 @@ class Ledger:
             error = error.__cause__ or error.__context__
         return None
 
-
-def _prepare(place: Place, name: str) -> None:
-    if not place.checkpoint:
-        raise RuntimeError(
-            f"{name} was reached in a graph that cannot pause, so it did not run. Compile a "
-            "subgraph without checkpointer=False, and invoke it without a thread_id of its own."
-        )
-    close_old_connections()
+    def _prepare(self, place: Place, name: str) -> None:
+        if not place.checkpoint or not self.watch.stores_all(place.checkpoints):
+            raise RuntimeError(f"{name} did not run. {CANNOT_PAUSE}")
+        close_old_connections()
 
 
 def _pause(waiting_for: UUID | str) -> NoReturn:

@@ -63,8 +63,9 @@ class Parameters:
 
     @cached_property
     def schema(self) -> dict[str, Any]:
-        schema = tool_schema(self.tool) if self.tool else self._adapter.json_schema()
-        closed = "properties" in schema and (self.tool is not None or not self._catch_all)
+        tool = self.tool if self.tool and self.tool.args_schema is not None else None
+        schema = tool_schema(tool) if tool else self._adapter.json_schema()
+        closed = "properties" in schema and (tool is not None or not self._catch_all)
         return ({"additionalProperties": False} if closed else {}) | schema
 
     @cached_property

@@ -24,12 +24,13 @@ def here(gate: Gate, name: str) -> Place:
     # The namespace holds the task's id: models reuse tool call ids between turns.
     namespace = settings.get("checkpoint_ns", "")
     scope = ascii((namespace, outer and outer.key, tool_call_id(gate), name))
-    resumable = settings.get("__pregel_checkpointer") is not None
+    checkpoints = settings.get("checkpoint_map", {})
     return Place(
         scope=hashlib.sha256(scope.encode()).hexdigest()[:32],
         task=settings.get("__pregel_task_id", ""),
-        checkpoint=settings.get("checkpoint_map", {}).get("", "") if resumable else "",
+        checkpoint=checkpoints.get("", "") if settings.get("__pregel_checkpointer") else "",
         in_subgraph="|" in namespace,
+        checkpoints=dict(checkpoints),
         visit=(
             execution and (execution.node_first_attempt_time, execution.node_attempt),
             outer and outer.attempt,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from django.db import transaction
 from django.db.models import Q
+from langgraph.errors import is_invalid_resume
 
 from agents.invocation import HostedGraph
 from agents.watching import INTERRUPT, FailedTask, UnknownNode
@@ -15,12 +16,13 @@ from approvals.values.text import one_line
 
 def ask_again(hosted: HostedGraph, error: Exception, answered: str | None) -> bool:
     """`answered` is the interrupt whose answer was just sent. False if no answer is to blame."""
-    ledger, to_blame = hosted.ledger, Q()
+    ledger = hosted.ledger
+    to_blame = Q(key__startswith=f"{answered}:") if is_invalid_resume(error) else Q()
     if ledger.action_that_raised(error):
         return False
     # Once an action has run on the strength of an answer, that answer stands.
     for task in (task for task in hosted.saver.watch.failed if task.id not in ledger.acting_tasks):
-        if task.had_answers and answered in _interrupts_of(hosted, task):
+        if task.answers and answered in _interrupts_of(hosted, task):
             to_blame |= Q(key__startswith=f"{answered}:")
         elif task.id in ledger.last_answers:
             to_blame |= Q(pk=ledger.last_answers[task.id])

@@ -32,8 +32,8 @@ class Desk:
     def ask_about(self, live: StateSnapshot, breakpoints: list[Breakpoint]) -> bool:
         """Open the reviews that are missing. Returns True while a breakpoint is unreleased."""
         interrupts = pending_interrupts(live, self.saver)
-        nested_gates = [(i, s) for i, s in interrupts if _is_ours(i) and s is not live]
-        theirs = [(i, s) for i, s in interrupts if not _is_ours(i)]
+        nested_gates = [(i, s) for i, s in interrupts if is_ours(i) and s is not live]
+        theirs = [(i, s) for i, s in interrupts if not is_ours(i)]
         if not (breakpoints or nested_gates or theirs):
             return False
         with transaction.atomic():
@@ -56,7 +56,7 @@ class Desk:
     def next_answer(self, live: StateSnapshot) -> dict[str, Any] | None:
         """One answer a call, and always under its interrupt's id."""
         for interrupt in live.interrupts:
-            if _is_ours(interrupt) or interrupt.id in self.delivered:
+            if is_ours(interrupt) or interrupt.id in self.delivered:
                 continue
             format, items = read_interrupt(interrupt)
             keys = [_key(interrupt, index) for index in range(len(items))]
@@ -68,7 +68,7 @@ class Desk:
         return None
 
 
-def _is_ours(interrupt: Interrupt[Any]) -> bool:
+def is_ours(interrupt: Interrupt[Any]) -> bool:
     return interrupt.id.startswith(INTERRUPT_PREFIX)
 
 
@@ -94,6 +94,8 @@ def _open_once(run: Run, key: str, item: Item, live: StateSnapshot, where: State
         review = open_review(run, replace(request, tier=tier, reasons=reasons))
         if item.buttons and not review.buttons:  # the policy's buttons come first
             review.update(buttons=item.buttons)
+        if review.in_subgraph and review.state_on_verdict:  # the subgraph would never see it
+            review.update(state_on_verdict=None)
         return
     known = Tool.objects.filter(agent=run.agent, name=item.tool).first()
     schema = request.schema or (known.schema if known else None)

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from approvals.models import Action, ActionStatus, ReviewKind, Run, Tool
 from approvals.policy.facts import Call, Declaration
-from approvals.services import audit, catalog
+from approvals.services import audit, catalog, spot_checks
 from approvals.services.assessing import assess_action, assessment_fields
 from approvals.services.policies import active_version
 from approvals.services.reviews import Request, open_review
@@ -39,6 +39,7 @@ def propose(run: Run, proposal: Proposal, position: int) -> Action:
     stuck = None if action.tier == "deny" else _sign_of_being_stuck(action)
     if action.tier == "auto" and not stuck:
         action.status = ActionStatus.APPROVED
+        action.spot_check_rate = spot_checks.rate_for(action)
     _store(action, proposal)
     if action.status == ActionStatus.PENDING:
         open_review(

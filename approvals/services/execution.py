@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from approvals.models import Action, ActionStatus, KillSwitch, ReviewKind, Run
 from approvals.policy import evaluator
-from approvals.services import audit
+from approvals.services import audit, spot_checks
 from approvals.services.locks import lock_run
 from approvals.services.policies import active_version
 from approvals.services.reviews import Request, open_review
@@ -72,7 +72,7 @@ def record_pause(action: Action) -> None:
 @transaction.atomic
 def _record(action: Action, status: str, event: str = "", **fields: Any) -> None:
     # Needs no lease: the effect has happened, even if the run was cancelled meanwhile.
-    lock_run(action.run_id)
+    run = lock_run(action.run_id)
     this_attempt = Action.objects.filter(
         pk=action.pk, status=ActionStatus.EXECUTING, attempts=action.attempts
     )
@@ -80,6 +80,8 @@ def _record(action: Action, status: str, event: str = "", **fields: Any) -> None
         ended_at = None if status == ActionStatus.APPROVED else timezone.now()
         action.move_to(status, ended_at=ended_at, **fields)
         audit.record(event or f"action.{status}", action)
+        if status == ActionStatus.SUCCEEDED:
+            spot_checks.sample(run, action)
     else:
         audit.record("action.reported_late", action, status=status, attempt=action.attempts)
 

@@ -6,7 +6,7 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from approvals.models import Action, ActionStatus, Review, ReviewStatus, Run, RunStatus, Step
+from approvals.models import Action, ActionStatus, Review, Run, RunStatus, Step
 from approvals.services import audit
 from approvals.services.execution import settle_doubt
 from approvals.services.locks import Lease, lock_leased_run, lock_run
@@ -126,7 +126,7 @@ def _check_nothing_waits(run: Run, before: str | None = None) -> None:
     """Nothing may still wait at a checkpoint that the graph has left. Their ids sort by time."""
     waiting: list[Action | Review] = [
         *run.actions.filter(status__in=_UNSETTLED),
-        *run.reviews.filter(status=ReviewStatus.OPEN),
+        *run.reviews.open(),
     ]
     for item in waiting:
         if before is None or item.checkpoint < before:

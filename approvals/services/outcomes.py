@@ -5,13 +5,22 @@ from typing import Any
 from django.utils import timezone
 
 from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, User
-from approvals.services import audit, trust
+from approvals.services import audit, incidents, spot_checks, trust
 from approvals.services.reviews import close_review
 from approvals.services.runs import cancel_locked
 from approvals.services.wakeups import wake
 from approvals.values.text import period
 
 CONFIRMED_WITHOUT_RESULT = "A person confirmed that this was done. Its result was not recorded."
+
+
+def judge_spot_check(review: Review, user: User, *, was_right: bool, reason: str) -> None:
+    """The action has had its effect, so neither it nor its run changes."""
+    close_review(
+        review, ReviewStatus.APPROVED if was_right else ReviewStatus.REJECTED, user, reason
+    )
+    if not was_right:
+        incidents.open_incident(user, incidents.Findings(reason), review.action)
 
 
 def approve(review: Review, user: User, guidance: str) -> None:
@@ -49,6 +58,8 @@ def expire(review: Review) -> None:
     waited = period((review.expires_at or timezone.now()) - review.created_at)
     reason = f"Nobody decided within {waited}, so the review expired."
     close_review(review, ReviewStatus.EXPIRED, audit.SYSTEM, reason, state_edit=None)
+    if review.is_spot_check:
+        return
     if review.action:
         _end(review.action, ActionStatus.EXPIRED, reason=reason)
     if review.kind in (ReviewKind.APPROVAL, ReviewKind.OUTPUT):
@@ -61,6 +72,7 @@ def _settle_outcome(action: Action, finding: dict[str, Any], user: User) -> None
     if finding["happened"]:
         result = finding.get("result", CONFIRMED_WITHOUT_RESULT)
         _end(action, ActionStatus.SUCCEEDED, result=result, replay=None, reason="")
+        spot_checks.sample(action.run, action)
     elif action.run.status == "cancelled":
         _end(action, ActionStatus.CANCELLED, reason="It did not happen, and the run is cancelled.")
     else:

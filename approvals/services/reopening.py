@@ -3,13 +3,14 @@
 from django.utils import timezone
 
 from approvals.models import ActionStatus, Review, ReviewKind, ReviewStatus
-from approvals.services import audit
+from approvals.services import audit, tallies
 from approvals.services.policies import active_policy
 from approvals.services.reviews import schedule
 
 
 def reopen(review: Review, problem: str, actor: audit.Actor = audit.SYSTEM) -> None:
     """As a new version, so that everyone votes again. Call with the run locked."""
+    tallies.forget_since(review.closed_at or timezone.now())
     review.move_to(
         ReviewStatus.OPEN,
         version=review.version + 1,

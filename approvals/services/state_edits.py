@@ -14,6 +14,8 @@ def why_state_is_fixed(review: Review) -> str | None:
     """None if the state can be edited at this review."""
     if review.kind == ReviewKind.UNKNOWN_OUTCOME:
         return "The state cannot be edited while an outcome is unknown."
+    if review.is_spot_check:
+        return "A spot check looks back, and changes nothing."
     if review.run.elsewhere:
         return "This agent runs elsewhere, and keeps its own state."
     if review.in_subgraph:

@@ -1,0 +1,49 @@
+"""The examples in docs/agents.md, run as they are written."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.agents.kit import HELLO, ScriptedModel, answer, approve, final_state
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "agents.md").read_text()
+
+
+def blocks(language):
+    return "\n\n".join(re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL))
+
+
+@pytest.fixture
+def shop(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "shop.py").write_text(blocks("python"))
+    (tmp_path / "langgraph.json").write_text(blocks("json"))
+    yield runpy.run_path(str(tmp_path / "shop.py"))
+    sys.modules.pop("shop", None)
+
+
+def test_its_unit_tests_pass(shop):
+    tests = [function for name, function in shop.items() if name.startswith("test_")]
+
+    assert [test() for test in tests] == [None] * 3
+
+
+def test_its_graphs_run_under_its_policy(desk, shop, settings, tmp_path):
+    settings.HITL_AGENTS = tmp_path / "langgraph.json"
+    desk.publish(blocks("yaml"))
+
+    refund = approve(desk, desk.start("refunds", {"order_id": "A1", "amount": 240}))
+    letter = answer(desk, desk.start("letters", {"problem": "the delay"}), "warm")
+    letter = answer(desk, approve(desk, letter, verdict="reject", reason="Phone them"), "Phoned")
+
+    assert final_state(desk, refund) == {"outcome": "Refunded $240.00 on A1"}
+    assert final_state(desk, letter) == {"resolution": "Phoned"}
+
+
+def test_its_undescribed_tool_gets_a_full_review(desk, shop):
+    model = ScriptedModel(turns=[[("close_account", {"customer_id": "C1"})]])
+
+    assert desk.review(desk.start(shop["support_agent"](model), HELLO)).tier == "full"
