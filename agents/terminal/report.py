@@ -137,7 +137,8 @@ class Report:
 
     def _closing(self, state: dict[str, Any]) -> None:
         # The last question often stays in the state, beside closing words under another key.
-        asked = self.mask(self.run.reviews.values_list("prompt", flat=True).last())
+        pauses = self.run.reviews.exclude(kind=ReviewKind.SPOT_CHECK)
+        asked = self.mask(pauses.values_list("prompt", flat=True).last())
         text = self.keys.question_in({k: v for k, v in state.items() if v != asked})
         lines = [*([("Agent", text)] if text else []), *self.keys.displayed(state).items()]
         if self.screen.format == "raw":

@@ -34,7 +34,7 @@ class Conversation:
         return (
             self._is_persons_turn(live, breakpoints)
             and self.keys.is_complete(live.values)
-            and not self.run.reviews.filter(status=ReviewStatus.OPEN).exists()
+            and not self.run.reviews.open().exists()
         )
 
     def waits(self, live: StateSnapshot, breakpoints: list[Breakpoint]) -> bool:

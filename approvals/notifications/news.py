@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from approvals.models import TOPICS_OF_EVENT, AuditEvent, Review, ReviewKind, Run, Topic
+from approvals.notifications.topics import FOR_WEBHOOKS
 
 # Any of these can be megabytes, and a digest shows none of them.
 _BULKY_IN_REVIEW = (
@@ -20,6 +21,8 @@ class News:
 
     @property
     def topics(self) -> list[Topic]:
+        if self.review and self.review.is_spot_check:  # nothing waits, so no person is told
+            return [topic for topic in TOPICS_OF_EVENT[self.event.kind] if topic in FOR_WEBHOOKS]
         in_doubt = self.review is not None and self.review.kind == ReviewKind.UNKNOWN_OUTCOME
         return [
             Topic.UNKNOWN_OUTCOME if in_doubt and topic == Topic.NEW_REVIEW else topic

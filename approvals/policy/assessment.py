@@ -51,6 +51,7 @@ class Assessment:
     independent: bool = False
     confirm: bool = False
     wants_guidance: bool = False
+    floored: bool = False  # a floor applied, whether or not it raised the tier
     cap_key: str = ""
     unknown_facts: Mapping[str, str] = field(default_factory=dict)
 

@@ -74,7 +74,10 @@ class ToolEntry(Declaration):
         description="Only for agents that run elsewhere: a JSON Schema that an edit must fit.",
     )
     spot_check_rate: Share | None = Field(
-        None, description="The share of this tool's automatic calls to check afterwards."
+        None,
+        description="From 0 to 1: the share of all this tool's automatic calls that a person "
+        "checks afterwards. Empty keeps the policy's rate, for those of them that trust or an "
+        "exemption let through.",
     )
 
 
@@ -125,7 +128,8 @@ class Policy(Frozen):
     review: ReviewSettings = ReviewSettings()
     spot_check_rate: Share = Field(
         Decimal("0.05"),
-        description="The share of actions let through by trust or an exemption to check later.",
+        description="From 0 to 1: the share of the actions that trust or an exemption let "
+        "through, which a person checks afterwards. A tool can have a rate of its own.",
     )
     agents: dict[Name, AgentEntry] = {}
     tools: dict[Name, ToolEntry] = {}
@@ -168,6 +172,13 @@ class Policy(Frozen):
     @property
     def reads_learned_risk(self) -> bool:
         return any(expressions.reads(rule.when, "learned_risk") for rule in self.rules)
+
+    def spot_check_rate_for(self, call: Call, *, was_lowered: bool) -> Decimal:
+        """For a call that runs alone. `was_lowered` means by trust or an exemption."""
+        for key in (f"{call.agent}.{call.tool}", call.tool):
+            if (entry := self.tools.get(key)) and entry.spot_check_rate is not None:
+                return entry.spot_check_rate
+        return self.spot_check_rate if was_lowered else Decimal(0)
 
     def agent(self, name: str) -> AgentEntry:
         return self.agents.get(name) or AgentEntry()

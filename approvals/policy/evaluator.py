@@ -102,6 +102,7 @@ def conclude(reading: Reading, context: Context) -> Assessment:
         independent=any(f.independent for f in floors) or any(r.independent for r in rules),
         confirm=facts.cost > 0 and facts.cost >= policy.confirm_from,
         wants_guidance=facts.confidence < policy.low_confidence_below,
+        floored=bool(floors),
         cap_key=exemption.cap_key if exemption else "",
         unknown_facts=reading.unknown_facts,
     )
@@ -117,6 +118,7 @@ def stricter(first: Assessment, second: Assessment) -> Assessment:
         approvers=_most_per_group([*lead.approvers, *other.approvers]),
         independent=lead.independent or other.independent,
         confirm=lead.confirm or other.confirm,
+        floored=lead.floored or other.floored,
     )
 
 

@@ -1,6 +1,6 @@
 """Look up the history that the evaluator needs, and ask it."""
 
-from decimal import Decimal
+from decimal import ROUND_DOWN, Decimal
 from itertools import takewhile
 from typing import Any
 
@@ -41,6 +41,8 @@ def assessment_fields(assessment: Assessment) -> dict[str, Any]:
         "score": assessment.score,
         "cost": assessment.facts.cost,
         "cap_key": assessment.cap_key,
+        "confidence": assessment.facts.confidence.quantize(Decimal("0.01"), ROUND_DOWN),
+        "floored": assessment.floored,
     }
 
 
@@ -75,7 +77,8 @@ def _earned(
     if trust is None or not policy.autonomy.enabled:
         return {}
     earned: dict[str, Any] = {"autonomy": autonomy_of(policy, trust.record)[0]}
-    if policy.thresholds.auto_below <= reading.score <= policy.thresholds.full_above:
+    is_quick = policy.thresholds.auto_below <= reading.score <= policy.thresholds.full_above
+    if is_quick and not trust.open_incidents:
         recent = others.filter(
             trust=trust,
             agent=action.agent,

@@ -6,6 +6,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from approvals.models import Review
+from approvals.models.reviews import OPEN
 from approvals.services import audit, outcomes
 from approvals.services.accounts import group_named
 from approvals.services.locks import lock_review
@@ -23,7 +24,7 @@ def pass_deadlines() -> None:
 
 
 def _for_each_due(deadline: str, handle: Callable[[Review], None]) -> None:
-    due = Review.objects.open().filter(**{f"{deadline}__lte": timezone.now()})
+    due = Review.objects.filter(OPEN, **{f"{deadline}__lte": timezone.now()})
     for review_id in due.order_by(deadline).values_list("pk", flat=True)[:AT_ONCE]:
         with transaction.atomic():
             review = lock_review(review_id)

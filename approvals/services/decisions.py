@@ -5,12 +5,14 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
+from django.utils import timezone
 
 from approvals.models import Decision, Review, ReviewKind, User, Verdict
 from approvals.services import audit, outcomes
 from approvals.services.edits import apply_edit, plan_edit
 from approvals.services.errors import Conflict, Forbidden, Invalid
 from approvals.services.locks import lock_review
+from approvals.services.pace import pace_of, previous_vote
 from approvals.services.permissions import has_quorum, why_not
 from approvals.values.changes import same
 from approvals.values.schemas import schema_errors
@@ -59,7 +61,10 @@ def decide(review_id: UUID, user: User, ballot: Ballot) -> Review:
         _check_approval(review, ballot)
 
     _vote(review, user, ballot, reason)
-    if ballot.verdict == Verdict.REJECT:
+    if review.is_spot_check:
+        was_right = ballot.verdict == Verdict.APPROVE
+        outcomes.judge_spot_check(review, user, was_right=was_right, reason=reason)
+    elif ballot.verdict == Verdict.REJECT:
         outcomes.reject(review, user, reason)
     elif ballot.verdict == Verdict.ANSWER:
         outcomes.answer(review, user, ballot.answer, reason)
@@ -137,6 +142,7 @@ def _vote(review: Review, user: User, ballot: Ballot, reason: str) -> None:
         verdict=ballot.verdict,
         reason=reason,
         answer=ballot.answer if ballot.verdict == Verdict.ANSWER else None,
+        **pace_of(review, ballot.verdict, timezone.now(), previous_vote(user)),
     )
     what = {"action": str(review.action)} if review.action else {}
     audit.record(

@@ -4,7 +4,7 @@ from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
-from approvals.models import Action, Decision, Review, ReviewKind, User, Verdict
+from approvals.models import Action, Decision, EditedField, Review, ReviewKind, User, Verdict
 from approvals.policy.assessment import Assessment
 from approvals.policy.evaluator import stricter
 from approvals.policy.vocabulary import rank
@@ -16,8 +16,9 @@ from approvals.services.reviews import demand_approvers, describe
 from approvals.services.state_edits import checked_state_edit
 from approvals.services.steps import state_at
 from approvals.services.subjects import index_subjects
-from approvals.values.changes import changes, same
+from approvals.values.changes import changes, place, same
 from approvals.values.schemas import schema_errors
+from approvals.values.text import one_line
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,16 @@ def apply_edit(review: Review, edit: Edit, user: User, reason: str) -> None:
         demand_approvers(review)
     describe(review)
     review.save()
+    EditedField.objects.bulk_create(edited_fields(review, before, after), ignore_conflicts=True)
     places = [change.place for change in changes(before, after)]
     audit.record("review.edited", review, user, version=review.version, changed=places[:50])
+
+
+def edited_fields(review: Review, before: Any, after: Any) -> list[EditedField]:
+    """Whole arguments and state keys: `items`, not `items[3].price`."""
+    paths = {change.path[:2] for change in changes(before, after)}
+    names = {one_line(place(path).removeprefix("args."), 150) for path in paths}
+    return [EditedField(review=review, name=name) for name in sorted(names)]
 
 
 def _checked_args(review: Review, args: Any) -> Any:

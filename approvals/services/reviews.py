@@ -24,6 +24,7 @@ VERDICTS: dict[str, tuple[str, ...]] = {
     ReviewKind.OUTPUT: ("approve", "edit", "reject"),
     ReviewKind.HANDOVER: ("answer", "reject"),
     ReviewKind.UNKNOWN_OUTCOME: ("answer", "reject"),
+    ReviewKind.SPOT_CHECK: ("approve", "reject"),
 }
 _WHY = {
     ReviewKind.QUESTION: "The agent needs an answer to go on",
@@ -82,7 +83,7 @@ def open_review(run: Run, request: Request, action: Action | None = None) -> Rev
         choices=request.choices,
         raised_by_graph=request.raised_by_graph,
         tier="full" if kind in (ReviewKind.HANDOVER, ReviewKind.UNKNOWN_OUTCOME) else request.tier,
-        reasons=[*request.reasons, _WHY[kind]] if kind in _WHY else [],
+        reasons=[*request.reasons, _WHY[kind]] if kind in _WHY else [*request.reasons],
         checkpoint=request.checkpoint,
         in_subgraph=request.in_subgraph,
         subgraph_state=request.subgraph_state,
@@ -97,6 +98,9 @@ def open_review(run: Run, request: Request, action: Action | None = None) -> Rev
 
 
 def schedule(review: Review, policy: Policy, now: datetime) -> None:
+    if review.is_spot_check:  # nothing waits for it, so nobody is chased
+        review.urgent_at = review.expires_at = now + policy.review.expire_after
+        return
     timing = policy.review
     review.remind_at = now + timing.remind_after
     review.escalate_at = now + timing.escalate_after
@@ -119,6 +123,8 @@ def describe(review: Review) -> None:
         review.tier, review.score = assessment.tier, assessment.score
         review.reasons = list(assessment.reasons)
         review.independent, review.needs_confirmation = assessment.independent, assessment.confirm
+    elif action and review.is_spot_check:
+        review.score = action.score
     searchable = [review.title, review.tool, review.run.on_behalf_of, review.run.title]
     searchable += [review.prompt, review.args or ""]
     review.keywords = " ".join(_searchable(review, part) for part in searchable)

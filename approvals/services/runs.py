@@ -86,7 +86,7 @@ def cancel_locked(run: Run, actor: audit.Actor, reason: str) -> None:
 
 def withdraw_open_work(run: Run, actor: audit.Actor, reason: str) -> None:
     """An unknown outcome stays: someone still has to find out what happened."""
-    for review in run.reviews.filter(status=ReviewStatus.OPEN):
+    for review in run.reviews.open():
         if review.kind != ReviewKind.UNKNOWN_OUTCOME:
             close_review(review, ReviewStatus.CANCELLED, actor, reason)
     for action in run.actions.filter(status__in=NOT_STARTED):

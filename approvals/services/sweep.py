@@ -7,13 +7,14 @@ from django.db import close_old_connections
 from approvals.services.audit_chain import seal_events
 from approvals.services.deadlines import pass_deadlines
 from approvals.services.kill_switch import wake_freed_actions
+from approvals.services.tallies import tally_up
 from approvals.services.wakeups import resend_nudges
 
 logger = logging.getLogger(__name__)
 
 
 def sweep() -> None:
-    for duty in (pass_deadlines, wake_freed_actions, resend_nudges, seal_events):
+    for duty in (pass_deadlines, wake_freed_actions, resend_nudges, seal_events, tally_up):
         try:
             duty()
         except Exception:

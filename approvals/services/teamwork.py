@@ -56,6 +56,8 @@ def add_note(review_id: UUID, user: User, text: str) -> None:
 @transaction.atomic
 def escalate(review_id: UUID, user: User, group: Group | None) -> None:
     review = _open_review(review_id)
+    if review.is_spot_check:
+        raise Conflict("Nothing waits for a spot check, so it is not escalated.")
     # The group gains the right to decide, so choosing it must not be a way round a rule.
     _check_has_a_say(user, review)
     named = active_policy().review.escalate_to or ""

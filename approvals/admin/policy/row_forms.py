@@ -46,6 +46,7 @@ class ToolForm(RowForm):
             "the tool counts as free, irreversible, of limited impact and 90% sure.",
             list(_FACT),
         ),
+        ("Spot checks", "", ["spot_check_rate"]),
         ("Edits", "", ["args_schema"]),
     ]
 
@@ -69,11 +70,12 @@ class ToolForm(RowForm):
     confidence = PolicyField(_FACT["confidence"])
     tags = _list_field("tags")
     secret = _list_field("secret")
+    spot_check_rate = PolicyField(ToolEntry.model_fields["spot_check_rate"])
     args_schema = JsonField(ToolEntry.model_fields["args_schema"])
 
     def new_row(self) -> dict[str, Any]:
         return (self.row or {}) | {
-            fact: self.cleaned_data[fact] for fact in [*_FACT, "args_schema"]
+            fact: self.cleaned_data[fact] for fact in [*_FACT, "spot_check_rate", "args_schema"]
         }
 
 

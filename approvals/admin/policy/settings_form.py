@@ -32,6 +32,7 @@ class SettingsForm(DraftForm):
             "These hold whatever the score.",
             ["session_spend_cap", "confirm_from", "low_confidence_below", "compliance"],
         ),
+        ("Spot checks", "They hold nothing up, and show what gets through.", ["spot_check_rate"]),
         ("Waiting reviews", "Counted from when a review opens.", _keys("review")),
         (
             "Earned trust",

@@ -1,0 +1,35 @@
+"""Have a person look at a random sample of the actions that ran alone."""
+
+import secrets
+from decimal import Decimal
+
+from approvals.models import Action, ReviewKind, Run
+from approvals.services.reviews import Request, open_review
+
+# The system's generator: an agent's code shares the process, and could seed the usual one.
+_chance = secrets.SystemRandom()
+
+
+def rate_for(action: Action) -> Decimal:
+    policy = action.policy_version.policy
+    return policy.spot_check_rate_for(action.call, was_lowered=action.basis != "score")
+
+
+def sample(run: Run, action: Action) -> None:
+    """Call once, when the action has succeeded, with the run locked."""
+    if action.spot_check_rate and _chance.random() < action.spot_check_rate:
+        open_review(run, request_for(action), action)
+
+
+def request_for(action: Action) -> Request:
+    return Request(
+        kind=ReviewKind.SPOT_CHECK,
+        key=f"spot_check:{action.pk}",
+        reasons=[_why_picked(action.spot_check_rate)],
+    )
+
+
+def _why_picked(rate: Decimal) -> str:
+    if rate == 1:
+        return "It ran alone, and every such call is checked afterwards"
+    return f"It ran alone, and {(rate * 100).normalize():f}% of such calls are picked at random"
