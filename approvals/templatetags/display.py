@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django import template
-from django.db.models import Model
 from django.utils import timezone
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
@@ -68,7 +67,7 @@ def excerpt(context: template.Context, value: Any) -> SafeString:
 
 @register.filter
 def line(value: Any, limit: int = LINE) -> SafeString:
-    return show(text.one_line(str(value) if isinstance(value, Model) else value, limit))
+    return show(text.one_line(_as_text(value, indent=None), limit))
 
 
 @register.filter
@@ -140,5 +139,6 @@ def _gist(args: Any) -> str:
     return joined(f"{key}: {text.as_text(value)[: 4 * LINE]}" for key, value in pairs(args))
 
 
-def _as_text(value: Any) -> str:
-    return str(value) if isinstance(value, Model | Exception) else text.as_text(value, indent=2)
+def _as_text(value: Any, indent: int | None = 2) -> str:
+    is_json = value is None or isinstance(value, dict | list | bool)
+    return text.as_text(value, indent) if is_json else str(value)

@@ -1,0 +1,196 @@
+"""Every route, tried by every kind of caller. A route that has no row here fails the test."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+from django.db import transaction
+from django.test import Client
+from django.urls import URLResolver, get_resolver
+
+from agents import registry
+from approvals.models import ApiToken, User
+from approvals.services import elsewhere, kill_switch
+from approvals.services.accounts import issue_token
+from tests.support.desk import user
+from tests.support.work import PROJECT, call, label
+
+LOGIN = "login"  # sent to the login page
+CALLERS = ["anonymous", "agent", "other agent", "reviewer", "outsider", "deactivated", "admin"]
+POLICY = """
+tools: {safe: {reversibility: reversible, impact: internal}}
+rules: [{name: routed, when: tool == "label", then: quick, group: finance}]
+"""
+
+
+def anyone(ok):
+    return [ok] * len(CALLERS)
+
+
+def logged_in(ok, out=LOGIN):
+    return [out, ok, ok, ok, ok, out, ok]
+
+
+def owner_or_reviewer(ok, out=LOGIN):
+    return [out, ok, 404, ok, ok, out, ok]
+
+
+def reviewers(ok, out=LOGIN):
+    return [out, 403, 403, ok, ok, out, ok]
+
+
+def admins(ok):
+    return [LOGIN, 403, 403, 403, 403, LOGIN, ok]
+
+
+APPROVE = {"verdict": "approve", "version": 1}
+A_CALL = {"agent": "a", "tool": "safe", "args": {}}
+
+# The agent owns everything. The review is routed to the reviewer's group, which the admin is not in.
+# Each row: the address, a body to post or None, and the status that each of CALLERS gets.
+TABLE = [
+    ("/healthz", None, anyone(200)),
+    ("/login/", None, anyone(200)),
+    ("/logout/", {}, anyone(LOGIN)),
+    ("/reset/", None, anyone(200)),
+    ("/reset/MQ/wrong/", None, anyone(200)),
+    ("/", None, [LOGIN, 302, 302, 200, 200, LOGIN, 200]),
+    ("/history/", None, reviewers(200)),
+    ("/audit/", None, reviewers(200)),
+    ("/audit.csv", None, reviewers(200)),
+    ("/audit.jsonl", None, reviewers(200)),
+    (
+        "/reviews/decide/",
+        {"verdict": "approve", "picked": "{review}:1"},
+        [LOGIN, 403, 403, 302, 403, LOGIN, 403],
+    ),
+    ("/reviews/{review}/", None, owner_or_reviewer(200)),
+    (
+        "/reviews/{review}/",
+        {"do": "approve", "version": 1},
+        [LOGIN, 403, 404, 302, 403, LOGIN, 403],
+    ),
+    ("/reviews/{review}/preview/", {}, owner_or_reviewer(200)),
+    ("/reviews/{review}/news/1/", None, owner_or_reviewer(204)),
+    ("/reviews/{review}/next/", None, reviewers(302)),
+    ("/reviews/{review}/previous/", None, reviewers(302)),
+    ("/reviews/{review}/team/", {"do": "note", "note": "x"}, reviewers(302)),
+    (
+        "/reviews/{review}/team/",
+        {"do": "claim", "note": "x"},
+        [LOGIN, 403, 403, 200, 403, LOGIN, 403],
+    ),
+    ("/runs/", None, logged_in(200)),
+    ("/runs/{waiting}/", None, owner_or_reviewer(200)),
+    ("/runs/{waiting}/compare/?to=0", None, owner_or_reviewer(200)),
+    ("/runs/{waiting}/cancel/", {}, owner_or_reviewer(302)),
+    ("/runs/{failed}/retry/", {}, owner_or_reviewer(302)),
+    ("/runs/{ended}/rate/", {"rating": 3}, owner_or_reviewer(302)),
+    ("/runs/{ended}/follow-up/", {"message": "x"}, owner_or_reviewer(302)),
+    ("/agents/", None, logged_in(200)),
+    ("/agents/chat/start/", {"do": "start", "input.message": "x"}, logged_in(302)),
+    ("/kill-switch/", {}, admins(302)),
+    ("/kill-switch/{switch}/release/", {}, admins(302)),
+    ("/account/", None, logged_in(200)),
+    ("/account/email/", {}, logged_in(422)),
+    ("/account/mail/", {}, reviewers(302)),
+    ("/account/password/", {}, logged_in(422)),
+    ("/account/tokens/", {}, logged_in(200)),
+    ("/account/tokens/{token}/revoke/", {}, [LOGIN, 302, 404, 404, 404, LOGIN, 404]),
+    ("/api/v1/", None, anyone(404)),
+    ("/api/v1/nothing", None, anyone(404)),
+    ("/api/v1/docs", None, logged_in(200)),
+    ("/api/v1/openapi.json", None, logged_in(200)),
+    ("/api/v1/runs", {"agent": "chat", "input": {}}, logged_in(201, 401)),
+    ("/api/v1/runs/{waiting}", None, owner_or_reviewer(200, 401)),
+    ("/api/v1/runs/{waiting}/cancel", {}, owner_or_reviewer(200, 401)),
+    ("/api/v1/reviews", None, logged_in(200, 401)),
+    ("/api/v1/reviews/{review}", None, owner_or_reviewer(200, 401)),
+    ("/api/v1/reviews/{review}/decisions", APPROVE, [401, 403, 403, 201, 403, 401, 403]),
+    ("/api/v1/assess", {"tool": "safe"}, logged_in(200, 401)),
+    ("/api/v1/actions", A_CALL, logged_in(201, 401)),
+    ("/api/v1/actions/{action}", None, owner_or_reviewer(200, 401)),
+    ("/api/v1/actions/{action}/claim", {}, [401, 200, 404, 403, 403, 401, 403]),
+    ("/api/v1/actions/{action}/outcome", {"status": "failed"}, [401, 200, 404, 403, 403, 401, 403]),
+]
+
+
+def routes(patterns=None, prefix=""):
+    for pattern in get_resolver().url_patterns if patterns is None else patterns:
+        route = prefix + str(pattern.pattern).removeprefix("^")
+        if isinstance(pattern, URLResolver):
+            yield from routes(pattern.url_patterns, route)
+        else:
+            yield route
+
+
+@pytest.fixture
+def world(desk, settings, monkeypatch):
+    settings.HITL_AGENTS = PROJECT
+    monkeypatch.setattr(registry, "_loaded", {})
+    desk.publish(POLICY)
+    agent, boss = user("app", "agent"), user("boss", "admin")
+    members = [user(name, groups=["finance"]) for name in ("member", "gone")]
+    accounts = [agent, user("other", "agent"), members[0], user("outsider"), members[1], boss]
+    clients = [Client()]
+    for account in accounts:
+        clients.append(Client(headers={"Authorization": f"Bearer {issue_token(account, 'test')}"}))
+        clients[-1].force_login(account)
+    User.objects.filter(username="gone").update(is_active=False)
+    waiting = desk.start("caller", label())
+    ids = {
+        "waiting": waiting.pk,
+        "review": desk.review(waiting).pk,
+        "failed": desk.start("caller", call("nothing")).pk,
+        "ended": desk.start("chat", {"messages": [["user", "Hello"]]}).pk,
+        "action": elsewhere.submit(agent, elsewhere.Submission(**A_CALL)).pk,
+        "switch": kill_switch.engage(boss, tool="unused").pk,
+        "token": ApiToken.objects.get(user=agent).pk,
+    }
+    return SimpleNamespace(clients=clients, ids=ids)
+
+
+def status_for(client, address, body):
+    """Whatever the request changes is undone, so that every caller meets the same state."""
+    cookies = client.cookies.output(header="", sep=";", attrs=[])
+    with transaction.atomic():
+        as_json = {"content_type": "application/json"} if address.startswith("/api/") else {}
+        reply = client.get(address) if body is None else client.post(address, body, **as_json)
+        transaction.set_rollback(True)
+    client.cookies.clear()
+    client.cookies.load(cookies)
+    return LOGIN if "/login/" in reply.get("Location", "") else reply.status_code
+
+
+def test_each_caller_gets_what_the_table_says(world):
+    wrong = {}
+    for address, body, expected in TABLE:
+        filled = body and {
+            k: v.format(**world.ids) if isinstance(v, str) else v for k, v in body.items()
+        }
+        found = [status_for(c, address.format(**world.ids), filled) for c in world.clients]
+        if found != expected:
+            wrong[f"{address} {body}"] = dict(zip(CALLERS, found, strict=True))
+
+    assert wrong == {}
+
+
+def test_the_table_has_every_route_outside_admin(world):
+    addresses = [address.format(**world.ids).partition("?")[0] for address, _, _ in TABLE]
+    probes = ("/healthz", "/readyz")  # answered by middleware
+    covered = {get_resolver().resolve(a).route for a in addresses if a not in probes}
+
+    assert {route for route in routes() if not route.startswith("admin/")} - covered == set()
+
+
+def test_every_admin_route_is_for_admins_alone(world):
+    *others, admin = world.clients
+    stand_ins = {"uuid": str(world.ids["review"]), "int": "1", "path": "1"}
+    for route in routes():
+        if not route.startswith("admin/") or route in ("admin/login/", "admin/logout/"):
+            continue
+        address = re.sub(r"\(\?P<.*", "approvals/", route)
+        address = "/" + re.sub(r"<(\w+):\w+>", lambda found: stand_ins[found[1]], address)
+        for body in (None, {}):
+            assert {status_for(client, address, body) for client in others} <= {LOGIN, 403}, address
+            assert status_for(admin, address, body) != LOGIN, address
