@@ -8,6 +8,7 @@ from agents.checkpoints import hold_thread, is_connected
 from agents.driver import GraphChanged, Unanswerable, drive
 from agents.invocation import HostedGraph
 from agents.loading import LoadError
+from agents.log_context import keep_out_of_logs, working_on
 from agents.registry import agent_of
 from agents.runtime_context import missing_context
 from agents.savers import Saver
@@ -32,7 +33,7 @@ _EXPLAIN_THEMSELVES = (
 def advance(run_id: UUID) -> None:
     due = Run.objects.filter(pk=run_id, due_at__isnull=False)
     while thread := due.values_list("thread", flat=True).first():
-        with hold_thread(thread) as saver:
+        with working_on(run_id), hold_thread(thread) as saver:
             if saver is None:
                 return
             if turn := leases.begin(run_id):
@@ -46,6 +47,7 @@ def advance(run_id: UUID) -> None:
 
 def _take_turn(turn: leases.Turn, saver: Saver) -> None:
     hosted = None
+    keep_out_of_logs(turn.run.pk, turn.run.secrets)
     try:
         hosted = HostedGraph(agent_of(turn.run), turn, saver)
         if drive(hosted):

@@ -6,8 +6,6 @@ from typing import Any
 
 from celery import Celery, bootsteps, signals
 
-SWEEP_EVERY_SECONDS = 1
-
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hitl_site.settings")
 
 app = Celery("hitl_site")
@@ -15,28 +13,22 @@ app.config_from_object("django.conf:settings", namespace="CELERY")
 
 
 class Sweeper(bootsteps.StartStopStep):
-    """A thread rather than Celery beat, so that deadlines pass even while the broker is down."""
+    """Threads rather than Celery beat, so that deadlines pass even while the broker is down."""
 
     requires = ("celery.worker.components:Pool",)
 
-    def __init__(self, worker: Any, **options: Any) -> None:
-        super().__init__(worker, **options)
-        self.stopping = threading.Event()
+    def create(self, worker: Any) -> None:
+        from hitl_site.pulse import Pulse
+
+        self.pulse = Pulse()
 
     def start(self, worker: Any) -> None:
-        threading.Thread(target=self._sweep, name="sweep", daemon=True).start()
+        self.pulse.start()
 
     def stop(self, parent: Any) -> None:
-        self.stopping.set()
+        self.pulse.stop()
 
     terminate = stop
-
-    def _sweep(self) -> None:
-        from approvals.services.sweep import sweep
-
-        while not self.stopping.is_set():
-            sweep()
-            self.stopping.wait(SWEEP_EVERY_SECONDS)
 
 
 class Deliverer(bootsteps.StartStopStep):

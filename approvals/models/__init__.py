@@ -18,10 +18,12 @@ from approvals.models.deliveries import (
 )
 from approvals.models.incidents import Incident, IncidentStatus, Preventable, Severity
 from approvals.models.policies import DraftChange, KillSwitch, PolicyVersion
+from approvals.models.retention import PrunedThread
 from approvals.models.reviews import Quorum, Review, ReviewKind, ReviewStatus
 from approvals.models.runs import Run, RunStatus, Step
 from approvals.models.tallies import Tally, TallyMark
 from approvals.models.trust import Trust
+from approvals.models.workers import Heartbeat
 
 __all__ = [
     "ON_REQUEST",
@@ -41,6 +43,7 @@ __all__ = [
     "Destination",
     "DraftChange",
     "EditedField",
+    "Heartbeat",
     "IdempotentRequest",
     "Incident",
     "IncidentStatus",
@@ -51,6 +54,7 @@ __all__ = [
     "OutboxEntry",
     "PolicyVersion",
     "Preventable",
+    "PrunedThread",
     "Quorum",
     "Review",
     "ReviewKind",

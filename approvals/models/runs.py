@@ -60,6 +60,7 @@ class Run(Stateful):
     rated_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
     ended_at = models.DateTimeField(null=True)
+    pruned_at = models.DateTimeField(null=True, help_text="When its content was removed.")
     simulated = models.BooleanField(default=False, help_text="Part of the demo's history.")
 
     # When the sweep next sends a worker to look.

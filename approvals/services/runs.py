@@ -19,6 +19,7 @@ from approvals.values.conversation import opening_line
 
 MAX_PERSON_LENGTH = 200
 MAX_COMMENT_LENGTH = 10_000
+_PRUNED = "This conversation's content has been removed, so it cannot go on. Start a new run."
 
 
 def find_run(run_id: UUID, user: User) -> Run:
@@ -61,6 +62,8 @@ def _end_of_thread(thread: UUID, agent: str, user: User) -> Run:
     previous = lock_run(latest.pk)
     if previous.is_live:
         raise Conflict(f"The thread's last run is still {previous.status}. Wait or cancel it.")
+    if previous.pruned_at:
+        raise Conflict(_PRUNED)
     withdraw_open_work(previous, user, "The conversation went on without it.")
     return previous
 
@@ -102,6 +105,8 @@ def retry_run(run_id: UUID, user: User) -> Run:
     run = lock_run(run_id)
     if run.status != RunStatus.FAILED:
         raise Conflict(f"Only a failed run can be retried. This one is {run.status}.")
+    if run.pruned_at:
+        raise Conflict(_PRUNED)
     if Run.objects.filter(thread=thread, created_at__gt=run.created_at).exists():
         raise Conflict("A later run has continued this conversation.")
     run.move_to(

@@ -13,10 +13,14 @@ from approvals.services.wakeups import resend_nudges
 logger = logging.getLogger(__name__)
 
 
-def sweep() -> None:
+def sweep() -> bool:
+    """Returns whether every duty was done."""
+    all_done = True
     for duty in (pass_deadlines, wake_freed_actions, resend_nudges, seal_events, tally_up):
         try:
             duty()
         except Exception:
             logger.exception("The sweep could not %s", duty.__name__.replace("_", " "))
             close_old_connections()
+            all_done = False
+    return all_done

@@ -7,6 +7,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from approvals.models import KillSwitch
+from approvals.services.heartbeats import is_any_worker_alive
 from approvals.views.access import PageRequest
 
 
@@ -14,8 +15,8 @@ def render_live(
     request: PageRequest, template: str, context: dict[str, Any], *, shown: Any, status: int = 200
 ) -> HttpResponse:
     """The page, or for htmx its `live` part. `shown` is whatever makes that part look different."""
-    switches = list(KillSwitch.objects.engaged().values_list("pk"))
-    context["seen"] = sha256(ascii([shown, switches]).encode()).hexdigest()[:16]
+    banners = [*KillSwitch.objects.engaged().values_list("pk"), is_any_worker_alive()]
+    context["seen"] = sha256(ascii([shown, banners]).encode()).hexdigest()[:16]
     if not request.htmx:
         return render(request, template, context, status=status)
     if request.headers.get("Seen") == context["seen"]:

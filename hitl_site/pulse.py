@@ -1,0 +1,59 @@
+"""The two loops that every worker runs beside its pool: the sweep, and the heartbeat."""
+
+import logging
+import threading
+from contextlib import suppress
+from datetime import datetime
+from uuid import uuid4
+
+from django.conf import settings
+from django.db import Error, close_old_connections, connection
+from django.utils import timezone
+
+from approvals.services import heartbeats
+from approvals.services.sweep import sweep
+
+SWEEP_EVERY_SECONDS = 1
+
+logger = logging.getLogger(__name__)
+
+
+class Pulse:
+    """A thread for each, so that a slow sweep shows as that, and not as a dead worker."""
+
+    def __init__(self) -> None:
+        self.worker = uuid4()
+        self.swept_at: datetime | None = None
+        self.stopping = threading.Event()
+        self.heart = threading.Thread(target=self._beat, name="heartbeat", daemon=True)
+
+    def start(self) -> None:
+        self.heart.start()
+        threading.Thread(target=self._sweep, name="sweep", daemon=True).start()
+
+    def stop(self) -> None:
+        self.stopping.set()
+        if self.heart.is_alive():
+            self.heart.join(timeout=2)  # the database may be gone
+
+    def _sweep(self) -> None:
+        while not self.stopping.is_set():
+            if sweep():
+                self.swept_at = timezone.now()
+            self.stopping.wait(SWEEP_EVERY_SECONDS)
+        connection.close()
+
+    def _beat(self) -> None:
+        while not self.stopping.is_set():
+            try:
+                heartbeats.beat(self.worker, self.swept_at)
+            except Error as error:
+                logger.warning("The worker's heartbeat could not be stored: %s", error)
+                close_old_connections()
+            else:
+                with suppress(OSError):  # in production the folder need not exist
+                    (settings.HITL_DATA_DIR / "heartbeat").touch()
+            self.stopping.wait(heartbeats.BEAT_EVERY.total_seconds())
+        with suppress(Error):
+            heartbeats.sign_off(self.worker)
+        connection.close()
