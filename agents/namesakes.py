@@ -19,7 +19,7 @@ def share_package() -> None:
     path = sys.modules["agents"].__path__
     for spec in _others("agents", sys.path):
         folders = spec.submodule_search_locations or ()
-        path.extend([folder for folder in folders if folder not in path])  # type: ignore[attr-defined]
+        path.extend([folder for folder in folders if folder not in path])
 
 
 def run_their_init() -> None:

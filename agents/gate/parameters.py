@@ -106,7 +106,7 @@ class Parameters:
     @cached_property
     def _hints(self) -> dict[str, Any]:
         """Resolved one by one, since a name imported only for type checking fails them all."""
-        hints = {}
+        hints: dict[str, Any] = {}
         namespace = getattr(inspect.unwrap(self.function), "__globals__", {})
         written = {name: p.annotation for name, p in self.signature.parameters.items()}
         for name, annotation in (written | {"return": self.signature.return_annotation}).items():

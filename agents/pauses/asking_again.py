@@ -22,7 +22,7 @@ def ask_again(hosted: HostedGraph, error: Exception, answered: str | None) -> bo
         return False
     # Once an action has run on the strength of an answer, that answer stands.
     for task in (task for task in hosted.saver.watch.failed if task.id not in ledger.acting_tasks):
-        if task.answers and answered in _interrupts_of(hosted, task):
+        if task.answers and answered in {*_interrupts_of(hosted, task)}:
             to_blame |= Q(key__startswith=f"{answered}:")
         elif task.id in ledger.last_answers:
             to_blame |= Q(pk=ledger.last_answers[task.id])
