@@ -41,6 +41,7 @@ WAITS = {
     "8 h and up": timedelta(hours=8),
 }
 DECIDED = ("clean", "edited", "rejected", "answered")
+BY_FLOOR, BY_SCORE = "by a floor", "by the score"
 
 
 def _band(field: str, starts: Mapping[str, Any]) -> Case:
@@ -73,8 +74,8 @@ FACETS: dict[str, Any] = {
     "wait": _band("closed_at", {name: F("created_at") + wait for name, wait in WAITS.items()}),
     # The policy cannot release what the graph asks for itself.
     "held": Case(
-        When(Q(action__floored=True) | Q(raised_by_graph=True), then=Value("by a floor")),
-        default=Value(""),
+        When(Q(action__floored=True) | Q(raised_by_graph=True), then=Value(BY_FLOOR)),
+        default=Value(BY_SCORE),
         output_field=TextField(),
     ),
     # Empty where the run has secrets, which a reason might quote.

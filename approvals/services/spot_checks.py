@@ -25,7 +25,7 @@ def request_for(action: Action) -> Request:
     return Request(
         kind=ReviewKind.SPOT_CHECK,
         key=f"spot_check:{action.pk}",
-        reasons=[_why_picked(action.spot_check_rate)],
+        reasons=[_why_picked(action.spot_check_rate), *action.assessment.reasons],
     )
 
 

@@ -15,6 +15,7 @@ from approvals.views.transcript import Transcript, transcript_of
 PRECEDENTS_COUNTED = 50
 RELATED_CHECKED = 200
 LISTED = 5
+_ASSESSED = (ReviewKind.APPROVAL, ReviewKind.SPOT_CHECK)
 _CRITERIA = {"cost": "Cost", "reversibility": "Undo", "impact": "Reach", "doubt": "Doubt"}
 
 
@@ -40,7 +41,7 @@ class Evidence:
 
     @cached_property
     def criteria(self) -> list[Criterion]:
-        if self.action is None or self.review.kind != ReviewKind.APPROVAL:
+        if self.action is None or self.review.kind not in _ASSESSED:
             return []
         assessment = self.action.assessment
         words = describe_facts(assessment.facts)

@@ -8,7 +8,7 @@ from approvals.models import Review, SavedReason
 from approvals.services.permissions import why_not
 from approvals.templatetags.display import time_left
 from approvals.views.access import PageRequest, reviewers_only
-from approvals.views.forms.filters import HistoryFilters, QueueFilters
+from approvals.views.forms.filters import HistoryFilters, QueueFilters, SpotCheckFilters
 from approvals.views.live import render_live
 from approvals.views.paging import page_of
 
@@ -27,6 +27,7 @@ def queue(request: PageRequest) -> HttpResponse:
         for r in page.rows
     ]
     context = {"filters": filters, "page": page, "rows": rows, "saved": SavedReason.objects.all()}
+    context["has_spot_checks"] = Review.objects.open_spot_checks().exists  # not asked by a poll
     return render_live(request, "reviews/queue.html", context, shown=[page.total, shown])
 
 
@@ -46,8 +47,9 @@ def _can_decide_in_row(request: PageRequest, review: Review) -> bool:
 def neighbour(request: PageRequest, review: Review, *, forwards: bool = True) -> Review | None:
     """The nearest review that this person can take, under the queue's filters. It wraps round."""
     user = request.user
+    filters = SpotCheckFilters if review.is_spot_check else QueueFilters  # they never mix
     reviews = (
-        QueueFilters(request.GET, user)
+        filters(request.GET, user)
         .reviews()
         .routed_to(user)
         .filter(~Q(claim_expires_at__gt=timezone.now()) | Q(assignee=user))

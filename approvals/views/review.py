@@ -10,7 +10,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
-from approvals.models import Review, SavedReason, Verdict
+from approvals.models import Review, ReviewStatus, SavedReason, Verdict
 from approvals.services.decisions import NeedsConfirmation, check_open, decide
 from approvals.services.errors import Conflict, Invalid, Refusal
 from approvals.services.permissions import why_not
@@ -58,8 +58,14 @@ def _go_on(request: PageRequest, review: Review, seen: Review) -> HttpResponse:
     messages.success(request, f"{outcome}: {review}", extra_tags=review.run.get_absolute_url())
     if not request.user.can_review:
         return redirect(review.run)
+    if review.is_spot_check and review.action and review.status == ReviewStatus.REJECTED:
+        return redirect(review.action.incidents.all()[0])  # the one it has just opened
     following = neighbour(request, review)
-    return _redirect(request, following.get_absolute_url() if following else reverse("queue"))
+    return _redirect(request, following.get_absolute_url() if following else _list_of(review))
+
+
+def _list_of(review: Review) -> str:
+    return reverse("spot_checks" if review.is_spot_check else "queue")
 
 
 def _redirect(request: PageRequest, path: str) -> HttpResponse:
@@ -120,5 +126,6 @@ def news(request: PageRequest, pk: UUID, version: int) -> HttpResponse:
 @require_GET
 @reviewers_only
 def step_through(request: PageRequest, pk: UUID, forwards: bool) -> HttpResponse:
-    other = neighbour(request, find_review(pk, request.user), forwards=forwards)
-    return _redirect(request, other.get_absolute_url() if other else reverse("queue"))
+    review = find_review(pk, request.user)
+    other = neighbour(request, review, forwards=forwards)
+    return _redirect(request, other.get_absolute_url() if other else _list_of(review))

@@ -49,6 +49,7 @@ def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> 
         "transcript": transcript_of(state, run.secrets, in_full=in_full),
         "timeline": timeline_of(run, in_full=in_full),
         "open_reviews": run.reviews.open(),
+        "incidents": run.incidents.all() if request.user.can_review else (),
         "is_held": run.actions.filter(held=True).exists(),
         "steps": list(run.steps.defer("patch")),
         "thread": thread,

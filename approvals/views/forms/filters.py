@@ -8,10 +8,13 @@ from django.db.models import Q, QuerySet
 from django.http import QueryDict
 from django.utils import timezone
 
+from approvals.calibration.report import runs_of
+from approvals.calibration.selection import Selection
 from approvals.models import Review, ReviewKind, ReviewStatus, Run, RunStatus, User
 from approvals.models.reviews import ReviewQuerySet
 from approvals.services import catalog
 from approvals.values.text import storable
+from approvals.views.forms.narrowing import NARROWINGS, day_in, narrowed, number_in
 
 MAX_SEARCH_WORDS = 20
 
@@ -35,6 +38,15 @@ class Filters(forms.Form):
 
     def offer_agents(self) -> None:
         self.offer("agent", "Any agent", ((name, name) for name in catalog.agent_names()))
+
+    def accept(self, *names: str) -> None:
+        """Those that only a link sets. They are kept while the others change."""
+        for name in self.exact(*names):
+            self.fields[name] = forms.CharField(widget=forms.HiddenInput)
+
+    @property
+    def narrowings(self) -> list[str]:
+        return [NARROWINGS[field.name](self.data[field.name]) for field in self.hidden_fields()]
 
     def exact(self, *names: str) -> dict[str, str]:
         return {name: self.data[name] for name in names if self.data.get(name)}
@@ -70,6 +82,9 @@ class QueueFilters(ReviewFilters):
         super().__init__(query, user)
         # A username cannot hold a colon.
         special = [(user.username, "Mine"), (":nobody", "Unclaimed"), (":groups", "For my groups")]
+        self.offer(
+            "kind", "Any kind", [k for k in ReviewKind.choices if k[0] != ReviewKind.SPOT_CHECK]
+        )
         self.offer("assignee", "Anyone's", [*special, *self.people()])
 
     def reviews(self) -> ReviewQuerySet:
@@ -87,18 +102,28 @@ class QueueFilters(ReviewFilters):
                 return reviews.filter(claimed, assignee__username=name)
 
 
+class SpotCheckFilters(ReviewFilters):
+    def __init__(self, query: QueryDict, user: User) -> None:
+        super().__init__(query, user)
+        for name in ("tier", "kind"):
+            del self.fields[name]
+            self.data = {**self.data, name: ""}
+
+    def reviews(self) -> ReviewQuerySet:
+        return self.matching(Review.objects.open_spot_checks()).order_by("urgent_at", "id")
+
+
 class HistoryFilters(ReviewFilters):
     def __init__(self, query: QueryDict, user: User) -> None:
         super().__init__(query, user)
         closed = [choice for choice in ReviewStatus.choices if choice[0] != ReviewStatus.OPEN]
         self.offer("status", "Any outcome", closed)
         self.offer("by", "By anyone", [(user.username, "By me"), *self.people()])
+        self.accept(*(name for name in NARROWINGS if name not in ("rating", "tool")))
 
     def reviews(self) -> ReviewQuerySet:
         reviews = self.matching(Review.objects.filter(closed_at__isnull=False))
-        if name := self.data["by"]:
-            reviews = reviews.filter(decisions__user__username=name).distinct()
-        return reviews.filter(**self.exact("status")).order_by("-closed_at")
+        return narrowed(reviews, self.data).filter(**self.exact("status")).order_by("-closed_at")
 
 
 class RunFilters(Filters):
@@ -107,6 +132,7 @@ class RunFilters(Filters):
         self.offer_agents()
         self.offer("status", "Any status", RunStatus.choices)
         self.offer("where", "Run by workers", [("elsewhere", "Run elsewhere")])
+        self.accept("since", "tool", "rating")
 
     def runs(self) -> QuerySet[Run]:
         # A title that may hold a secret is not searched: matches would give the secret away.
@@ -114,5 +140,9 @@ class RunFilters(Filters):
             Q(title__icontains=word, secret={}) | Q(on_behalf_of__icontains=word)
             for word in self.words
         )
-        runs = Run.objects.visible_to(self.user).filter(elsewhere=bool(self.data["where"]))
+        runs = runs_of(Selection(day_in(self.data), **self.exact("tool"))).visible_to(self.user)
+        if self.data.get("rating"):
+            runs = runs.filter(rating=number_in(self.data, "rating"))
+        if self.data["where"] or not self.data.get("rating"):  # a rating finds both sorts
+            runs = runs.filter(elsewhere=bool(self.data["where"]))
         return runs.filter(*found, **self.exact("agent", "status"))

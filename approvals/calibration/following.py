@@ -1,0 +1,82 @@
+"""Turn the advice on a tool into a change in the draft."""
+
+from datetime import UTC
+from decimal import ROUND_CEILING, Decimal
+from typing import Any
+
+from django.db.models import Max, QuerySet, Sum
+from django.db.models.functions import TruncDate
+
+from approvals.calibration.changes import Change, add_to_draft, reassess, rule_for, rule_key
+from approvals.calibration.records import Record
+from approvals.calibration.report import Report
+from approvals.calibration.selection import Selection
+from approvals.models import Action, Review, ReviewKind, User
+from approvals.policy.assessment import Context
+from approvals.policy.vocabulary import plain_number
+from approvals.services import drafts
+from approvals.services.counting import Stretch
+from approvals.services.errors import Conflict
+from approvals.services.facets import BY_SCORE, FACETS
+from approvals.values.text import dollars
+
+TRIED_ON = 50
+_PURPOSES = {"automate": "auto", "remove": "deny"}
+
+
+def key_for(record: Record) -> str | None:
+    """The entry that following this tool's advice would write, if it calls for any."""
+    if record.avoidable.total or record.advice.kind == "remove":
+        tool = record.selection
+        return rule_key(_PURPOSES[record.advice.kind], tool.agent, tool.tool)
+    return None
+
+
+def follow_advice(user: User, selection: Selection) -> Change:
+    """The advice is worked out again, since the page that offered it may be old."""
+    record, draft = Report(selection).overall, drafts.current_draft()
+    agent, tool = selection.agent, selection.tool
+    if not (agent and tool and key_for(record)):
+        raise Conflict("The advice on this tool does not call for a change to the policy.")
+    if record.advice.kind == "remove":
+        change = rule_for("deny", agent, tool, f"{agent} may no longer call {tool}.", then="deny")
+    else:
+        change = _exemption(selection, draft)
+    add_to_draft(user, draft, change)
+    return change
+
+
+def _exemption(selection: Selection, draft: drafts.Draft) -> Change:
+    """It reaches no further than what people have approved unedited."""
+    approved = _approved_unedited(selection)
+    latest = list(approved.defer("replay", "result").order_by("-approved_at")[:TRIED_ON])
+    agent, tool = selection.agent, selection.tool
+    words = f"{tool} runs alone for {agent}"
+    limits: dict[str, Any] = {}
+    largest = approved.aggregate(largest=Max("cost"))["largest"] or Decimal(0)
+    declarations = [draft.active.policy.declaration_for(action.call) for action in latest]
+    if largest or any(declared and declared.cost for declared in declarations):
+        days = approved.order_by().values(day=TruncDate("approved_at", tzinfo=UTC))
+        busiest = days.annotate(spent=Sum("cost")).aggregate(most=Max("spent"))["most"]
+        total = round(Decimal(busiest), 6).quantize(Decimal(1), ROUND_CEILING)
+        cap = {"per": "agent", "total": total, "within": "1d"}
+        limits = {"also": f"cost <= {plain_number(largest)}", "cap": cap}
+        words += (
+            f", up to {dollars(largest)} a call and {dollars(total)} a day: the most that people "
+            "approved unedited. These limits stand in for the session's spend cap"
+        )
+    change = rule_for("auto", agent, tool, f"{words}.", then="auto", exempt=True, **limits)
+
+    policy = change.applied_to(draft.entries)
+    results = [reassess(policy, action, Context()) for action in latest]
+    if not any(result.tier == "auto" for result in results):
+        why = f" {results[0].reasons[0]}." if results else ""
+        raise Conflict(f"A floor holds {tool}, and advice never lifts a floor.{why}")
+    return change
+
+
+def _approved_unedited(selection: Selection) -> QuerySet[Action]:
+    stretch = Stretch(selection.start, only=selection.only)
+    reviews = stretch.within(Review.objects.filter(kind=ReviewKind.APPROVAL), "closed_at")
+    sorted_ = reviews.alias(how=FACETS["outcome"], why=FACETS["held"])
+    return Action.objects.filter(pk__in=sorted_.filter(how="clean", why=BY_SCORE).values("action"))

@@ -1,0 +1,77 @@
+"""The calibration page, and the list of spot checks."""
+
+from dataclasses import dataclass
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_GET, require_POST
+
+from approvals.calibration.following import follow_advice, key_for
+from approvals.calibration.records import Record
+from approvals.calibration.report import Report
+from approvals.models import Review, Run
+from approvals.services import drafts
+from approvals.services.policies import active_policy
+from approvals.templatetags.display import time_left
+from approvals.views.access import PageRequest, admins_only, reviewers_only
+from approvals.views.forms.calibration import CalibrationFilters
+from approvals.views.forms.filters import SpotCheckFilters
+from approvals.views.live import render_live
+from approvals.views.paging import page_of
+
+
+@dataclass(frozen=True)
+class ToolRow:
+    record: Record
+    step: str  # how far its advice has been followed: "", "offered", "drafted" or "published"
+
+
+@require_GET
+@reviewers_only
+def calibration(request: PageRequest) -> HttpResponse:
+    filters = CalibrationFilters(request.GET, request.user)
+    selection, draft = filters.selection(), drafts.current_draft()
+    report = Report(selection)
+    simulated = Run.objects.filter(simulated=True).order_by("-created_at")
+    latest_simulated = simulated.values_list("created_at", flat=True).first()
+    context = {
+        "filters": filters,
+        "report": report,
+        "rows": [ToolRow(tool, _step(tool, draft)) for tool in report.reviewed_tools],
+        "spot_check_rate": float(draft.active.policy.spot_check_rate),
+        "checks_waiting": Review.objects.open_spot_checks().filter(**selection.only).count(),
+        "is_simulated": latest_simulated
+        and (selection.start or latest_simulated) <= latest_simulated,
+    }
+    return render(request, "calibration/page.html" + ("#live" if request.htmx else ""), context)
+
+
+def _step(record: Record, draft: drafts.Draft) -> str:
+    if (key := key_for(record)) is None:
+        return ""
+    return (
+        "drafted" if key in draft.changes else "published" if key in draft.in_force else "offered"
+    )
+
+
+@require_POST
+@admins_only
+def follow(request: PageRequest) -> HttpResponse:
+    change = follow_advice(request.user, CalibrationFilters(request.POST, request.user).selection())
+    return to_the_draft(request, change.words)
+
+
+def to_the_draft(request: PageRequest, words: str) -> HttpResponse:
+    messages.success(request, f"Added to the draft: {words} Nothing changes until you publish it.")
+    return redirect("admin:policy_draft")
+
+
+@require_GET
+@reviewers_only
+def spot_checks(request: PageRequest) -> HttpResponse:
+    filters = SpotCheckFilters(request.GET, request.user)
+    page = page_of(request, filters.reviews().for_listing())
+    shown = [page.total, [(r.pk, r.claimed_by, time_left(r)) for r in page.rows]]
+    context = {"filters": filters, "page": page, "rate": float(active_policy().spot_check_rate)}
+    return render_live(request, "calibration/spot_checks.html", context, shown=shown)

@@ -1,0 +1,131 @@
+"""The incident log."""
+
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.db.models import Count, Q, Sum
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_GET, require_http_methods, require_POST
+
+from approvals.calibration.changes import add_to_draft, reassess
+from approvals.calibration.proposals import proposals_for, suspect_of
+from approvals.models import Action, Incident, IncidentStatus, Preventable, Run
+from approvals.services import drafts, incidents
+from approvals.services.errors import Conflict, NotFound, Refusal
+from approvals.services.runs import find_run
+from approvals.values.changes import same
+from approvals.views.access import PageRequest, admins_only, reviewers_only
+from approvals.views.calibration import to_the_draft
+from approvals.views.forms.calibration import (
+    FreeIncidentForm,
+    IncidentFilters,
+    IncidentForm,
+    IncidentUpdateForm,
+)
+from approvals.views.paging import page_of
+
+
+@require_GET
+@reviewers_only
+def log(request: PageRequest) -> HttpResponse:
+    filters = IncidentFilters(request.GET, request.user)
+    found = filters.incidents()
+    upheld = ~Q(status=IncidentStatus.DISMISSED)
+    totals = found.aggregate(
+        open=Count("pk", filter=Q(status=IncidentStatus.OPEN)),
+        preventable=Count("pk", filter=upheld & Q(preventable=Preventable.YES)),
+        spent=Sum("cost", filter=upheld),
+    )
+    totals["spent"] = totals["spent"] and round(totals["spent"], 2)
+    rows = found.select_related("run", "opened_by").defer("run__input", "run__traceback")
+    context = {"filters": filters, "page": page_of(request, rows), "totals": totals}
+    return render(request, "incidents/log.html" + ("#live" if request.htmx else ""), context)
+
+
+@require_http_methods(["GET", "POST"])
+@reviewers_only
+def new(request: PageRequest, run: UUID | None = None, action: UUID | None = None) -> HttpResponse:
+    about = _find_action(action) if action else find_run(run, request.user) if run else None
+    posted = request.POST if request.method == "POST" else None
+    form = IncidentForm(posted) if about else FreeIncidentForm(posted)
+    if form.is_valid():
+        names = {name: form.cleaned_data.get(name, "") for name in ("agent", "tool")}
+        return redirect(incidents.open_incident(request.user, form.findings(), about, **names))
+    context = {"form": form, **_subject(about), "earlier": about.incidents.all() if about else ()}
+    return render(request, "incidents/new.html", context, status=422 if form.is_bound else 200)
+
+
+def _find_action(action_id: UUID) -> Action:
+    if action := Action.objects.filter(pk=action_id).first():
+        return action
+    raise NotFound("There is no such action.")
+
+
+def _subject(about: Action | Run | None) -> dict[str, Any]:
+    return {"action": about, "run": about.run} if isinstance(about, Action) else {"run": about}
+
+
+@require_http_methods(["GET", "POST"])
+@reviewers_only
+def incident(request: PageRequest, pk: int) -> HttpResponse:
+    found = incidents.find_incident(pk)
+    if request.method == "GET":
+        return _page(request, found, IncidentUpdateForm(initial=_as_shown(found)))
+    form = IncidentUpdateForm(request.POST.copy())
+    if not form.is_valid():
+        return _page(request, found, form, status=422)
+    try:
+        _save(request, found, form)
+    except Refusal as refusal:
+        found = incidents.find_incident(pk)
+        form.data["version"] = found.version  # type: ignore[index]  # saving again is a choice
+        return _page(request, found, form, refusal, refusal.status)
+    messages.success(request, "The incident is saved.")
+    return redirect(found)
+
+
+def _as_shown(incident: Incident) -> dict[str, Any]:
+    shown = {name: getattr(incident, name) for name in IncidentUpdateForm.base_fields}
+    texts = {name: incident.mask(shown[name]) for name in ("what_happened", "fix")}
+    return shown | texts | {"cost": None if incident.cost is None else round(incident.cost, 2)}
+
+
+def _save(request: PageRequest, incident: Incident, form: IncidentUpdateForm) -> None:
+    status, version = form.cleaned_data["status"], form.cleaned_data["version"]
+    incidents.update_incident(incident.pk, request.user, form.findings(), status, version)
+
+
+def _page(
+    request: PageRequest,
+    incident: Incident,
+    form: IncidentUpdateForm,
+    refusal: Refusal | None = None,
+    status: int = 200,
+) -> HttpResponse:
+    draft, suspect = drafts.current_draft(), suspect_of(incident)
+    context = {
+        "incident": incident,
+        "form": form,
+        "refusal": refusal,
+        "run": incident.run,
+        "action": suspect,
+        "today": suspect and reassess(draft.active.policy, suspect),
+        "proposals": [
+            (change, same(change.value, draft.entries.get(change.key)))
+            for change in proposals_for(incident, draft.in_force)
+        ],
+    }
+    return render(request, "incidents/incident.html", context, status=status)
+
+
+@require_POST
+@admins_only
+def adopt(request: PageRequest, pk: int) -> HttpResponse:
+    draft = drafts.current_draft()
+    for change in proposals_for(incidents.find_incident(pk), draft.in_force):
+        if change.key == request.POST.get("key"):
+            add_to_draft(request.user, draft, change)
+            return to_the_draft(request, change.words)
+    raise Conflict("The policy has changed, and this is no longer proposed.")
