@@ -53,6 +53,11 @@ class Deliverer(bootsteps.StartStopStep):
 app.steps["worker"].update([Sweeper, Deliverer])
 
 
+@signals.setup_logging.connect
+def keep_our_logging(**_: Any) -> None:
+    """With no receiver here, Celery would add handlers of its own, which mask nothing."""
+
+
 @signals.worker_process_init.connect
 def load_agents(**_: Any) -> None:
     """After the fork, so that no connection an agent opens on import is shared."""

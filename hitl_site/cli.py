@@ -9,6 +9,8 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command, execute_from_command_line, get_commands
 from django.db import OperationalError, connection
 
+from hitl_site.logs import without_secrets
+
 _MANAGE_MIGRATIONS = ("makemigrations", "migrate", "showmigrations", "sqlmigrate")
 
 
@@ -21,11 +23,18 @@ def main() -> None:
         django.setup()
         if command in get_commands() and not {"-h", "--help"} & set(arguments):
             _prepare_database(command)
+        execute_from_command_line(sys.argv)
     except ImproperlyConfigured as error:
         sys.exit(f"Error: {error}")
     except OperationalError as error:
-        sys.exit(f"Error: the database cannot be used. {error}")
-    execute_from_command_line(sys.argv)
+        sys.exit(_database_problem(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _database_problem(error: OperationalError) -> str:
+    variable = "DATABASE_URL" if settings.HITL_PRODUCTION else "HITL_DATA_DIR"
+    return f"Error: the database cannot be used, so check {variable}. {without_secrets(str(error))}"
 
 
 def _prepare_database(command: str) -> None:

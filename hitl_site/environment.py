@@ -2,6 +2,8 @@
 
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
@@ -9,6 +11,10 @@ from urllib.parse import SplitResult, urlsplit
 import environ
 from django.core.exceptions import ImproperlyConfigured
 from filelock import FileLock
+
+# How `hitl serve` tells gunicorn's processes its address. Not for users.
+SERVED_AT = "_HITL_SERVED_AT"
+_LOG_LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
 
 
 def text(name: str) -> str:
@@ -20,6 +26,22 @@ def flag(name: str) -> bool:
     if value not in ("", "0", "false", "no", "off", "1", "true", "yes", "on"):
         raise ImproperlyConfigured(f"{name} is {text(name)!r}. Set it to 1 or 0.")
     return value in ("1", "true", "yes", "on")
+
+
+def log_level() -> str:
+    level = text("HITL_LOG_LEVEL").upper() or "WARNING"
+    if level not in _LOG_LEVELS:
+        raise ImproperlyConfigured(
+            f"HITL_LOG_LEVEL is {text('HITL_LOG_LEVEL')!r}. Use debug, info, warning or error."
+        )
+    return level
+
+
+def web_processes() -> int:
+    number = text("WEB_CONCURRENCY") or "2"
+    if not (number.isdecimal() and int(number) > 0):
+        raise ImproperlyConfigured(f"WEB_CONCURRENCY is {number!r}. Set it to 1 or more.")
+    return int(number)
 
 
 def is_production() -> bool:
@@ -35,18 +57,39 @@ def is_production() -> bool:
 def postgres() -> dict[str, Any]:
     if not text("DATABASE_URL").startswith(("postgres://", "postgresql://")):
         raise ImproperlyConfigured("DATABASE_URL must start with postgres:// or postgresql://.")
-    return dict(environ.Env.db_url_config(text("DATABASE_URL")))
+    with _readable_url("DATABASE_URL"):
+        config = dict(environ.Env.db_url_config(text("DATABASE_URL")))
+    if not config["NAME"]:
+        raise ImproperlyConfigured("DATABASE_URL must end with a database's name, as in /hitl.")
+    # Without a limit, a probe or a request would wait minutes for a host that is gone.
+    return config | {"OPTIONS": {"connect_timeout": 10} | config.get("OPTIONS", {})}
 
 
 def redis() -> str:
     if not text("REDIS_URL").startswith(("redis://", "rediss://", "redis+socket://")):
         raise ImproperlyConfigured("REDIS_URL must start with redis:// or rediss://.")
+    with _readable_url("REDIS_URL"):
+        _ = urlsplit(text("REDIS_URL")).port
     return text("REDIS_URL")
 
 
+@contextmanager
+def _readable_url(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError:  # its text may quote the password
+        raise ImproperlyConfigured(
+            f"{name} cannot be read as an address. Check its port, and percent-encode any "
+            "/ ? # [ ] or % in its password."
+        ) from None
+
+
 def base_url() -> SplitResult:
-    url = urlsplit(text("HITL_BASE_URL").rstrip("/"))
-    if url.geturl() and not (url.scheme in ("http", "https") and url.hostname and not url.path):
+    with _readable_url("HITL_BASE_URL"):
+        url = urlsplit(text("HITL_BASE_URL").rstrip("/").lower())
+        _ = url.port
+    has_more = url.path or url.query or url.fragment or url.username
+    if url.geturl() and not (url.scheme in ("http", "https") and url.hostname and not has_more):
         raise ImproperlyConfigured(
             f"HITL_BASE_URL is {text('HITL_BASE_URL')!r}. "
             "Write it like https://review.example.com, with no path."

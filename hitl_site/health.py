@@ -1,25 +1,51 @@
+"""What load balancers and Prometheus ask for."""
+
 from collections.abc import Callable
 
 from django.db import DatabaseError, connection
+from django.db.migrations.executor import MigrationExecutor
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.utils.cache import add_never_cache_headers
+
+from hitl_site.metrics import metrics
 
 Handler = Callable[[HttpRequest], HttpResponse]
 
 
-def health_middleware(get_response: Handler) -> Handler:
-    """Middleware, because a load balancer asks under a host name that is not allowed."""
+class HealthMiddleware:
+    """Middleware, because they ask over plain HTTP, under a host name that is not allowed.
 
-    def answer(request: HttpRequest) -> HttpResponse:
-        return _health() if request.path == "/healthz" else get_response(request)
+    Redis and the workers are left out of both probes: decisions are accepted without them.
+    """
 
-    return answer
+    def __init__(self, get_response: Handler) -> None:
+        self.get_response = get_response
+        self.routes = {"/healthz": self.health, "/readyz": self.readiness, "/metrics": metrics}
+        self.is_migrated = False
 
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        route = self.routes.get(request.path.removesuffix("/"))
+        if route is None:
+            return self.get_response(request)
+        try:
+            response = route(request)
+        except DatabaseError:
+            response = JsonResponse({"status": "the database does not answer"}, status=503)
+        add_never_cache_headers(response)
+        return response
 
-def _health() -> HttpResponse:
-    # Redis is left out: decisions are accepted without it.
-    try:
+    def health(self, request: HttpRequest) -> HttpResponse:
         with connection.cursor() as cursor:
             cursor.execute("SELECT 1")
-    except DatabaseError:
-        return JsonResponse({"status": "the database does not answer"}, status=503)
-    return JsonResponse({"status": "ok"})
+        return JsonResponse({"status": "ok"})
+
+    def readiness(self, request: HttpRequest) -> HttpResponse:
+        self.is_migrated = self.is_migrated or not has_migrations_to_apply()
+        if not self.is_migrated:
+            return JsonResponse({"status": "the database needs `hitl migrate`"}, status=503)
+        return self.health(request)
+
+
+def has_migrations_to_apply() -> bool:
+    executor = MigrationExecutor(connection)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))

@@ -1,8 +1,10 @@
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from csp.constants import NONE, SELF
+from django.http.request import split_domain_port
 
 import agents
 from hitl_site import environment
@@ -24,7 +26,8 @@ HITL_STARTING_POLICY = (
 HITL_REQUESTS_PER_MINUTE = 12_000
 _base_url = environment.base_url()
 HITL_BASE_URL = _base_url.geturl()
-HITL_SERVED_AT = ""  # `hitl serve` puts its address here, for links where there is no base URL
+# `hitl serve` puts its address here, for links where there is no base URL.
+HITL_SERVED_AT = environment.text(environment.SERVED_AT)
 HITL_MAIL = bool(environment.text("HITL_EMAIL_URL"))
 globals().update(mail_settings())
 
@@ -46,7 +49,8 @@ INSTALLED_APPS = [
     "template_partials",
 ]
 MIDDLEWARE = [
-    "hitl_site.health.health_middleware",
+    "hitl_site.health.HealthMiddleware",
+    "hitl_site.proxy.BehindProxyMiddleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
@@ -58,6 +62,7 @@ MIDDLEWARE = [
     "approvals.views.middleware.PageMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "hitl_site.urls"
 TEMPLATES = [
@@ -87,10 +92,16 @@ USE_I18N = False
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django.request": {"level": "ERROR"}, "waitress.queue": {"level": "ERROR"}},
+    "formatters": {"safe": {"()": "hitl_site.logs.SafeFormatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "safe"}},
+    "root": {"handlers": ["stderr"], "level": environment.log_level()},
+    "loggers": {
+        "django.request": {"level": "ERROR"},
+        "waitress.queue": {"level": "ERROR"},
+        "gunicorn.error": {"handlers": [], "propagate": True},
+        # Below this they log addresses, and a chat channel's address is its password.
+        **{name: {"level": "WARNING"} for name in ("apprise", "urllib3", "httpx", "httpcore")},
+    },
 }
 
 # Storage and work
@@ -111,7 +122,6 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 CELERY_IMPORTS = ["agents.celery_tasks"]
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
-CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_WORKER_REDIRECT_STDOUTS = False
 CELERY_TASK_DEFAULT_QUEUE = "hitl"
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
@@ -136,10 +146,16 @@ else:
 # Security
 
 SECRET_KEY = environment.secret_key(generate_in=None if HITL_PRODUCTION else HITL_DATA_DIR)
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, [_base_url.hostname])]
+_hosts = (split_domain_port(urlsplit(url).netloc)[0] for url in (HITL_BASE_URL, HITL_SERVED_AT))
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, _hosts)]
 CSRF_TRUSTED_ORIGINS = [HITL_BASE_URL] if HITL_BASE_URL else []
 CSRF_FAILURE_VIEW = "approvals.views.errors.csrf_failure"
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _base_url.scheme == "https"
+if _base_url.scheme == "https":
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_HOST = _base_url.netloc
+    SECURE_HSTS_SECONDS = 30 * 86_400
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = "hitl_session", "hitl_csrf"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 2**20
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000
@@ -170,7 +186,7 @@ AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_ENABLE_ADMIN = False
 # It stores the form of a failed attempt, all but `password` and these.
 AXES_SENSITIVE_PARAMETERS = ["current_password", "new_password1", "new_password2"]
-SILENCED_SYSTEM_CHECKS = ["axes.W002"]  # our forms explain a lock-out, in place of its middleware
+AXES_LOCKOUT_CALLABLE = "approvals.views.account_throttle.keep_response"
 PASSWORD_RESET_TIMEOUT = 3_600
 LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
 LOGIN_REDIRECT_URL = "queue"

@@ -43,6 +43,11 @@ def is_locked_out(request: HttpRequest) -> bool:
     return bool(getattr(request, "axes_locked_out", False))
 
 
+def keep_response(request: HttpRequest, response: HttpResponse, credentials: Any) -> HttpResponse:
+    """Our forms explain a lock-out themselves, so axes has no page to put in their place."""
+    return response
+
+
 def _folded(name: str) -> str:
     # Through upper case, as PostgreSQL compares names, or a dotless i would earn more guesses.
     return name.strip().upper().casefold()[:200]

@@ -1,7 +1,7 @@
 from typing import Any
 
 from django.conf import settings
-from django.core.management import BaseCommand, CommandParser
+from django.core.management import BaseCommand, CommandError, CommandParser
 
 from approvals.models import User
 from hitl_site.servers import serve_embedded, serve_production
@@ -19,6 +19,8 @@ class Command(BaseCommand):
         )
 
     def handle(self, *, host: str, port: int, demo: bool, **_: Any) -> None:
+        if not 1 <= port <= 65_535:
+            raise CommandError(f"--port must be from 1 to 65535, not {port}.")
         address = settings.HITL_BASE_URL or f"http://{_browsable(host)}:{port}"
         settings.HITL_SERVED_AT = address
         settings.ALLOWED_HOSTS.append(_browsable(host))
@@ -29,8 +31,7 @@ class Command(BaseCommand):
             self.stdout.flush()
 
         if settings.HITL_PRODUCTION:
-            announce()
-            serve_production(host, port)
+            serve_production(host, port, announce)
         serve_embedded(host, port, announce)
 
 

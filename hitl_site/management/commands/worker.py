@@ -1,5 +1,8 @@
+import os
+import warnings
 from typing import Any
 
+from celery.exceptions import SecurityWarning
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
 from django.db import connections
@@ -23,6 +26,10 @@ class Command(BaseCommand):
             raise CommandError("--concurrency must be 1 or more.")
         if not settings.HITL_PRODUCTION:
             load_agents()  # threads are not forked, so nothing else would
+        if os.geteuid() == 0:
+            # Celery's own warning advises an option that this command does not have.
+            warnings.simplefilter("ignore", SecurityWarning)
+            self.stderr.write("Agents' code will run as root. Start the worker as another user.")
         connections.close_all()
         self.stdout.write(f"The worker takes up to {concurrency} runs at once.")
         self.stdout.flush()

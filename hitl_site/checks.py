@@ -1,0 +1,96 @@
+"""System checks for `hitl check --deploy`. Each says which variable or command puts it right."""
+
+import stat
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from django.conf import settings
+from django.core.checks import CheckMessage, Error, Tags, Warning, register
+from django.core.checks.security.base import SECRET_KEY_MIN_LENGTH
+from django.db import DatabaseError, connection
+from kombu.exceptions import OperationalError
+
+from approvals.models import User
+from approvals.services.heartbeats import is_any_worker_alive
+from hitl_site.celery import app
+from hitl_site.health import has_migrations_to_apply
+from hitl_site.logs import without_secrets
+
+
+@register(Tags.security, deploy=True)
+def check_settings(**_: Any) -> list[CheckMessage]:
+    return list(_problems_with_settings())
+
+
+@register(Tags.database, deploy=True)
+def check_services(databases: Sequence[str] | None = None, **_: Any) -> list[CheckMessage]:
+    """As is Django's custom, nothing is contacted without `--database default`."""
+    return [*_problems_with_database(), *_problems_with_broker()] if databases else []
+
+
+def _problems_with_settings() -> Iterator[CheckMessage]:
+    if not settings.HITL_BASE_URL.startswith("https://"):
+        yield Warning(
+            "The site has no https address, so passwords and tokens travel unencrypted.",
+            "Put a TLS proxy in front and set HITL_BASE_URL, as in https://review.example.com. "
+            "That also settles Django's warnings about HSTS, redirects and cookies.",
+            id="hitl.W001",
+        )
+    if len(settings.SECRET_KEY) < SECRET_KEY_MIN_LENGTH:
+        yield Warning(
+            "The secret key is short enough to guess, and with it logins can be forged.",
+            f"Set HITL_SECRET_KEY to {SECRET_KEY_MIN_LENGTH} or more random characters, such as "
+            "the output of `openssl rand -hex 32`.",
+            id="hitl.W002",
+        )
+    if settings.HITL_EXAMPLES:
+        yield Warning("The example agents are loaded.", "Unset HITL_EXAMPLES.", id="hitl.W003")
+    folder = settings.HITL_DATA_DIR
+    if not settings.HITL_PRODUCTION and folder.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+        yield Warning(
+            "Other users of this machine can open the data folder.",
+            f"Run `chmod 700 {folder}`.",
+            id="hitl.W004",
+        )
+
+
+def _problems_with_database() -> Iterator[CheckMessage]:
+    try:
+        connection.ensure_connection()
+    except DatabaseError as error:
+        yield Error(
+            f"The database does not answer: {without_secrets(str(error))}",
+            "Start PostgreSQL, or correct DATABASE_URL.",
+            id="hitl.E002",
+        )
+        return
+    if connection.vendor == "postgresql":
+        encoding = connection.connection.info.parameter_status("server_encoding")
+        if encoding != "UTF8":
+            yield Error(
+                f"The database's encoding is {encoding}, which cannot hold all that agents write.",
+                "Point DATABASE_URL at one made with `createdb -E UTF8 -T template0`.",
+                id="hitl.E003",
+            )
+    if has_migrations_to_apply():
+        yield Warning("The database is behind the code.", "Run `hitl migrate`.", id="hitl.W005")
+        return
+    if not User.objects.deciders().exists():
+        yield Warning(
+            "Nobody can decide a review.", "Run `hitl adduser NAME --role admin`.", id="hitl.W006"
+        )
+    if not is_any_worker_alive():
+        command = "worker" if settings.HITL_PRODUCTION else "serve"
+        yield Warning("No worker is running.", f"Start `hitl {command}`.", id="hitl.W007")
+
+
+def _problems_with_broker() -> Iterator[CheckMessage]:
+    try:
+        with app.connection_for_write() as broker:
+            broker.ensure_connection(max_retries=0)
+    except OperationalError as error:
+        yield Error(
+            f"Redis does not answer: {without_secrets(str(error))}",
+            "Start Redis, or correct REDIS_URL. Until then, decisions are saved and runs wait.",
+            id="hitl.E004",
+        )
