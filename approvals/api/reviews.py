@@ -12,6 +12,7 @@ from approvals.api.bodies import Body, IdempotencyKey, replies
 from approvals.models import Review, ReviewKind, ReviewStatus
 from approvals.policy.vocabulary import AnyCase
 from approvals.services.decisions import NO_ANSWER, Ballot, decide
+from approvals.services.erasing import REMOVED
 from approvals.services.idempotency import make_once
 from approvals.services.reviews import find_review
 from approvals.services.steps import state_under_review
@@ -50,7 +51,7 @@ class ReviewReply(BaseModel):
             args=mask(review.args),
             payload=mask(review.payload),
             choices=mask(review.choices),
-            state=mask(state),
+            state=REMOVED if review.run.pruned_at else mask(state),
             tier=review.tier,
             score=None if review.score is None else float(review.score),
             reasons=mask([*filter(None, [review.problem]), *review.reasons]),

@@ -8,6 +8,7 @@ from approvals.api.access import ApiRequest
 from approvals.api.bodies import replies
 from approvals.models import Run, RunStatus
 from approvals.services import runs
+from approvals.services.erasing import REMOVED
 from approvals.services.steps import state_at
 
 router = Router(tags=["runs"])
@@ -28,7 +29,7 @@ class RunReply(BaseModel):
             agent=run.agent,
             thread=run.thread,
             status=RunStatus(run.status),
-            state=run.secrets.mask(state_at(run)),
+            state=REMOVED if run.pruned_at else run.secrets.mask(state_at(run)),
             error=run.secrets.mask(run.error) or None,
         )
 

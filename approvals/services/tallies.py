@@ -65,6 +65,16 @@ def forget_since(moment: datetime) -> None:
         Tally.objects.filter(day__gte=day).delete()
 
 
+def recount_reasons(day: date) -> None:
+    """Pruning has removed some of that day's. Call in its transaction."""
+    TallyMark.objects.get_or_create(pk=1)
+    TallyMark.objects.update(revision=F("revision") + 1)
+    if (until := _mark().until) and until > start_of(day):
+        counted = count(Stretch(start_of(day), min(start_of(day + timedelta(days=1)), until)))
+        Tally.objects.filter(day=day, measure="reason").delete()
+        Tally.objects.bulk_create(Tally(None, *row) for row in counted if row.measure == "reason")
+
+
 def read_steadily(read: Callable[[datetime | None], T]) -> T:
     """`read` gets the time that the tallies reach, and is called again if a sweep moved it."""
     mark = _mark()

@@ -1,0 +1,32 @@
+"""Prune old threads, with their checkpoints."""
+
+from datetime import datetime
+from uuid import UUID
+
+from agents.checkpoints import hold_thread
+from agents.savers import Saver
+from approvals.models import PrunedThread
+from approvals.services import audit, retention
+from approvals.services.errors import Conflict
+
+_ONE_AT_A_TIME = UUID(int=0)  # no run has this thread
+
+
+def prune_runs(cutoff: datetime, actor: audit.Actor) -> int:
+    """Checkpoints go last: a thread that lost them first could be retried from its start."""
+    total = 0
+    with hold_thread(_ONE_AT_A_TIME) as saver:
+        if saver is None:
+            raise Conflict("Another prune is at work. Let it finish.")
+        _delete_checkpoints(saver)  # those that an interrupted prune left
+        for threads in retention.batches_of_threads(cutoff):
+            total += retention.prune_threads(threads, cutoff, actor)
+            _delete_checkpoints(saver)
+    return total
+
+
+def _delete_checkpoints(saver: Saver) -> None:
+    threads = list(PrunedThread.objects.values_list("thread", flat=True))
+    for thread in threads:
+        saver.delete_thread(str(thread))
+    PrunedThread.objects.filter(thread__in=threads).delete()
