@@ -46,6 +46,7 @@ def test_without_a_password_a_user_has_only_tokens_which_are_stored_hashed(hitl)
         (["adduser", "a b", "--role=agent"], "", "Enter a valid username"),
         (["adduser", "new", "--role=admin", "--password-stdin"], "\n", "holds no password"),
         (["adduser", "new", "--role=admin", "--password-stdin"], "short", "too short"),
+        (["serve", "--port=65536"], "", "--port must be from 1 to 65535"),
         (["token", "nobody"], "", "There is no user 'nobody'"),
     ],
 )
@@ -65,6 +66,11 @@ def test_a_mistake_is_named(hitl, arguments, typed, message):
             "HITL_SECRET_KEY is required",
         ),
         ({"HITL_BASE_URL": "review.example.com"}, "Write it like https://review.example.com"),
+        (
+            {"DATABASE_URL": "postgres://a:b/c@db/x", "REDIS_URL": "redis://x"},
+            "DATABASE_URL cannot be read as an address",
+        ),
+        ({"HITL_LOG_LEVEL": "loud"}, "Use debug, info, warning or error"),
         ({"HITL_EXAMPLES": "maybe"}, "Set it to 1 or 0"),
         ({"HITL_AGENTS": "missing.json"}, "missing.json: No such file"),
     ],
@@ -78,8 +84,8 @@ def test_a_wrong_setting_is_named_without_a_traceback(tmp_path, env, message):
     assert "Traceback" not in done.stderr
 
 
-def test_a_port_in_use_is_named(tmp_path):
-    with Site(tmp_path) as site, socket.create_server(("127.0.0.1", site.port)):
+def test_a_port_in_use_is_named(site):
+    with socket.create_server(("127.0.0.1", site.port)):
         done = site.hitl("serve", "--port", site.port, check=False)
 
     assert f"Cannot listen on 127.0.0.1:{site.port}" in done.stderr

@@ -1,0 +1,59 @@
+import signal
+
+from tests.support.site import Site
+from tests.support.waiting import wait_for
+from tests.system.conftest import PROJECT
+
+PUBLIC = "review.example.com"
+
+
+def has_gauge(site, line):
+    return line in site.get(f"{site.url}/metrics").text.splitlines()
+
+
+def test_behind_a_tls_proxy_only_what_came_unencrypted_is_redirected(site):
+    site.env["HITL_BASE_URL"] = f"https://{PUBLIC}"
+    site.start(workers=0)
+
+    def get(path, host=PUBLIC, proto=None):
+        headers = {"Host": host} | ({"X-Forwarded-Proto": proto} if proto else {})
+        return site.http.get(f"{site.url}{path}", headers=headers)
+
+    for reply in (get("/login/", proto="https"), get("/login/"), get("/login/", "127.0.0.1")):
+        assert reply.status_code == 200
+        assert "Secure" in reply.headers["Set-Cookie"]
+        assert "max-age" in reply.headers["Strict-Transport-Security"]
+    assert get("/login/", proto="http").headers["Location"] == f"https://{PUBLIC}/login/"
+    for probe in ("/healthz", "/readyz"):
+        assert get(probe, "10.0.0.7", proto="http").status_code == 200
+
+
+def test_the_web_stays_ready_without_redis_and_sees_its_worker_come_and_go(postgres, tmp_path):
+    with Site(tmp_path, postgres).start(workers=0) as site:
+        assert has_gauge(site, "hitl_workers 0.0")
+        worker = site.start_worker()
+        wait_for(lambda: not has_gauge(site, "hitl_sweep_age_seconds +Inf"), "a sweep")
+        assert has_gauge(site, "hitl_workers 1.0")
+
+        worker.terminate()
+        assert worker.wait() == 0
+        assert has_gauge(site, "hitl_workers 0.0")
+
+        site.redis.stop()
+        assert site.http.get(f"{site.url}/readyz").status_code == 200
+        assert "Warning" not in site.log.read_text()
+
+
+def test_on_ctrl_c_the_embedded_server_lets_a_tool_finish_and_exits_quietly(tmp_path, ledger):
+    with Site(tmp_path, HITL_AGENTS=PROJECT).start() as site:
+        ledger.hold.touch()
+        site.decide(site.wait_for_review(site.start_run("payer", ledger.input(100))))
+        wait_for(ledger.lines, "the tool to start")
+
+        site.server.send_signal(signal.SIGINT)
+        wait_for(lambda: "Finishing the runs" in site.log.read_text(), "the notice")
+        ledger.hold.unlink()
+
+        assert site.server.wait() == 0
+        assert site.log.read_text().splitlines()[-1].endswith("Ctrl-C to stop at once.")
+        assert '"run.completed"' in site.hitl("audit", "export").stdout
