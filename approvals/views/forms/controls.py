@@ -67,7 +67,7 @@ def options_for(schema: Schema, value: Any, *, may_be_empty: bool) -> list[tuple
 def choice_label(value: Any) -> str:
     if isinstance(value, bool):
         return "Yes" if value else "No"
-    is_name = isinstance(value, str) and re.fullmatch("[a-z_]+", value)
+    is_name = isinstance(value, str) and re.fullmatch("[a-z_]{3,}", value)  # not a code, such as uk
     return label(value) if is_name else as_text(value)
 
 

@@ -52,6 +52,11 @@ class DecisionForm:
         return list(review.buttons.items())
 
     @property
+    def has_several_noes(self) -> bool:
+        """True of the ready-made pairs, which a question gets until the policy names its own."""
+        return all(no in self.review.buttons.values() for no in (False, "reject"))
+
+    @property
     def typed(self) -> list[tuple[str, str]]:
         """For showing again once the form itself is gone."""
         fields = list(changed_controls(self.posted))

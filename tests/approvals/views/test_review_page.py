@@ -1,9 +1,11 @@
 import pytest
+from langgraph.types import interrupt
 
 from approvals.models import Action, Decision, Review, SavedReason
 from approvals.services import runs
 from tests.support.desk import user
 from tests.support.pages import open_page
+from tests.support.project.workbench_graphs import one_step
 from tests.support.work import TWO_FROM_FINANCE, call, label, refund
 
 
@@ -212,6 +214,17 @@ def test_a_question_is_answered_with_buttons_text_or_a_form(
     open_page(review).press(button, typed)
 
     assert result_of(desk, review) == answer
+
+
+def test_ready_made_answers_show_what_they_send(desk):
+    run = desk.start(one_step(lambda _: {"result": interrupt("Go on?")}))
+
+    page = open_page(desk.review(run))
+    page.press("Decline")
+
+    assert 'Decline {"approved": false}' in page.text
+    assert "may take the “no” of another for a yes" in page.text
+    assert desk.state(desk.work(run))["result"] == {"approved": False}
 
 
 def test_an_empty_answer_is_refused_beside_the_missing_field(waiting):
