@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from typing import Any
 
 from approvals.models import Action, ActionStatus, Decision, Review, ReviewKind, ReviewStatus
 from approvals.policy.scoring import describe_facts
@@ -49,6 +50,12 @@ class Evidence:
             Criterion(name, getattr(assessment.levels, key), words[key])
             for key, name in _CRITERIA.items()
         ]
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What a graph's own question carries, beside the text and choices already shown."""
+        shown = list(filter(None, [self.review.prompt, self.review.choices]))
+        return {key: value for key, value in self.review.payload.items() if value not in shown}
 
     @property
     def other_reasons(self) -> list[str]:
