@@ -33,7 +33,8 @@ def require_program(name, package, also_in=()):
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, *settings):
+        self.settings = [f"--{setting}" for setting in ("fsync=off", *settings)]
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
         initdb = require_program("initdb", "postgresql", debian)
         self.program = Path(initdb).resolve().with_name("postgres")
@@ -48,7 +49,8 @@ class Postgres:
 
     def start(self):
         command = [self.program, "-D", "data", "-p", str(self.port), "-h", "127.0.0.1", "-k", ""]
-        self.process = subprocess.Popen([*command, "-F"], stderr=subprocess.DEVNULL, **self.options)
+        command += self.settings
+        self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **self.options)
         wait_for(self._answers, "PostgreSQL to start")
 
     def _answers(self):
