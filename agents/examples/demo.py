@@ -1,4 +1,4 @@
-"""What `hitl serve --demo` sets up: logins, the examples' rules and a queue of simulated work."""
+"""What `hitl serve --demo` sets up: logins, the examples' rules, and simulated work."""
 
 from itertools import cycle
 from pathlib import Path
@@ -8,6 +8,7 @@ from django.db import transaction
 from django.utils.crypto import salted_hmac
 
 from agents.examples.demo_work import REQUESTS, SAVED_REASONS
+from agents.examples.history.simulation import simulate_history
 from agents.manifest import EXAMPLES, list_agents
 from approvals.models import Role, SavedReason, User
 from approvals.policy.policy_file import load_policy
@@ -48,7 +49,7 @@ def _first_start(password: str) -> list[str]:
         if _account(name):
             raise CommandError(
                 f"There is already a user named {name}, and the demo will not take it over. "
-                "Rename that user, or give the demo a HITL_DATA_DIR or database of its own."
+                "Give the demo a HITL_DATA_DIR or a database of its own."
             )
         add_user(name, role, actor=audit.SYSTEM, groups=[_GROUP], password=password)
     application = add_user(APPLICATION, Role.AGENT, actor=audit.SYSTEM)
@@ -58,6 +59,8 @@ def _first_start(password: str) -> list[str]:
     # One of the user's own agents may have taken an example's name. It gets no rules and no work.
     examples = {name for name, entry in list_agents().items() if entry.manifest == EXAMPLES}
     notes = _add_missing_rules(examples)
+    if simulate_history(examples):
+        notes.insert(0, "The four weeks of history behind the calibration page are simulated too.")
     for request in REQUESTS:
         if request.agent in examples:
             turns = zip(cycle(["user", "assistant"]), request.turns)

@@ -1,0 +1,124 @@
+"""The rows that the simulation writes, kept in memory and stored together at the end."""
+
+from collections import defaultdict
+from datetime import datetime
+from typing import Any, TypeVar
+
+from django.db.models import Model
+
+from agents.examples.history.requests import FACTS, Request
+from approvals.models import (
+    Action,
+    ActionStatus,
+    Decision,
+    EditedField,
+    Incident,
+    PolicyVersion,
+    Review,
+    ReviewKind,
+    Run,
+    RunStatus,
+    Step,
+    Subject,
+    Trust,
+    User,
+)
+from approvals.services import reviews, spot_checks
+from approvals.services.pace import pace_of
+from approvals.services.subjects import subject_keys
+from approvals.values.changes import make_patch
+
+_IN_ORDER = (Trust, Run, Step, Action, Subject, Review, Decision, EditedField, Incident)
+
+Row = TypeVar("Row", bound=Model)
+
+
+class Books:
+    def __init__(self, account: User, version: PolicyVersion) -> None:
+        self.account, self.version = account, version
+        self._rows: defaultdict[type[Model], list[Any]] = defaultdict(list)
+        self._trusts: dict[str, Trust] = {}
+        self._last_votes: dict[User, Decision] = {}
+
+    def add(self, row: Row) -> Row:
+        self._rows[type(row)].append(row)
+        return row
+
+    def store(self) -> None:
+        for model in _IN_ORDER:
+            model._default_manager.bulk_create(self._rows[model], batch_size=500)
+
+    def run(self, request: Request, now: datetime) -> Run:
+        if request.person not in self._trusts:
+            trust = Trust(account=self.account, person=request.person, reset_at=now)
+            self._trusts[request.person] = self.add(trust)
+        state = {"messages": [{"role": "user", "content": request.message}]}
+        run = Run(
+            agent=request.agent,
+            input=state,
+            title=f"Simulated: {request.message}",
+            started_by=self.account,
+            on_behalf_of=request.person,
+            trust=self._trusts[request.person],
+            status=RunStatus.COMPLETED,
+            simulated=True,
+            created_at=now,
+        )
+        self.add(Step(run=run, number=0, patch=make_patch({}, state), created_at=now))
+        return self.add(run)
+
+    def action(
+        self, run: Run, tool: str, args: dict[str, Any], now: datetime, **facts: Any
+    ) -> Action:
+        action = Action(
+            run=run,
+            scope=tool,
+            position=0,
+            agent=run.agent,
+            tool=tool,
+            session=str(run.thread),
+            account=self.account,
+            on_behalf_of=run.on_behalf_of,
+            trust=run.trust,
+            proposed_args=args,
+            args=args,
+            declared=FACTS[tool] | facts,
+            has_key=False,
+            policy_version=self.version,
+            status=ActionStatus.PENDING,
+            created_at=now,
+        )
+        self._rows[Subject] += (Subject(action=action, key=key) for key in subject_keys(action))
+        return self.add(action)
+
+    def review(self, action: Action, now: datetime) -> Review:
+        """An approval, or for an action that ran alone, a spot check."""
+        request = reviews.Request(ReviewKind.APPROVAL, f"action:{action.pk}")
+        if action.tier == "auto":
+            request = spot_checks.request_for(action)
+        review = Review(
+            run=action.run,
+            action=action,
+            key=request.key,
+            kind=request.kind,
+            agent=action.agent,
+            tool=action.tool,
+            verdicts=list(reviews.VERDICTS[request.kind]),
+            tier=request.tier,
+            reasons=list(request.reasons),
+            step=0,
+            created_at=now,
+        )
+        reviews.schedule(review, self.version.policy, now)
+        reviews.describe(review)
+        return self.add(review)
+
+    def vote(self, review: Review, user: User, verdict: str, reason: str, now: datetime) -> None:
+        pace = pace_of(review, verdict, now, self._last_votes.get(user))
+        vote = Decision(
+            review=review, version=review.version, user=user, verdict=verdict, reason=reason, **pace
+        )
+        self._last_votes[user] = self.add(vote)
+        review.status = "approved" if verdict == "approve" else "rejected"
+        review.reason, review.closed_at = reason, now
+        review.keywords += f" {reason.casefold()}"
