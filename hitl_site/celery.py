@@ -50,7 +50,26 @@ class Deliverer(bootsteps.StartStopStep):
     terminate = stop
 
 
-app.steps["worker"].update([Sweeper, Deliverer])
+class Analyser(bootsteps.StartStopStep):
+    """Apart from the pool, so that a long backtest keeps no run waiting."""
+
+    requires = ("celery.worker.components:Pool",)
+
+    def create(self, worker: Any) -> None:
+        from hitl_site.analyst import Analyst
+
+        self.analyst = Analyst()
+
+    def start(self, worker: Any) -> None:
+        threading.Thread(target=self.analyst.run, name="analyst", daemon=True).start()
+
+    def stop(self, parent: Any) -> None:
+        self.analyst.stop()
+
+    terminate = stop
+
+
+app.steps["worker"].update([Sweeper, Deliverer, Analyser])
 
 
 @signals.setup_logging.connect

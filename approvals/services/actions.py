@@ -3,14 +3,14 @@
 Every function here expects the run to be locked.
 """
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from django.utils import timezone
 
 from approvals.models import Action, ActionStatus, ReviewKind, Run, Tool
 from approvals.policy.facts import Call, Declaration
-from approvals.services import audit, catalog, spot_checks
+from approvals.services import audit, catalog, learning, spot_checks
 from approvals.services.assessing import assess_action, assessment_fields
 from approvals.services.policies import active_version
 from approvals.services.reviews import Request, open_review
@@ -91,9 +91,19 @@ def _assessed(run: Run, proposal: Proposal, position: int, at_least_quick: bool 
         policy_version=version,
         status=ActionStatus.PENDING,
     )
+    rules_need_risk = version.policy.reads_learned_risk
+    if rules_need_risk:
+        learning.score(action)
     assessment = assess_action(action, version)
+    # Now that its caps are locked, so that a replay meets actions in the order they were counted.
+    action.created_at = timezone.now()
+    if trust := action.trust:
+        reset_at = trust.reset_at.isoformat()
+        action.standing = {"track_record": asdict(trust.record), "trust_reset_at": reset_at}
     if at_least_quick:
         assessment = assessment.reviewed("The agent's own code asks for this approval")
+    if assessment.tier in ("quick", "full") and not rules_need_risk:
+        learning.score(action)
     for name, value in assessment_fields(assessment).items():
         setattr(action, name, value)
     if assessment.tier == "deny":

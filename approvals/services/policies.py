@@ -6,7 +6,7 @@ from django.conf import settings
 from django.contrib.auth.models import Group
 from django.db import transaction
 
-from approvals.models import PolicyVersion, User
+from approvals.models import LearnedModel, PolicyVersion, User
 from approvals.policy.document import Policy
 from approvals.policy.policy_file import load_policy
 from approvals.policy.validation import Problem, find_warnings, parse_policy
@@ -52,7 +52,14 @@ def roll_back(to: PolicyVersion, actor: audit.Actor, *, replacing: int) -> Polic
 
 def warnings_for(policy: Policy) -> list[Problem]:
     staffed = Group.objects.filter(members__in=User.objects.deciders())
-    return find_warnings(policy, known_tools(), set(staffed.values_list("name", flat=True)))
+    warnings = find_warnings(policy, known_tools(), set(staffed.values_list("name", flat=True)))
+    if policy.reads_learned_risk and not LearnedModel.objects.exists():
+        cause = (
+            "There is no learned risk yet. Until there is, a rule that reads learned_risk asks "
+            "for a full review, and an exemption that reads it does not apply."
+        )
+        warnings.append(Problem((), cause))
+    return warnings
 
 
 @transaction.atomic

@@ -47,16 +47,16 @@ def _can_decide_in_row(request: PageRequest, review: Review) -> bool:
 def neighbour(request: PageRequest, review: Review, *, forwards: bool = True) -> Review | None:
     """The nearest review that this person can take, under the queue's filters. It wraps round."""
     user = request.user
-    filters = SpotCheckFilters if review.is_spot_check else QueueFilters  # they never mix
+    kind = SpotCheckFilters if review.is_spot_check else QueueFilters  # they never mix
+    filters = kind(request.GET, user)
     reviews = (
-        filters(request.GET, user)
-        .reviews()
+        filters.reviews()
         .routed_to(user)
         .filter(~Q(claim_expires_at__gt=timezone.now()) | Q(assignee=user))
         .exclude(pk=review.pk)
         .for_listing()
     )
-    later = Q(urgent_at__gt=review.urgent_at) | Q(urgent_at=review.urgent_at, pk__gt=review.pk)
+    later = filters.after(review)
     reviews, ahead = (reviews, later) if forwards else (reviews.reverse(), ~later)
     for stretch in (reviews.filter(ahead), reviews):
         for candidate in stretch[:LOOK_AHEAD]:

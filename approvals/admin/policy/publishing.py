@@ -8,6 +8,7 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods
 
 from approvals.admin.base import admin_of
+from approvals.admin.policy.backtesting import UNWARNED, backtest_context, was_warned_of
 from approvals.admin.policy.pages import render
 from approvals.admin.policy.wording import diff_rows, explain, summary, title_of
 from approvals.policy.validation import InvalidPolicy
@@ -29,6 +30,10 @@ def draft(request: HttpRequest, site: AdminSite) -> HttpResponse:
             key = request.POST["discard"] or None
             drafts.discard(admin_of(request), request.POST.get("stamp", ""), key)
             messages.success(request, "Dropped the change." if key else "Discarded the draft.")
+        elif "again" in request.POST:
+            backtest_context(drafts.current_draft(), again=True)
+        elif form.is_valid() and _hides_an_incident(request):
+            messages.error(request, f"The draft was not published. {UNWARNED}")
         elif form.is_valid():
             stamp, comment = request.POST.get("stamp", ""), form.cleaned_data["comment"]
             version = drafts.publish(admin_of(request), stamp, comment)
@@ -41,11 +46,20 @@ def draft(request: HttpRequest, site: AdminSite) -> HttpResponse:
     return _page(request, site, form)
 
 
+def _hides_an_incident(request: HttpRequest) -> bool:
+    """As when one is opened while the page is."""
+    current = drafts.current_draft()
+    if current.stamp != request.POST.get("stamp"):
+        return False  # publishing refuses that by itself
+    return not was_warned_of(request, backtest_context(current).get("regressions", []))
+
+
 def _page(request: HttpRequest, site: AdminSite, form: PublishForm) -> HttpResponse:
     current = drafts.current_draft()
-    problems, warnings = [], []
+    problems, warnings, backtest = [], [], {}
     try:
         warnings = explain(policies.warnings_for(current.policy()), current.entries)
+        backtest = backtest_context(current)
     except InvalidPolicy as invalid:
         problems = explain(invalid.problems, current.entries)
     warnings += [
@@ -64,4 +78,5 @@ def _page(request: HttpRequest, site: AdminSite, form: PublishForm) -> HttpRespo
         problems=problems,
         warnings=warnings,
         form=form,
+        **backtest,
     )

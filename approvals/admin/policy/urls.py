@@ -2,7 +2,7 @@ from collections.abc import Callable
 
 from django.http import HttpResponse
 
-from approvals.admin.policy import editing, publishing, trying
+from approvals.admin.policy import backtesting, editing, publishing, trying
 
 ROUTES: list[tuple[str, Callable[..., HttpResponse], str]] = [
     ("policy/settings/", editing.settings, "policy_settings"),
@@ -14,4 +14,5 @@ ROUTES: list[tuple[str, Callable[..., HttpResponse], str]] = [
     ("policy/agents/edit/", editing.agent, "policy_agent"),
     ("policy/try/", trying.try_action, "policy_try"),
     ("policy/draft/", publishing.draft, "policy_draft"),
+    ("policy/draft/backtest/", backtesting.progress, "policy_backtest"),
 ]

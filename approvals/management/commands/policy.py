@@ -4,13 +4,13 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from approvals.policy.policy_file import dump_policy, load_policy
-from approvals.policy.validation import InvalidPolicy
-from approvals.services import audit, policies
-from approvals.services.catalog import known_tools
+from approvals.management.policy_files import read_policy
+from approvals.policy.document import Policy
+from approvals.policy.policy_file import dump_policy
+from approvals.services import audit, backtests, policies
 from approvals.services.drafts import current_draft
-from approvals.values.located_yaml import MAX_BYTES
-from approvals.values.text import counted
+from approvals.values.invisible import spell_out
+from approvals.values.text import counted, one_line
 
 
 class Command(BaseCommand):
@@ -30,16 +30,9 @@ class Command(BaseCommand):
             self._import(options["file"])
 
     def _import(self, file: Path) -> None:
-        try:
-            with file.open("rb") as source:
-                policy = load_policy(source.read(MAX_BYTES + 1), known_tools())
-            version = policies.publish(policy, audit.TERMINAL, f"Imported from {file.name}")
-        except OSError as error:
-            raise CommandError(f"{file} cannot be read: {error.strerror}.") from None
-        except InvalidPolicy as invalid:
-            raise CommandError(
-                f"{file} was refused, and the policy in force stays.\n{invalid}"
-            ) from None
+        policy = read_policy(file)
+        self._warn_of_incidents(policy)
+        version = policies.publish(policy, audit.TERMINAL, f"Imported from {file.name}")
         self.stdout.write(f"Published version {version.number}.")
         for warning in policies.warnings_for(policy):
             self.stderr.write(f"Warning: {warning}")
@@ -48,3 +41,18 @@ class Command(BaseCommand):
                 f"The draft in admin keeps its {counted(len(changes), 'unpublished change')}, "
                 "now on top of this version."
             )
+
+    def _warn_of_incidents(self, policy: Policy) -> None:
+        """A script goes on, having been warned. A person is asked."""
+        incidents = backtests.incidents_let_through(policy)
+        for incident in incidents:
+            warning = (
+                f"Warning: this would let the action of incident {incident.pk} run again with no "
+                f"review. {one_line(str(incident.action), 80)}: {incident.summary}"
+            )
+            self.stderr.write(spell_out(warning))
+        if incidents and sys.stdin.isatty():
+            self.stderr.write("Publish it anyway? [y/N] ", ending="")
+            self.stderr.flush()
+            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                raise CommandError("Nothing was published.")

@@ -5,18 +5,20 @@ from typing import Any
 
 from django import forms
 from django.db.models import Q, QuerySet
+from django.db.models.functions import Coalesce
 from django.http import QueryDict
 from django.utils import timezone
 
 from approvals.calibration.report import runs_of
 from approvals.calibration.selection import Selection
-from approvals.models import Review, ReviewKind, ReviewStatus, Run, RunStatus, User
+from approvals.models import LearnedModel, Review, ReviewKind, ReviewStatus, Run, RunStatus, User
 from approvals.models.reviews import ReviewQuerySet
 from approvals.services import catalog
 from approvals.values.text import storable
 from approvals.views.forms.narrowing import NARROWINGS, day_in, narrowed, number_in
 
 MAX_SEARCH_WORDS = 20
+UNSCORED = -1.0  # after every review that has a learned risk
 
 
 class Filters(forms.Form):
@@ -72,6 +74,10 @@ class ReviewFilters(Filters):
         reviews = reviews.filter(**self.exact("agent", "tool", "tier", "kind"))
         return reviews.filter(*(Q(keywords__contains=word.casefold()) for word in self.words))
 
+    def after(self, review: Review) -> Q:
+        """The open reviews that come after this one, in the list's order."""
+        return Q(urgent_at__gt=review.urgent_at) | Q(urgent_at=review.urgent_at, pk__gt=review.pk)
+
     def people(self) -> list[tuple[str, str]]:
         others = User.objects.deciders().exclude(pk=self.user.pk)
         return [(name, name) for name in others.values_list("username", flat=True)]
@@ -86,10 +92,26 @@ class QueueFilters(ReviewFilters):
             "kind", "Any kind", [k for k in ReviewKind.choices if k[0] != ReviewKind.SPOT_CHECK]
         )
         self.offer("assignee", "Anyone's", [*special, *self.people()])
+        if self.data.get("order") or LearnedModel.objects.exists():
+            self.offer("order", "Urgent first", [("risk", "Riskiest first")])
+
+    @property
+    def by_risk(self) -> bool:
+        return self.data.get("order") == "risk"
+
+    def after(self, review: Review) -> Q:
+        later = super().after(review)
+        if not self.by_risk:
+            return later
+        risk = review.action.learned_risk if review.action else None
+        risk = UNSCORED if risk is None else risk
+        return Q(risk__lt=risk) | (Q(risk=risk) & later)
 
     def reviews(self) -> ReviewQuerySet:
-        """The most urgent first."""
         reviews = self.matching(Review.objects.open()).order_by("urgent_at", "id")
+        if self.by_risk:
+            reviews = reviews.alias(risk=Coalesce("action__learned_risk", UNSCORED))
+            reviews = reviews.order_by("-risk", "urgent_at", "id")
         claimed = Q(claim_expires_at__gt=timezone.now())
         match self.data["assignee"]:
             case "":

@@ -1,0 +1,58 @@
+"""The draft's backtest, and the incidents that a policy would let happen again."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+from django.contrib.admin import AdminSite
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+from django.views.decorators.http import require_GET
+
+from approvals.backtest import wording
+from approvals.backtest.report import Report
+from approvals.models import Action, Incident
+from approvals.policy.validation import InvalidPolicy
+from approvals.services import backtests, drafts
+
+NO_WORKER_AFTER = timedelta(seconds=15)
+UNWARNED = "It would let an incident's action through. Read the warning, then decide again."
+
+
+def backtest_context(draft: drafts.Draft, *, again: bool = False) -> dict[str, Any]:
+    """Raises InvalidPolicy."""
+    if not draft.changes or not Action.objects.exists():
+        return {"no_history": wording.NO_HISTORY}
+    backtest = backtests.backtest_of(draft, again=again)
+    is_overdue = backtest.due_at and backtest.due_at < timezone.now() - NO_WORKER_AFTER
+    context = {
+        "backtest": backtest,
+        "no_worker": is_overdue,
+        "regressions": backtests.incidents_let_through(draft.policy(), backtest),
+    }
+    if backtest.result and (report := Report.model_validate(backtest.result["report"])).actions:
+        context |= {
+            "report": report,
+            "headline": wording.headline(report),
+            "scope": wording.scope(report),
+            "figures": wording.rows(report),
+            "unknowns": list(wording.unknowns(report)),
+        }
+    return context
+
+
+def was_warned_of(request: HttpRequest, incidents: Sequence[Incident]) -> bool:
+    """Whether the page that sent this form named every one of them."""
+    return {str(incident.pk) for incident in incidents} <= set(request.POST.getlist("warned"))
+
+
+@require_GET
+def progress(request: HttpRequest, site: AdminSite) -> HttpResponse:
+    """Polled by the draft page until the backtest ends."""
+    draft, context = drafts.current_draft(), {}
+    if draft.stamp == request.GET.get("stamp"):
+        with suppress(InvalidPolicy):
+            context = backtest_context(draft)
+    return render(request, "admin/policy/backtest.html", context | {"draft": draft})

@@ -1,0 +1,1 @@
+"""Replay history under a policy, as pure code. Start at `report.backtest`."""

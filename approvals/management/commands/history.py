@@ -1,0 +1,23 @@
+from contextlib import suppress
+from typing import Any
+
+from django.core.management import BaseCommand, CommandParser
+from django.utils import timezone
+
+from approvals.backtest.history import write_line
+from approvals.models import Action
+from approvals.services.history import stored_history
+
+
+class Command(BaseCommand):
+    help = "Print the stored actions as a history file, with secrets masked."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        commands = parser.add_subparsers(dest="command", required=True)
+        commands.add_parser("export", help="Print one JSON object for each action, oldest first.")
+
+    def handle(self, **_: Any) -> None:
+        actions = Action.objects.filter(created_at__lte=timezone.now())
+        with suppress(BrokenPipeError):  # as with `| head`
+            for fields in stored_history(actions, context=True, masked=True):
+                self.stdout.write(write_line(fields))

@@ -1,0 +1,111 @@
+"""Backtest a policy on the stored history."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from approvals.backtest.comparison import Comparison, Outcome, replay_both
+from approvals.backtest.history import Line
+from approvals.learning.model import RiskModel
+from approvals.learning.signals import Runs
+from approvals.models import Action, Analysis, AnalysisKind, Incident, LearnedModel, PolicyVersion
+from approvals.policy import evaluator
+from approvals.policy.document import Policy
+from approvals.policy.trust import TrackRecord, autonomy_of
+from approvals.services import analyses, learning
+from approvals.services.drafts import Draft
+from approvals.services.history import stored_lines
+from approvals.services.locks import lock_name
+
+STALE_AFTER = timedelta(hours=1)
+
+
+@transaction.atomic
+def backtest_of(draft: Draft, *, again: bool = False) -> Analysis:
+    """Asks for one, unless this very draft has a recent one. Raises InvalidPolicy."""
+    lock_name("backtest")
+    found = Analysis.objects.filter(kind=AnalysisKind.BACKTEST).first()
+    if found and found.subject["stamp"] == draft.stamp:
+        is_stale = again or found.requested_at < timezone.now() - STALE_AFTER
+        if not (found.has_ended and is_stale):
+            return found
+    subject = {"stamp": draft.stamp, "before": draft.active.pk, "after": draft.policy().to_json()}
+    return analyses.request(AnalysisKind.BACKTEST, subject)
+
+
+def run_backtest(claim: analyses.Claim) -> None:
+    before = PolicyVersion.objects.get(pk=claim.analysis.subject["before"]).policy
+    after = Policy.model_validate(claim.analysis.subject["after"])
+    total, comparison, incidents = Action.objects.count(), Comparison(after), {}
+    for done, outcome in enumerate(replay_stored(before, after)):
+        claim.report(done, max(done, total))
+        comparison.add(outcome)
+        if outcome.line.incident:
+            incidents[outcome.line.id] = outcome.after.tier
+    claim.end({"report": comparison.report().model_dump(mode="json"), "incidents": incidents})
+
+
+def replay_stored(
+    before: Policy, after: Policy, model: RiskModel | None = None
+) -> Iterator[Outcome]:
+    """With a `model`, every action is scored by it alone."""
+    actions = Action.objects.filter(created_at__lte=timezone.now())
+    installed = None
+    if not model and (before.reads_learned_risk or after.reads_learned_risk):
+        installed = learning.current_model()
+    lines = stored_lines(actions, context=bool(model or installed), masked=False)
+    scored = _filled_in(lines, installed) if installed else with_risk(lines, model)
+    return replay_both(scored, before, after)
+
+
+def with_risk(
+    lines: Iterator[Line], model: RiskModel | None
+) -> Iterator[tuple[Line, float | None]]:
+    runs = Runs()
+    for line in lines:
+        yield line, model.risk(line.tool, runs.follow(line)) if model else line.replay.learned_risk
+
+
+def _filled_in(lines: Iterator[Line], model: RiskModel) -> Iterator[tuple[Line, float | None]]:
+    """The risk that the gate saw, or else one from a model that did not know the verdict."""
+    held_out = LearnedModel.objects.values_list("held_out", flat=True).last() or {}
+    versions = PolicyVersion.objects.all()
+    asked = {str(version.pk) for version in versions if version.policy.reads_learned_risk}
+    runs = Runs()
+    for line in lines:
+        is_settled = line.replay.learned_risk is not None or line.policy_version in asked
+        signals = runs.follow(line, describe=not is_settled and line.id not in held_out)
+        if is_settled:
+            yield line, line.replay.learned_risk
+        else:
+            yield line, model.risk(line.tool, signals) if signals else held_out[line.id]
+
+
+def incidents_let_through(policy: Policy, backtest: Analysis | None = None) -> list[Incident]:
+    """Answers at once: an action that the backtest has not replayed is assessed by itself."""
+    replayed = backtest.result["incidents"] if backtest and backtest.result else {}
+    incidents = Incident.objects.upheld().filter(action__isnull=False)
+    return [
+        incident
+        for incident in incidents.select_related("run", "action__run").defer("action__replay")
+        if incident.action
+        and (replayed.get(str(incident.action_id)) or _tier_alone(policy, incident.action))
+        == "auto"
+    ]
+
+
+def _tier_alone(policy: Policy, action: Action) -> str:
+    """With the trust and spend that it met at the time."""
+    context = action.assessment.context
+    if record := (action.standing or {}).get("track_record"):
+        context = replace(context, autonomy=autonomy_of(policy, TrackRecord(**record))[0])
+    if policy.reads_learned_risk and action.learned_risk is None:
+        learning.score(action)
+    # An edit made by a reviewer would not be made without one.
+    assessment = evaluator.assess(policy, replace(action.call, args=action.proposed_args), context)
+    if assessment.tier == "auto" and action.reviews.filter(raised_by_graph=True).exists():
+        return "quick"
+    return assessment.tier

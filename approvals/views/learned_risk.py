@@ -1,0 +1,40 @@
+"""How much reviewing by learned risk would save, and what it would miss."""
+
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_GET
+
+from approvals.learning.evaluation import FOLDS, TradeOff
+from approvals.learning.training import TooLittleHistory, is_enough
+from approvals.models import Analysis, AnalysisKind, LearnedModel
+from approvals.services.training import judged_so_far
+from approvals.views.access import PageRequest, reviewers_only
+
+SHARE_QUOTED = 0.7
+
+
+@require_GET
+@reviewers_only
+def learned_risk(request: PageRequest) -> HttpResponse:
+    model = LearnedModel.objects.defer("weights", "held_out").last()
+    training = Analysis.objects.filter(kind=AnalysisKind.TRAINING).first()
+    context = {"model": model, "training": training, "folds": FOLDS}
+    if model is None and not is_enough(*(so_far := judged_so_far())):
+        context["shortage"] = str(TooLittleHistory(*so_far))
+    elif model and model.trade_offs:
+        learned = TradeOff.model_validate(model.trade_offs["learned"])
+        by_tool = TradeOff.model_validate(model.trade_offs["rate_per_tool"])
+        context |= {
+            "learned": learned,
+            "by_tool": by_tool,
+            "quoted": learned.at(SHARE_QUOTED),
+            "lines": {"by-tool": _line(by_tool), "learned": _line(learned)},
+            "rows": list(zip(learned.points, by_tool.points, strict=True))[2:-1:2],
+            "ticks": [(share, 100 - share) for share in range(0, 101, 25)],
+        }
+    return render(request, "learned_risk.html", context)
+
+
+def _line(curve: TradeOff) -> str:
+    """On a square of 100, with nothing missed along the bottom."""
+    return " ".join(f"{100 * p.reviewed:.1f},{100 * (1 - p.missed):.1f}" for p in curve.points)
