@@ -5,7 +5,9 @@ from unittest import mock
 
 import pytest
 from django.conf import settings as django_settings
+from django.contrib.contenttypes.management import create_contenttypes
 from django.db import connection, connections, transaction
+from django.db.models.signals import post_migrate
 from playwright.sync_api import sync_playwright
 
 from agents.gate.host import on_host_thread
@@ -16,6 +18,10 @@ from tests.support.servers import Postgres, require_program
 from tests.support.site import Site
 
 ON_POSTGRES = os.environ.get("TEST_DATABASE") == "postgres"
+
+# Roles grant every right, so nothing reads these rows. Django would remake them after each test.
+post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
+post_migrate.disconnect(create_contenttypes)
 
 
 def pytest_collection_modifyitems(config, items):
