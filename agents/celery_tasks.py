@@ -1,8 +1,13 @@
 import logging
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from uuid import UUID
 
+from billiard.process import current_process
 from celery import shared_task
 
+from agents import time_limit
 from agents.log_context import working_on
 from agents.runner import advance
 from approvals.services.wakeups import ADVANCE_TASK
@@ -15,6 +20,20 @@ def advance_run(run_id: str) -> None:
     """The message says only "look at this run", so a lost or repeated one does no harm."""
     with working_on(UUID(run_id)):
         try:
-            advance(UUID(run_id))
+            if current_process().name == "MainProcess":
+                advance(UUID(run_id), time_limit.in_shared_process)
+            else:
+                with _outlasting_sigterm():
+                    advance(UUID(run_id), time_limit.in_own_process)
         except Exception:  # Celery would log it too late for the run's secrets to be masked
             logger.exception("The run could not be advanced. The sweep will bring it back")
+
+
+@contextmanager
+def _outlasting_sigterm() -> Iterator[None]:
+    """systemd signals every process of a service. The main one ends this one when it is done."""
+    usual = signal.signal(signal.SIGTERM, lambda *_: None)  # programs would inherit SIG_IGN
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)

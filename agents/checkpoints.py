@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from typing import Any, cast
 from uuid import UUID
 
@@ -17,6 +17,7 @@ from psycopg.rows import DictRow, dict_row
 
 from agents.long_term_memory import EmbeddedStore
 from agents.savers import EmbeddedSaver, ProductionSaver, Saver, Serializer
+from agents.warden import is_watched
 
 SILENCE_SECONDS = 30.0
 _TRY_LOCK = "SELECT pg_try_advisory_lock(hashtextextended(%s, 0)) AS taken"
@@ -63,7 +64,7 @@ def _hold_in_postgres(thread: UUID) -> Iterator[Saver | None]:
             return
         saver, store = ProductionSaver(postgres, serde=Serializer()), PostgresStore(postgres)
         saver.store, store.lock = store, saver.lock  # they take turns on the one connection
-        with _heartbeat(saver):
+        with nullcontext() if is_watched() else _heartbeat(saver):
             yield saver
         # Closing would release it too, but a moment later, and the next wake-up would miss.
         postgres.execute("SELECT pg_advisory_unlock_all()")
@@ -71,7 +72,7 @@ def _hold_in_postgres(thread: UUID) -> Iterator[Saver | None]:
 
 @contextmanager
 def _heartbeat(saver: ProductionSaver) -> Iterator[None]:
-    """A frozen process would keep its lock, so PostgreSQL hangs up on a holder that goes silent."""
+    """A command has no warden, so PostgreSQL itself hangs up on one that is frozen."""
     postgres, done = cast(psycopg.Connection[DictRow], saver.conn), threading.Event()
     limit = f"{SILENCE_SECONDS * 1000:.0f}"
     postgres.execute(_LIMIT_SILENCE, [limit, limit])

@@ -2,6 +2,7 @@
 
 import logging
 import traceback
+from functools import partial
 from uuid import UUID
 
 from agents.checkpoints import hold_thread, is_connected
@@ -9,9 +10,11 @@ from agents.driver import GraphChanged, Unanswerable, drive
 from agents.invocation import HostedGraph
 from agents.loading import LoadError
 from agents.log_context import keep_out_of_logs, working_on
+from agents.quarantine import Quarantine
 from agents.registry import agent_of
 from agents.runtime_context import missing_context
 from agents.savers import Saver
+from agents.time_limit import TimeLimit, unlimited
 from agents.watching import UnknownNode
 from agents.workflows.source import WorkflowError
 from approvals.models import Run, RunStatus
@@ -19,6 +22,7 @@ from approvals.services import leases
 from approvals.services.locks import LeaseLost
 
 logger = logging.getLogger(__name__)
+_quarantine = Quarantine()
 
 _EXPLAIN_THEMSELVES = (
     LoadError,
@@ -30,17 +34,20 @@ _EXPLAIN_THEMSELVES = (
 )
 
 
-def advance(run_id: UUID) -> None:
+def advance(run_id: UUID, time_limit: TimeLimit = unlimited) -> None:
     due = Run.objects.filter(pk=run_id, due_at__isnull=False)
-    while thread := due.values_list("thread", flat=True).first():
-        with working_on(run_id), hold_thread(thread) as saver:
+    while run := due.only("thread", "status", "crashes").first():
+        with working_on(run_id), hold_thread(run.thread) as saver:
             if saver is None:
                 return
-            if turn := leases.begin(run_id):
-                try:
-                    _take_turn(turn, saver)
-                except LeaseLost as lost:
-                    logger.info("Run %s: stopping, since %s", run_id, lost)
+            with _quarantine.admit(leases.crashes_in_a_row(run)) as admitted:
+                if not admitted:
+                    return
+                if turn := leases.begin(run_id):
+                    try:
+                        time_limit(partial(_take_turn, turn, saver), turn.lease)
+                    except LeaseLost as lost:
+                        logger.info("Run %s: stopping, since %s", run_id, lost)
         # A wake-up that came while the lock was held found it taken, so look once more.
         due = due.exclude(status=RunStatus.RUNNING)
 

@@ -5,6 +5,7 @@ import threading
 from typing import Any
 
 from celery import Celery, bootsteps, signals
+from django.conf import settings
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hitl_site.settings")
 
@@ -69,7 +70,27 @@ class Analyser(bootsteps.StartStopStep):
     terminate = stop
 
 
-app.steps["worker"].update([Sweeper, Deliverer, Analyser])
+class Warden(bootsteps.StartStopStep):
+    requires = ("celery.worker.components:Pool",)
+
+    def include_if(self, worker: Any) -> bool:
+        return bool(settings.HITL_PRODUCTION)
+
+    def create(self, worker: Any) -> None:
+        from agents.warden import name_connections
+
+        name_connections()
+
+    def start(self, worker: Any) -> None:
+        from agents.warden import keep_watch
+
+        def pool_processes() -> Any:
+            return worker.pool.info.get("processes", ())
+
+        threading.Thread(target=keep_watch, args=[pool_processes], daemon=True).start()
+
+
+app.steps["worker"].update([Warden, Sweeper, Deliverer, Analyser])
 
 
 @signals.setup_logging.connect

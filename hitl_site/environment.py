@@ -44,6 +44,15 @@ def web_processes() -> int:
     return int(number)
 
 
+def time_limit() -> int:
+    number = text("HITL_TIME_LIMIT") or "3600"
+    if not (number.isdecimal() and len(number) <= 7 and int(number) > 0):
+        raise ImproperlyConfigured(
+            f"HITL_TIME_LIMIT is {number!r}. Set it to a number of seconds, from 1 to 9999999."
+        )
+    return int(number)
+
+
 def is_production() -> bool:
     missing = [name for name in ("DATABASE_URL", "REDIS_URL") if not text(name)]
     if len(missing) == 1:

@@ -23,6 +23,7 @@ HITL_EXAMPLES = environment.flag("HITL_EXAMPLES")
 HITL_STARTING_POLICY = (
     Path(agents.__file__).parent / "examples" / "policy.yaml" if HITL_EXAMPLES else None
 )
+HITL_TIME_LIMIT = environment.time_limit()
 HITL_REQUESTS_PER_MINUTE = 12_000
 _base_url = environment.base_url()
 HITL_BASE_URL = _base_url.geturl()

@@ -33,11 +33,16 @@ class PauseIgnored(Exception):
     pass
 
 
+def crashes_in_a_row(run: Run) -> int:
+    """For the holder of the thread lock, a run that is still running has lost its worker."""
+    return run.crashes + (run.status == RunStatus.RUNNING)
+
+
 @transaction.atomic
 def begin(run_id: UUID) -> Turn | None:
     """Call holding the run's thread lock, which proves that no other worker is alive on it."""
     run = lock_run(run_id)
-    crashes = run.crashes + (run.status == RunStatus.RUNNING)
+    crashes = crashes_in_a_row(run)
     goes_on = run.status in (RunStatus.QUEUED, RunStatus.RUNNING)
     _settle_interrupted_actions(run, run_goes_on=goes_on and crashes < MAX_CRASHES)
     if not goes_on:
