@@ -49,7 +49,8 @@ def follow_advice(user: User, selection: Selection) -> Change:
 def _exemption(selection: Selection, draft: drafts.Draft) -> Change:
     """It reaches no further than what people have approved unedited."""
     approved = _approved_unedited(selection)
-    latest = list(approved.defer("replay", "result").order_by("-approved_at")[:TRIED_ON])
+    intact = approved.filter(run__pruned_at=None).defer("replay", "result")
+    latest = list(intact.order_by("-approved_at")[:TRIED_ON])
     agent, tool = selection.agent, selection.tool
     words = f"{tool} runs alone for {agent}"
     limits: dict[str, Any] = {}
@@ -69,9 +70,9 @@ def _exemption(selection: Selection, draft: drafts.Draft) -> Change:
 
     policy = change.applied_to(draft.entries)
     results = [reassess(policy, action, Context()) for action in latest]
-    if not any(result.tier == "auto" for result in results):
-        why = f" {results[0].reasons[0]}." if results else ""
-        raise Conflict(f"A floor holds {tool}, and advice never lifts a floor.{why}")
+    if results and not any(result.tier == "auto" for result in results):
+        why = latest[0].secrets.mask(results[0].reasons[0])
+        raise Conflict(f"A floor holds {tool}, and advice never lifts a floor. {why}.")
     return change
 
 

@@ -26,8 +26,10 @@ def suspect_of(incident: Incident) -> Action | None:
 
 def proposals_for(incident: Incident, in_force: Entries) -> list[Change]:
     """Each is tried on the action, and kept only if it asks more than the policy in force."""
+    if incident.run and incident.run.pruned_at:
+        return []  # its arguments are gone
     action = suspect_of(incident)
-    if action is None:
+    if action is None or action.run.pruned_at:
         change = _full_review(incident.agent, incident.tool) if incident.tool else None
         return [change] if change and change.key not in in_force else []
     policy = policy_of(in_force)

@@ -17,7 +17,7 @@ from approvals.policy.document import Policy
 from approvals.policy.trust import TrackRecord, autonomy_of
 from approvals.services import analyses, learning
 from approvals.services.drafts import Draft
-from approvals.services.history import stored_lines
+from approvals.services.history import replayable, stored_lines
 from approvals.services.locks import lock_name
 
 STALE_AFTER = timedelta(hours=1)
@@ -39,7 +39,7 @@ def backtest_of(draft: Draft, *, again: bool = False) -> Analysis:
 def run_backtest(claim: analyses.Claim) -> None:
     before = PolicyVersion.objects.get(pk=claim.analysis.subject["before"]).policy
     after = Policy.model_validate(claim.analysis.subject["after"])
-    total, comparison, incidents = Action.objects.count(), Comparison(after), {}
+    total, comparison, incidents = replayable().count(), Comparison(after), {}
     for done, outcome in enumerate(replay_stored(before, after)):
         claim.report(done, max(done, total))
         comparison.add(outcome)
@@ -52,7 +52,7 @@ def replay_stored(
     before: Policy, after: Policy, model: RiskModel | None = None
 ) -> Iterator[Outcome]:
     """With a `model`, every action is scored by it alone."""
-    actions = Action.objects.filter(created_at__lte=timezone.now())
+    actions = replayable().filter(created_at__lte=timezone.now())
     installed = None
     if not model and (before.reads_learned_risk or after.reads_learned_risk):
         installed = learning.current_model()
@@ -87,7 +87,7 @@ def _filled_in(lines: Iterator[Line], model: RiskModel) -> Iterator[tuple[Line, 
 def incidents_let_through(policy: Policy, backtest: Analysis | None = None) -> list[Incident]:
     """Answers at once: an action that the backtest has not replayed is assessed by itself."""
     replayed = backtest.result["incidents"] if backtest and backtest.result else {}
-    incidents = Incident.objects.upheld().filter(action__isnull=False)
+    incidents = Incident.objects.upheld().filter(action__isnull=False, run__pruned_at=None)
     return [
         incident
         for incident in incidents.select_related("run", "action__run").defer("action__replay")

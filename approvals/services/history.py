@@ -16,10 +16,21 @@ from approvals.models.actions import REFUSED
 from approvals.policy.trust import TrackRecord
 from approvals.values.changes import apply_patch, same
 from approvals.values.conversation import conversation_in
+from approvals.values.text import counted
 
 BATCH = 500
 
 Fields = dict[str, Any]
+
+
+def replayable() -> QuerySet[Action]:
+    """A pruned action has lost its arguments, so no policy can be tried on it."""
+    return Action.objects.filter(run__pruned_at=None)
+
+
+def note_on_pruned() -> str:
+    pruned = Action.objects.filter(run__pruned_at__isnull=False).count()
+    return f"Left out: {counted(pruned, 'action')} whose content was removed." if pruned else ""
 
 
 def with_findings(actions: QuerySet[Action]) -> QuerySet[Any]:

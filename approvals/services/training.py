@@ -19,7 +19,7 @@ from approvals.models import (
     ReviewKind,
 )
 from approvals.services import analyses, audit, learning
-from approvals.services.history import stored_lines, with_findings
+from approvals.services.history import replayable, stored_lines, with_findings
 
 # After this many more decisions, or this share more, whichever is greater.
 RETRAIN_AFTER, RETRAIN_AFTER_SHARE = 10, 0.05
@@ -27,7 +27,7 @@ RETRAIN_AFTER, RETRAIN_AFTER_SHARE = 10, 0.05
 
 def judged_so_far() -> tuple[int, int]:
     """How many actions are judged, and how many of those were wrong."""
-    actions = with_findings(Action.objects.all())
+    actions = with_findings(replayable())
     return actions.filter(is_judged=True).count(), actions.filter(is_wrong=True).count()
 
 
@@ -77,7 +77,7 @@ def run_training(claim: analyses.Claim) -> None:
 
 def _lines(claim: analyses.Claim) -> Iterator[Line]:
     """Whole runs, since a call is described by those before it."""
-    judged = with_findings(Action.objects.all()).filter(is_judged=True).order_by("-created_at")
+    judged = with_findings(replayable()).filter(is_judged=True).order_by("-created_at")
     if oldest := judged.values_list("run__created_at", flat=True)[MOST_JUDGED:].first():
         judged = judged.filter(run__created_at__gte=oldest)
     is_wanted = judged.filter(run=OuterRef("run"))

@@ -105,13 +105,14 @@ def _page(
     status: int = 200,
 ) -> HttpResponse:
     draft, suspect = drafts.current_draft(), suspect_of(incident)
+    can_be_tried = not (incident.run and incident.run.pruned_at)
     context = {
         "incident": incident,
         "form": form,
         "refusal": refusal,
         "run": incident.run,
         "action": suspect,
-        "today": suspect and reassess(draft.active.policy, suspect),
+        "today": can_be_tried and suspect and reassess(draft.active.policy, suspect),
         "proposals": [
             (change, same(change.value, draft.entries.get(change.key)))
             for change in proposals_for(incident, draft.in_force)

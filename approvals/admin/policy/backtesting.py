@@ -13,9 +13,10 @@ from django.views.decorators.http import require_GET
 
 from approvals.backtest import wording
 from approvals.backtest.report import Report
-from approvals.models import Action, Incident
+from approvals.models import Incident
 from approvals.policy.validation import InvalidPolicy
 from approvals.services import backtests, drafts
+from approvals.services.history import note_on_pruned, replayable
 
 NO_WORKER_AFTER = timedelta(seconds=15)
 UNWARNED = "It would let an incident's action through. Read the warning, then decide again."
@@ -23,7 +24,7 @@ UNWARNED = "It would let an incident's action through. Read the warning, then de
 
 def backtest_context(draft: drafts.Draft, *, again: bool = False) -> dict[str, Any]:
     """Raises InvalidPolicy."""
-    if not draft.changes or not Action.objects.exists():
+    if not draft.changes or not replayable().exists():
         return {"no_history": wording.NO_HISTORY}
     backtest = backtests.backtest_of(draft, again=again)
     is_overdue = backtest.due_at and backtest.due_at < timezone.now() - NO_WORKER_AFTER
@@ -38,7 +39,7 @@ def backtest_context(draft: drafts.Draft, *, again: bool = False) -> dict[str, A
             "headline": wording.headline(report),
             "scope": wording.scope(report),
             "figures": wording.rows(report),
-            "unknowns": list(wording.unknowns(report)),
+            "unknowns": [*wording.unknowns(report), *filter(None, [note_on_pruned()])],
         }
     return context
 

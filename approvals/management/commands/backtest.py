@@ -14,6 +14,7 @@ from approvals.learning.model import RiskModel
 from approvals.learning.training import TooLittleHistory, examples_in, train
 from approvals.management.policy_files import read_policy
 from approvals.services import backtests, policies
+from approvals.services.history import note_on_pruned
 from approvals.values.invisible import spell_out
 from approvals.values.text import dollars
 
@@ -40,6 +41,8 @@ class Command(BaseCommand):
             outcomes = replay_both(backtests.with_risk(_read(file), model), before, after)
         else:
             outcomes = backtests.replay_stored(before, after, model)
+            if note := note_on_pruned():
+                self.stderr.write(note)
         if scores:
             outcomes = _written_to(scores, outcomes, with_risk=model is not None)
         comparison = Comparison(after)

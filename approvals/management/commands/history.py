@@ -5,8 +5,7 @@ from django.core.management import BaseCommand, CommandParser
 from django.utils import timezone
 
 from approvals.backtest.history import write_line
-from approvals.models import Action
-from approvals.services.history import stored_history
+from approvals.services.history import note_on_pruned, replayable, stored_history
 
 
 class Command(BaseCommand):
@@ -17,7 +16,9 @@ class Command(BaseCommand):
         commands.add_parser("export", help="Print one JSON object for each action, oldest first.")
 
     def handle(self, **_: Any) -> None:
-        actions = Action.objects.filter(created_at__lte=timezone.now())
+        if note := note_on_pruned():
+            self.stderr.write(note)
+        actions = replayable().filter(created_at__lte=timezone.now())
         with suppress(BrokenPipeError):  # as with `| head`
             for fields in stored_history(actions, context=True, masked=True):
                 self.stdout.write(write_line(fields))
