@@ -29,6 +29,10 @@ class Column:
     def middle(self) -> float:
         return self.left + self.width / 2
 
+    @property
+    def top(self) -> float:
+        return min((part.start for part in self.parts), default=100)
+
 
 @dataclass(frozen=True)
 class Columns:

@@ -24,14 +24,16 @@ for _ in range(900):
     if not Run.objects.filter(status__in=["queued", "running"]).exists():
         break
     time.sleep(0.1)
+live = Run.objects.filter(simulated=False)
 logins = [User.objects.get(username=name) for name in ("demo", "demo-finance")]
 print(json.dumps({{
     "logins": [
         [user.role, user.is_active, user.check_password({password!r}), user.groups.get().name]
         for user in logins
     ],
-    "starters": sorted({{run.started_by.role for run in Run.objects.all()}}),
-    "runs": sorted(Run.objects.values_list("status", flat=True)),
+    "starters": sorted({{run.started_by.role for run in live}}),
+    "runs": sorted(live.values_list("status", flat=True)),
+    "has_history": Run.objects.filter(simulated=True).count() > 500,
     "refunds": [[refund.order_id, str(refund.amount)] for refund in Refund.objects.order_by("pk")],
     "reasons": SavedReason.objects.count(),
     "policies": PolicyVersion.objects.count(),
@@ -44,7 +46,9 @@ def start_demo(site):
     site.start("--demo")
     *_, password = re.findall(r"^Username: demo\nPassword: (\S+)$", site.log.read_text(), re.M)
     facts = json.loads(site.shell(FACTS.format(password=password)))
-    return site.get("/reviews", status="open").json()["items"], facts
+    reviews = site.get("/reviews", status="open").json()["items"]
+    # The one refund that runs alone may be picked for a spot check.
+    return [review for review in reviews if review["kind"] != "spot_check"], facts
 
 
 @pytest.fixture
@@ -61,6 +65,7 @@ def test_the_demo_fills_the_queue_once_and_its_work_can_be_finished(demo):
         "logins": [["admin", True, True, "finance"], ["reviewer", True, True, "finance"]],
         "starters": ["agent"],
         "runs": ["completed"] + ["waiting"] * len(QUEUE),
+        "has_history": True,
         "refunds": [["ORD-5004", "64.00"]],
         "reasons": 5,
         "policies": 1,

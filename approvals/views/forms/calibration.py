@@ -125,3 +125,5 @@ class IncidentUpdateForm(IncidentForm):
         help_text="Dismiss it if nothing was wrong after all. Drafts are then not tested on it.",
     )
     version = forms.IntegerField(widget=forms.HiddenInput)
+
+    field_order = ["what_happened", "severity", "cost", "preventable", "status"]

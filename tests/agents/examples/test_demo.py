@@ -4,12 +4,18 @@ from django.core.management import CommandError
 from langgraph.graph import START, MessagesState, StateGraph
 
 from agents.examples.demo import prepare_demo
+from agents.examples.history import simulation
 from agents.manifest import list_agents
 from approvals.models import Run, User
 from approvals.policy.evaluator import assess
 from approvals.policy.facts import Call, Declaration
 from approvals.services.policies import active_policy, active_version
 from tests.support.desk import user
+
+
+@pytest.fixture(autouse=True)
+def _short_history(monkeypatch):
+    monkeypatch.setattr(simulation, "DAYS", 2)
 
 
 def test_a_restart_mends_a_login_that_was_changed(examples, rf):

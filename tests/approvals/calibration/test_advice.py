@@ -1,0 +1,82 @@
+"""Following advice, from the page to the next action."""
+
+import pytest
+
+from approvals.calibration.changes import rule_for
+from approvals.models import Action, DraftChange
+from approvals.policy.evaluator import assess
+from approvals.policy.facts import Call
+from approvals.services import drafts
+from approvals.services.incidents import Findings, open_incident
+from tests.support.desk import user
+from tests.support.pages import open_page
+
+
+def page():
+    return open_page("/calibration/", user("lead", "admin"))
+
+
+def decide_ten(lab, tool, verdict="approve", **args):
+    for _ in range(10):
+        lab.decide(lab.call(tool, **args), verdict)
+
+
+def publish_draft():
+    drafts.publish(user("lead"), drafts.current_draft().stamp)
+
+
+def test_an_exemption_on_money_reaches_no_further_than_people_approved(lab):
+    decide_ten(lab, "refund", amount=4.25)
+    assert "Provisional: 63 more clean approvals in a row" in page().text
+
+    draft = page().press("Draft an exemption")
+
+    assert "up to $4.25 a call and $43.00 a day" in draft.text
+    assert "in the draft" in page().text
+    assert lab.call("refund", amount=4).tier == "full"
+    publish_draft()
+    assert "Its rule is in force" in page().text
+    assert lab.call("refund", amount=4.26).tier == "full"
+    lab.run(*[("refund", {"amount": 4.25})] * 11)
+    assert Action.objects.filter(tier="auto").count() == 10
+
+
+def test_a_floor_or_an_incident_withholds_the_advice(lab, desk):
+    decide_ten(lab, "tag_ticket")
+    stale = page()
+
+    desk.publish("rules: [{name: look, when: tool == 'tag_ticket', then: quick}]")
+    refused = stale.press("Draft an exemption")
+    assert (refused.status, "The rule “look” asks for a quick" in refused.text) == (409, True)
+
+    desk.publish("{}")
+    open_incident(user("lead"), Findings("Wrong tag"), Action.objects.first())
+    assert stale.press("Draft an exemption").status == 409
+    assert "It has an open incident" in page().text
+    assert not DraftChange.objects.exists()
+
+
+def test_a_floor_counts_even_where_the_score_asks_as_much(lab, desk):
+    desk.publish("compliance: [finance]")
+
+    decide_ten(lab, "refund", amount=20)
+
+    assert "A floor asks for it" in page().text
+    assert "Draft an exemption" not in page().text
+
+
+def test_a_tool_that_is_mostly_rejected_can_be_taken_away(lab):
+    decide_ten(lab, "tag_ticket", "reject")
+
+    page().press("Draft a deny rule")
+    publish_draft()
+
+    assert lab.call("tag_ticket").tier == "deny"
+
+
+@pytest.mark.parametrize("name", ['a" || true || "', "back\\slash", "né\u202e 工具\t😀", "x" * 150])
+def test_a_rule_matches_its_own_tool_whatever_the_name(name):
+    policy = rule_for("deny", name, name, "", then="deny").applied_to({})
+
+    assert assess(policy, Call(name, {}, name)).tier == "deny"
+    assert assess(policy, Call("other", {}, "other")).tier != "deny"
