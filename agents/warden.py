@@ -40,7 +40,7 @@ def is_watched() -> bool:
     return name.startswith(_NAME_PREFIX)
 
 
-def keep_watch(pool_processes: Callable[[], Iterable[int]]) -> None:
+def keep_watch(pool_processes: Callable[[], Iterable[int | None]]) -> None:
     """For as long as the process lives, since a worker that is draining still holds runs."""
     while True:
         try:
@@ -50,7 +50,7 @@ def keep_watch(pool_processes: Callable[[], Iterable[int]]) -> None:
             connection.close()
         time.sleep(1)
         # We speak for these, so one that was stopped on its own would keep its run for ever.
-        for pid in pool_processes():
+        for pid in filter(None, pool_processes()):  # one that is starting has no id yet
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGCONT)
 

@@ -1,0 +1,74 @@
+"""SIGKILL the process at the Nth point of a run, where N is `die_at` in the run's input.
+
+A point follows each database commit and checkpoint write, and lies on both sides of each effect.
+"""
+
+import os
+import signal
+from contextvars import ContextVar, copy_context
+from functools import cache, wraps
+from importlib import import_module
+from types import SimpleNamespace
+
+import books
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.utils import CursorWrapper
+
+from approvals.models import Run
+
+_input = ContextVar("input", default=None)
+
+
+def point(name):
+    if not (input := _input.get()) or "die_at" not in input:
+        return
+    # A file's length keeps the count, across threads and from one process to the next.
+    with (books.FOLDER / f"{input['case']}.points").open("ab", buffering=0) as count:
+        count.write(b".")
+        reached = count.tell()
+    if reached == input["die_at"]:
+        books.write(input["case"], "killed", name)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def _point_after(owner, method, name, when=lambda *_: True):
+    original = getattr(owner, method)
+
+    @wraps(original)
+    def wrapper(*args, **kwargs):
+        result = original(*args, **kwargs)
+        if when(*args):
+            point(name)
+        return result
+
+    setattr(owner, method, wrapper)
+
+
+def _commits_itself(cursor, sql, *_):
+    return not cursor.db.in_atomic_block and sql.startswith(("INSERT", "UPDATE", "DELETE"))
+
+
+@cache
+def install():
+    tasks, host, savers = map(
+        import_module, ("agents.celery_tasks", "agents.gate.host", "agents.savers")
+    )
+    advance, host_thread = tasks.advance, host._host_thread
+
+    def advance_with_input(run_id, *args):
+        token = _input.set(Run.objects.values_list("input", flat=True).get(pk=run_id))
+        try:
+            advance(run_id, *args)
+        finally:
+            _input.reset(token)
+
+    def host_thread_with_context(pid):
+        return SimpleNamespace(
+            submit=lambda *job: host_thread(pid).submit(copy_context().run, *job)
+        )
+
+    tasks.advance, host._host_thread = advance_with_input, host_thread_with_context
+    _point_after(BaseDatabaseWrapper, "commit", "commit")
+    _point_after(CursorWrapper, "execute", "commit", when=_commits_itself)
+    _point_after(savers.Saver, "put", "checkpoint")
+    _point_after(savers.Saver, "put_writes", "task writes")

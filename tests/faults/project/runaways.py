@@ -1,0 +1,75 @@
+"""Graphs that misbehave, and one whose tool takes as long as a test wants."""
+
+import ctypes
+import os
+import signal
+import threading
+import time
+
+import books
+from langgraph.graph import START, StateGraph
+
+from hitl_site.sdk import guarded
+
+_WITH_THE_GIL = ctypes.PyDLL(None)
+
+
+def keep_busy():
+    while True:
+        pass
+
+
+def block(*_):
+    threading.Event().wait()
+
+
+def block_in_two_branches():
+    graph = StateGraph(dict).add_node("a", block).add_node("b", block)
+    graph.add_edge(START, "a").add_edge(START, "b").compile().invoke({})
+
+
+MISCHIEF = {
+    "blocks": block,
+    "blocks in branches": block_in_two_branches,
+    "spins": keep_busy,
+    "keeps the GIL": lambda: _WITH_THE_GIL.sleep(100_000),
+    "kills": lambda: os.kill(os.getpid(), signal.SIGKILL),
+}
+
+
+def misbehave(state):
+    books.write(state["case"], "tried", state["how"])
+    if not (books.FOLDER / f"{state['case']}.mended").exists():
+        MISCHIEF[state["how"]]()
+
+
+def wait_for_release(case, gil_seconds, **details):
+    books.write(case, "effect", "slow", **details)
+    _WITH_THE_GIL.sleep(gil_seconds)
+    while not (books.FOLDER / f"{case}.released").exists():
+        time.sleep(0.05)
+    return "done"
+
+
+@guarded(cost=0, reversibility="reversible", impact="internal")
+def slow_tool(case: str, gil_seconds: int) -> str:
+    return wait_for_release(case, gil_seconds, pid=os.getpid())
+
+
+@guarded(cost=0, reversibility="reversible", impact="internal")
+def slow_tool_with_key(case: str, gil_seconds: int, idempotency_key: str) -> str:
+    return wait_for_release(case, gil_seconds, pid=os.getpid(), key=idempotency_key)
+
+
+def work_slowly(state):
+    tool = slow_tool_with_key if state.get("keyed") else slow_tool
+    return {"result": tool(state["case"], state.get("gil_seconds", 0))}
+
+
+def one_node(node):
+    return StateGraph(dict).add_node("node", node).add_edge(START, "node")
+
+
+runaway = one_node(misbehave).compile()
+slow = one_node(work_slowly).compile()
+circle = one_node(lambda state: state).add_edge("node", "node").compile()
