@@ -13,8 +13,6 @@ from approvals.policy.document import Policy
 from approvals.values.text import as_text, counted, one_line
 
 MISSES_LISTED = 20
-# An assumption: nothing records how long a person looks at a review.
-SECONDS_TO_REVIEW = {"quick": 30, "full": 180}
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,8 +45,8 @@ def replay_both(
 
 
 class Comparison:
-    def __init__(self, after: Policy) -> None:
-        self._policy, self._report = after, Report()
+    def __init__(self, after: Policy, seconds_to_decide: dict[str, int]) -> None:
+        self._policy, self._report = after, Report(seconds_to_decide=seconds_to_decide)
         self._reads_learned_risk = after.reads_learned_risk
         self._tools: dict[str, ToolChange] = {}
         self._lacking: Counter[str] = Counter()
@@ -61,8 +59,8 @@ class Comparison:
         report.rejected += line.verdict == "rejected"
         report.incidents += line.incident
         report.changed += old != new
-        _add(report.before, line, outcome.before)
-        _add(report.after, line, outcome.after)
+        _add(report.before, line, outcome.before, report.seconds_to_decide)
+        _add(report.after, line, outcome.after, report.seconds_to_decide)
         if line.was_wrong and new == "auto":
             self._note_miss(outcome)
         if not line.was_judged:
@@ -145,12 +143,12 @@ class Comparison:
             )
 
 
-def _add(figures: Figures, line: Line, assessment: Assessment) -> None:
+def _add(figures: Figures, line: Line, assessment: Assessment, seconds: dict[str, int]) -> None:
     figures.tiers[assessment.tier] += 1
     if assessment.tier in REVIEWED:
         people = max((demand.count for demand in assessment.approvers), default=1)
         figures.reviews += 1
-        figures.reviewer_hours += people * SECONDS_TO_REVIEW[assessment.tier] / 3_600
+        figures.reviewer_hours += people * seconds[assessment.tier] / 3_600
     elif assessment.tier == "auto":
         figures.money_unreviewed += assessment.facts.cost
         figures.rejected_passing += line.verdict == "rejected"

@@ -58,4 +58,5 @@ class Report(BaseModel):
     unjudged_now_passing: int = 0
     unjudged_now_stopped: int = 0
     tools: list[ToolChange] = []  # those with a change
+    seconds_to_decide: dict[str, int] = {}  # by tier, behind the hours
     notes: list[str] = []

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 
-from approvals.backtest.comparison import SECONDS_TO_REVIEW
 from approvals.backtest.report import Figures, Report
 from approvals.values.text import counted, dollars
 
@@ -60,5 +59,5 @@ def unknowns(report: Report) -> Iterator[str]:
         )
     yield from report.notes
     yield "After a different decision an agent might have acted differently. That is not replayed."
-    quick, full = SECONDS_TO_REVIEW["quick"], SECONDS_TO_REVIEW["full"] // 60
-    yield f"Hours assume {quick} seconds for a quick review and {full} minutes for a full one."
+    quick, full = report.seconds_to_decide["quick"], report.seconds_to_decide["full"]
+    yield f"Hours count {quick} seconds for a quick review and {full} for a full one, per approver."

@@ -3,24 +3,37 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
+from statistics import fmean
 
 from django.db import transaction
 from django.utils import timezone
 
 from approvals.backtest.comparison import Comparison, Outcome, replay_both
 from approvals.backtest.history import Line
+from approvals.backtest.replay import REVIEWED
 from approvals.learning.model import RiskModel
 from approvals.learning.signals import Runs
-from approvals.models import Action, Analysis, AnalysisKind, Incident, LearnedModel, PolicyVersion
+from approvals.models import (
+    Action,
+    Analysis,
+    AnalysisKind,
+    Decision,
+    Incident,
+    LearnedModel,
+    PolicyVersion,
+    ReviewKind,
+)
 from approvals.policy import evaluator
 from approvals.policy.document import Policy
 from approvals.policy.trust import TrackRecord, autonomy_of
 from approvals.services import analyses, learning
+from approvals.services.counting import ASSUMED_SECONDS
 from approvals.services.drafts import Draft
 from approvals.services.history import replayable, stored_lines
 from approvals.services.locks import lock_name
 
 STALE_AFTER = timedelta(hours=1)
+FEWEST_VOTES, VOTES_AVERAGED = 10, 1_000
 
 
 @transaction.atomic
@@ -39,13 +52,25 @@ def backtest_of(draft: Draft, *, again: bool = False) -> Analysis:
 def run_backtest(claim: analyses.Claim) -> None:
     before = PolicyVersion.objects.get(pk=claim.analysis.subject["before"]).policy
     after = Policy.model_validate(claim.analysis.subject["after"])
-    total, comparison, incidents = replayable().count(), Comparison(after), {}
+    total, incidents = replayable().count(), {}
+    comparison = Comparison(after, seconds_to_decide())
     for done, outcome in enumerate(replay_stored(before, after)):
         claim.report(done, max(done, total))
         comparison.add(outcome)
         if outcome.line.incident:
             incidents[outcome.line.id] = outcome.after.tier
     claim.end({"report": comparison.report().model_dump(mode="json"), "incidents": incidents})
+
+
+def seconds_to_decide() -> dict[str, int]:
+    """The team's recent pace in each tier, where enough votes have been timed."""
+    timed = Decision.objects.filter(review__kind=ReviewKind.APPROVAL, seconds__isnull=False)
+    latest = list(timed.order_by("-id").values_list("review__tier", "seconds")[:VOTES_AVERAGED])
+    pace = {}
+    for tier in REVIEWED:
+        times = [seconds or 0 for theirs, seconds in latest if theirs == tier]
+        pace[tier] = round(fmean(times) if len(times) >= FEWEST_VOTES else ASSUMED_SECONDS)
+    return pace
 
 
 def replay_stored(

@@ -6,7 +6,7 @@ from django.views.decorators.http import require_GET
 
 from approvals.learning.evaluation import FOLDS, TradeOff
 from approvals.learning.training import TooLittleHistory, is_enough
-from approvals.models import Analysis, AnalysisKind, LearnedModel
+from approvals.models import Analysis, AnalysisKind, LearnedModel, Run
 from approvals.services.training import judged_so_far
 from approvals.views.access import PageRequest, reviewers_only
 
@@ -18,7 +18,8 @@ SHARE_QUOTED = 0.7
 def learned_risk(request: PageRequest) -> HttpResponse:
     model = LearnedModel.objects.defer("weights", "held_out").last()
     training = Analysis.objects.filter(kind=AnalysisKind.TRAINING).first()
-    context = {"model": model, "training": training, "folds": FOLDS}
+    simulated = Run.objects.filter(simulated=True).exists
+    context = {"model": model, "training": training, "folds": FOLDS, "simulated": simulated}
     if model is None and not is_enough(*(so_far := judged_so_far())):
         context["shortage"] = str(TooLittleHistory(*so_far))
     elif model and model.trade_offs:

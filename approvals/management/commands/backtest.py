@@ -45,7 +45,7 @@ class Command(BaseCommand):
                 self.stderr.write(note)
         if scores:
             outcomes = _written_to(scores, outcomes, with_risk=model is not None)
-        comparison = Comparison(after)
+        comparison = Comparison(after, backtests.seconds_to_decide())
         for outcome in outcomes:
             comparison.add(outcome)
         report = comparison.report()
