@@ -45,15 +45,17 @@ class Pulse:
 
     def _beat(self) -> None:
         while not self.stopping.is_set():
+            swept_at = self.swept_at
             try:
-                heartbeats.beat(self.worker, self.swept_at)
+                heartbeats.beat(self.worker, swept_at)
             except Error as error:
                 logger.warning("The worker's heartbeat could not be stored: %s", error)
                 close_old_connections()
             else:
                 with suppress(OSError):  # in production the folder need not exist
                     (settings.HITL_DATA_DIR / "heartbeat").touch()
-            self.stopping.wait(heartbeats.BEAT_EVERY.total_seconds())
+            # Sooner until there is a first sweep to report.
+            self.stopping.wait(heartbeats.BEAT_EVERY.total_seconds() if swept_at else 0.5)
         with suppress(Error):
             heartbeats.sign_off(self.worker)
         connection.close()

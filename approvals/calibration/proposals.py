@@ -29,7 +29,7 @@ def proposals_for(incident: Incident, in_force: Entries) -> list[Change]:
     if incident.run and incident.run.pruned_at:
         return []  # its arguments are gone
     action = suspect_of(incident)
-    if action is None or action.run.pruned_at:
+    if action is None:
         change = _full_review(incident.agent, incident.tool) if incident.tool else None
         return [change] if change and change.key not in in_force else []
     policy = policy_of(in_force)

@@ -1,4 +1,5 @@
 import io
+import json
 from datetime import timedelta
 
 import pytest
@@ -20,6 +21,7 @@ from approvals.models import (
     Delivery,
     Destination,
     IdempotentRequest,
+    Incident,
     Review,
     Run,
     SavedReason,
@@ -162,7 +164,9 @@ def test_every_page_route_and_export_works_on_pruned_runs(history, clock, client
     for action in Action.objects.all():
         reply = client.get(f"/api/v1/actions/{action.pk}", headers=bearer).json()
         assert "(removed)" in reply["args"].values()
-    pages = [reverse(name) for name in ("history", "runs", "audit", "admin:index")]
+    assert "content was removed on" in client.get(Incident.objects.get().get_absolute_url()).text
+    names = ("history", "runs", "audit", "calibration", "incidents", "learned_risk", "admin:index")
+    pages = [reverse(name) for name in names]
     for model in filter(admin_site.is_registered, (Run, Action, Review, Decision, AuditEvent)):
         name = f"admin:approvals_{model._meta.model_name}_change"
         pages += [
@@ -172,6 +176,16 @@ def test_every_page_route_and_export_works_on_pruned_runs(history, clock, client
     assert {client.get(page).status_code for page in pages} == {200}
     assert client.get("/api/v1/reviews", headers=bearer).status_code == 200
     assert hitl("audit", "export").count('"run.pruned"') == 11
+
+
+def test_replays_leave_pruned_actions_out_and_say_so(desk, clock, capsys):
+    decided(desk, graphs.caller, refund())
+    prune_later(clock)
+    decided(desk, graphs.caller, refund(300))
+
+    assert json.loads(hitl("backtest", "--json"))["actions"] == 1
+    assert json.loads(hitl("history", "export"))["args"]["amount"] == 300
+    assert capsys.readouterr().err.count("Left out: 1 action whose content was removed.") == 2
 
 
 def test_a_dry_run_counts_the_same_and_changes_nothing(desk, clock):

@@ -28,7 +28,7 @@ def backtest_context(draft: drafts.Draft, *, again: bool = False) -> dict[str, A
         return {"no_history": wording.NO_HISTORY}
     backtest = backtests.backtest_of(draft, again=again)
     is_overdue = backtest.due_at and backtest.due_at < timezone.now() - NO_WORKER_AFTER
-    context = {
+    context: dict[str, Any] = {
         "backtest": backtest,
         "no_worker": is_overdue,
         "regressions": backtests.incidents_let_through(draft.policy(), backtest),

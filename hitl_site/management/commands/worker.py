@@ -26,9 +26,9 @@ class Command(BaseCommand):
             raise CommandError("--concurrency must be 1 or more.")
         if not settings.HITL_PRODUCTION:
             load_agents()  # threads are not forked, so nothing else would
+        # Celery's warning takes any unnamed group for root, and advises an option we do not have.
+        warnings.simplefilter("ignore", SecurityWarning)
         if os.geteuid() == 0:
-            # Celery's own warning advises an option that this command does not have.
-            warnings.simplefilter("ignore", SecurityWarning)
             self.stderr.write("Agents' code will run as root. Start the worker as another user.")
         connections.close_all()
         self.stdout.write(f"The worker takes up to {concurrency} runs at once.")
