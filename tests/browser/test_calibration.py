@@ -50,7 +50,7 @@ def test_a_lead_goes_from_the_figures_to_a_draft_on_accessible_pages(tmp_path, v
         check()
         page.get_by_label("What was wrong").fill("It looked up the wrong order.")
         page.get_by_role("button", name="It was wrong", exact=True).click()
-        expect(page.get_by_text("Give every call of look_up_order")).to_be_visible()
+        expect(page.get_by_text("Give every call of look_up_order").first).to_be_visible()
         check()
         for address in ("/incidents/", "/incidents/new/"):
             page.goto(address)

@@ -159,7 +159,9 @@ class Site:
         return wait_for(arrived, f"the run to be {' or '.join(statuses)}")
 
     def open_reviews(self, run):
-        return self.get("/reviews", status="open", run=run).json()["items"]
+        """Those it waits for. Any action that was let through may get a spot check as well."""
+        reviews = self.get("/reviews", status="open", run=run).json()["items"]
+        return [review for review in reviews if review["kind"] != "spot_check"]
 
     def wait_for_review(self, run):
         def opened():

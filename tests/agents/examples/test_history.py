@@ -2,9 +2,9 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from agents import registry
 from agents.examples.demo import prepare_demo
 from agents.examples.history.requests import FACTS
-from agents.registry import load_agent
 from approvals.models import Action, Incident, Review, Run, Tool, Trust, User
 from approvals.services.backtests import replay_stored
 from approvals.services.policies import active_policy
@@ -31,9 +31,10 @@ def test_the_history_is_what_the_gate_would_have_stored_and_leaves_today_alone(e
     assert suspensions == Incident.objects.open().count() > 0
 
 
-def test_the_history_declares_what_the_example_tools_do(examples):
+def test_the_history_declares_what_the_example_tools_do(examples, monkeypatch):
+    monkeypatch.setattr(registry, "_loaded", {})  # so that they are described to this database
     for agent in ("support_desk", "research", "purchasing"):
-        load_agent(agent)
+        registry.load_agent(agent)
 
     declared = dict(Tool.objects.filter(name__in=FACTS).values_list("name", "declared"))
 
