@@ -24,16 +24,17 @@ class Unanswerable(Exception):
 
 def drive(hosted: HostedGraph) -> bool:
     """Returns True when the graph has finished, and False when it waits."""
-    if hosted.has_input(hosted.live_state()):
+    live = hosted.live_state()
+    if hosted.has_input(live):
         _check_nodes_exist(hosted)
         must_wake, unsettled = True, hosted.turn.recovering
     else:
         hosted.invoke(hosted.turn.run.input)
+        live = hosted.live_state()
         must_wake = unsettled = False
 
     desk, conversation = Desk(hosted.turn, hosted.saver), Conversation(hosted)
     while True:
-        live = hosted.live_state()
         hosted.recorder.on_stop(live, paused_nodes(live))
         breakpoints = find_breakpoints(hosted, live)
         if conversation.is_over(live, breakpoints):
@@ -56,8 +57,9 @@ def drive(hosted: HostedGraph) -> bool:
             return not live.tasks
         answered = next(iter(resume or ()), None)
         must_wake = unsettled = not _send(hosted, message, answered)
+        before, live = live, hosted.live_state()
         if answered and not hosted.saver.watch.took_answer:
-            _check_question_stayed(live, hosted.live_state(), answered)
+            _check_question_stayed(before, live, answered)
 
 
 def _send(hosted: HostedGraph, message: Any, answered: str | None) -> bool:

@@ -69,11 +69,9 @@ class HostedGraph:
     def invoke(self, input: Any) -> None:
         self.saver.watch = Watch()
         self.ledger = Ledger(self.turn, self.saver.watch)
-        options: dict[str, Any] = {
-            "stream_mode": "checkpoints",
-            "durability": "sync",
-            "context": context_for(self.graph, self.turn.run.input),
-        }
+        options: dict[str, Any] = {"stream_mode": "checkpoints", "durability": "sync"}
+        if self.graph.context_schema:  # reading the input costs a query
+            options["context"] = context_for(self.graph, self.turn.run.input)
         if self.agent.needs_event_loop:
             asyncio.run(self._stream_async(input, options))
         else:

@@ -5,6 +5,8 @@ import traceback
 from functools import partial
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from agents.checkpoints import hold_thread, is_connected
 from agents.driver import GraphChanged, Unanswerable, drive
 from agents.invocation import HostedGraph
@@ -18,6 +20,7 @@ from agents.time_limit import TimeLimit, unlimited
 from agents.watching import UnknownNode
 from agents.workflows.source import WorkflowError
 from approvals.models import Run, RunStatus
+from approvals.models.compiled import compiled_once
 from approvals.services import leases
 from approvals.services.locks import LeaseLost
 
@@ -35,8 +38,9 @@ _EXPLAIN_THEMSELVES = (
 
 
 def advance(run_id: UUID, time_limit: TimeLimit = unlimited) -> None:
-    due = Run.objects.filter(pk=run_id, due_at__isnull=False)
-    while run := due.only("thread", "status", "crashes").first():
+    due = _if_due(run_id)
+    while due:
+        (run,) = due
         with working_on(run_id), hold_thread(run.thread) as saver:
             if saver is None:
                 return
@@ -49,7 +53,12 @@ def advance(run_id: UUID, time_limit: TimeLimit = unlimited) -> None:
                     except LeaseLost as lost:
                         logger.info("Run %s: stopping, since %s", run_id, lost)
         # A wake-up that came while the lock was held found it taken, so look once more.
-        due = due.exclude(status=RunStatus.RUNNING)
+        due = [run for run in _if_due(run_id) if run.status != RunStatus.RUNNING]
+
+
+@compiled_once
+def _if_due(run_id: UUID) -> QuerySet[Run]:
+    return Run.objects.filter(pk=run_id, due_at__isnull=False).only("thread", "status", "crashes")
 
 
 def _take_turn(turn: leases.Turn, saver: Saver) -> None:

@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 from typing import Any, cast
+from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import StateSnapshot
 
 from agents.invocation import HostedGraph
 from agents.state_types import WHOLE_STATE, StateTypes
 from approvals.models import Review, ReviewStatus
+from approvals.models.compiled import compiled_once
 from approvals.services.locks import lock_leased_run
 from approvals.services.reopening import reopen
 from approvals.values.text import one_line
@@ -26,22 +29,14 @@ class Update:
 
 def pending_update(hosted: HostedGraph, live: StateSnapshot) -> Update:
     """A bad or second update would break the checkpoint for good, so each is tried first."""
-    decided = (
-        Review.objects.filter(
-            run=hosted.turn.run,
-            checkpoint=live.config["configurable"]["checkpoint_id"],
-            state_edit__isnull=False,
-        )
-        .exclude(status__in=[ReviewStatus.OPEN, ReviewStatus.CANCELLED])
-        .order_by("closed_at")
-    )
-    if not decided.exists():
+    run_id, checkpoint = hosted.turn.run.pk, live.config["configurable"]["checkpoint_id"]
+    if not _any_decided_edit(run_id, checkpoint):
         return Update()
     stored = _has_update(hosted)
     values, refused = None, False
     with transaction.atomic():
         lock_leased_run(hosted.turn.lease)
-        for review in decided.select_related("run", "action"):
+        for review in _decided_edits(run_id, checkpoint).select_related("run", "action"):
             if review.state_edit_checked and stored:
                 continue
             try:
@@ -53,6 +48,17 @@ def pending_update(hosted: HostedGraph, live: StateSnapshot) -> Update:
                 reopen(review, f"The graph cannot take the state edit. {one_line(str(error), 400)}")
                 refused = True
     return Update(values, refused and not values)
+
+
+def _decided_edits(run_id: UUID, checkpoint: str) -> QuerySet[Review]:
+    edits = Review.objects.filter(run=run_id, checkpoint=checkpoint, state_edit__isnull=False)
+    undecided = [ReviewStatus.OPEN, ReviewStatus.CANCELLED]
+    return edits.exclude(status__in=undecided).order_by("closed_at")
+
+
+@compiled_once
+def _any_decided_edit(run_id: UUID, checkpoint: str) -> QuerySet[Review]:
+    return _decided_edits(run_id, checkpoint).only("pk")[:1]
 
 
 def _typed(hosted: HostedGraph, live: StateSnapshot, review: Review) -> dict[str, Any]:

@@ -119,5 +119,7 @@ def decide_review(
 ) -> Status[ReviewReply]:
     """The review stays open if it needs more approvers, or if an edit raised its tier."""
     user, asked = request.auth, [request.path, body.model_dump(exclude_unset=True)]
+    if not key:
+        return Status(201, ReviewReply.of(decide(id, user, body.ballot())))
     make_once(user, key, asked, lambda: decide(id, user, body.ballot()).pk)
     return Status(201, ReviewReply.of(find_review(id, user)))

@@ -6,9 +6,11 @@ from django.contrib.auth.models import Group
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from approvals.models import ApiToken, User
+from approvals.models.compiled import compiled_once
 from approvals.services import audit
 from approvals.services.errors import Invalid
 
@@ -64,9 +66,12 @@ def revoke_token(token: ApiToken, actor: audit.Actor) -> None:
 
 
 def user_for_token(token: str) -> User | None:
-    return User.objects.filter(
-        is_active=True, tokens__digest=token_digest(token), tokens__revoked_at=None
-    ).first()
+    return next(iter(_owner_of(token_digest(token))), None)
+
+
+@compiled_once
+def _owner_of(digest: str) -> QuerySet[User]:
+    return User.objects.filter(is_active=True, tokens__digest=digest, tokens__revoked_at=None)
 
 
 def token_digest(token: str) -> str:

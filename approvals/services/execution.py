@@ -1,11 +1,14 @@
 """One approval, one effect: claim an action, then record how it went."""
 
 from typing import Any
+from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from approvals.models import Action, ActionStatus, KillSwitch, ReviewKind, Run
+from approvals.models.compiled import compiled_once
 from approvals.policy import evaluator
 from approvals.services import audit, spot_checks
 from approvals.services.locks import lock_run
@@ -48,10 +51,10 @@ def is_stopped(action: Action) -> bool:
         action.move_to(ActionStatus.DENIED, reason=denial, held=False, ended_at=timezone.now())
         audit.record("action.denied", action, tool=action.tool, policy_version=version.number)
         return True
-    if switch := KillSwitch.objects.covering(action.agent, action.tool).first():
+    if switches := _switches_covering(action.agent, action.tool):
         if not action.held:
             action.update(held=True)
-            audit.record("action.held", action, switch=str(switch))
+            audit.record("action.held", action, switch=str(switches[0]))
         return True
     return False
 
@@ -73,10 +76,7 @@ def record_pause(action: Action) -> None:
 def _record(action: Action, status: str, event: str = "", **fields: Any) -> None:
     # Needs no lease: the effect has happened, even if the run was cancelled meanwhile.
     run = lock_run(action.run_id)
-    this_attempt = Action.objects.filter(
-        pk=action.pk, status=ActionStatus.EXECUTING, attempts=action.attempts
-    )
-    if this_attempt.exists():
+    if any(stored.attempts == action.attempts for stored in _if_executing(action.pk)):
         ended_at = None if status == ActionStatus.APPROVED else timezone.now()
         action.move_to(status, ended_at=ended_at, **fields)
         audit.record(event or f"action.{status}", action)
@@ -102,3 +102,13 @@ def settle_doubt(run: Run, action: Action, cause: str, *, run_goes_on: bool = Tr
         schema=_WHAT_HAPPENED,
     )
     open_review(run, request, action)
+
+
+@compiled_once
+def _switches_covering(agent: str, tool: str) -> QuerySet[KillSwitch]:
+    return KillSwitch.objects.covering(agent, tool)
+
+
+@compiled_once
+def _if_executing(action_id: UUID) -> QuerySet[Action]:
+    return Action.objects.filter(pk=action_id, status=ActionStatus.EXECUTING).only("attempts")

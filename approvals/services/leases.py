@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from approvals.models import Action, ActionStatus, Review, Run, RunStatus, Step
+from approvals.models.compiled import compiled_once
 from approvals.services import audit
 from approvals.services.execution import settle_doubt
 from approvals.services.locks import Lease, lock_leased_run, lock_run
@@ -122,6 +124,8 @@ def _fail(run: Run, error: str, traceback: str = "") -> None:
 
 
 def _settle_interrupted_actions(run: Run, *, run_goes_on: bool) -> None:
+    if not any(action.status == ActionStatus.EXECUTING for action in _unsettled_actions(run.pk)):
+        return
     for action in run.actions.filter(status=ActionStatus.EXECUTING):
         cause = _NEVER_REPORTED if run.elsewhere else _WORKER_DIED
         settle_doubt(run, action, cause, run_goes_on=run_goes_on)
@@ -129,10 +133,7 @@ def _settle_interrupted_actions(run: Run, *, run_goes_on: bool) -> None:
 
 def _check_nothing_waits(run: Run, before: str | None = None) -> None:
     """Nothing may still wait at a checkpoint that the graph has left. Their ids sort by time."""
-    waiting: list[Action | Review] = [
-        *run.actions.filter(status__in=_UNSETTLED),
-        *run.reviews.open(),
-    ]
+    waiting: list[Action | Review] = [*_unsettled_actions(run.pk), *_open_reviews(run.pk)]
     for item in waiting:
         if before is None or item.checkpoint < before:
             raise PauseIgnored(
@@ -140,3 +141,13 @@ def _check_nothing_waits(run: Run, before: str | None = None) -> None:
                 "caught the pause (let GraphInterrupt through), or the node did not make the "
                 "same call when it ran again."
             )
+
+
+@compiled_once
+def _unsettled_actions(run_id: UUID) -> QuerySet[Action]:
+    return Action.objects.filter(run=run_id, status__in=_UNSETTLED).only("status", "checkpoint")
+
+
+@compiled_once
+def _open_reviews(run_id: UUID) -> QuerySet[Review]:
+    return Review.objects.open().filter(run=run_id).only("checkpoint")

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from django.db import connection
+from django.db.models import QuerySet
 
-from approvals.models import Review, Run, RunStatus
+from approvals.models import Action, Review, Run, RunStatus
+from approvals.models.compiled import compiled_once
 from approvals.services.errors import NotFound
 
 
@@ -22,8 +24,9 @@ class LeaseLost(Exception):
 
 
 def lock_run(run_id: UUID) -> Run:
-    # no_key: rows that merely refer to the run can still be written.
-    return Run.objects.select_for_update(no_key=True).defer("input", "traceback").get(pk=run_id)
+    for run in _locked_run(run_id):
+        return run
+    raise Run.DoesNotExist(run_id)
 
 
 def lock_leased_run(lease: Lease) -> Run:
@@ -34,14 +37,15 @@ def lock_leased_run(lease: Lease) -> Run:
 
 
 def lock_review(review_id: UUID) -> Review:
-    run_id = Review.objects.filter(pk=review_id).values_list("run_id", flat=True).first()
-    if run_id is None:
+    unlocked = _review_with_only_its_run(review_id)
+    if not unlocked:
         raise NotFound("There is no such review.")
-    run = lock_run(run_id)
-    review = Review.objects.select_related("action").get(pk=review_id)
+    run = lock_run(unlocked[0].run_id)
+    (review,) = _review(review_id)
     review.run = run
-    if review.action:
-        review.action.run = run
+    if review.action_id:
+        (action,) = _action(review.action_id)
+        review.action, action.run = action, run
     return review
 
 
@@ -50,3 +54,25 @@ def lock_name(name: str) -> None:
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [name])
+
+
+@compiled_once
+def _locked_run(pk: UUID) -> QuerySet[Run]:
+    # no_key: rows that merely refer to the run can still be written.
+    runs = Run.objects.select_for_update(no_key=True).order_by()
+    return runs.defer("input", "traceback").filter(pk=pk)
+
+
+@compiled_once
+def _review_with_only_its_run(pk: UUID) -> QuerySet[Review]:
+    return Review.objects.only("run").filter(pk=pk).order_by()
+
+
+@compiled_once
+def _review(pk: UUID) -> QuerySet[Review]:
+    return Review.objects.filter(pk=pk).order_by()
+
+
+@compiled_once
+def _action(pk: UUID) -> QuerySet[Action]:
+    return Action.objects.filter(pk=pk).order_by()

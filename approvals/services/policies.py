@@ -5,8 +5,10 @@ import json
 from django.conf import settings
 from django.contrib.auth.models import Group
 from django.db import transaction
+from django.db.models import QuerySet
 
 from approvals.models import LearnedModel, PolicyVersion, User
+from approvals.models.compiled import compiled_once
 from approvals.policy.document import Policy
 from approvals.policy.policy_file import load_policy
 from approvals.policy.validation import Problem, find_warnings, parse_policy
@@ -18,7 +20,12 @@ from approvals.services.locks import lock_name
 
 def active_version() -> PolicyVersion:
     """Read for every action, which is how running workers see a new version at once."""
-    return PolicyVersion.objects.first() or _publish_first()
+    return next(iter(_latest_version()), None) or _publish_first()
+
+
+@compiled_once
+def _latest_version() -> QuerySet[PolicyVersion]:
+    return PolicyVersion.objects.all()[:1]
 
 
 def active_policy() -> Policy:
