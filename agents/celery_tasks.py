@@ -6,6 +6,7 @@ from uuid import UUID
 
 from billiard.process import current_process
 from celery import shared_task
+from django.db import close_old_connections
 
 from agents import time_limit
 from agents.log_context import working_on
@@ -20,6 +21,7 @@ def advance_run(run_id: str) -> None:
     """The message says only "look at this run", so a lost or repeated one does no harm."""
     with working_on(UUID(run_id)):
         try:
+            close_old_connections()  # as at the start of a request
             if current_process().name == "MainProcess":
                 advance(UUID(run_id), time_limit.in_shared_process)
             else:

@@ -1,10 +1,12 @@
 """Open a thread's checkpoints, under a lock that dies with the process holding it."""
 
+import os
 import sqlite3
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
+from functools import cache
 from typing import Any, cast
 from uuid import UUID
 
@@ -52,13 +54,12 @@ def set_up_checkpoints() -> None:
 
 
 def is_connected(saver: Saver) -> bool:
-    return not (isinstance(saver, ProductionSaver) and saver.conn.closed)
+    return not isinstance(saver, ProductionSaver) or bool(saver.conn and not saver.conn.closed)
 
 
 @contextmanager
 def _hold_in_postgres(thread: UUID) -> Iterator[Saver | None]:
-    # Connecting here, never at import, keeps forked workers from sharing a socket.
-    with _postgres_connection() as postgres:
+    with _borrowed_connection() as postgres:
         if not _try_lock(postgres, f"checkpoints:{thread}"):
             yield None
             return
@@ -66,8 +67,45 @@ def _hold_in_postgres(thread: UUID) -> Iterator[Saver | None]:
         saver.store, store.lock = store, saver.lock  # they take turns on the one connection
         with nullcontext() if is_watched() else _heartbeat(saver):
             yield saver
-        # Closing would release it too, but a moment later, and the next wake-up would miss.
+        with saver.lock:  # a thread that the graph left behind must store nothing more
+            saver.conn = store.conn = cast(Any, None)
         postgres.execute("SELECT pg_advisory_unlock_all()")
+
+
+@contextmanager
+def _borrowed_connection() -> Iterator[psycopg.Connection[DictRow]]:
+    """A worker keeps it for the next run, with its prepared statements, unless anything failed."""
+    spares = _spare_connections(os.getpid())
+    postgres = _working_one_of(spares) or _postgres_connection()
+    try:
+        yield postgres
+    except BaseException:
+        postgres.close()
+        raise
+    if is_watched():
+        spares.append(postgres)
+    else:
+        postgres.close()
+
+
+@cache
+def _spare_connections(pid: int) -> list[psycopg.Connection[DictRow]]:
+    """For each process, so that forked workers never share a socket."""
+    return []
+
+
+def _working_one_of(
+    spares: list[psycopg.Connection[DictRow]],
+) -> psycopg.Connection[DictRow] | None:
+    with suppress(IndexError):
+        while postgres := spares.pop():
+            try:
+                postgres.execute("")
+            except psycopg.Error:  # PostgreSQL has restarted, or hung up on it
+                postgres.close()
+            else:
+                return postgres
+    return None
 
 
 @contextmanager

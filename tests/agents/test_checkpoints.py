@@ -37,3 +37,48 @@ def test_a_holder_keeps_its_thread_only_while_its_heart_beats(desk, monkeypatch)
             wait_for(lambda: is_free(frozen), "PostgreSQL to hang up")
 
         assert not is_free(alive)
+
+
+def backend_of_next_holder(thread):
+    with hold_thread(thread) as saver:
+        return saver.conn.info.backend_pid
+
+
+@pytest.fixture
+def in_worker(desk, monkeypatch):
+    spares = []
+    monkeypatch.setattr(checkpoints, "is_watched", lambda: True)
+    monkeypatch.setattr(checkpoints, "_spare_connections", lambda pid: spares)
+    yield
+    for spare in spares:
+        spare.close()
+
+
+@on_postgres
+def test_a_worker_keeps_its_connection_but_not_the_lock_or_the_saver(in_worker):
+    with hold_thread(uuid4()) as left_behind:
+        backend = left_behind.conn.info.backend_pid
+
+    assert backend_of_next_holder(uuid4()) == backend
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT count(*) FROM pg_locks WHERE pid = %s", [backend])
+        assert cursor.fetchone() == (0,)
+    with pytest.raises(TypeError, match="Invalid connection"):
+        left_behind.delete_thread("any")
+
+
+@on_postgres
+def test_a_worker_replaces_a_kept_connection_that_has_died(in_worker):
+    backend = backend_of_next_holder(uuid4())
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_terminate_backend(%s, 60000)", [backend])
+
+    assert backend_of_next_holder(uuid4()) != backend
+
+
+@on_postgres
+def test_a_connection_is_not_kept_after_an_error(in_worker):
+    with pytest.raises(ZeroDivisionError), hold_thread(uuid4()) as saver:
+        raise ZeroDivisionError
+
+    assert saver.conn.closed
