@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import partial
-from uuid import UUID
 
 from celery import current_app
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 from kombu.exceptions import OperationalError
 
@@ -19,6 +19,9 @@ from approvals.services.trust import count_session
 ADVANCE_TASK = "hitl.advance_run"
 RESEND_AFTER = timedelta(seconds=4)
 RESEND_AT_ONCE = 200
+# Redis hands out the lower number first, so a flood of new runs keeps no decided one waiting.
+_BEGUN_PRIORITY, _NEW_PRIORITY = 0, 3
+_NEW = Q(status=RunStatus.QUEUED, lease=0)
 
 logger = logging.getLogger(__name__)
 _caller_is_worker = ContextVar("caller_is_worker", default=False)
@@ -46,7 +49,7 @@ def nudge_on_commit(run: Run) -> None:
     if _caller_is_worker.get():
         run.update(due_at=timezone.now() + RESEND_AFTER)
     else:
-        transaction.on_commit(partial(_nudge, run.pk), robust=True)
+        transaction.on_commit(partial(_nudge, run), robust=True)
 
 
 @contextmanager
@@ -62,17 +65,34 @@ def as_own_worker() -> Iterator[None]:
 def resend_nudges() -> None:
     """Find runs whose message was lost or whose worker died."""
     now = timezone.now()
-    due = Run.objects.filter(due_at__lte=now)
-    for run_id in due.order_by("due_at").values_list("pk", flat=True)[:RESEND_AT_ONCE]:
-        claimed = due.filter(pk=run_id).update(due_at=now + RESEND_AFTER)
-        if claimed and not _nudge(run_id):
+    due = Run.objects.filter(due_at__lte=now).only("lease")
+    begun = list(due.exclude(_NEW).order_by("due_at")[:RESEND_AT_ONCE])
+    new = list(due.filter(_NEW).order_by("created_at")[:RESEND_AT_ONCE])
+    # Most new runs merely wait their turn. One that was lost becomes the oldest, and is sent then.
+    for run in begun + new[:1] + (new[1 : _messages_missing()] if new[1:] else []):
+        claimed = due.filter(pk=run.pk).update(due_at=now + RESEND_AFTER)
+        if claimed and not _nudge(run):
             return
 
 
-def _nudge(run_id: UUID) -> bool:
+def _messages_missing() -> int:
+    """How many more new runs there are than messages in the broker."""
+    with current_app.connection_for_write() as broker:
+        try:
+            queue = broker.default_channel.queue_declare(current_app.conf.task_default_queue)
+        except (OperationalError, *broker.connection_errors):
+            return 0
+    new = Run.objects.filter(_NEW, due_at__isnull=False).count()
+    return max(0, new - int(queue.message_count))
+
+
+def _nudge(run: Run) -> bool:
+    priority = _BEGUN_PRIORITY if run.lease else _NEW_PRIORITY
     try:
-        current_app.send_task(ADVANCE_TASK, [str(run_id)], retry=False, ignore_result=True)
+        current_app.send_task(
+            ADVANCE_TASK, [str(run.pk)], priority=priority, retry=False, ignore_result=True
+        )
     except OperationalError as error:
-        logger.warning("Run %s waits for the sweep: the broker is down (%s)", run_id, error)
+        logger.warning("Run %s waits for the sweep: the broker is down (%s)", run.pk, error)
         return False
     return True
