@@ -5,6 +5,7 @@ import traceback
 from functools import partial
 from uuid import UUID
 
+from django.db import InterfaceError, OperationalError
 from django.db.models import QuerySet
 
 from agents.checkpoints import hold_thread, is_connected
@@ -27,6 +28,7 @@ from approvals.services.locks import LeaseLost
 logger = logging.getLogger(__name__)
 _quarantine = Quarantine()
 
+_DATABASE_TROUBLE = (InterfaceError, OperationalError)
 _EXPLAIN_THEMSELVES = (
     LoadError,
     GraphChanged,
@@ -73,7 +75,8 @@ def _take_turn(turn: leases.Turn, saver: Saver) -> None:
     except LeaseLost:
         raise
     except (Exception, SystemExit) as error:
-        if not is_connected(saver):
+        culprit = hosted.ledger.action_that_raised(error) if hosted else None
+        if not is_connected(saver) or (isinstance(error, _DATABASE_TROUBLE) and not culprit):
             raise  # the database's fault, not the graph's: the sweep brings the run back
         if hosted and hosted.needs_event_loop_after(error):
             hosted.agent.needs_event_loop = True
@@ -84,7 +87,7 @@ def _take_turn(turn: leases.Turn, saver: Saver) -> None:
             turn.lease,
             _explain(error, hosted),
             "".join(traceback.format_exception(error)),
-            culprit=hosted.ledger.action_that_raised(error) if hosted else None,
+            culprit=culprit,
             withdraw=isinstance(error, leases.PauseIgnored),
         )
 

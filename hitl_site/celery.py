@@ -1,7 +1,9 @@
 """The Celery application. Every worker also sweeps, and delivers the outbox."""
 
+import gc
 import os
 import threading
+from importlib import import_module
 from typing import Any
 
 from celery import Celery, bootsteps, signals
@@ -96,6 +98,13 @@ app.steps["worker"].update([Warden, Sweeper, Deliverer, Analyser])
 @signals.setup_logging.connect
 def keep_our_logging(**_: Any) -> None:
     """With no receiver here, Celery would add handlers of its own, which mask nothing."""
+
+
+@signals.worker_init.connect
+def prepare_to_fork(**_: Any) -> None:
+    """What is imported here, no process has to import or search for garbage when it starts."""
+    import_module("hitl_site.sdk")
+    gc.freeze()
 
 
 @signals.worker_process_init.connect

@@ -138,6 +138,7 @@ if HITL_PRODUCTION:
         "socket_timeout": 5,
     }
     CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+    CELERY_WORKER_CONSUMER = "hitl_site.consumer:PromptConsumer"
     CELERY_WORKER_PROC_ALIVE_TIMEOUT = 120  # a new process first imports every agent
 else:
     CELERY_BROKER_URL = "memory://localhost"

@@ -40,8 +40,10 @@ class Case:
         return list({line["key"] or n: line for n, line in enumerate(attempts)}.values())
 
     def violations(self):
-        scenario, effects = SCENARIOS[self.agent], self.effects()
-        for label, times in Counter(line["label"] for line in effects).items():
+        return [*self._wrongs_on_the_way(), *self._wrong_ending()]
+
+    def _wrongs_on_the_way(self):
+        for label, times in Counter(line["label"] for line in self.effects()).items():
             if times > 1:
                 yield f"the effect {label!r} happened {times} times"
         allowed = set(NEEDS_NOBODY)
@@ -50,10 +52,13 @@ class Case:
                 allowed.add(line["label"])
             elif line["label"] not in allowed:
                 yield f"{line['label']!r} ran without approval"
-        if sorted(self.accepted) != sorted(scenario.decisions):
-            yield f"a decision was lost or skipped: those accepted were {self.accepted}"
         if self.doubts and self.agent.startswith("keyed"):
             yield "a person was asked about a call that had a key"
+
+    def _wrong_ending(self):
+        scenario, effects = SCENARIOS[self.agent], self.effects()
+        if sorted(self.accepted) != sorted(scenario.decisions):
+            yield f"a decision was lost or skipped: those accepted were {self.accepted}"
         if not self.end:
             yield "the run is stuck"
         elif self.end["status"] != "completed":

@@ -1,0 +1,119 @@
+"""Faults that strike a production site one after another, in a seeded order."""
+
+import os
+import signal
+import threading
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import psycopg
+from celery import Celery
+
+from approvals.services.wakeups import ADVANCE_TASK
+from tests.support.waiting import wait_for
+
+CONCURRENCY = 2
+
+
+def pool_of(worker):
+    """The processes that its main thread forked."""
+    children = Path(f"/proc/{worker.pid}/task/{worker.pid}/children")
+    return list(map(int, children.read_text().split()))
+
+
+class Storm:
+    def __init__(self, site, postgres, office, cases, dice):
+        self.site, self.postgres, self.office = site, postgres, office
+        self.cases, self.dice = cases, dice
+        self.workers = [site.start_worker(CONCURRENCY) for _ in range(2)]
+        self.struck, self.restarts, self.over = Counter(), 0, threading.Event()
+
+    def rage(self, calm_seconds, rounds):
+        """Each round has every fault, and ends when both workers are at work again."""
+        faults = [
+            *[self.kill_a_pool_process] * 4,
+            *[self.repeat_messages] * 2,
+            self.kill_a_worker,
+            self.freeze_a_worker,
+            self.empty_redis,
+            self.restart_redis,
+            self.restart_postgres,
+            self.crash_postgres,
+            self.drop_a_connection,
+        ]
+        while rounds and not self.over.is_set():
+            rounds -= 1
+            for fault in self.dice.sample(faults, len(faults)):
+                self.over.wait(self.dice.uniform(0, 2 * calm_seconds))
+                self.replace_workers_that_quit()
+                fault()
+                self.struck[fault.__name__] += 1
+            wait_for(self._has_two_workers, "the workers")
+        while not self.over.wait(1):
+            self.replace_workers_that_quit()
+
+    def _has_two_workers(self):
+        self.replace_workers_that_quit()
+        return self.over.is_set() or all(map(pool_of, self.workers))
+
+    def replace_workers_that_quit(self):
+        """As a process manager would. Celery quits if a process dies while it is connecting."""
+        for place, worker in enumerate(self.workers):
+            if worker.poll() is not None:
+                self.workers[place] = self.site.start_worker(CONCURRENCY)
+                self.restarts += 1
+
+    def kill_a_pool_process(self):
+        if pool := [pid for worker in self.workers for pid in pool_of(worker)]:
+            with suppress(ProcessLookupError):
+                os.kill(self.dice.choice(pool), signal.SIGKILL)
+
+    def kill_a_worker(self):
+        os.killpg(self.workers.pop(self.dice.randrange(2)).pid, signal.SIGKILL)
+        self.workers.append(self.site.start_worker(CONCURRENCY))
+
+    def freeze_a_worker(self):
+        worker = self.dice.choice(self.workers)
+        # Frozen just before an effect, it would still go on to have it. So nobody can yet say
+        # that an effect did not happen.
+        self.office.trusts_the_books = False
+        os.killpg(worker.pid, signal.SIGSTOP)
+        self.over.wait(10)
+        os.killpg(worker.pid, signal.SIGCONT)
+        self.over.wait(2)
+        self.office.trusts_the_books = True
+
+    def repeat_messages(self):
+        started = [case.run for case in self.cases if case.run]
+        with Celery(broker=self.site.redis.url, set_as_current=False) as celery:
+            for run in started[-30:] * 3:
+                celery.send_task(ADVANCE_TASK, [run], queue="hitl")
+
+    def empty_redis(self):
+        self.site.redis.client.flushall()
+
+    def restart_redis(self):
+        self.site.redis.stop()
+        self.over.wait(2)
+        self.site.redis.start()
+
+    def restart_postgres(self):
+        self.postgres.stop()
+        self.postgres.start()
+
+    def crash_postgres(self):
+        self.postgres.process.send_signal(signal.SIGQUIT)  # no checkpoint: it recovers from its log
+        self.postgres.process.wait()
+        self.postgres.start()
+
+    def drop_a_connection(self):
+        """Unlike a restart, this leaves the same process's other connections open."""
+        with psycopg.connect(self.site.env["DATABASE_URL"], autocommit=True) as connection:
+            for _ in range(50):
+                dropped = connection.execute(
+                    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+                    "WHERE datname = current_database() AND state = 'idle in transaction'"
+                )
+                if dropped.fetchall() or self.over.wait(0.02):
+                    return
