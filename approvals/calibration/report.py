@@ -54,7 +54,7 @@ class Period:
 class Report:
     def __init__(self, selection: Selection) -> None:
         self.selection, self._counts = selection, counts_for(selection)
-        incidents = Incident.objects.open().filter(**selection.only).order_by()
+        incidents = Incident.objects.open().about(selection.agent, selection.tool).order_by()
         by_tool = incidents.values_list("agent", "tool").annotate(Count("pk"))
         self._incidents = Counter({(agent, tool): total for agent, tool, total in by_tool})
         self.overall = Record(selection, self._counts.rows, self._incidents.total())
@@ -68,8 +68,12 @@ class Report:
         """Those that take the most of reviewers' time first."""
         by_tool = grouped(self._counts.rows, lambda row: (row.agent, row.tool))
         records = [
-            Record(self.selection.narrowed(*names), rows, self._incidents[names])
-            for names, rows in sorted(by_tool.items())
+            Record(
+                self.selection.narrowed(agent, tool),
+                rows,
+                self._incidents[agent, tool] + self._incidents["", tool],
+            )
+            for (agent, tool), rows in sorted(by_tool.items())
         ]
         return sorted(records, key=lambda record: (-record.seconds, -record.actions))
 

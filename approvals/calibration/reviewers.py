@@ -58,13 +58,16 @@ def reviewers_of(selection: Selection, rows: list[Row]) -> list[Reviewer]:
                 rejected=selection.reviews(own["rejected"], by=name, vote="reject"),
                 fast=selection.reviews(own["fast"], by=name, vote="fast"),
                 seconds=sum(row.seconds for row in theirs),
-                streak=streak
-                and Figure(streak.streak, Selection().link("history", streak=streak.pk)),
-                streak_at=streak and streak.created_at,
+                streak=_figure_of(streak) if streak else None,
+                streak_at=streak.created_at if streak else None,
                 signs=[sign for sign, shows in signs.items() if shows],
             )
         )
     return sorted(reviewers, key=lambda reviewer: (-reviewer.decided.total, reviewer.name))
+
+
+def _figure_of(end: Decision) -> Figure:
+    return Figure(end.streak, Selection().link("history", streak=end.pk))
 
 
 def _longest_streaks(selection: Selection) -> dict[str, Decision]:

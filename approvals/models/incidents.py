@@ -34,6 +34,13 @@ class IncidentQuerySet(models.QuerySet["Incident"]):
     def open(self) -> "IncidentQuerySet":
         return self.filter(status=IncidentStatus.OPEN)
 
+    def about(self, agent: str, tool: str) -> "IncidentQuerySet":
+        """Empty means any. An incident that names a tool but no agent is about every agent's."""
+        found = self.filter(tool=tool) if tool else self
+        if not agent:
+            return found
+        return found.filter(Q(agent=agent) | (Q(agent="") & ~Q(tool="")))
+
     def upheld(self) -> "IncidentQuerySet":
         """Open or resolved: the cases that a later policy should still catch."""
         return self.exclude(status=IncidentStatus.DISMISSED)

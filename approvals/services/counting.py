@@ -43,11 +43,12 @@ class Stretch:
 
     def of(self, rows: QuerySet[Any], time: str, through: str = "") -> QuerySet[Any]:
         """The rows that fall inside, each with its day, agent and tool."""
-        return self.within(rows, time, through).annotate(
+        dated: QuerySet[Any] = self.within(rows, time, through).annotate(
             on_day=TruncDate(through + time, tzinfo=UTC),
             of_agent=F(through + "agent"),
             of_tool=F(through + "tool"),
         )
+        return dated
 
 
 def count(stretch: Stretch) -> list[Counted]:

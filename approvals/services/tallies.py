@@ -43,7 +43,7 @@ def tally_next_day() -> bool:
     day = earliest.astimezone(UTC).date()
     until = min(start_of(day + timedelta(days=1)), settled)
     # Counted before the transaction, which on SQLite makes every decision wait.
-    rows = [Tally(None, *row) for row in count(Stretch(start_of(day), until))]
+    rows = [Tally(**row._asdict()) for row in count(Stretch(start_of(day), until))]
     with transaction.atomic():
         TallyMark.objects.get_or_create(pk=1)
         unchanged = TallyMark.objects.filter(revision=mark.revision)
@@ -72,7 +72,9 @@ def recount_reasons(day: date) -> None:
     if (until := _mark().until) and until > start_of(day):
         counted = count(Stretch(start_of(day), min(start_of(day + timedelta(days=1)), until)))
         Tally.objects.filter(day=day, measure="reason").delete()
-        Tally.objects.bulk_create(Tally(None, *row) for row in counted if row.measure == "reason")
+        Tally.objects.bulk_create(
+            Tally(**row._asdict()) for row in counted if row.measure == "reason"
+        )
 
 
 def read_steadily(read: Callable[[datetime | None], T]) -> T:

@@ -56,7 +56,8 @@ class IncidentFilters(Filters):
         self.offer("severity", "Any severity", Severity.choices)
 
     def incidents(self) -> QuerySet[Incident]:
-        found = Incident.objects.filter(**self.exact("agent", "tool", "status", "severity"))
+        found = Incident.objects.about(self.data["agent"], self.data["tool"])
+        found = found.filter(**self.exact("status", "severity"))
         if self.words:  # text that may hold a secret is not searched: matches would give it away
             found = found.filter(Q(run=None) | Q(run__secret={}))
         return found.filter(

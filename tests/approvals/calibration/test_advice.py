@@ -50,7 +50,7 @@ def test_a_floor_or_an_incident_withholds_the_advice(lab, desk):
     assert (refused.status, "The rule “look” asks for a quick" in refused.text) == (409, True)
 
     desk.publish("{}")
-    open_incident(user("lead"), Findings("Wrong tag"), Action.objects.first())
+    open_incident(user("lead"), Findings("Wrong tag"), tool="tag_ticket")
     assert stale.press("Draft an exemption").status == 409
     assert "It has an open incident" in page().text
     assert not DraftChange.objects.exists()
