@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test faults lint
 
 demo: .venv/installed
 	$(BIN)/hitl serve --demo $(if $(PORT),--port $(PORT))
@@ -11,6 +11,10 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 	TEST_DATABASE=postgres $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# `make test` runs a seeded sample of these.
+faults: .venv/installed-dev
+	FAULTS=all $(BIN)/pytest tests/faults --verbose
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -44,7 +44,7 @@ def in_own_process(work: Work, lease: Lease) -> None:
         finally:
             os._exit(1)
 
-    timer = threading.Timer(settings.HITL_TIME_LIMIT, give_up)
+    timer = threading.Timer(settings.HITL_TIME_LIMIT, copy_context().run, [give_up])
     timer.start()
     # Code that never lets go of the GIL would starve the timer. This watchdog needs no GIL.
     last_resort = settings.HITL_TIME_LIMIT + GRACE_SECONDS
@@ -93,6 +93,6 @@ def _fail(lease: Lease) -> None:
         f"The graph worked for over {settings.HITL_TIME_LIMIT:,} seconds without pausing or "
         "ending, so it was stopped. If it needs longer, raise HITL_TIME_LIMIT and retry."
     )
-    logger.warning("Run %s: %s", lease.run_id, error)
+    logger.warning("%s", error)
     with suppress(LeaseLost):
         leases.fail(lease, error)

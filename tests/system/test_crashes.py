@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from tests.support.site import Site
-from tests.support.waiting import wait_for
 from tests.system.conftest import PROJECT, Ledger
 
 PROGRAMS = Path(sys.executable).parent
@@ -45,46 +44,20 @@ def visits(site):
     return site.wait_for_run(site.start_run("counter", {}), "completed")["state"]["visits"]
 
 
-def approved_and_stuck_after_paying(site, ledger, **input):
-    ledger.hold.touch()
-    run = site.start_run("payer", ledger.input(240, **input))
-    site.decide(site.wait_for_review(run))
-    wait_for(ledger.lines, "the payment")
-    return run
-
-
-def test_killing_everything_loses_nothing_and_repeats_no_effect(project, site, tmp_path):
-    waiting, keyed, unkeyed, unsent = (Ledger(tmp_path / f"ledger{n}") for n in range(4))
+def test_a_waiting_run_and_the_store_outlast_killing_everything(project, site, ledger):
     site.start()
     assert visits(site) == 1
-    waiting_run = site.start_run("payer", waiting.input(240))
-    site.wait_for_run(waiting_run, "waiting")
-    keyed_run = approved_and_stuck_after_paying(site, keyed, keyed=True)
-    unkeyed_run = approved_and_stuck_after_paying(site, unkeyed)
-    unsent_run = site.start_run("payer", unsent.input(240))  # production has no worker free
+    run = site.start_run("payer", ledger.input(240))
+    site.wait_for_run(run, "waiting")
 
     site.kill()
     if site.redis:
         site.redis.client.flushall()
-    keyed.hold.unlink()
-    unkeyed.hold.unlink()
     site.start()
 
-    for run, ledger in ((waiting_run, waiting), (unsent_run, unsent)):
-        assert site.decide(site.wait_for_review(run)).status_code == 201
-        site.wait_for_run(run, "completed")
-        assert ledger.lines() == [{"amount": 240}]
-
-    site.wait_for_run(keyed_run, "completed")
-    first, second = keyed.lines()
-    assert first == second
-
-    doubt = site.wait_for_review(unkeyed_run)
-    assert doubt["kind"] == "unknown_outcome"
-    site.decide(doubt, "answer", answer={"happened": True, "result": "on the statement"})
-    assert site.wait_for_run(unkeyed_run, "completed")["state"]["result"] == "on the statement"
-    assert unkeyed.lines() == [{"amount": 240}]
-
+    assert site.decide(site.wait_for_review(run)).status_code == 201
+    site.wait_for_run(run, "completed")
+    assert ledger.lines() == [{"amount": 240}]
     assert visits(site) == 2
 
 
