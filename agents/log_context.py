@@ -35,7 +35,7 @@ def keep_out_of_logs(run_id: UUID, secrets: Secrets) -> None:
     """For as long as this process works on the run. Any thread may call it."""
     for work in _in_this_process.copy():
         if work.run_id == run_id:
-            work.secrets |= secrets.values
+            work.secrets |= secrets.spellings
 
 
 def current_run_id() -> UUID | None:

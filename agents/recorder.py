@@ -8,13 +8,17 @@ from langgraph.types import StateSnapshot
 from agents.plain_json import to_json
 from approvals.models import Step
 from approvals.services import leases
+from approvals.services.policies import secret_names
 from approvals.services.steps import states_of
 from approvals.values.changes import make_patch
+from approvals.values.masking import Secrets
 
 
 class StepRecorder:
     def __init__(self, turn: leases.Turn) -> None:
         self.lease = turn.lease
+        # The state can hold a secret before its tool is called, or though the call was invalid.
+        self.secret_names = secret_names(turn.run.agent)
         self.last: Step | None = None
         self.state: Any = {}
         for step, state in states_of(turn.run):
@@ -59,5 +63,5 @@ class StepRecorder:
             next_nodes=list(next_nodes),
             unmerged_keys=list(unmerged),
         )
-        leases.record_step(self.lease, step)
+        leases.record_step(self.lease, step, Secrets.found_in(state, self.secret_names))
         self.last, self.state = step, state

@@ -31,6 +31,9 @@ class StateTypes:
         }
 
     def json_schema(self) -> dict[str, Any]:
+        if whole := self.adapters.get(WHOLE_STATE):
+            is_dict = whole.json_schema().get("type") == "object"
+            return {"type": "object", "additionalProperties": True} if is_dict else {}
         adapters = [
             (key, typing.cast(Any, "validation"), adapter) for key, adapter in self.adapters.items()
         ]

@@ -48,6 +48,9 @@ class ToolUse:
     has_key: bool
     from_model: bool
     place: Place
+    problem_with: Callable[
+        [dict[str, Any]], str | None
+    ]  # why the tool would refuse these arguments
 
 
 @dataclass(frozen=True)

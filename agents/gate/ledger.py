@@ -10,6 +10,7 @@ from langgraph.types import Interrupt
 from agents.gate import replay
 from agents.gate.host import ActionRejected, Consultation, Finished, Permit, Place, ToolUse
 from agents.gate.positions import Positions
+from agents.log_context import keep_out_of_logs
 from agents.plain_json import to_json
 from agents.watching import CANNOT_PAUSE, Watch
 from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, Run
@@ -18,11 +19,13 @@ from approvals.services import execution
 from approvals.services.actions import Proposal, propose
 from approvals.services.leases import Turn
 from approvals.services.locks import LeaseLost, lock_leased_run
+from approvals.services.reopening import reopen
 from approvals.services.reviews import Request, open_review
 from approvals.values.changes import changes
 from approvals.values.text import one_line
 
 INTERRUPT_PREFIX = "hitl:"
+MAY_BE_A_REPEAT = "The node ran again with other calls, so this may repeat an earlier one"
 
 
 class Ledger:
@@ -44,8 +47,8 @@ class Ledger:
                 action, claimed = self._find_and_claim(lock_leased_run(self.lease), use)
         except LeaseLost:
             _pause("stopped")
-        if action.attempts:
-            self.last_answers.pop(use.place.task, None)
+        keep_out_of_logs(action.run_id, action.secrets)
+        self.last_answers.pop(use.place.task, None)  # an action now rests on that answer
         if claimed:
             self.acting_tasks.add(use.place.task)
             self.running[str(action.pk)] = action
@@ -61,12 +64,18 @@ class Ledger:
             use.place,
             use.args,
             {at: action.proposed_args for at, action in earlier.items()},
+            settled=[at for at, action in earlier.items() if action.ended_at],
             repeatable=use.from_model,
         )
         action = earlier.get(position)
         if action is None:
-            action = propose(run, _proposal(use), position)
+            action = propose(
+                run, _proposal(use, self.positions.has_left_out(use.place, earlier)), position
+            )
         elif any(map(_has_edit_on_its_way, action.reviews.all())):
+            return action, None
+        elif problem := _problem_with_edit(action, use):
+            reopen(action.reviews.get(status=ReviewStatus.APPROVED), problem)
             return action, None
         elif action.has_key and action.status == ActionStatus.FAILED and action.pk in self.errors:
             execution.settle_doubt(run, action, "The graph retried it after an error.")
@@ -122,13 +131,16 @@ class Ledger:
         prefix = f"{asked.kind}:{asked.place.scope}:"
         reviews = run.reviews.filter(key__startswith=prefix)
         earlier = {int(review.key.removeprefix(prefix)): review for review in reviews}
+        closed = [at for at, review in earlier.items() if not review.is_open]
         texts = {at: review.payload for at, review in earlier.items()}
-        position = self.positions.take(asked.place, asked.text, texts, repeatable=False)
+        position = self.positions.take(
+            asked.place, asked.text, texts, settled=closed, repeatable=False
+        )
         request = Request(
             kind=asked.kind,
             key=f"{prefix}{position}",
             checkpoint=asked.place.checkpoint,
-            prompt="" if asked.kind == ReviewKind.OUTPUT else asked.text,
+            prompt="" if asked.kind == "output" else asked.text,
             payload=asked.text,
             choices=asked.choices,
             schema=asked.schema,
@@ -156,7 +168,7 @@ def _pause(waiting_for: UUID | str) -> NoReturn:
     )
 
 
-def _proposal(use: ToolUse) -> Proposal:
+def _proposal(use: ToolUse, may_be_a_repeat: bool) -> Proposal:
     return Proposal(
         tool=use.tool,
         args=use.args,
@@ -166,7 +178,15 @@ def _proposal(use: ToolUse) -> Proposal:
         declared=use.declared,
         has_key=use.has_key,
         in_subgraph=use.place.in_subgraph,
+        needs_review=MAY_BE_A_REPEAT if may_be_a_repeat else "",
     )
+
+
+def _problem_with_edit(action: Action, use: ToolUse) -> str | None:
+    """A tool's own validators know more than its schema, and only a worker has them."""
+    if action.status == ActionStatus.APPROVED and not action.attempts and action.was_edited:
+        return use.problem_with(action.args)
+    return None
 
 
 def _has_edit_on_its_way(review: Review) -> bool:

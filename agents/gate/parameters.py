@@ -12,11 +12,11 @@ from langchain_core.tools import BaseTool, InjectedToolArg
 from langgraph.prebuilt import ToolRuntime
 from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
-from pydantic import BaseModel, Field, PydanticUserError, TypeAdapter
+from pydantic import BaseModel, Field, PydanticUserError, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from agents.plain_json import to_json
-from approvals.values.changes import same
+from approvals.values.changes import place, same
 
 KEY = "idempotency_key"
 _PLUMBING_NAMES = {"self", "cls", "callbacks", "run_manager"}
@@ -60,6 +60,14 @@ class Parameters:
             named[self._catch_all] = final
         bound = inspect.BoundArguments(self.signature, typing.cast(Any, named))
         return self.function(*bound.args, **bound.kwargs)
+
+    def problem_with(self, values: dict[str, Any], stored: dict[str, Any]) -> str | None:
+        try:
+            self._restore(values, stored)
+        except ValidationError as invalid:
+            causes = (f"{place(e['loc'])}: {e['msg']}.".lstrip(": ") for e in invalid.errors())
+            return f"The tool refuses the edited arguments. {' '.join(causes)}"
+        return None
 
     @cached_property
     def schema(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from langgraph.errors import GraphInterrupt, ParentCommand
@@ -40,6 +41,7 @@ class Passage:
             has_key=self.parameters.has_key,
             from_model=self.call_id is not None,
             place=places.here(self.gate, guard.name),
+            problem_with=partial(self.parameters.problem_with, self.values),
         )
 
     def run(self) -> Any:

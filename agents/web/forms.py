@@ -20,7 +20,7 @@ class StartForm:
             del properties["messages"]
             properties = {"message": _MESSAGE} | properties
         # A TypedDict calls every key required, though a graph usually starts with a few.
-        self.schema: Schema = schema | {"properties": properties, "required": []}
+        self.schema: Schema = schema | {"properties": properties, "required": [], "default": {}}
         if sample and (key := self._first_text_key()):
             posted = {f"input.{key}": sample}
         self.input = SchemaForm("input", "Input", self.schema, ABSENT, posted)

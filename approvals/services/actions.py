@@ -3,12 +3,15 @@
 Every function here expects the run to be locked.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
+from uuid import UUID
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from approvals.models import Action, ActionStatus, ReviewKind, Run, Tool
+from approvals.models.compiled import compiled_once
 from approvals.policy.facts import Call, Declaration
 from approvals.services import audit, catalog, learning, spot_checks
 from approvals.services.assessing import assess_action, assessment_fields
@@ -32,6 +35,7 @@ class Proposal:
     has_key: bool = False
     in_subgraph: bool = False
     session: str = ""  # the run's thread, unless given
+    needs_review: str = ""  # why a person must look, even if the policy would let it run
 
 
 def propose(run: Run, proposal: Proposal, position: int) -> Action:
@@ -59,14 +63,15 @@ def propose(run: Run, proposal: Proposal, position: int) -> Action:
 
 def propose_for_graph(run: Run, proposal: Proposal, request: Request) -> Action:
     """The graph itself asked for this approval, so the policy can only raise its tier."""
-    action = _assessed(run, proposal, position=0, at_least_quick=True)
+    proposal = replace(proposal, needs_review="The agent's own code asks for this approval")
+    action = _assessed(run, proposal, position=0)
     _store(action, proposal)
     if action.status == ActionStatus.PENDING:
         open_review(run, request, action)
     return action
 
 
-def _assessed(run: Run, proposal: Proposal, position: int, at_least_quick: bool = False) -> Action:
+def _assessed(run: Run, proposal: Proposal, position: int) -> Action:
     version = active_version()
     call = Call(proposal.tool, proposal.args, run.agent, declared=proposal.declared)
     secrets = run.secrets.including(version.policy.secret_arguments(call), proposal.args)
@@ -100,8 +105,8 @@ def _assessed(run: Run, proposal: Proposal, position: int, at_least_quick: bool 
     if trust := action.trust:
         reset_at = trust.reset_at.isoformat()
         action.standing = {"track_record": asdict(trust.record), "trust_reset_at": reset_at}
-    if at_least_quick:
-        assessment = assessment.reviewed("The agent's own code asks for this approval")
+    if proposal.needs_review:
+        assessment = assessment.reviewed(proposal.needs_review)
     if assessment.tier in ("quick", "full") and not rules_need_risk:
         learning.score(action)
     for name, value in assessment_fields(assessment).items():
@@ -130,13 +135,23 @@ def _store(action: Action, proposal: Proposal) -> None:
 
 
 def _sign_of_being_stuck(action: Action) -> str | None:
-    earlier = Action.objects.filter(run=action.run).order_by("-created_at")
-    latest = list(earlier.values_list("status", flat=True)[:FAILURES_BEFORE_HANDOVER])
+    latest = [earlier.status for earlier in _latest_actions(action.run_id)]
     if latest.count(ActionStatus.FAILED) == FAILURES_BEFORE_HANDOVER:
         return f"The agent's last {FAILURES_BEFORE_HANDOVER} actions all failed."
     if len(latest) >= REJECTIONS_BEFORE_HANDOVER:
-        rejected = earlier.filter(tool=action.tool, status=ActionStatus.REJECTED)
-        proposed = rejected.values_list("proposed_args", flat=True)
+        proposed = (earlier.proposed_args for earlier in _rejected(action.run_id, action.tool))
         if sum(same(args, action.args) for args in proposed) >= REJECTIONS_BEFORE_HANDOVER:
             return "The agent proposes this again, though it has been rejected twice."
     return None
+
+
+@compiled_once
+def _latest_actions(run_id: UUID) -> QuerySet[Action]:
+    latest = Action.objects.filter(run=run_id).only("status").order_by("-created_at")
+    return latest[:FAILURES_BEFORE_HANDOVER]
+
+
+@compiled_once
+def _rejected(run_id: UUID, tool: str) -> QuerySet[Action]:
+    rejected = Action.objects.filter(run=run_id, tool=tool, status=ActionStatus.REJECTED)
+    return rejected.only("proposed_args")

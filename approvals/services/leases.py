@@ -15,6 +15,7 @@ from approvals.services.locks import Lease, lock_leased_run, lock_run
 from approvals.services.runs import withdraw_open_work
 from approvals.services.trust import count_completed
 from approvals.services.wakeups import RESEND_AFTER
+from approvals.values.masking import Secrets
 
 MAX_CRASHES = 5
 _UNSETTLED = (ActionStatus.PENDING, ActionStatus.APPROVED, ActionStatus.EXECUTING)
@@ -69,8 +70,10 @@ def begin(run_id: UUID) -> Turn | None:
 
 
 @transaction.atomic
-def record_step(lease: Lease, step: Step) -> None:
+def record_step(lease: Lease, step: Step, in_state: Secrets) -> None:
     run = lock_leased_run(lease)
+    if (secrets := run.secrets | in_state) != run.secrets:
+        run.update(secret=secrets.to_json())
     step.run = run
     step.save(force_insert=True)
     _check_nothing_waits(run, before=step.checkpoint)

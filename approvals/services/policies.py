@@ -7,9 +7,10 @@ from django.contrib.auth.models import Group
 from django.db import transaction
 from django.db.models import QuerySet
 
-from approvals.models import LearnedModel, PolicyVersion, User
+from approvals.models import LearnedModel, PolicyVersion, Tool, User
 from approvals.models.compiled import compiled_once
 from approvals.policy.document import Policy
+from approvals.policy.facts import Call
 from approvals.policy.policy_file import load_policy
 from approvals.policy.validation import Problem, find_warnings, parse_policy
 from approvals.services import audit
@@ -30,6 +31,18 @@ def _latest_version() -> QuerySet[PolicyVersion]:
 
 def active_policy() -> Policy:
     return active_version().policy
+
+
+def secret_names(agent: str) -> frozenset[str]:
+    """The secret arguments of the tools that this agent is known to have."""
+    policy = active_policy()
+    calls = (Call(tool.name, {}, agent, declared=tool.declaration) for tool in _tools_of(agent))
+    return frozenset(name for call in calls for name in policy.secret_arguments(call))
+
+
+@compiled_once
+def _tools_of(agent: str) -> QuerySet[Tool]:
+    return Tool.objects.filter(agent=agent).only("name", "declared")
 
 
 @transaction.atomic

@@ -32,6 +32,8 @@ def find_run(run_id: UUID, user: User) -> Run:
 def start_run(
     agent: str, input: Any, user: User, *, on_behalf_of: str = "", thread: UUID | None = None
 ) -> Run:
+    if input is None:
+        raise Invalid({"input": "A graph cannot start from null. For no input, send {}."})
     person = checked_person(on_behalf_of)
     run = Run(agent=agent, input=input, title=opening_line(input), started_by=user)
     if thread:

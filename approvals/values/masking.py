@@ -1,10 +1,12 @@
 """Hide the arguments that a tool marks secret, wherever they turn up."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from urllib.parse import quote, quote_plus
 
 from approvals.values.changes import apply_patch, make_patch
 
@@ -25,11 +27,25 @@ class Secrets:
     def to_json(self) -> dict[str, list[str]]:
         return {"names": sorted(self.names), "values": sorted(self.values)} if self.names else {}
 
-    def including(self, names: Iterable[str], args: Mapping[str, Any]) -> "Secrets":
+    def including(self, names: Iterable[str], args: Any) -> "Secrets":
         names = frozenset(names)
-        texts = {text for name in names for text in _texts(args.get(name))}
+        texts = {text for _, found in _under(names, args) for text in _texts(found)}
         long_enough = {text for text in texts if len(text) >= SHORTEST_HIDDEN_IN_TEXT}
         return Secrets(self.names | names, self.values | long_enough)
+
+    @classmethod
+    def found_in(cls, value: Any, names: frozenset[str]) -> "Secrets":
+        """Those of the names that are keys somewhere in the value, and what they hold."""
+        return cls().including({name for name, _ in _under(names, value)}, value)
+
+    def __or__(self, other: "Secrets") -> "Secrets":
+        return Secrets(self.names | other.names, self.values | other.values)
+
+    @cached_property
+    def spellings(self) -> frozenset[str]:
+        """Each value, and what it becomes in JSON, an error message or an address."""
+        once = {spelled for value in self.values for spelled in _escaped(value)}
+        return frozenset(spelled for value in once for spelled in _escaped(value))
 
     def mask(self, value: Any) -> Any:
         if not self.names:
@@ -59,7 +75,24 @@ class Secrets:
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        return re.compile("|".join(map(re.escape, sorted(self.values, key=len, reverse=True))))
+        return re.compile("|".join(map(re.escape, sorted(self.spellings, key=len, reverse=True))))
+
+
+def _escaped(text: str) -> set[str]:
+    quoted = (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text))
+    in_address = (encode(text, safe="", errors="replace") for encode in (quote, quote_plus))
+    return {text, *(spelled[1:-1] for spelled in quoted), *in_address}
+
+
+def _under(names: frozenset[str], value: Any) -> Iterator[tuple[str, Any]]:
+    if not names:
+        return
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from [(key, item)] if key in names else _under(names, item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _under(names, item)
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -1,9 +1,12 @@
 """Check values against the JSON Schemas that tools and graphs declare."""
 
+from datetime import datetime, time, timedelta
+from functools import partial
 from typing import Any
 
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError
 from jsonschema.exceptions import best_match
+from pydantic import TypeAdapter
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
@@ -12,6 +15,12 @@ from approvals.values.text import one_line
 
 Schema = dict[str, Any]
 
+
+def _reads_as(adapter: TypeAdapter[Any], value: Any) -> bool:
+    return not isinstance(value, str) or adapter.validate_python(value) is not None
+
+
+_FORMAT_EXAMPLES = {"date": "2027-01-31", "date-time": "2027-01-31T09:00", "time": "09:00"}
 _TYPE_WORDS = {
     "integer": "a whole number",
     "number": "a number",
@@ -21,11 +30,16 @@ _TYPE_WORDS = {
     "object": "an object",
 }
 
+# As Pydantic reads them, since it is what turns an edit into the tool's arguments.
+_FORMATS = FormatChecker()
+for _name, _type in {"date-time": datetime, "time": time, "duration": timedelta}.items():
+    _FORMATS.checks(_name, ValueError)(partial(_reads_as, TypeAdapter(_type)))
+
 
 def schema_errors(schema: Schema, value: Any, root: str) -> dict[str, str]:
     """Messages by place, such as `args.amount`. Empty when the value fits."""
     # With an empty registry, a `$ref` is never fetched over the network.
-    validator = Draft202012Validator(schema, format_checker=FormatChecker(), registry=Registry())
+    validator = Draft202012Validator(schema, format_checker=_FORMATS, registry=Registry())
     found: dict[str, str] = {}
     try:
         for error in validator.iter_errors(value):
@@ -54,6 +68,8 @@ def _explain(error: ValidationError) -> list[tuple[list[str | int], str]]:
         return [found for branch in branches for found in _explain(branch)]
     if error.validator == "type" and str(limit) in _TYPE_WORDS:
         return [(path, f"Must be {_TYPE_WORDS[limit]}.")]
+    if error.validator == "format" and limit in _FORMAT_EXAMPLES:
+        return [(path, f"Write it like {_FORMAT_EXAMPLES[limit]}.")]
     if error.validator == "required":
         return [([*path, name], "This is required.") for name in limit if name not in instance]
     if error.validator == "additionalProperties" and isinstance(error.schema, dict):

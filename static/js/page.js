@@ -26,6 +26,16 @@ function showErrorsBesideFields() {
   }
 }
 
+// Deciding leaves the page, and a note that was not added yet must not be lost with it.
+const noteKey = `note:${location.pathname}`;
+addEventListener("pagehide", () => {
+  const unsent = document.querySelector("#team #note")?.value;
+  if (unsent) sessionStorage.setItem(noteKey, unsent);
+  else sessionStorage.removeItem(noteKey);
+});
+const note = document.getElementById("note");
+if (note) note.value ||= sessionStorage.getItem(noteKey) ?? "";
+
 function switchTheme() {
   const root = document.documentElement;
   const isDark = root.dataset.theme === "dark"

@@ -127,6 +127,16 @@ def test_a_note_is_added_without_disturbing_an_edit(page, waiting):
     expect(page.locator("#edit").get_by_label("Text")).to_have_value("half typed")
 
 
+def test_a_note_that_was_not_added_survives_deciding(page, waiting):
+    page.goto(waiting(refund())["page"])
+    page.get_by_label("Note for colleagues").fill("Half a thought")
+
+    page.get_by_role("button", name="Approve").click()
+    page.get_by_role("button", name="Yes, approve").wait_for()
+
+    expect(page.get_by_label("Note for colleagues")).to_have_value("Half a thought")
+
+
 def test_when_two_reviewers_collide_the_second_keeps_their_words(workbench, visit, page, waiting):
     review, rival = waiting(label()), visit(workbench, "finance1")
     page.goto(review["page"])

@@ -27,6 +27,8 @@ def without_null(schema: Any, root: Schema) -> tuple[Schema, bool]:
     if isinstance(schema.get("type"), list):
         options = [{"type": name} for name in schema["type"]]
     others = [option for option in options if option != {"type": "null"}]
+    if [resolve(option, root).get("type") for option in others] == ["number", "string"]:
+        others, options = others[:1], [*others[:1], *options[2:]]  # how Pydantic writes a Decimal
     if len(others) != 1:
         return schema, len(others) < len(options)
     beside = {key: value for key, value in schema.items() if key not in ("anyOf", "oneOf", "type")}
@@ -65,6 +67,8 @@ def options_for(schema: Schema, value: Any, *, may_be_empty: bool) -> list[tuple
 
 
 def choice_label(value: Any) -> str:
+    if isinstance(value, dict) and isinstance(value.get("label"), str):
+        return str(value["label"])
     if isinstance(value, bool):
         return "Yes" if value else "No"
     is_name = isinstance(value, str) and re.fullmatch("[a-z_]{3,}", value)  # not a code, such as uk

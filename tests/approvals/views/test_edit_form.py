@@ -1,9 +1,12 @@
 import json
+from decimal import Decimal
 
 import pytest
+from pydantic import TypeAdapter
 
 from approvals.models import Action
 from approvals.views.forms.controls import from_text
+from approvals.views.forms.schema_form import SchemaForm
 from tests.support.pages import open_page
 from tests.support.work import SHIPMENT, call, label
 
@@ -113,6 +116,13 @@ def test_a_message_is_edited_as_text_and_keeps_its_other_fields(desk, waiting):
     open_page(review).press("Approve", {"state.messages.0.content": "Goodbye"})
 
     assert desk.state(desk.work(review.run))["messages"] == [message | {"content": "Goodbye"}]
+
+
+@pytest.mark.parametrize("kind", [Decimal, Decimal | None])
+def test_a_decimal_is_a_number_field(kind):
+    form = SchemaForm("amount", "", TypeAdapter(kind).json_schema(), 9.5, {"amount": "$1,200.50"})
+
+    assert (form.root.control, form.root.value) == ("number", 1200.5)
 
 
 def test_a_huge_state_key_is_loaded_only_when_asked_for(waiting):

@@ -1,7 +1,7 @@
 import pytest
 from langgraph.types import interrupt
 
-from approvals.models import Action, Decision, Review, SavedReason
+from approvals.models import Action, Decision, Review, Run, SavedReason
 from approvals.services import runs
 from tests.support.desk import user
 from tests.support.pages import open_page
@@ -110,6 +110,13 @@ def test_a_stale_page_does_not_undo_a_colleagues_edit(desk, waiting):
 
     assert "one has edited this: it is now version 2, not 1." in page.text
     assert (page.field("args.amount"), page.field("args.order_id")) == ("1500", "O-9")
+
+
+def test_a_review_says_when_its_run_has_failed(waiting):
+    review = waiting(refund())
+    Run.objects.update(status="failed")
+
+    assert "a decision takes effect only when it is retried" in open_page(review).text
 
 
 def test_someone_outside_the_group_gets_no_buttons(desk, waiting):

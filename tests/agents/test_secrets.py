@@ -1,0 +1,63 @@
+import json
+from urllib.parse import urlencode
+
+import pytest
+from langchain_core.tools import tool
+
+from approvals.values.masking import MASK, Secrets
+from hitl_site.sdk import ask, guarded
+from tests.agents.kit import HELLO, agent_calling, answer, in_a_row
+from tests.support.api import Api
+from tests.support.desk import user
+
+PASSWORD = "pä\\ss 'wö\"rd"
+
+
+@guarded(secret=["card"])
+@tool
+def charge(card: str, amount: int):
+    """Charge."""
+
+
+def shown(path):
+    return Api(user("reviewer")).get(path).content.decode()
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [repr, json.dumps, lambda v: json.dumps(json.dumps(v)), lambda v: urlencode({"p": v})],
+)
+def test_a_secret_is_masked_however_a_tool_quotes_it(spell):
+    secrets = Secrets().including(["password"], {"login": [{"password": PASSWORD}]})
+
+    assert secrets.mask(spell(PASSWORD)).strip("\"'\\p=") == MASK
+
+
+def test_a_secret_in_a_call_too_invalid_to_reach_the_gate_is_masked(desk):
+    calls = [("charge", {"card": "4111222233337777", "amount": "lots"})]
+
+    run = desk.start(agent_calling([charge], calls), HELLO)
+
+    assert "4111222233337777" not in shown(f"/runs/{run.pk}")
+    assert MASK in str(run.secrets.mask(desk.state(run)))
+
+
+def test_a_secret_in_the_state_is_masked_at_a_pause_before_its_tool(desk):
+    def pay(state):
+        return {"result": charge.invoke({"card": state["card"], "amount": ask("How much?")})}
+
+    agent = desk.add_agent(in_a_row(pay, state=dict))
+    answer(desk, desk.start(agent, {"card": "first"}), 5)  # the tool is known from here on
+
+    review = desk.review(desk.start(agent, {"card": "second-card", "memo": "Use second-card"}))
+
+    assert "second-card" not in shown(f"/reviews/{review.pk}")
+
+
+def test_a_policy_may_write_a_secret_as_it_writes_a_cost(desk):
+    desk.publish("tools: {pay: {secret: [args.card]}}")
+    call = {"agent": "a", "tool": "pay", "args": {"by": {"card": "abcd"}, "memo": "card abcd"}}
+
+    reply = Api(user("app", "agent")).post("/actions", call)
+
+    assert reply.json()["args"] == {"by": {"card": MASK}, "memo": f"card {MASK}"}
