@@ -6,6 +6,7 @@ from uuid import UUID
 
 from billiard.process import current_process
 from celery import shared_task
+from celery.worker import state as worker_state
 from django.db import close_old_connections
 
 from agents import time_limit
@@ -19,6 +20,8 @@ logger = logging.getLogger(__name__)
 @shared_task(name=ADVANCE_TASK, ignore_result=True)
 def advance_run(run_id: str) -> None:
     """The message says only "look at this run", so a lost or repeated one does no harm."""
+    if worker_state.should_stop is not None:
+        return  # an embedded worker that is draining; the run stays due
     with working_on(UUID(run_id)):
         try:
             close_old_connections()  # as at the start of a request

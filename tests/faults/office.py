@@ -70,7 +70,7 @@ class Office:
                 else:
                     case = in_flight.pop(run)
                     case.end = self.request(f"/runs/{run}")
-            time.sleep(0.05)
+            time.sleep(0.2)
 
     def decide(self, case, review):
         if review["kind"] == "unknown_outcome":

@@ -27,7 +27,9 @@ def test_on_sigterm_runs_in_hand_finish_and_the_rest_wait(mode, tmp_path, send):
         if mode:  # a rival must not take a worker that is draining for a frozen one
             site.start_worker()
             office.wait_for_end(behind)
-        time.sleep(FROZEN_AFTER.seconds + 2 if mode else 2)
+            time.sleep(FROZEN_AFTER.seconds + 2)
+        else:
+            wait_for(lambda: "Finishing the runs" in site.log.read_text(), "the signal to arrive")
         for case in in_hand:
             case.signal("released")
         assert leaving.wait(timeout=60) == 0

@@ -29,8 +29,9 @@ def test_graphs_that_hang_fail_and_free_their_slots(mode, tmp_path):
 
         hung[0].signal("mended")
         site.shell(
-            "from approvals.models import User; from approvals.services.runs import retry_run\n"
-            f"retry_run({hung[0].run!r}, User.objects.get(username='admin'))"
+            "from approvals.models import Run, User; from approvals.services import runs\n"
+            f"run = Run.objects.get(pk={hung[0].run!r})\n"
+            "runs.retry_run(run.pk, User.objects.get(username='admin'))"
         )
         assert office.wait_for_end(hung[0])["status"] == "completed"
 
@@ -69,7 +70,7 @@ def test_graphs_that_kill_their_worker_or_go_in_circles_fail_alone(mode, tmp_pat
         circle, other = office.start(Case(site, "circle")), Case(site, "unkeyed")
         office.see_through([other])
         assert violations([other]) == []
-        assert "Recursion limit of 1000" in office.wait_for_end(circle)["error"]
+        assert "Recursion limit of 50" in office.wait_for_end(circle)["error"]
 
 
 def is_tried_alone(office, bystander, killer):

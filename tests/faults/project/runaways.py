@@ -73,3 +73,4 @@ def one_node(node):
 runaway = one_node(misbehave).compile()
 slow = one_node(work_slowly).compile()
 circle = one_node(lambda state: state).add_edge("node", "node").compile()
+circle = circle.with_config(recursion_limit=50)
