@@ -1,6 +1,7 @@
 import os
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -12,6 +13,7 @@ from playwright.sync_api import sync_playwright
 
 from agents.gate.host import on_host_thread
 from approvals import migrations
+from approvals.services import spot_checks
 from tests.support.browser import Visitors
 from tests.support.desk import Desk
 from tests.support.servers import Postgres, require_program
@@ -71,6 +73,12 @@ def _tables_can_be_emptied(triggers):
 
     with mock.patch.object(operations, "execute_sql_flush", flush_unprotected):
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_chance_spot_checks(monkeypatch):
+    """Only a rate of 1 picks an action, or one test run in twenty would meet an extra review."""
+    monkeypatch.setattr(spot_checks, "_chance", SimpleNamespace(random=lambda: 0.9999999))
 
 
 @pytest.fixture
