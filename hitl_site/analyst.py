@@ -20,7 +20,7 @@ LOOK_EVERY_SECONDS = 1
 CONSIDER_TRAINING_EVERY_SECONDS = 5
 # After a child fails, in case it fails before it can claim the work.
 REST_SECONDS = 15
-NICENESS = 10
+NICENESS = 5
 
 logger = logging.getLogger(__name__)
 
@@ -80,6 +80,6 @@ def analyse(kind: str) -> None:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C on the worker prints no traceback here
-    os.nice(NICENESS)
     django.setup()
+    os.nice(NICENESS)
     analyse(sys.argv[1])

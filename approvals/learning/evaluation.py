@@ -47,13 +47,14 @@ def held_out_scores(
     examples: Sequence[Example],
     method: Callable[[Sequence[Example]], Scorer] = learned,
     shuffle: int = 0,
+    folds: int = FOLDS,
 ) -> list[float] | None:
     """Cross-validated by person. None if all the wrong calls, or right ones, are in one fold."""
     people = sorted(
         {example.person for example in examples},
         key=lambda person: hashlib.sha256(ascii((shuffle, person)).encode()).digest(),
     )
-    fold_of = {person: index % FOLDS for index, person in enumerate(people)}
+    fold_of = {person: index % folds for index, person in enumerate(people)}
     scorers = {}
     for fold in set(fold_of.values()):
         others = [example for example in examples if fold_of[example.person] != fold]

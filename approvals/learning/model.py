@@ -27,6 +27,10 @@ class ToolModel(BaseModel):
     offset: float = 0
     weights: dict[str, float] = {}
 
+    @property
+    def in_words(self) -> str:
+        return f"{self.wrong:,} of {self.judged:,} judged calls of this tool were wrong"
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -68,11 +72,11 @@ class RiskModel(BaseModel):
             if len(reasons) == REASONS_GIVEN or direction * effects[name] < SMALLEST_REASON:
                 break
             if name == "tool" and known:
-                reasons.append(f"{known.wrong} of {known.judged} calls of this tool were wrong")
+                reasons.append(known.in_words)
             else:
                 above = name in self.scales and signals.get(name, 0) > self.scales[name].mean
                 reasons.append(in_words(name, above=above, raises=direction > 0))
-        return Estimate(risk, reasons)
+        return Estimate(risk, reasons or [self.tools[tool].in_words])
 
     def _effects(self, tool: str, signals: Signals) -> dict[str, float]:
         own = self.tools.get(tool) or ToolModel(judged=0, wrong=0)

@@ -2,6 +2,8 @@
 
 # When it is above its mean, and when it is not.
 _MEASURES = {
+    "cost": ("It costs more than most", "It costs less than most"),
+    "doubt": ("The agent is less sure than usual", "The agent is as sure as usual, or more"),
     "values": ("The call has many values", "The call has few values"),
     "twice": ("One identifier appears twice in it", "No identifier appears twice in it"),
     "failures": ("Earlier calls in the run failed", "Few or no earlier calls failed"),

@@ -1,6 +1,6 @@
 """Describe a call in numbers, from what its run had shown before the call was made.
 
-Argument values are only ever compared with the run's own past: none becomes a signal.
+Argument values are compared with the run's own past, and may give a cost. None is remembered.
 """
 
 import math
@@ -12,6 +12,7 @@ from itertools import islice
 from typing import Any
 
 from approvals.backtest.history import Line
+from approvals.policy.facts import resolve_facts
 from approvals.values.strict_json import parse_json
 from approvals.values.text import as_text
 
@@ -68,6 +69,7 @@ class RunSoFar:
             "failures": sum(past.failed for past in self.calls),
             "last_failed": bool(self.calls) and self.calls[-1].failed,
             "repeat": any((p.tool, p.values) == (line.tool, set(values)) for p in self.calls),
+            **_stakes(line),
             **self._grounding(line.args, set(values)),
             **self._talk(set(values)),
         }
@@ -126,6 +128,13 @@ class Runs:
         signals = run.signals(line) if describe else {}
         run.remember(line)
         return signals
+
+
+def _stakes(line: Line) -> Signals:
+    if line.facts is None:
+        return {}
+    facts, _ = resolve_facts(line.facts, line.call(None), limited_up_to=0)
+    return {"cost": math.log10(1 + facts.cost), "doubt": float(1 - facts.confidence)}
 
 
 def _normal(value: Any) -> str:

@@ -46,7 +46,11 @@ def _estimate(model: RiskModel, action: Action) -> Estimate:
     state = state_at(action.run)
     talk = [(role, mask(text)) for role, text in talk_in(state)[-MESSAGES_REMEMBERED:]]
     line = _line(
-        action, args=mask(action.proposed_args), model=model_in(state), messages=as_messages(talk)
+        action,
+        args=mask(action.proposed_args),
+        facts=action.declared,
+        model=model_in(state),
+        messages=as_messages(talk),
     )
     run.hear(line)
     return model.estimate(action.tool, run.signals(line))

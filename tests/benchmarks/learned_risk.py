@@ -86,6 +86,9 @@ def main(path):
         print(f"| {name} | {row(examples, shuffles, people)} |")
     aurocs = [figures(examples, scores, range(len(examples)))[0] for scores in shuffles]
     print(f"Its AUROC by split into folds: {min(aurocs):.3f} to {max(aurocs):.3f}")
+    alone = held_out_scores(examples, folds=len(people))
+    auroc, missed, _ = figures(examples, alone, range(len(examples)))
+    print(f"With a fold for each person: {auroc:.3f}, and {missed:.1%} missed at 70% reviewed")
 
 
 if __name__ == "__main__":

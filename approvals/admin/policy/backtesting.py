@@ -32,12 +32,14 @@ def backtest_context(draft: drafts.Draft, *, again: bool = False) -> dict[str, A
         "backtest": backtest,
         "no_worker": is_overdue,
         "regressions": backtests.incidents_let_through(draft.policy(), backtest),
+        "passing_today": backtests.incidents_let_through(draft.active.policy),
     }
     if backtest.result and (report := Report.model_validate(backtest.result["report"])).actions:
         context |= {
             "report": report,
             "headline": wording.headline(report),
             "scope": wording.scope(report),
+            "has_new_misses": not all(miss.passed_before for miss in report.misses),
             "figures": wording.rows(report),
             "unknowns": [*wording.unknowns(report), *filter(None, [note_on_pruned()])],
         }

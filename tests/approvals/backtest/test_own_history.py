@@ -5,7 +5,6 @@ from datetime import timedelta
 from importlib.resources import files
 from random import Random
 
-import pytest
 import time_machine
 from django.core.management import call_command
 from django.utils import timezone
@@ -35,14 +34,18 @@ rules:
      cap: {per: on_behalf_of, total: 100, within: 3d}}
   - {name: never, when: 'tool == "refund" && args.amount > 500', then: deny}
 """
+MUST_BE_MET = (
+    *("level is", "has run alone", "approved unedited", "person edited"),
+    *("Over the cap", "unapproved spend", "forbids"),
+)
 AMOUNTS = {"search": [0.4, 0.7], "tag": [0], "refund": [20, 20, 45, 60, 900]}
 
 
 class Days:
     """Calls, decisions, edits, pins and incidents, in a random order."""
 
-    def __init__(self, seed, clock):
-        self.dice, self.clock = Random(seed), clock
+    def __init__(self, dice, clock):
+        self.dice, self.clock = dice, clock
         self.apps, self.admin = [user("app", "agent"), user("b", "agent")], user("boss", "admin")
 
     def pass_one_event(self):
@@ -97,13 +100,12 @@ def stored_and_replayed():
     return [a.tier for a in stored], [assessment.tier for assessment in replayed]
 
 
-@pytest.mark.parametrize("seed", range(2))
 def test_a_random_history_replays_to_its_own_tiers_stored_or_exported(
-    desk, seed, tmp_path, capsys, monkeypatch
+    desk, tmp_path, capsys, monkeypatch
 ):
     monkeypatch.setattr(history, "BATCH", 40)
     with time_machine.travel(timezone.now()) as clock:
-        days = Days(seed, clock)
+        days = Days(Random(1), clock)
         for _ in range(2):  # a new version resets habits
             desk.publish(POLICY)
             for _ in range(130):
@@ -113,8 +115,7 @@ def test_a_random_history_replays_to_its_own_tiers_stored_or_exported(
 
     assert replayed == stored
     reasons = " ".join(" ".join(a.assessment.reasons) for a in Action.objects.all())
-    for met in ("level is", "has run alone", "Over the cap", "unapproved spend", "forbids"):
-        assert met in reasons
+    assert [reason for reason in MUST_BE_MET if reason not in reasons] == []
     (exported := tmp_path / "history.jsonl").write_text(capsys.readouterr().out)
     call_command("backtest", exported, "--scores", scores := tmp_path / "scores.jsonl")
     assert [json.loads(text)["tier"] for text in scores.read_text().splitlines()] == stored

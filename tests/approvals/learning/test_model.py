@@ -54,6 +54,20 @@ def test_a_score_ignores_verdicts_its_own_outcome_and_other_runs(model):
     assert estimates(model, lines[-2:])[1] == plain[-1]
 
 
+def test_it_learns_from_the_cost_and_the_stated_confidence():
+    def call(amount, sure, **more):
+        facts = {"cost": "args.amount", "confidence": "args.sure"}
+        return line(args={"amount": amount, "sure": sure}, facts=facts, **more)
+
+    judged = [(900, 0.9, "rejected"), (9, 0.5, "rejected"), (9, 0.9, "approved")] * 30
+    lines = [call(*facts, verdict=v, run=n) for n, (*facts, v) in enumerate(judged)]
+    model = train(examples_in(parsed(lines)))
+
+    dear, unsure = estimates(model, [call(5_000, 0.9), call(9, 0.3, run="r2")])
+    assert dear.reasons[0] == "It costs more than most"
+    assert unsure.reasons[0] == "The agent is less sure than usual"
+
+
 def test_a_tool_that_nobody_judged_is_never_called_safe(model):
     (estimate,) = estimates(model, [line("wipe_disk")])
     assert estimate.risk >= round(model.usual_risk, 6)
