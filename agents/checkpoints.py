@@ -158,7 +158,7 @@ def _try_lock(postgres: psycopg.Connection[DictRow], name: str) -> bool:
 
 def _postgres_connection() -> psycopg.Connection[DictRow]:
     parameters: dict[str, Any] = connection.get_connection_params()
-    for django_only in ("cursor_factory", "context"):
+    for django_only in ("cursor_factory", "context", "prepare_threshold"):
         parameters.pop(django_only, None)
     return psycopg.connect(**parameters, autocommit=True, row_factory=dict_row)
 

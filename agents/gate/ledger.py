@@ -4,6 +4,7 @@ from typing import Any, NoReturn
 from uuid import UUID
 
 from django.db import close_old_connections, transaction
+from django.db.models import QuerySet
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
@@ -15,6 +16,7 @@ from agents.plain_json import to_json
 from agents.watching import CANNOT_PAUSE, Watch
 from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, Run
 from approvals.models.actions import REFUSED
+from approvals.models.compiled import compiled_once
 from approvals.services import execution
 from approvals.services.actions import Proposal, propose
 from approvals.services.leases import Turn
@@ -59,7 +61,7 @@ class Ledger:
 
     def _find_and_claim(self, run: Run, use: ToolUse) -> tuple[Action, bool | None]:
         """None in place of the claim's result: wait, whatever the action's status."""
-        earlier = {action.position: action for action in run.actions.filter(scope=use.place.scope)}
+        earlier = {action.position: action for action in _actions_at(run.pk, use.place.scope)}
         position = self.positions.take(
             use.place,
             use.args,
@@ -72,12 +74,14 @@ class Ledger:
             action = propose(
                 run, _proposal(use, self.positions.has_left_out(use.place, earlier)), position
             )
-        elif any(map(_has_edit_on_its_way, action.reviews.all())):
+            return action, execution.claim(run, action)
+        action.run = run
+        if any(map(_has_edit_on_its_way, _reviews_of(action.pk))):
             return action, None
-        elif problem := _problem_with_edit(action, use):
+        if problem := _problem_with_edit(action, use):
             reopen(action.reviews.get(status=ReviewStatus.APPROVED), problem)
             return action, None
-        elif action.has_key and action.status == ActionStatus.FAILED and action.pk in self.errors:
+        if action.has_key and action.status == ActionStatus.FAILED and action.pk in self.errors:
             execution.settle_doubt(run, action, "The graph retried it after an error.")
         return action, execution.claim(run, action)
 
@@ -205,7 +209,18 @@ def _note(action: Action) -> str:
             for change in changes(mask(action.proposed_args), mask(action.args))
         ]
         notes.append(f"A reviewer changed {'; '.join(edits) or 'a secret'} before this ran.")
-    approval = action.reviews.filter(status=ReviewStatus.APPROVED).first()
+    approval = next((r for r in _reviews_of(action.pk) if r.status == ReviewStatus.APPROVED), None)
     if approval and approval.reason:
         notes.append(f"The reviewer adds: {approval.reason}")
     return " ".join(notes)
+
+
+@compiled_once
+def _actions_at(run_id: UUID, scope: str) -> QuerySet[Action]:
+    return Action.objects.filter(run=run_id, scope=scope)
+
+
+@compiled_once
+def _reviews_of(action_id: UUID) -> QuerySet[Review]:
+    verdict = ("status", "reason", "state_edit", "state_edit_checked")
+    return Review.objects.filter(action=action_id).only(*verdict)

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 from typing import Any
+from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 from langgraph.types import Interrupt, StateSnapshot
 
 from agents.gate.ledger import INTERRUPT_PREFIX
@@ -13,8 +15,9 @@ from agents.pauses.formats.base import Item, Outcome
 from agents.pauses.snapshots import pending_interrupts
 from agents.plain_json import to_json
 from agents.savers import Saver
-from approvals.models import Action, ActionStatus, ReviewKind, ReviewStatus, Run, Tool
+from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, Run, Tool
 from approvals.models.actions import REFUSED
+from approvals.models.compiled import compiled_once
 from approvals.policy.payloads import tier_of_payload
 from approvals.services import execution
 from approvals.services.actions import Proposal, propose_for_graph
@@ -49,9 +52,7 @@ class Desk:
                 payload = {"before": stop.before, "after": stop.after}
                 request = Request(kind=ReviewKind.BREAKPOINT, prompt=str(stop), payload=payload)
                 _open_once(run, stop.key, Item(request), live, stop.snapshot)
-            return run.reviews.filter(
-                key__in=[stop.key for stop in breakpoints], status=ReviewStatus.OPEN
-            ).exists()
+            return any(r.is_open for stop in breakpoints for r in _review_at(run.pk, stop.key))
 
     def next_answer(self, live: StateSnapshot) -> dict[str, Any] | None:
         """One answer a call, and always under its interrupt's id."""
@@ -78,7 +79,7 @@ def _key(interrupt: Interrupt[Any], index: int) -> str:
 
 def _open_once(run: Run, key: str, item: Item, live: StateSnapshot, where: StateSnapshot) -> None:
     # A call that the policy denied has an action and no review.
-    if run.reviews.filter(key=key).exists() or run.actions.filter(scope=key).exists():
+    if _review_at(run.pk, key) or _action_at(run.pk, key):
         return
     checkpoint = live.config["configurable"]["checkpoint_id"]
     request = replace(
@@ -113,7 +114,7 @@ def _show_subgraph_state(run: Run, interrupt: Interrupt[Any], snapshot: StateSna
 
 def _outcomes(run: Run, keys: list[str], items: list[Item]) -> list[Outcome] | None:
     """None until every item is decided and free to go."""
-    reviews = run.reviews.filter(key__in=keys)
+    reviews = [review for key in keys for review in _review_at(run.pk, key)]
     if any(
         review.is_open or (review.state_edit and not review.state_edit_checked)
         for review in reviews
@@ -136,3 +137,14 @@ def _outcome(action: Action) -> Outcome:
     if action.status == ActionStatus.ANSWERED:
         return Outcome("answer", action.tool, content=action.result)
     return Outcome("edit" if action.was_edited else "approve", action.tool, action.args)
+
+
+@compiled_once
+def _review_at(run_id: UUID, key: str) -> QuerySet[Review]:
+    verdict = ("status", "answer", "state_edit", "state_edit_checked")
+    return Review.objects.filter(run=run_id, key=key).only(*verdict).order_by()
+
+
+@compiled_once
+def _action_at(run_id: UUID, key: str) -> QuerySet[Action]:
+    return Action.objects.filter(run=run_id, scope=key).only("pk").order_by()

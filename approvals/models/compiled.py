@@ -1,8 +1,8 @@
 """For the few queries that every step makes: Django takes longer to compile one than to run it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 from uuid import UUID, uuid4
 
 from django.db import connection
@@ -16,29 +16,43 @@ Row = TypeVar("Row", bound=Model)
 def compiled_once(build: Callable[P, QuerySet[Row]]) -> Callable[P, list[Row]]:
     """Only the SQL is kept: each call reads the database.
 
-    The arguments must be ids or text, compared as they are. There is no `select_related`.
+    The arguments are ids or text, given by position and compared as they are. The rows are those
+    of one model: there is no `select_related` or `annotate`.
     """
-
-    @cache
-    def compile_for(arguments: int) -> tuple[QuerySet[Row], str, list[Any], dict[int, int]]:
-        stand_ins: Any = [uuid4().hex for _ in range(arguments)]
-        rows = build(*stand_ins)  # type: ignore[call-arg]
-        sql, values = rows.query.sql_with_params()
-        plain = [_plain(value) for value in values]
-        slots = {at: stand_ins.index(value) for at, value in enumerate(plain) if value in stand_ins}
-        if len(set(slots.values())) != arguments:
-            raise TypeError(f"{build.__name__} does not compare its arguments as they are.")
-        return rows, sql, plain, slots
+    statement_for = cache(lambda arguments: _Statement(build, arguments))
 
     @wraps(build)
     def read(*args: P.args, **_: P.kwargs) -> list[Row]:
-        rows, sql, fixed, slots = compile_for(len(args))
-        if rows.query.select_for_update and not connection.in_atomic_block:
-            raise TransactionManagementError(f"{build.__name__} needs a transaction to lock in.")
-        values = [_plain(args[slots[at]]) if at in slots else v for at, v in enumerate(fixed)]
-        return list(rows.raw(sql, values))
+        return statement_for(len(args)).read(args)
 
     return read
+
+
+class _Statement(Generic[Row]):
+    def __init__(self, build: Callable[..., QuerySet[Row]], arguments: int) -> None:
+        stand_ins = [uuid4().hex for _ in range(arguments)]
+        rows = build(*stand_ins)
+        self.model, self.locks = rows.model, rows.query.select_for_update
+        self.compiler = rows.query.get_compiler(rows.db)
+        self.sql, values = self.compiler.as_sql()
+        self.values = [_plain(value) for value in values]
+        self.slots = {at: stand_ins.index(v) for at, v in enumerate(self.values) if v in stand_ins}
+        if len(set(self.slots.values())) != arguments:
+            raise TypeError(f"{build.__name__} does not compare its arguments as they are.")
+        columns: list[Any] = [column for column, _, _ in self.compiler.select]
+        self.names = [column.target.attname for column in columns]
+        self.converters = self.compiler.get_converters(columns)
+
+    def read(self, args: Sequence[Any]) -> list[Row]:
+        if self.locks and not connection.in_atomic_block:
+            raise TransactionManagementError("A row can be locked only in a transaction.")
+        values = self.values.copy()
+        for at, argument in self.slots.items():
+            values[at] = _plain(args[argument])
+        with connection.cursor() as cursor:
+            cursor.execute(self.sql, values)
+            rows = self.compiler.apply_converters(cursor.fetchall(), self.converters)
+        return [self.model.from_db(connection.alias, self.names, row) for row in rows]
 
 
 def _plain(value: Any) -> Any:

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from approvals.models import Agent, Tool
+from approvals.models.compiled import compiled_once
 from approvals.policy.facts import Declaration
 from approvals.policy.validation import KnownTool
 
@@ -16,9 +18,17 @@ def note_agent(name: str, *, load_error: str = "", **found: Any) -> None:
 
 def note_tool(agent: str, name: str, declared: Declaration | None, schema: Any) -> None:
     facts = {"declared": declaration_json(declared), "schema": schema or {}}
-    tool, _ = Tool.objects.get_or_create(agent=agent, name=name, defaults=facts)
+    if known := _tool(agent, name):
+        (tool,) = known
+    else:
+        tool, _ = Tool.objects.get_or_create(agent=agent, name=name, defaults=facts)
     if {"declared": tool.declared, "schema": tool.schema} != facts:
         Tool.objects.filter(pk=tool.pk).update(**facts)
+
+
+@compiled_once
+def _tool(agent: str, name: str) -> QuerySet[Tool]:
+    return Tool.objects.filter(agent=agent, name=name)
 
 
 def declaration_json(declared: Declaration | None) -> dict[str, Any] | None:

@@ -2,17 +2,27 @@
 
 from collections.abc import Iterator
 from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
 
 from approvals.models import Review, Run, Step
+from approvals.models.compiled import compiled_once
 from approvals.values.changes import apply_patch
 
 
 def states_of(run: Run) -> Iterator[tuple[Step, Any]]:
     """Each step with the state after it. Secrets are not masked."""
     state: Any = {}
-    for step in run.steps.all():
+    prefetched = "steps" in getattr(run, "_prefetched_objects_cache", ())
+    for step in run.steps.all() if prefetched else _steps_of(run.pk):
         state = apply_patch(state, step.patch)
         yield step, state
+
+
+@compiled_once
+def _steps_of(run_id: UUID) -> QuerySet[Step]:
+    return Step.objects.filter(run=run_id)
 
 
 def state_at(run: Run, number: int | None = None) -> Any:
