@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test faults lint
+.PHONY: demo test faults bench lint
 
 demo: .venv/installed
 	$(BIN)/hitl serve --demo $(if $(PORT),--port $(PORT))
@@ -15,6 +15,10 @@ test: .venv/installed-dev
 # `make test` runs a seeded sample of these.
 faults: .venv/installed-dev
 	FAULTS=all $(BIN)/pytest tests/faults --verbose
+
+# `make bench ONLY="latency pages"` takes only those measures.
+bench: .venv/installed-dev
+	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,0 +1,46 @@
+"""Measure the product in production mode. docs/benchmarks.md explains each measure."""
+
+import argparse
+import os
+import platform
+from contextlib import closing
+
+import pytest
+
+from tests.benchmarks import costs, cycles, size, slots
+from tests.support.servers import Postgres, require_program
+
+MEASURES = {
+    "latency": cycles.latency,
+    "throughput": cycles.throughput,
+    "call": costs.call,
+    "writes": costs.writes,
+    "parked": costs.parked,
+    "storage": costs.storage,
+    "slots": slots.slots,
+    "flood": slots.flood,
+    "backtest": size.backtest,
+    "pages": size.pages,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
+    parser.add_argument("measures", nargs="*", help=f"Default: all of {', '.join(MEASURES)}.")
+    names = parser.parse_args().measures or list(MEASURES)
+    if unknown := [name for name in names if name not in MEASURES]:
+        parser.error(f"There is no measure {unknown[0]!r}. Choose from {', '.join(MEASURES)}.")
+    try:
+        require_program("redis-server", "redis-server")
+        server = Postgres("fsync=on", "shared_preload_libraries=pg_stat_statements")
+    except (pytest.skip.Exception, pytest.fail.Exception) as missing:
+        parser.exit(1, f"{missing}\n")
+    print(f"{os.cpu_count()} cores, {platform.platform()}, Python {platform.python_version()}")
+    with closing(server) as postgres:
+        for name in names:
+            print(f"\n{name}: {MEASURES[name].__doc__}", flush=True)
+            MEASURES[name](postgres)
+
+
+if __name__ == "__main__":
+    main()
