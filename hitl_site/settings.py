@@ -136,6 +136,8 @@ if HITL_PRODUCTION:
         "max_retries": 0,
         "socket_connect_timeout": 1,
         "socket_timeout": 5,
+        # An acknowledgement that Redis missed would take up one of the worker's slots for good.
+        "ack_emulation": False,
     }
     CELERY_WORKER_PREFETCH_MULTIPLIER = 1
     CELERY_WORKER_CONSUMER = "hitl_site.consumer:PromptConsumer"

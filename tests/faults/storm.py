@@ -11,6 +11,7 @@ import psycopg
 from celery import Celery
 
 from approvals.services.wakeups import ADVANCE_TASK
+from tests.faults.cases import Case
 from tests.support.waiting import wait_for
 
 CONCURRENCY = 2
@@ -30,7 +31,7 @@ class Storm:
         self.struck, self.restarts, self.over = Counter(), 0, threading.Event()
 
     def rage(self, calm_seconds, rounds):
-        """Each round has every fault, and ends when both workers are at work again."""
+        """Each round has every fault."""
         faults = [
             *[self.kill_a_pool_process] * 4,
             *[self.repeat_messages] * 2,
@@ -49,13 +50,22 @@ class Storm:
                 self.replace_workers_that_quit()
                 fault()
                 self.struck[fault.__name__] += 1
-            wait_for(self._has_two_workers, "the workers")
-        while not self.over.wait(1):
-            self.replace_workers_that_quit()
+            self.fill_every_slot()
 
-    def _has_two_workers(self):
-        self.replace_workers_that_quit()
-        return self.over.is_set() or all(map(pool_of, self.workers))
+    def fill_every_slot(self):
+        """A worker that lives on but takes no work would hide behind the other."""
+        slots = range(CONCURRENCY * len(self.workers))
+        probes = [self.office.start(Case(self.site, "slow")) for _ in slots]
+
+        def all_at_work():
+            self.replace_workers_that_quit()
+            return all(probe.lines("effect") for probe in probes)
+
+        wait_for(all_at_work, "every slot of both workers to take a run")
+        for probe in probes:
+            probe.signal("released")
+        for probe in probes:
+            assert self.office.wait_for_end(probe)["status"] == "completed"
 
     def replace_workers_that_quit(self):
         """As a process manager would. Celery quits if a process dies while it is connecting."""

@@ -18,6 +18,7 @@ from tests.support.waiting import wait_for
 pytestmark = pytest.mark.all_faults
 
 PROMISED_SECONDS = 15
+SLOTS = 4
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +30,7 @@ def own_postgres():
 @pytest.fixture(scope="module")
 def office(own_postgres, tmp_path_factory):
     with new_site(tmp_path_factory.mktemp("site"), own_postgres) as site:
-        office = Office(site.start(workers=2))
+        office = Office(site.start(workers=2, concurrency=SLOTS // 2))
         wait_for(lambda: len(office.query("SELECT id FROM approvals_heartbeat")) == 2, "workers")
         yield office
 
@@ -120,6 +121,26 @@ def test_decisions_are_accepted_while_redis_is_down(office, promptly):
     with promptly():
         office.see_through([case])
     assert violations([case]) == []
+
+
+def test_workers_that_were_full_while_redis_was_down_take_runs_again(office, promptly):
+    site = office.site
+    in_hand = [office.start(Case(site, "slow")) for _ in range(SLOTS)]
+    wait_for(lambda: all(case.lines("effect") for case in in_hand), "every slot to be busy")
+    fetched = [office.start(Case(site, "slow")) for _ in range(SLOTS)]
+    time.sleep(2)  # for the workers to fetch ahead
+    site.redis.stop()
+    for case in [*fetched, *in_hand]:
+        case.signal("released")
+    for case in in_hand:
+        office.wait_for_end(case)
+    time.sleep(2)
+    site.redis.start()
+
+    later = Case(site, "questions")
+    with promptly():
+        office.see_through([later])
+    assert violations([later]) == []
 
 
 def test_work_goes_on_after_postgres_restarts(office, own_postgres, promptly):

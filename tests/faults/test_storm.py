@@ -9,7 +9,7 @@ from tests.faults.sites import IN_FULL, SEED, new_site
 from tests.faults.storm import Storm
 from tests.support.servers import Postgres
 
-RUNS, CALM_SECONDS, ROUNDS = (1_000, 2, 1_000) if IN_FULL else (24, 0.1, 1)
+RUNS, CALM_SECONDS, ROUNDS = (1_000, 1.5, 1_000) if IN_FULL else (24, 0.1, 1)
 
 
 def test_runs_come_through_a_storm_of_faults(tmp_path, report):
