@@ -33,14 +33,15 @@ def test_the_history_is_what_the_gate_would_have_stored_and_leaves_today_alone(e
 
 def test_the_history_declares_what_the_example_tools_do(examples, monkeypatch):
     monkeypatch.setattr(registry, "_loaded", {})  # so that they are described to this database
-    for agent in ("support_desk", "research", "purchasing"):
-        registry.load_agent(agent)
+    registry.load_agent("support_desk")
+    # A plain graph's tools are known once they are called.
+    examples.say("Is same-day delivery worth offering?", "research")
+    examples.say("a pen", "purchasing")
 
     declared = dict(Tool.objects.filter(name__in=FACTS).values_list("name", "declared"))
 
-    assert declared == {
-        tool: {"cost": 0, "confidence": 0.9} | facts for tool, facts in FACTS.items()
-    }
+    defaults = {"cost": 0, "confidence": 0.9, "tags": [], "secret": []}
+    assert declared == {tool: defaults | FACTS[tool] for tool in FACTS.keys() - {"mail_report"}}
 
 
 def test_a_site_with_actions_of_its_own_gets_no_simulated_ones(examples):
