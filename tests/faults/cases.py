@@ -32,7 +32,8 @@ class Case:
         self.book.with_suffix(f".{name}").touch()
 
     def points_passed(self):
-        return self.book.with_suffix(".points").stat().st_size
+        """A character for each, which is `!` straight after an effect."""
+        return self.book.with_suffix(".points").read_text()
 
     def effects(self):
         """Like a payment provider, the books ignore a key that they have seen."""

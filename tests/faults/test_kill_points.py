@@ -11,15 +11,20 @@ from tests.faults.sites import IN_FULL, SEED, new_site, start_with_restarts
 
 def test_a_kill_at_any_point_costs_only_time(mode, tmp_path, report):
     dice = random.Random(SEED)
-    agents = list(SCENARIOS) if IN_FULL or mode else dice.sample(list(SCENARIOS), 3)
+    agents = list(SCENARIOS)
+    if not IN_FULL:
+        agents = sorted({"unkeyed", *dice.sample(agents, 3 if mode else 1)})
     with new_site(tmp_path, mode) as site:
         office = Office(start_with_restarts(site, concurrency=3))
         unharmed = [Case(site, agent, die_at=0) for agent in agents]
         office.see_through(unharmed)
         assert violations(unharmed) == []
 
-        points = [(c.agent, n + 1) for c in unharmed for n in range(c.points_passed())]
-        chosen = dice.sample(points, len(points) if IN_FULL else 24 if mode else 4)
+        marks = {(c.agent, n): m for c in unharmed for n, m in enumerate(c.points_passed(), 1)}
+        chosen = dice.sample(list(marks), len(marks))
+        if not IN_FULL:
+            hardest = [point for point, mark in marks.items() if mark == "!"]
+            chosen = sorted({*hardest, *chosen[: 8 if mode else 1]})
         cases = [Case(site, agent, die_at=point) for agent, point in chosen]
         # In embedded mode each kill also hits every other run in hand.
         office.see_through(cases, at_once=40 if mode else 8)

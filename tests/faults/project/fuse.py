@@ -24,7 +24,7 @@ def point(name):
         return
     # A file's length keeps the count, across threads and from one process to the next.
     with (books.FOLDER / f"{input['case']}.points").open("ab", buffering=0) as count:
-        count.write(b".")
+        count.write(b"!" if name == "after an effect" else b".")
         reached = count.tell()
     if reached == input["die_at"]:
         books.write(input["case"], "killed", name)
