@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import partial
+from typing import Any
 
 from celery import current_app
 from django.db import transaction
@@ -77,7 +78,8 @@ def resend_nudges() -> None:
 
 def _messages_missing() -> int:
     """How many more new runs there are than messages in the broker."""
-    with current_app.connection_for_write() as broker:
+    broker: Any = current_app.connection_for_write()
+    with broker:
         try:
             queue = broker.default_channel.queue_declare(current_app.conf.task_default_queue)
         except (OperationalError, *broker.connection_errors):
