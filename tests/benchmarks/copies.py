@@ -4,7 +4,7 @@ from tests.benchmarks.rig import Effects
 
 DAYS = 90
 AUTOMATIC_PER_RUN = 8
-_TOOL = "'tool_' || (i % 20)"
+_TOOL = "CASE i % 20 WHEN 0 THEN tool ELSE 'tool_' || (i % 20) END"
 
 
 def make_originals(site):
