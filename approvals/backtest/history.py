@@ -35,8 +35,10 @@ def _in_utc(moment: datetime) -> datetime:
 
 
 def _as_label(value: Any) -> Any:
-    """Logs often hold ids as numbers."""
-    return storable(str(value)).strip() if type(value) in (str, int) else value
+    """Logs often hold ids as numbers, and a data frame turns 7 into 7.0."""
+    is_label = type(value) in (str, int, float)
+    text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    return storable(text).strip() if is_label else value
 
 
 Label = Annotated[str, BeforeValidator(_as_label)]

@@ -68,7 +68,7 @@ class RunSoFar:
             "twice": any(n > 1 for text, n in Counter(values).items() if _is_identifier(text)),
             "failures": sum(past.failed for past in self.calls),
             "last_failed": bool(self.calls) and self.calls[-1].failed,
-            "repeat": any((p.tool, p.values) == (line.tool, set(values)) for p in self.calls),
+            "repeat": any((p.tool, p.values) == (line.tool, frozenset(values)) for p in self.calls),
             **_stakes(line),
             **self._grounding(line.args, set(values)),
             **self._talk(set(values)),
@@ -121,7 +121,8 @@ class Runs:
 
     def follow(self, line: Line, *, describe: bool = True) -> Signals:
         """Give every line, in order. A line's result counts only towards later ones."""
-        run = self._runs[line.run] = self._runs.pop(line.run, None) or RunSoFar()
+        run = self._runs.setdefault(line.run, RunSoFar())
+        self._runs.move_to_end(line.run)
         if len(self._runs) > RUNS_AT_ONCE:
             self._runs.popitem(last=False)
         run.hear(line)

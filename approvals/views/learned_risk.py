@@ -19,7 +19,12 @@ def learned_risk(request: PageRequest) -> HttpResponse:
     model = LearnedModel.objects.defer("weights", "held_out").last()
     training = Analysis.objects.filter(kind=AnalysisKind.TRAINING).first()
     simulated = Run.objects.filter(simulated=True).exists
-    context = {"model": model, "training": training, "folds": FOLDS, "simulated": simulated}
+    context: dict[str, object] = {
+        "model": model,
+        "training": training,
+        "folds": FOLDS,
+        "simulated": simulated,
+    }
     if model is None and not is_enough(*(so_far := judged_so_far())):
         context["shortage"] = str(TooLittleHistory(*so_far))
     elif model and model.trade_offs:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from django import forms
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.http import QueryDict
 from django.utils import timezone
@@ -111,7 +111,7 @@ class QueueFilters(ReviewFilters):
         reviews = self.matching(Review.objects.open()).order_by("urgent_at", "id")
         if self.by_risk:
             reviews = reviews.alias(risk=Coalesce("action__learned_risk", UNSCORED))
-            reviews = reviews.order_by("-risk", "urgent_at", "id")
+            reviews = reviews.order_by(F("risk").desc(), "urgent_at", "id")
         claimed = Q(claim_expires_at__gt=timezone.now())
         match self.data["assignee"]:
             case "":

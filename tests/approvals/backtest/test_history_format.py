@@ -17,6 +17,7 @@ CLEAN = [line(verdict="rejected", args={"note": "é\u2028"}), line(run="7")]
         as_file(CLEAN).replace(b"\n", b"\r\n"),
         b"\n  \n" + as_file(CLEAN).replace(b"\n", b" \n\n"),
         as_file(CLEAN).rstrip(),
+        as_file([CLEAN[0], line(run=7.0)]),
         "\n".join(json.dumps(fields, ensure_ascii=False) for fields in CLEAN).encode(),
         as_file(CLEAN).replace(b'"verdict": "rejected"', b'" Verdict": "REJECTED "'),
         as_file([CLEAN[0] | {"latency": 3}, line(run=7, verdict="", at=None, messages=None)]),
