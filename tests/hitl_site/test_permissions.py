@@ -10,7 +10,7 @@ from django.urls import URLResolver, get_resolver
 
 from agents import registry
 from approvals.models import ApiToken, User
-from approvals.services import elsewhere, kill_switch
+from approvals.services import elsewhere, incidents, kill_switch
 from approvals.services.accounts import issue_token
 from tests.support.desk import user
 from tests.support.work import PROJECT, call, label
@@ -46,10 +46,12 @@ def admins(ok):
 APPROVE = {"verdict": "approve", "version": 1}
 A_CALL = {"agent": "a", "tool": "safe", "args": {}}
 
-# The agent owns everything. The review is routed to the reviewer's group, which the admin is not in.
+# The agent owns everything. The review is for the reviewer's group, which the admin is not in.
 # Each row: the address, a body to post or None, and the status that each of CALLERS gets.
 TABLE = [
     ("/healthz", None, anyone(200)),
+    ("/readyz", None, anyone(200)),
+    ("/metrics", None, reviewers(200, 401)),
     ("/login/", None, anyone(200)),
     ("/logout/", {}, anyone(LOGIN)),
     ("/reset/", None, anyone(200)),
@@ -87,6 +89,16 @@ TABLE = [
     ("/runs/{failed}/retry/", {}, owner_or_reviewer(302)),
     ("/runs/{ended}/rate/", {"rating": 3}, owner_or_reviewer(302)),
     ("/runs/{ended}/follow-up/", {"message": "x"}, owner_or_reviewer(302)),
+    ("/calibration/", None, reviewers(200)),
+    ("/calibration/follow/", {}, admins(409)),
+    ("/learned-risk/", None, reviewers(200)),
+    ("/spot-checks/", None, reviewers(200)),
+    ("/incidents/", None, reviewers(200)),
+    ("/incidents/new/", {}, reviewers(422)),
+    ("/incidents/new/run/{ended}/", None, reviewers(200)),
+    ("/incidents/new/action/{action}/", None, reviewers(200)),
+    ("/incidents/{incident}/", None, reviewers(200)),
+    ("/incidents/{incident}/adopt/", {}, admins(409)),
     ("/agents/", None, logged_in(200)),
     ("/agents/chat/start/", {"do": "start", "input.message": "x"}, logged_in(302)),
     ("/kill-switch/", {}, admins(302)),
@@ -145,6 +157,7 @@ def world(desk, settings, monkeypatch):
         "ended": desk.start("chat", {"messages": [["user", "Hello"]]}).pk,
         "action": elsewhere.submit(agent, elsewhere.Submission(**A_CALL)).pk,
         "switch": kill_switch.engage(boss, tool="unused").pk,
+        "incident": incidents.open_incident(boss, incidents.Findings("It went wrong.")).pk,
         "token": ApiToken.objects.get(user=agent).pk,
     }
     return SimpleNamespace(clients=clients, ids=ids)
@@ -177,7 +190,7 @@ def test_each_caller_gets_what_the_table_says(world):
 
 def test_the_table_has_every_route_outside_admin(world):
     addresses = [address.format(**world.ids).partition("?")[0] for address, _, _ in TABLE]
-    probes = ("/healthz", "/readyz")  # answered by middleware
+    probes = ("/healthz", "/readyz", "/metrics")  # answered by middleware
     covered = {get_resolver().resolve(a).route for a in addresses if a not in probes}
 
     assert {route for route in routes() if not route.startswith("admin/")} - covered == set()
