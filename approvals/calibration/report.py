@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cached_property
 from math import ceil
 
-from django.db.models import Count, Exists, OuterRef
+from django.db.models import Count
 from django.utils import timezone
 
 from approvals.calibration.counts import counts_for, grouped, summed
@@ -15,8 +15,7 @@ from approvals.calibration.records import Record
 from approvals.calibration.reviewers import Reviewer, reviewers_of
 from approvals.calibration.selection import Figure, Selection
 from approvals.calibration.statistics import Rate, wilson
-from approvals.models import Action, Incident, Run
-from approvals.models.runs import RunQuerySet
+from approvals.models import Incident, Run
 from approvals.services import facets
 
 MOST_COLUMNS = 92
@@ -157,8 +156,10 @@ class Report:
     @cached_property
     def ratings(self) -> list[Line]:
         """Of the runs that began in the period. Few are rated, so they need no tally."""
-        selection = self.selection
-        rated = runs_of(selection).filter(rating__isnull=False).order_by()
+        selection = replace(self.selection, tool="")  # a rating is of a whole run
+        rated = Run.objects.filter(rating__isnull=False, **selection.only).order_by()
+        if selection.start:
+            rated = rated.filter(created_at__gte=selection.start)
         found = dict(rated.values_list("rating").annotate(Count("pk")))
         return [
             Line(f"{n} of 5", Figure(found.get(n, 0), selection.link("runs", rating=n)))
@@ -194,14 +195,3 @@ class Report:
             )
             for (agent, tool, key), total in self._counts.commonest(measure)
         ]
-
-
-def runs_of(selection: Selection) -> RunQuerySet:
-    runs = Run.objects.all()
-    if selection.start:
-        runs = runs.filter(created_at__gte=selection.start)
-    if selection.agent:
-        runs = runs.filter(agent=selection.agent)
-    if selection.tool:
-        runs = runs.filter(Exists(Action.objects.filter(run=OuterRef("pk"), tool=selection.tool)))
-    return runs

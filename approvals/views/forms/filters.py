@@ -9,11 +9,10 @@ from django.db.models.functions import Coalesce
 from django.http import QueryDict
 from django.utils import timezone
 
-from approvals.calibration.report import runs_of
-from approvals.calibration.selection import Selection
 from approvals.models import LearnedModel, Review, ReviewKind, ReviewStatus, Run, RunStatus, User
 from approvals.models.reviews import ReviewQuerySet
 from approvals.services import catalog
+from approvals.services.tallies import start_of
 from approvals.values.text import storable
 from approvals.views.forms.narrowing import NARROWINGS, day_in, narrowed, number_in
 
@@ -141,7 +140,7 @@ class HistoryFilters(ReviewFilters):
         closed = [choice for choice in ReviewStatus.choices if choice[0] != ReviewStatus.OPEN]
         self.offer("status", "Any outcome", closed)
         self.offer("by", "By anyone", [(user.username, "By me"), *self.people()])
-        self.accept(*(name for name in NARROWINGS if name not in ("rating", "tool")))
+        self.accept(*(name for name in NARROWINGS if name != "rating"))
 
     def reviews(self) -> ReviewQuerySet:
         reviews = self.matching(Review.objects.filter(closed_at__isnull=False))
@@ -154,7 +153,7 @@ class RunFilters(Filters):
         self.offer_agents()
         self.offer("status", "Any status", RunStatus.choices)
         self.offer("where", "Run by workers", [("elsewhere", "Run elsewhere")])
-        self.accept("since", "tool", "rating")
+        self.accept("since", "rating")
 
     def runs(self) -> QuerySet[Run]:
         # A title that may hold a secret is not searched: matches would give the secret away.
@@ -162,7 +161,9 @@ class RunFilters(Filters):
             Q(title__icontains=word, secret={}) | Q(on_behalf_of__icontains=word)
             for word in self.words
         )
-        runs = runs_of(Selection(day_in(self.data), **self.exact("tool"))).visible_to(self.user)
+        runs = Run.objects.visible_to(self.user)
+        if since := day_in(self.data):
+            runs = runs.filter(created_at__gte=start_of(since))
         if self.data.get("rating"):
             runs = runs.filter(rating=number_in(self.data, "rating"))
         if self.data["where"] or not self.data.get("rating"):  # a rating finds both sorts

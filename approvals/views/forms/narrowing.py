@@ -34,7 +34,6 @@ NARROWINGS: dict[str, Callable[[str], str]] = {
     "reason": "for the reason “{}”".format,
     "vote": lambda vote: _VOTES[vote][1] if vote in _VOTES else vote,
     "streak": lambda _: "one streak of very fast approvals",
-    "tool": "with a call of {}".format,
     "rating": "rated {} of 5".format,
 }
 
