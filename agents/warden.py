@@ -23,7 +23,7 @@ _EVICT = """
         FROM pg_stat_activity
         WHERE datname = current_database() AND usename = session_user
             AND starts_with(application_name, %s)
-    ) connections WHERE heard < now() - %s
+    ) connections WHERE heard < now() - make_interval(secs => %s)
 """
 
 logger = logging.getLogger(__name__)
@@ -57,6 +57,6 @@ def keep_watch(pool_processes: Callable[[], Iterable[int | None]]) -> None:
 
 def _evict_frozen_workers() -> None:
     with connection.cursor() as cursor:
-        cursor.execute(_EVICT, [_NAME_PREFIX, FROZEN_AFTER])
+        cursor.execute(_EVICT, [_NAME_PREFIX, FROZEN_AFTER.total_seconds()])
         for name in {name for name, _ in cursor.fetchall()}:
             logger.warning("%s has gone silent, so its runs pass to other workers", name)
