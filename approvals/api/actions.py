@@ -36,9 +36,7 @@ class ActionReply(BaseModel):
     args: dict[str, Any] = Field(description="With any edits. Secrets are masked, but in a claim.")
     reason: str | None = Field(description="Why it was refused or is held, or a reviewer's words.")
     review: UUID | None
-    result: Any = Field(
-        description="A reviewer's answer, or the result that was reported."
-    )
+    result: Any = Field(description="A reviewer's answer, or the result that was reported.")
 
     @classmethod
     def of(cls, action: Action) -> "ActionReply":

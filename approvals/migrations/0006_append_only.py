@@ -5,6 +5,7 @@ them again.
 """
 
 from django.db import migrations
+from django.db.backends.base.base import BaseDatabaseWrapper
 
 # Each trigger: its table, what it refuses, and an optional condition.
 EVENT_COLUMNS = "id, at, kind, actor, run_id, action_id, review_id, data, digest"
@@ -29,7 +30,7 @@ AS $$ BEGIN RAISE integrity_constraint_violation USING MESSAGE = '{MESSAGE}'; EN
 """
 
 
-def protect(connection):
+def protect(connection: BaseDatabaseWrapper) -> None:
     with connection.cursor() as cursor:
         refuse = f"BEGIN SELECT RAISE(ABORT, '{MESSAGE}'); END"
         if connection.vendor == "postgresql":
@@ -45,7 +46,7 @@ def protect(connection):
             )
 
 
-def unprotect(connection):
+def unprotect(connection: BaseDatabaseWrapper) -> None:
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
             cursor.execute("DROP FUNCTION IF EXISTS hitl_refuse CASCADE")

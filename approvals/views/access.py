@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django_htmx.middleware import HtmxDetails
@@ -12,7 +12,7 @@ from django_htmx.middleware import HtmxDetails
 from approvals.models import User
 from approvals.services.errors import Forbidden
 
-View = Callable[..., HttpResponse]
+View = Callable[..., HttpResponseBase]
 
 
 class PageRequest(HttpRequest):
@@ -23,7 +23,7 @@ class PageRequest(HttpRequest):
 def _only(allowed: Callable[[User], bool], refusal: str) -> Callable[[View], View]:
     def decorate(view: View) -> View:
         @wraps(view)
-        def checked(request: PageRequest, **arguments: Any) -> HttpResponse:
+        def checked(request: PageRequest, **arguments: Any) -> HttpResponseBase:
             if not allowed(request.user):
                 raise Forbidden(refusal)
             return view(request, **arguments)
