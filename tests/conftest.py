@@ -67,9 +67,19 @@ def _tables_can_be_emptied(triggers):
 
     def flush_unprotected(self, statements):
         with transaction.atomic():
-            triggers.unprotect(self.connection)
-            flush(self, statements)
-            triggers.protect(self.connection)
+            if not ON_POSTGRES:
+                triggers.unprotect(self.connection)
+                flush(self, statements)
+                triggers.protect(self.connection)
+            elif (
+                statements
+            ):  # as a replica no trigger fires, and DELETE is far quicker than TRUNCATE
+                deletions = (
+                    f'DELETE FROM "{t}"' for t in connection.introspection.django_table_names()
+                )
+                flush(
+                    self, ["; ".join(["SET LOCAL session_replication_role = replica", *deletions])]
+                )
 
     with mock.patch.object(operations, "execute_sql_flush", flush_unprotected):
         yield

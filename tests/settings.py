@@ -32,3 +32,4 @@ if os.environ.get("TEST_DATABASE") == "postgres":
 else:
     # A file, since threads must see each other's commits.
     DATABASES["default"]["TEST"] = {"NAME": str(HITL_DATA_DIR / "test.sqlite3")}
+    DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
