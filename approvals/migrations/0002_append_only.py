@@ -56,7 +56,7 @@ def unprotect(connection: BaseDatabaseWrapper) -> None:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("approvals", "0005_audit_chain")]
+    dependencies = [("approvals", "0001_initial")]
     operations = [
         migrations.RunPython(
             lambda apps, editor: protect(editor.connection),
