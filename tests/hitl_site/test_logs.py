@@ -119,12 +119,16 @@ def test_a_call_with_the_wrong_arguments_is_still_masked():
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r", "\r\n", "\x0b", "\x1e", "\x85", "\u2028"])
-def test_text_cannot_start_a_line_or_steer_a_terminal(log, line_end):
+def test_text_cannot_start_a_line_or_steer_a_terminal(line_end):
     text = f"a{line_end}2027-01-01T00:00:00.000Z ERROR forged\x1b[2J\x9b\u202e\ud800"
 
-    logger.error("%s", text, exc_info=ValueError(text))
+    # Not logged for real: pytest would keep the raw text, and cannot report a lone surrogate.
+    raised = (ValueError, ValueError(text), None)
+    record = logging.makeLogRecord({"msg": "%s", "args": (text,), "exc_info": raised})
 
-    _, *rest = log().splitlines()
+    written = SafeFormatter().format(record)
+
+    _, *rest = written.splitlines()
     assert rest
     assert all(line.startswith("    | ") and line.isprintable() for line in rest)
-    assert "forged⟨U+001B⟩[2J⟨U+009B⟩" in log()
+    assert "forged⟨U+001B⟩[2J⟨U+009B⟩" in written
