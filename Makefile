@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
+# The tests start hundreds of processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test faults bench lint
 
 demo: .venv/installed
@@ -9,8 +12,8 @@ demo: .venv/installed
 
 # The second pass repeats the database tests on PostgreSQL.
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
-	TEST_DATABASE=postgres $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	TEST_DATABASE=postgres $(BIN)/pytest --numprocesses 3 --dist loadfile
 
 # `make test` runs a seeded sample of these.
 faults: .venv/installed-dev

@@ -8,10 +8,12 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command, execute_from_command_line, get_commands
 from django.db import OperationalError, connection
+from django.db.migrations.executor import MigrationExecutor
 
 from hitl_site.logs import without_secrets
 
 _MANAGE_MIGRATIONS = ("makemigrations", "migrate", "showmigrations", "sqlmigrate")
+_RUN_GRAPHS = ("serve", "worker", "run", "resume", "prune")
 
 
 def main() -> None:
@@ -45,4 +47,11 @@ def _prepare_database(command: str) -> None:
         is_ours = get_commands()[command] in ("hitl_site", "agents", "approvals")
         if not is_ours or connection.introspection.table_names():
             return
-    call_command("migrate", verbosity=0, skip_checks=True)
+    # Migrating imports LangGraph to set up its tables, which takes a second.
+    if command in _RUN_GRAPHS or _has_unapplied_migrations():
+        call_command("migrate", verbosity=0, skip_checks=True)
+
+
+def _has_unapplied_migrations() -> bool:
+    executor = MigrationExecutor(connection)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
