@@ -34,9 +34,15 @@ def pytest_collection_modifyitems(config, items):
             *item.fixturenames
         }
 
-    if ON_POSTGRES:
-        config.hook.pytest_deselected(items=[item for item in items if not uses_database(item)])
-        items[:] = filter(uses_database, items)
+    def is_wanted(item):
+        if marker := item.get_closest_marker("long"):
+            is_long = all(word in item.name for word in marker.args)
+            if is_long and not os.environ.get("LONG"):
+                return False
+        return uses_database(item) or not ON_POSTGRES
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 @pytest.fixture(scope="session")

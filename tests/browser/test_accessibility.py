@@ -28,7 +28,15 @@ def test_every_page_passes_axe_in_both_themes_and_fits_a_phone(workbench, visit,
         page.set_viewport_size({"width": 1360, "height": 900})
 
     page.get_by_role("button", name="Stop all agents").click()
-    addresses = ["/", "/?q=nothing", "/history/", "/runs/", "/agents/", "/agents/noter/start/"]
+    addresses = [
+        "/",
+        "/?q=nothing",
+        "/history/",
+        "/audit/",
+        "/runs/",
+        "/agents/",
+        "/agents/noter/start/",
+    ]
     addresses += [f"/runs/{run}/", f"/runs/{run}/compare/?from=0&to=1", f"/runs/{failed}/"]
     addresses += [review["page"] for review in (decided, quick, *others, duplicate)]
     for address in addresses:

@@ -1,11 +1,13 @@
 """Real workers train the model and replay a draft, on the demo's simulated history."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import serious_violations
 from tests.support.waiting import wait_for
 
 
+@pytest.mark.long("embedded")
 def test_workers_train_a_model_and_backtest_a_draft(site, visit):
     page = visit(site.start("--demo"), "finance1")
 

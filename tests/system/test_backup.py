@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import httpx
+import pytest
 
 from tests.support.site import PASSWORD
 from tests.system.conftest import PROJECT
@@ -49,6 +50,7 @@ def stop_all_agents_before_any_worker_starts(site):
     site.kill()
 
 
+@pytest.mark.long
 def test_paused_runs_go_on_from_a_backup_and_what_ran_since_can_run_again(site, mode, ledger):
     site.env["HITL_AGENTS"] = str(PROJECT)
     site.start()

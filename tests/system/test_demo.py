@@ -57,6 +57,7 @@ def demo(site):
     return site
 
 
+@pytest.mark.long("production")
 def test_the_demo_fills_the_queue_once_and_its_work_can_be_finished(demo):
     reviews, first = start_demo(demo)
 

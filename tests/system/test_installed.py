@@ -56,6 +56,7 @@ def program(request, tmp_path_factory):
     return folder / "venv/bin/hitl"
 
 
+@pytest.mark.long("git_url", "production")
 def test_the_demo_works_with_its_styles(program, mode, tmp_path):
     with Site(tmp_path, mode, program, HITL_EXAMPLES=1) as site:
         site.start("--demo")

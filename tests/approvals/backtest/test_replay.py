@@ -1,5 +1,6 @@
 """Replaying a team's own log, which has none of an export's timings."""
 
+import gc
 import tracemalloc
 from datetime import UTC, datetime, timedelta
 
@@ -100,12 +101,14 @@ def test_a_log_out_of_time_order_is_pointed_out():
 
 def test_memory_does_not_grow_with_the_history():
     def peak(count):
-        lines = (refund(9, n, run=f"r{n}", verdict="rejected") for n in range(count))
+        lines = (refund(9, n, run=f"r{count}-{n}", verdict="rejected") for n in range(count))
         tracemalloc.start()
         compare(TOOLS, CAPPED, map(Line.model_validate, lines))
         _, highest = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         return highest
 
-    peak(50)  # fills the caches
+    # A full collection empties Python's free lists, whose refilling would count as growth.
+    gc.collect()
+    peak(2_500)
     assert peak(2_000) < 1.5 * peak(200)
