@@ -20,6 +20,13 @@ from tests.support.servers import Postgres, require_program
 from tests.support.site import Site
 
 ON_POSTGRES = os.environ.get("TEST_DATABASE") == "postgres"
+# These reach the database only through code that other tests try on both. LONG=1 repeats them too.
+ABOVE_THE_DATABASE = (
+    "tests/agents/examples/",
+    "tests/agents/workflows/",
+    "tests/terminal/",
+    "tests/hitl_site/test_permissions.py",
+)
 
 # Roles grant every right, so nothing reads these rows. Django would remake them after each test.
 post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
@@ -35,10 +42,11 @@ def pytest_collection_modifyitems(config, items):
         }
 
     def is_wanted(item):
-        if marker := item.get_closest_marker("long"):
-            is_long = all(word in item.name for word in marker.args)
-            if is_long and not os.environ.get("LONG"):
-                return False
+        marker = item.get_closest_marker("long")
+        is_long = marker and all(word in item.name for word in marker.args)
+        is_long = is_long or (ON_POSTGRES and item.nodeid.startswith(ABOVE_THE_DATABASE))
+        if is_long and not os.environ.get("LONG"):
+            return False
         return uses_database(item) or not ON_POSTGRES
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
