@@ -45,7 +45,7 @@ class ToolUse:
     args: dict[str, Any]
     schema: dict[str, Any] | None
     declared: Declaration | None
-    has_key: bool
+    idempotent: bool
     from_model: bool
     place: Place
     problem_with: Callable[

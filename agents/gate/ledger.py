@@ -81,7 +81,7 @@ class Ledger:
         if problem := _problem_with_edit(action, use):
             reopen(action.reviews.get(status=ReviewStatus.APPROVED), problem)
             return action, None
-        if action.has_key and action.status == ActionStatus.FAILED and action.pk in self.errors:
+        if action.idempotent and action.status == ActionStatus.FAILED and action.pk in self.errors:
             execution.settle_doubt(run, action, "The graph retried it after an error.")
         return action, execution.claim(run, action)
 
@@ -180,7 +180,7 @@ def _proposal(use: ToolUse, may_be_a_repeat: bool) -> Proposal:
         checkpoint=use.place.checkpoint,
         schema=use.schema,
         declared=use.declared,
-        has_key=use.has_key,
+        idempotent=use.idempotent,
         in_subgraph=use.place.in_subgraph,
         needs_review=MAY_BE_A_REPEAT if may_be_a_repeat else "",
     )

@@ -28,7 +28,7 @@ class Parameters:
     def __init__(self, function: Callable[..., Any], tool: BaseTool | None = None) -> None:
         self.function, self.tool = function, tool
         self.signature = inspect.signature(function)
-        self.has_key = KEY in self.signature.parameters
+        self.idempotent = KEY in self.signature.parameters
         self.public = self.signature.replace(
             parameters=[p for p in self.signature.parameters.values() if p.name != KEY]
         )
@@ -53,7 +53,7 @@ class Parameters:
         """Call with the stored arguments, and this visit's injected ones."""
         final = {name: values[name] for name in self._injected & values.keys()}
         final |= self._restore(values, stored)
-        if self.has_key:
+        if self.idempotent:
             final[KEY] = key
         named = {n: final.pop(n) for n in self.signature.parameters if n in final}
         if self._catch_all:

@@ -29,7 +29,7 @@ class Passage:
         as_tool = kwargs.get("callbacks") is not None
         if "callbacks" not in self.parameters.signature.parameters:
             kwargs.pop("callbacks", None)
-        if as_tool and self.parameters.has_key:
+        if as_tool and self.parameters.idempotent:
             kwargs.pop(KEY, None)
         self.call_id = places.tool_call_id(self.gate) if as_tool else None
         self.values = self.parameters.bind(args, kwargs)
@@ -38,7 +38,7 @@ class Passage:
             args=self.parameters.reviewed(self.values),
             schema=self.parameters.schema,
             declared=guard.declared,
-            has_key=self.parameters.has_key,
+            idempotent=self.parameters.idempotent,
             from_model=self.call_id is not None,
             place=places.here(self.gate, guard.name),
             problem_with=partial(self.parameters.problem_with, self.values),

@@ -1,6 +1,7 @@
 """Work out where in a run a call is made, so that a replayed node meets the same action."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -21,9 +22,10 @@ def here(gate: Gate, name: str) -> Place:
     settings = ensure_config().get("configurable", {})
     execution = getattr(settings.get("__pregel_runtime"), "execution_info", None)
     outer = _enclosing.get()
-    # The namespace holds the task's id: models reuse tool call ids between turns.
+    # Paused runs have this stored, so it must never change. The namespace holds the task's id,
+    # which is needed because models reuse tool call ids between turns.
     namespace = settings.get("checkpoint_ns", "")
-    scope = ascii((namespace, outer and outer.key, tool_call_id(gate), name))
+    scope = json.dumps([namespace, outer and outer.key, tool_call_id(gate), name])
     checkpoints = settings.get("checkpoint_map", {})
     return Place(
         scope=hashlib.sha256(scope.encode()).hexdigest()[:32],

@@ -167,6 +167,6 @@ class Report:
 
     def _secrets(self, state: Any) -> Secrets:
         """A run learns a secret when its tool is called, and the state may hold it before that."""
-        known = Run.objects.only("secret").get(pk=self.run.pk).secrets
+        known = Run.objects.only("secrets").get(pk=self.run.pk).secrets
         names = [name for _, facts, _ in self.agent.tools if facts for name in facts.secret or ()]
         return known.including(names, state if isinstance(state, dict) else {})

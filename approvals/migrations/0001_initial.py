@@ -1,14 +1,13 @@
-import uuid
-
+import approvals.models.audit
+import approvals.models.fields
+import approvals.values.masking
 import django.contrib.auth.validators
 import django.db.models.deletion
 import django.db.models.functions.text
 import django.utils.timezone
+import uuid
 from django.conf import settings
 from django.db import migrations, models
-
-import approvals.models.audit
-import approvals.models.fields
 
 
 class Migration(migrations.Migration):
@@ -69,7 +68,6 @@ class Migration(migrations.Migration):
                         verbose_name="active",
                     ),
                 ),
-                ("date_joined", models.DateTimeField(default=django.utils.timezone.now)),
                 (
                     "groups",
                     models.ManyToManyField(
@@ -142,6 +140,12 @@ class Migration(migrations.Migration):
             options={
                 "ordering": ["id"],
             },
+        ),
+        migrations.CreateModel(
+            name="PrunedThread",
+            fields=[
+                ("thread", models.UUIDField(primary_key=True, serialize=False)),
+            ],
         ),
         migrations.CreateModel(
             name="Analysis",
@@ -224,7 +228,6 @@ class Migration(migrations.Migration):
                 ("nodes", approvals.models.fields.ExactJSONField(default=list)),
                 ("input_schema", approvals.models.fields.ExactJSONField(default=dict)),
                 ("state_schema", approvals.models.fields.ExactJSONField(default=dict)),
-                ("loaded_at", models.DateTimeField(default=django.utils.timezone.now)),
             ],
         ),
         migrations.CreateModel(
@@ -240,7 +243,6 @@ class Migration(migrations.Migration):
                 ("name", models.CharField(max_length=150)),
                 ("declared", approvals.models.fields.ExactJSONField(blank=True, null=True)),
                 ("schema", approvals.models.fields.ExactJSONField(default=dict)),
-                ("first_seen_at", models.DateTimeField(default=django.utils.timezone.now)),
             ],
             options={
                 "ordering": ["agent", "name"],
@@ -281,12 +283,6 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="PrunedThread",
-            fields=[
-                ("thread", models.UUIDField(primary_key=True, serialize=False)),
-            ],
-        ),
-        migrations.CreateModel(
             name="Tally",
             fields=[
                 (
@@ -306,7 +302,7 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="TallyMark",
+            name="TallyProgress",
             fields=[
                 (
                     "id",
@@ -378,7 +374,10 @@ class Migration(migrations.Migration):
                 ),
                 ("key", models.CharField(max_length=255)),
                 ("digest", models.CharField(max_length=64)),
-                ("made", models.UUIDField()),
+                (
+                    "result_id",
+                    models.UUIDField(help_text="The run, action or review that it returned."),
+                ),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
             ],
             options={
@@ -414,6 +413,7 @@ class Migration(migrations.Migration):
                 (
                     "engaged_by",
                     models.ForeignKey(
+                        db_index=False,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="+",
                         to=settings.AUTH_USER_MODEL,
@@ -612,7 +612,10 @@ class Migration(migrations.Migration):
                 ),
                 ("error", approvals.models.fields.AnyTextField(blank=True)),
                 ("traceback", approvals.models.fields.AnyTextField(blank=True)),
-                ("secret", approvals.models.fields.ExactJSONField(default=dict)),
+                (
+                    "secrets",
+                    approvals.models.fields.SecretsField(default=approvals.values.masking.Secrets),
+                ),
                 ("rating", models.PositiveSmallIntegerField(null=True)),
                 ("rating_comment", approvals.models.fields.AnyTextField(blank=True)),
                 (
@@ -641,7 +644,7 @@ class Migration(migrations.Migration):
                 ("due_at", models.DateTimeField(null=True)),
                 ("woken", models.BooleanField(default=False)),
                 ("lease", models.PositiveIntegerField(default=0)),
-                ("unsettled", models.BooleanField(default=False)),
+                ("mid_step", models.BooleanField(default=False)),
                 ("crashes", models.PositiveSmallIntegerField(default=0)),
             ],
             options={
@@ -797,8 +800,11 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("declared", approvals.models.fields.ExactJSONField(null=True)),
-                ("secret", approvals.models.fields.ExactJSONField(default=dict)),
-                ("has_key", models.BooleanField(help_text="The tool takes an idempotency key.")),
+                (
+                    "secrets",
+                    approvals.models.fields.SecretsField(default=approvals.values.masking.Secrets),
+                ),
+                ("idempotent", models.BooleanField(help_text="The tool takes an idempotency key.")),
                 (
                     "policy_version",
                     models.ForeignKey(
@@ -815,7 +821,7 @@ class Migration(migrations.Migration):
                 ("cost", models.DecimalField(decimal_places=6, max_digits=19)),
                 ("cap_key", models.CharField(blank=True, max_length=32)),
                 (
-                    "standing",
+                    "trust_snapshot",
                     approvals.models.fields.ExactJSONField(
                         help_text="The person's trust when it was proposed.", null=True
                     ),
@@ -870,8 +876,8 @@ class Migration(migrations.Migration):
                 ("result", approvals.models.fields.ExactJSONField(null=True)),
                 ("replay", models.BinaryField(null=True)),
                 (
-                    "failed_run",
-                    models.BooleanField(default=False, help_text="Its error ended the run."),
+                    "failed_its_run",
+                    models.BooleanField(default=False, help_text="The graph let its error out."),
                 ),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (
@@ -885,7 +891,11 @@ class Migration(migrations.Migration):
                 "indexes": [
                     models.Index(fields=["created_at"], name="action_by_time"),
                     models.Index(fields=["session", "created_at"], name="action_by_session"),
-                    models.Index(fields=["trust", "tool", "created_at"], name="action_by_person"),
+                    models.Index(
+                        condition=models.Q(("trust__isnull", False)),
+                        fields=["trust", "tool", "created_at"],
+                        name="action_by_person",
+                    ),
                     models.Index(
                         condition=models.Q(("cap_key", ""), _negated=True),
                         fields=["cap_key", "created_at"],
@@ -956,8 +966,11 @@ class Migration(migrations.Migration):
                         to="approvals.action",
                     ),
                 ),
-                ("key", models.CharField(db_index=True, max_length=32)),
+                ("key", models.CharField(max_length=32)),
             ],
+            options={
+                "indexes": [models.Index(fields=["key"], name="subject_by_key")],
+            },
         ),
         migrations.CreateModel(
             name="Review",
@@ -1363,6 +1376,7 @@ class Migration(migrations.Migration):
                 (
                     "review",
                     models.ForeignKey(
+                        db_index=False,
                         null=True,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="events",
@@ -1521,6 +1535,7 @@ class Migration(migrations.Migration):
                 (
                     "author",
                     models.ForeignKey(
+                        db_index=False,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="+",
                         to=settings.AUTH_USER_MODEL,

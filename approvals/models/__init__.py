@@ -18,10 +18,9 @@ from approvals.models.deliveries import (
 )
 from approvals.models.incidents import Incident, IncidentStatus, Preventable, Severity
 from approvals.models.policies import DraftChange, KillSwitch, PolicyVersion
-from approvals.models.retention import PrunedThread
 from approvals.models.reviews import Quorum, Review, ReviewKind, ReviewStatus
-from approvals.models.runs import Run, RunStatus, Step
-from approvals.models.tallies import Tally, TallyMark
+from approvals.models.runs import PrunedThread, Run, RunStatus, Step
+from approvals.models.tallies import Tally, TallyProgress
 from approvals.models.trust import Trust
 from approvals.models.workers import Heartbeat
 
@@ -67,7 +66,7 @@ __all__ = [
     "Step",
     "Subject",
     "Tally",
-    "TallyMark",
+    "TallyProgress",
     "Tool",
     "Topic",
     "Trust",

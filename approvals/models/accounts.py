@@ -57,7 +57,6 @@ class User(AbstractBaseUser):
         default=True,
         help_text="Users are never deleted. Clear this to end their logins and tokens.",
     )
-    date_joined = models.DateTimeField(default=timezone.now)
 
     objects: ClassVar[UserManager] = UserManager()
 
@@ -123,7 +122,7 @@ class IdempotentRequest(models.Model):
     user = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
     key = models.CharField(max_length=255)
     digest = models.CharField(max_length=64)
-    made = models.UUIDField()
+    result_id = models.UUIDField(help_text="The run, action or review that it returned.")
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

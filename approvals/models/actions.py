@@ -7,7 +7,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from approvals.models.accounts import User
-from approvals.models.fields import AnyTextField, ExactJSONField
+from approvals.models.fields import AnyTextField, ExactJSONField, SecretsField
 from approvals.models.policies import PolicyVersion
 from approvals.models.runs import Run
 from approvals.models.states import Stateful, one_of
@@ -49,11 +49,11 @@ class Action(Stateful):
     TRANSITIONS = {
         "pending": {"approved", "rejected", "answered", "expired", "cancelled"},
         # released: the graph asked for the approval itself, and runs the tool itself.
+        "approved": {"executing", "released", "denied", "cancelled", "pending"},
         # Back to pending: the graph could not take the decision, or the state edit with it.
         "answered": {"pending"},
         "rejected": {"pending"},
         "released": {"pending"},
-        "approved": {"executing", "released", "denied", "cancelled", "pending"},
         # executing -> approved: it has an idempotency key, or paused part-way for a person.
         "executing": {"succeeded", "failed", "unknown", "approved"},
         "failed": {"approved", "unknown"},
@@ -77,8 +77,8 @@ class Action(Stateful):
     proposed_args = ExactJSONField()
     args = ExactJSONField(help_text="The arguments that run, with any edits.")
     declared = ExactJSONField(null=True)
-    secret = ExactJSONField(default=dict)
-    has_key = models.BooleanField(help_text="The tool takes an idempotency key.")
+    secrets = SecretsField(default=Secrets)
+    idempotent = models.BooleanField(help_text="The tool takes an idempotency key.")
 
     policy_version = models.ForeignKey(
         PolicyVersion, models.PROTECT, related_name="+", db_index=False
@@ -90,7 +90,7 @@ class Action(Stateful):
     score = models.DecimalField(max_digits=3, decimal_places=2)
     cost = models.DecimalField(max_digits=19, decimal_places=6)
     cap_key = models.CharField(max_length=32, blank=True)
-    standing = ExactJSONField(null=True, help_text="The person's trust when it was proposed.")
+    trust_snapshot = ExactJSONField(null=True, help_text="The person's trust when it was proposed.")
     learned_risk = models.FloatField(null=True)
     learned_reasons = ExactJSONField(null=True)
     confidence = models.DecimalField(max_digits=3, decimal_places=2, null=True)
@@ -106,7 +106,7 @@ class Action(Stateful):
     result = ExactJSONField(null=True)
     # The tool's return value or exception, in the gate's own encoding.
     replay = models.BinaryField(null=True)
-    failed_run = models.BooleanField(default=False, help_text="Its error ended the run.")
+    failed_its_run = models.BooleanField(default=False, help_text="The graph let its error out.")
     created_at = models.DateTimeField(default=timezone.now)
     approved_at = models.DateTimeField(null=True, help_text="When a person approved it.")
     ended_at = models.DateTimeField(null=True)
@@ -116,7 +116,11 @@ class Action(Stateful):
         indexes = [
             models.Index(fields=["created_at"], name="action_by_time"),
             models.Index(fields=["session", "created_at"], name="action_by_session"),
-            models.Index(fields=["trust", "tool", "created_at"], name="action_by_person"),
+            models.Index(
+                fields=["trust", "tool", "created_at"],
+                condition=Q(trust__isnull=False),
+                name="action_by_person",
+            ),
             models.Index(
                 fields=["cap_key", "created_at"], condition=~Q(cap_key=""), name="action_by_cap"
             ),
@@ -152,10 +156,6 @@ class Action(Stateful):
         return not same(self.args, self.proposed_args)
 
     @property
-    def secrets(self) -> Secrets:
-        return Secrets.from_json(self.secret)
-
-    @property
     def shown_args(self) -> Any:
         return self.secrets.mask(self.args)
 
@@ -164,7 +164,10 @@ class Subject(models.Model):
     """Something an action is about, such as a customer or an order."""
 
     action = models.ForeignKey(Action, models.CASCADE, related_name="subjects")
-    key = models.CharField(max_length=32, db_index=True)
+    key = models.CharField(max_length=32)
+
+    class Meta:
+        indexes = [models.Index(fields=["key"], name="subject_by_key")]
 
     def __str__(self) -> str:
         return self.key

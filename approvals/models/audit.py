@@ -22,9 +22,10 @@ AREAS = {
     "reviews": ("Reviews", "^(review|decision)"),
     "runs": ("Runs and actions", "^(run|action)"),
     "incidents": ("Incidents", "^incident"),
-    "policy": ("Policy", "^(policy|draft|autonomy)"),
+    "policy": ("Policy", "^(policy|draft|autonomy|model)"),
     "kill_switch": ("Kill switches", "^kill_switch"),
     "team": ("Team", "^(user|group|token|saved_reason)"),
+    "notifications": ("Notifications", "^(mail|channel|webhook|delivery)"),
 }
 
 
@@ -48,7 +49,9 @@ class AuditEvent(models.Model):
     actor = models.CharField(max_length=200)
     run = models.ForeignKey(Run, models.PROTECT, null=True, related_name="events")
     action = models.ForeignKey(Action, models.PROTECT, null=True, related_name="+", db_index=False)
-    review = models.ForeignKey(Review, models.PROTECT, null=True, related_name="events")
+    review = models.ForeignKey(
+        Review, models.PROTECT, null=True, related_name="events", db_index=False
+    )
     data = ExactJSONField(default=dict)
     digest = DigestField(max_length=64)
     # Its place in the chain, and the chain's hash up to there. The sweep sets them.

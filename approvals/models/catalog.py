@@ -1,7 +1,6 @@
 """What workers have found in the agents' code. The web process never imports that code."""
 
 from django.db import models
-from django.utils import timezone
 
 from approvals.models.fields import AnyTextField, ExactJSONField
 from approvals.policy.facts import Declaration
@@ -13,7 +12,6 @@ class Agent(models.Model):
     nodes = ExactJSONField(default=list)
     input_schema = ExactJSONField(default=dict)
     state_schema = ExactJSONField(default=dict)
-    loaded_at = models.DateTimeField(default=timezone.now)
 
     def __str__(self) -> str:
         return self.name
@@ -24,7 +22,6 @@ class Tool(models.Model):
     name = models.CharField(max_length=150)
     declared = ExactJSONField(null=True, blank=True)
     schema = ExactJSONField(default=dict)
-    first_seen_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
         ordering = ["agent", "name"]

@@ -80,7 +80,7 @@ class Note(models.Model):
     """Between reviewers. The agent never sees it."""
 
     review = models.ForeignKey(Review, models.PROTECT, related_name="notes")
-    author = models.ForeignKey(User, models.PROTECT, related_name="+")
+    author = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
     text = AnyTextField()
     created_at = models.DateTimeField(default=timezone.now)
 

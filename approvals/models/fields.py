@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 from django.db import models
 
+from approvals.values.masking import Secrets
 from approvals.values.text import storable
 
 if TYPE_CHECKING:
@@ -31,6 +32,22 @@ class ExactJSONField(_Field):
 
     def value_to_string(self, obj: models.Model) -> Any:
         return self.value_from_object(obj)
+
+
+class SecretsField(ExactJSONField):
+    """The names and values that must be masked wherever the row's content is shown."""
+
+    def to_python(self, value: Any) -> Secrets:
+        return value if isinstance(value, Secrets) else Secrets.from_json(value)
+
+    def get_prep_value(self, value: Any) -> str | None:
+        return super().get_prep_value(self.to_python(value).to_json())
+
+    def from_db_value(self, value: str | None, *_: Any) -> Secrets | None:
+        return None if value is None else Secrets.from_json(json.loads(value))
+
+    def value_to_string(self, obj: models.Model) -> Any:
+        return self.value_from_object(obj).to_json()
 
 
 class AnyTextField(_TextField):

@@ -6,7 +6,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from approvals.models.accounts import User
-from approvals.models.fields import AnyTextField, ExactJSONField
+from approvals.models.fields import AnyTextField, ExactJSONField, SecretsField
 from approvals.models.states import Stateful, one_of
 from approvals.models.trust import Trust
 from approvals.values.masking import Secrets
@@ -54,7 +54,7 @@ class Run(Stateful):
     status = models.CharField(max_length=10, choices=RunStatus, default=RunStatus.QUEUED)
     error = AnyTextField(blank=True)
     traceback = AnyTextField(blank=True)
-    secret = ExactJSONField(default=dict)
+    secrets = SecretsField(default=Secrets)
     rating = models.PositiveSmallIntegerField(null=True)
     rating_comment = AnyTextField(blank=True)
     rated_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
@@ -70,7 +70,7 @@ class Run(Stateful):
     # Counts the workers that have held the run. Only the latest may write.
     lease = models.PositiveIntegerField(default=0)
     # Whether the last worker left the graph mid-step, and how many died doing so in a row.
-    unsettled = models.BooleanField(default=False)
+    mid_step = models.BooleanField(default=False)
     crashes = models.PositiveSmallIntegerField(default=0)
 
     objects = RunQuerySet.as_manager()
@@ -111,10 +111,6 @@ class Run(Stateful):
         return self.status in LIVE
 
     @property
-    def secrets(self) -> Secrets:
-        return Secrets.from_json(self.secret)
-
-    @property
     def shown_title(self) -> str:
         return self.secrets.mask(self.title) or str(self)
 
@@ -146,3 +142,12 @@ class Step(models.Model):
 
     def __str__(self) -> str:
         return f"Step {self.number}"
+
+
+class PrunedThread(models.Model):
+    """Its checkpoints have yet to be deleted, which cannot share the transaction that pruned it."""
+
+    thread = models.UUIDField(primary_key=True)
+
+    def __str__(self) -> str:
+        return str(self.thread)

@@ -21,7 +21,7 @@ class Tally(models.Model):
         return f"{self.total} for {self.measure} of {self.tool} on {self.day}"
 
 
-class TallyMark(models.Model):
+class TallyProgress(models.Model):
     """The one row that says how far the tallies go."""
 
     until = models.DateTimeField(null=True)

@@ -32,7 +32,7 @@ class Proposal:
     checkpoint: str
     schema: dict[str, Any] | None = None
     declared: Declaration | None = None
-    has_key: bool = False
+    idempotent: bool = False
     in_subgraph: bool = False
     session: str = ""  # the run's thread, unless given
     needs_review: str = ""  # why a person must look, even if the policy would let it run
@@ -76,7 +76,7 @@ def _assessed(run: Run, proposal: Proposal, position: int) -> Action:
     call = Call(proposal.tool, proposal.args, run.agent, declared=proposal.declared)
     secrets = run.secrets.including(version.policy.secret_arguments(call), proposal.args)
     if secrets != run.secrets:
-        run.update(secret=secrets.to_json())
+        run.update(secrets=secrets)
     action = Action(
         run=run,
         scope=proposal.scope,
@@ -91,8 +91,8 @@ def _assessed(run: Run, proposal: Proposal, position: int) -> Action:
         proposed_args=proposal.args,
         args=proposal.args,
         declared=catalog.declaration_json(proposal.declared),
-        secret=run.secret,
-        has_key=proposal.has_key,
+        secrets=secrets,
+        idempotent=proposal.idempotent,
         policy_version=version,
         status=ActionStatus.PENDING,
     )
@@ -104,7 +104,7 @@ def _assessed(run: Run, proposal: Proposal, position: int) -> Action:
     action.created_at = timezone.now()
     if trust := action.trust:
         reset_at = trust.reset_at.isoformat()
-        action.standing = {"track_record": asdict(trust.record), "trust_reset_at": reset_at}
+        action.trust_snapshot = {"track_record": asdict(trust.record), "trust_reset_at": reset_at}
     if proposal.needs_review:
         assessment = assessment.reviewed(proposal.needs_review)
     if assessment.tier in ("quick", "full") and not rules_need_risk:

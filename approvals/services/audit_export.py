@@ -18,7 +18,7 @@ _STARTS_A_FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 def with_secrets(events: QuerySet[AuditEvent]) -> QuerySet[AuditEvent]:
     """Fetch what `shown_data` needs."""
-    return events.select_related("run").only(*COLUMNS, "run__secret")
+    return events.select_related("run").only(*COLUMNS, "run__secrets")
 
 
 def as_jsonl(events: QuerySet[AuditEvent]) -> Iterator[str]:

@@ -125,7 +125,7 @@ def incidents_let_through(policy: Policy, backtest: Analysis | None = None) -> l
 def _tier_alone(policy: Policy, action: Action) -> str:
     """With the trust and spend that it met at the time."""
     context = action.assessment.context
-    if record := (action.standing or {}).get("track_record"):
+    if record := (action.trust_snapshot or {}).get("track_record"):
         context = replace(context, autonomy=autonomy_of(policy, TrackRecord(**record))[0])
     if policy.reads_learned_risk and action.learned_risk is None:
         learning.score(action)

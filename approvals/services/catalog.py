@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from approvals.models import Agent, Tool
 from approvals.models.compiled import compiled_once
@@ -12,8 +11,7 @@ from approvals.policy.validation import KnownTool
 
 
 def note_agent(name: str, *, load_error: str = "", **found: Any) -> None:
-    fields = {"load_error": load_error, "loaded_at": timezone.now(), **found}
-    Agent.objects.update_or_create(name=name, defaults=fields)
+    Agent.objects.update_or_create(name=name, defaults={"load_error": load_error, **found})
 
 
 def note_tool(agent: str, name: str, declared: Declaration | None, schema: Any) -> None:

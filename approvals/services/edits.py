@@ -106,9 +106,9 @@ def _reassess(action: Action, args: dict[str, Any]) -> Assessment:
 
 
 def _rewrite(action: Action, args: dict[str, Any], assessment: Assessment) -> None:
-    secrets = action.run.secrets.including(action.secrets.names, args).to_json()
-    action.run.update(secret=secrets)
-    action.update(args=args, secret=secrets, **assessment_fields(assessment))
+    secrets = action.run.secrets.including(action.secrets.names, args)
+    action.run.update(secrets=secrets)
+    action.update(args=args, secrets=secrets, **assessment_fields(assessment))
     action.assessment = assessment
     action.subjects.all().delete()
     index_subjects(action)

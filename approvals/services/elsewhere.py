@@ -91,7 +91,7 @@ def report(action_id: UUID, user: User, *, succeeded: bool, result: Any) -> Acti
             cause = "The agent reported a failure." if result is None else one_line(result, 10_000)
             execution.record_failure(action, cause, replay=None)
         elif action.status != status:
-            audit.record("action.report_refused", action, user, said=status, stored=action.status)
+            audit.record("action.report_refused", action, user, status=status, stored=action.status)
         wake(run)
     if action.status != status:
         raise Conflict(_not_approved(action))

@@ -45,7 +45,7 @@ def _erase_runs(runs: Sequence[Run]) -> None:
     rows.update(input=None, options={}, title="", traceback="", rating_comment="")
     _blank(rows, "error")
     for run in (run for run in runs if run.secrets.values):
-        run.update(secret=_still_needed(run).to_json())
+        run.update(secrets=_still_needed(run))
 
 
 def _still_needed(run: Run) -> Secrets:
@@ -56,7 +56,7 @@ def _still_needed(run: Run) -> Secrets:
 
 
 def _erase_actions(actions: QuerySet[Action]) -> None:
-    actions.update(secret={}, replay=None, learned_reasons=None)
+    actions.update(secrets=Secrets(), replay=None, learned_reasons=None)
     _blank(actions, "reason")
     _blank_json(actions, "result")
     for action in actions.only("proposed_args", "args", "assessed").iterator(100):

@@ -88,11 +88,11 @@ def _record(action: Action, status: str, event: str = "", **fields: Any) -> None
 
 def settle_doubt(run: Run, action: Action, cause: str, *, run_goes_on: bool = True) -> None:
     """For an action that may or may not have had its effect. Call with the run locked."""
-    if action.has_key and run_goes_on:
-        action.move_to(ActionStatus.APPROVED, failed_run=False, ended_at=None)
+    if action.idempotent and run_goes_on:
+        action.move_to(ActionStatus.APPROVED, failed_its_run=False, ended_at=None)
         audit.record("action.retried", action, cause=cause)
         return
-    action.move_to(ActionStatus.UNKNOWN, failed_run=False, ended_at=None)
+    action.move_to(ActionStatus.UNKNOWN, failed_its_run=False, ended_at=None)
     audit.record("action.unknown", action, cause=cause)
     request = Request(
         kind=ReviewKind.UNKNOWN_OUTCOME,

@@ -80,7 +80,7 @@ FACETS: dict[str, Any] = {
     ),
     # Empty where the run has secrets, which a reason might quote.
     "reason": Case(
-        When(run__secret={}, then=_on_one_line(Left("reason", REASON_LENGTH))),
+        When(run__secrets={}, then=_on_one_line(Left("reason", REASON_LENGTH))),
         default=Value(""),
         output_field=TextField(),
     ),

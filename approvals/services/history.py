@@ -102,7 +102,7 @@ def _fields(action: Any, reviewing: Fields) -> Fields:
     refused = action.status in REFUSED and not action.attempts
     circumstances = {
         "account": str(action.account_id),
-        **(action.standing or _standing_as_assessed(action)),
+        **(action.trust_snapshot or _standing_as_assessed(action)),
         "learned_risk": action.learned_risk,
         "always_reviewed": reviewing.get("always_reviewed"),
         "edited_at": reviewing.get("edited_at"),

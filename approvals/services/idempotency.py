@@ -23,8 +23,8 @@ def make_once(user: User, key: str | None, request: Any, make: Callable[[], UUID
         earlier = IdempotentRequest.objects.filter(user=user, key=key).first()
         if earlier is None:
             return IdempotentRequest.objects.create(
-                user=user, key=key, digest=digest, made=make()
-            ).made
+                user=user, key=key, digest=digest, result_id=make()
+            ).result_id
     if earlier.digest != digest:
         raise Conflict("This Idempotency-Key was already used for a different request.")
-    return earlier.made
+    return earlier.result_id

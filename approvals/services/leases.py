@@ -56,12 +56,12 @@ def begin(run_id: UUID) -> Turn | None:
         return None
     if run.status == RunStatus.RUNNING:
         audit.record("run.recovered", run)
-    recovering = run.unsettled
+    recovering = run.mid_step
     run.move_to(
         RunStatus.RUNNING,
         lease=run.lease + 1,
         woken=False,
-        unsettled=True,
+        mid_step=True,
         crashes=crashes,
         due_at=timezone.now() + RESEND_AFTER,
     )
@@ -73,7 +73,7 @@ def begin(run_id: UUID) -> Turn | None:
 def record_step(lease: Lease, step: Step, in_state: Secrets) -> None:
     run = lock_leased_run(lease)
     if (secrets := run.secrets | in_state) != run.secrets:
-        run.update(secret=secrets.to_json())
+        run.update(secrets=secrets)
     step.run = run
     step.save(force_insert=True)
     _check_nothing_waits(run, before=step.checkpoint)
@@ -85,9 +85,9 @@ def record_step(lease: Lease, step: Step, in_state: Secrets) -> None:
 def park(lease: Lease) -> None:
     run = lock_leased_run(lease)
     if run.woken:
-        run.move_to(RunStatus.QUEUED, due_at=timezone.now(), unsettled=False, crashes=0)
+        run.move_to(RunStatus.QUEUED, due_at=timezone.now(), mid_step=False, crashes=0)
     else:
-        run.move_to(RunStatus.WAITING, due_at=None, unsettled=False, crashes=0)
+        run.move_to(RunStatus.WAITING, due_at=None, mid_step=False, crashes=0)
     audit.record(f"run.{run.status}", run)
 
 
@@ -95,7 +95,7 @@ def park(lease: Lease) -> None:
 def complete(lease: Lease) -> None:
     run = lock_leased_run(lease)
     _check_nothing_waits(run)
-    run.move_to(RunStatus.COMPLETED, due_at=None, unsettled=False, ended_at=timezone.now())
+    run.move_to(RunStatus.COMPLETED, due_at=None, mid_step=False, ended_at=timezone.now())
     count_completed(run)
     audit.record("run.completed", run)
 
@@ -112,7 +112,7 @@ def fail(
     """`culprit` is the action whose error this is. Open reviews stay for a retry, or `withdraw`."""
     run = lock_leased_run(lease)
     if culprit:
-        run.actions.filter(pk=culprit).update(failed_run=True)
+        run.actions.filter(pk=culprit).update(failed_its_run=True)
     if withdraw:
         withdraw_open_work(run, audit.SYSTEM, "The graph went on without it.")
     _settle_interrupted_actions(run, run_goes_on=False)

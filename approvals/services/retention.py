@@ -65,7 +65,7 @@ def prune_threads(threads: Collection[UUID], cutoff: datetime, actor: audit.Acto
     rows = Run.objects.filter(thread__in=threads).order_by("pk")
     list(rows.select_for_update(no_key=True).values_list("pk"))
     # Asked again under the locks: a follow-up or an incident may have come since.
-    runs = list(prunable(cutoff).filter(thread__in=threads).only("thread", "secret", "elsewhere"))
+    runs = list(prunable(cutoff).filter(thread__in=threads).only("thread", "secrets", "elsewhere"))
     erase(runs)
     rows.filter(pk__in=[run.pk for run in runs]).update(pruned_at=timezone.now())
     with_checkpoints = {run.thread for run in runs if not run.elsewhere}
@@ -83,7 +83,7 @@ def expired_sessions() -> QuerySet[Session]:
 
 
 def old_idempotency_keys(cutoff: datetime) -> QuerySet[IdempotentRequest]:
-    made = OuterRef("made")
+    made = OuterRef("result_id")
     return IdempotentRequest.objects.filter(
         ~Exists(Run.objects.filter(pk=made, ended_at=None)),
         ~Exists(Action.objects.filter(pk=made, run__ended_at=None)),

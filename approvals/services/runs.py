@@ -38,7 +38,7 @@ def start_run(
     run = Run(agent=agent, input=input, title=opening_line(input), started_by=user)
     if thread:
         previous = _end_of_thread(thread, agent, user)
-        run.thread, run.secret = thread, previous.secret
+        run.thread, run.secrets = thread, previous.secrets
         person = person or previous.on_behalf_of
     run.on_behalf_of, run.trust, run.due_at = person, trust_for(user, person), timezone.now()
     run.save(force_insert=True)
@@ -115,7 +115,7 @@ def retry_run(run_id: UUID, user: User) -> Run:
         RunStatus.QUEUED, due_at=timezone.now(), ended_at=None, error="", traceback="", crashes=0
     )
     audit.record("run.retried", run, user)
-    for action in run.actions.filter(status=ActionStatus.FAILED, failed_run=True):
+    for action in run.actions.filter(status=ActionStatus.FAILED, failed_its_run=True):
         # An error does not prove that nothing happened: think of a timeout.
         settle_doubt(run, action, f"The tool raised an error ({action.reason}).")
     nudge_on_commit(run)

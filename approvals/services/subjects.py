@@ -1,6 +1,7 @@
 """Connect actions that are about the same customer, order or address."""
 
 import hashlib
+import json
 import re
 from datetime import timedelta
 
@@ -27,7 +28,7 @@ def subject_keys(action: Action) -> set[str]:
         if usable and _NAMES_A_SUBJECT.fullmatch(name):
             # An address is the same subject under any name; order 7 is not customer 7.
             kind = "" if "@" in str(value) else name.lower().removesuffix("id").removesuffix("_")
-            spelled = ascii((kind, str(value).strip().casefold()))
+            spelled = json.dumps([kind, str(value).strip().casefold()])
             keys.add(hashlib.sha256(spelled.encode()).hexdigest()[:32])
     return keys
 

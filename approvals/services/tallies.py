@@ -11,7 +11,7 @@ from django.db import transaction
 from django.db.models import F, Min
 from django.utils import timezone
 
-from approvals.models import Action, Review, Tally, TallyMark
+from approvals.models import Action, Review, Tally, TallyProgress
 from approvals.services.counting import Stretch, count
 
 # Long enough for a transaction that wrote an earlier time to have committed.
@@ -45,8 +45,8 @@ def tally_next_day() -> bool:
     # Counted before the transaction, which on SQLite makes every decision wait.
     rows = [Tally(**row._asdict()) for row in count(Stretch(start_of(day), until))]
     with transaction.atomic():
-        TallyMark.objects.get_or_create(pk=1)
-        unchanged = TallyMark.objects.filter(revision=mark.revision)
+        TallyProgress.objects.get_or_create(pk=1)
+        unchanged = TallyProgress.objects.filter(revision=mark.revision)
         if unchanged.update(until=until, revision=mark.revision + 1):
             Tally.objects.filter(day=day).delete()
             Tally.objects.bulk_create(rows, batch_size=1_000)
@@ -59,16 +59,16 @@ def forget_since(moment: datetime) -> None:
     if timezone.now() - moment < SETTLES_AFTER:
         return
     day = moment.astimezone(UTC).date()
-    TallyMark.objects.get_or_create(pk=1)
-    TallyMark.objects.update(revision=F("revision") + 1)
-    if TallyMark.objects.filter(until__gt=moment).update(until=start_of(day)):
+    TallyProgress.objects.get_or_create(pk=1)
+    TallyProgress.objects.update(revision=F("revision") + 1)
+    if TallyProgress.objects.filter(until__gt=moment).update(until=start_of(day)):
         Tally.objects.filter(day__gte=day).delete()
 
 
 def recount_reasons(day: date) -> None:
     """Pruning has removed some of that day's. Call in its transaction."""
-    TallyMark.objects.get_or_create(pk=1)
-    TallyMark.objects.update(revision=F("revision") + 1)
+    TallyProgress.objects.get_or_create(pk=1)
+    TallyProgress.objects.update(revision=F("revision") + 1)
     if (until := _mark().until) and until > start_of(day):
         counted = count(Stretch(start_of(day), min(start_of(day + timedelta(days=1)), until)))
         Tally.objects.filter(day=day, measure="reason").delete()
@@ -86,8 +86,8 @@ def read_steadily(read: Callable[[datetime | None], T]) -> T:
             return found
 
 
-def _mark() -> TallyMark:
-    return TallyMark.objects.first() or TallyMark()
+def _mark() -> TallyProgress:
+    return TallyProgress.objects.first() or TallyProgress()
 
 
 def _first_event(since: datetime | None) -> datetime | None:

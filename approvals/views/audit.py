@@ -50,7 +50,7 @@ def _mentions(word: str) -> Q:
     except ValueError:
         as_stored = json.dumps(word)[1:-1]
         # Matches in the data of a run with secrets could give a secret away.
-        in_data = Q(data__icontains=as_stored) & (Q(run=None) | Q(run__secret={}))
+        in_data = Q(data__icontains=as_stored) & (Q(run=None) | Q(run__secrets={}))
         return Q(kind__icontains=word) | Q(actor__icontains=word) | in_data
     return Q(run=pk) | Q(review=pk) | Q(action=pk)
 

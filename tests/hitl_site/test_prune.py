@@ -281,7 +281,7 @@ def test_only_expired_sessions_and_old_keys_of_ended_work_go(desk, clock):
         ("ended", desk.start(graphs.chat, say("Hi"))),
         ("live", desk.start(graphs.caller, refund())),
     ):
-        IdempotentRequest.objects.create(user=app, key=key, made=run.pk)
+        IdempotentRequest.objects.create(user=app, key=key, result_id=run.pk)
 
     assert "1 expired session and 1 idempotency key" in prune_later(clock)
 

@@ -83,7 +83,7 @@ class Books:
             proposed_args=args,
             args=args,
             declared=FACTS[tool] | facts,
-            has_key=False,
+            idempotent=False,
             policy_version=self.version,
             status=ActionStatus.PENDING,
             created_at=now,

@@ -25,7 +25,7 @@ class Gate:
         self._by_habit[_habit(action)].append(action)
         if trust := action.trust:
             record, reset_at = asdict(trust.record), trust.reset_at.isoformat()
-            action.standing = {"track_record": record, "trust_reset_at": reset_at}
+            action.trust_snapshot = {"track_record": record, "trust_reset_at": reset_at}
 
     def edit(self, action: Action, args: dict[str, object], now: datetime) -> bool:
         """False if the policy forbids the edit."""

@@ -59,7 +59,7 @@ class IncidentFilters(Filters):
         found = Incident.objects.about(self.data["agent"], self.data["tool"])
         found = found.filter(**self.exact("status", "severity"))
         if self.words:  # text that may hold a secret is not searched: matches would give it away
-            found = found.filter(Q(run=None) | Q(run__secret={}))
+            found = found.filter(Q(run=None) | Q(run__secrets={}))
         return found.filter(
             *(Q(what_happened__icontains=word) | Q(fix__icontains=word) for word in self.words)
         )

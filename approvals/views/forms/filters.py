@@ -158,7 +158,7 @@ class RunFilters(Filters):
     def runs(self) -> QuerySet[Run]:
         # A title that may hold a secret is not searched: matches would give the secret away.
         found = (
-            Q(title__icontains=word, secret={}) | Q(on_behalf_of__icontains=word)
+            Q(title__icontains=word, secrets={}) | Q(on_behalf_of__icontains=word)
             for word in self.words
         )
         runs = Run.objects.visible_to(self.user)
