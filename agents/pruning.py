@@ -3,8 +3,8 @@
 from datetime import datetime
 from uuid import UUID
 
-from agents.checkpoints import hold_thread
-from agents.savers import Saver
+from agents.checkpoints.savers import Saver
+from agents.checkpoints.threads import hold_thread
 from approvals.models import PrunedThread
 from approvals.services import audit, retention
 from approvals.services.errors import Conflict

@@ -9,12 +9,12 @@ from django.db.models import QuerySet
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import StateSnapshot
 
-from agents.invocation import HostedGraph
+from agents.runner.hosted_graph import HostedGraph
 from agents.state_types import WHOLE_STATE, StateTypes
 from approvals.models import Review, ReviewStatus
 from approvals.models.compiled import compiled_once
 from approvals.services.locks import lock_leased_run
-from approvals.services.reopening import reopen
+from approvals.services.reviews.reopening import reopen
 from approvals.values.text import one_line
 
 # LangGraph files a Command's update under this task, on the checkpoint that it resumes.

@@ -79,12 +79,12 @@ class Warden(bootsteps.StartStopStep):
         return bool(settings.HITL_PRODUCTION)
 
     def create(self, worker: Any) -> None:
-        from agents.warden import name_connections
+        from agents.checkpoints.eviction import name_connections
 
         name_connections()
 
     def start(self, worker: Any) -> None:
-        from agents.warden import keep_watch
+        from agents.checkpoints.eviction import keep_watch
 
         def pool_processes() -> Any:
             return worker.pool.info.get("processes", ())

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from urllib.parse import quote, quote_plus, unquote
 
-from agents.log_context import current_run_id, secrets_in_use
+from agents.runner.log_context import current_run_id, secrets_in_use
 from approvals.values.invisible import spell_out
 
 HIDDEN = "[hidden]"

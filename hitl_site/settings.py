@@ -121,7 +121,7 @@ _database: dict[str, Any] = environment.postgres() if HITL_PRODUCTION else _SQLI
 DATABASES = {"default": _database | {"CONN_MAX_AGE": 300, "CONN_HEALTH_CHECKS": True}}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-CELERY_IMPORTS = ["agents.celery_tasks"]
+CELERY_IMPORTS = ["agents.runner.tasks"]
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_REDIRECT_STDOUTS = False
 CELERY_TASK_DEFAULT_QUEUE = "hitl"

@@ -13,7 +13,7 @@ from playwright.sync_api import sync_playwright
 
 from agents.gate.host import on_host_thread
 from approvals import migrations
-from approvals.services import spot_checks
+from approvals.services.actions import spot_checks
 from tests.support.browser import Visitors
 from tests.support.desk import Desk
 from tests.support.servers import Postgres, require_program

@@ -12,9 +12,10 @@ from agents.examples.history.simulation import simulate_history
 from agents.manifest import EXAMPLES, list_agents
 from approvals.models import Role, SavedReason, User
 from approvals.policy.policy_file import load_policy
-from approvals.services import audit, policies, runs
+from approvals.services import audit, policies
 from approvals.services.accounts import add_user, group_named
 from approvals.services.locks import lock_name
+from approvals.services.runs import control
 
 ADMIN, SECOND_APPROVER, APPLICATION = "demo", "demo-finance", "demo-app"
 _LOGINS = {ADMIN: Role.ADMIN, SECOND_APPROVER: Role.REVIEWER}
@@ -65,7 +66,7 @@ def _first_start(password: str) -> list[str]:
         if request.agent in examples:
             turns = zip(cycle(["user", "assistant"]), request.turns)
             input = {"messages": [{"role": role, "content": text} for role, text in turns]}
-            runs.start_run(request.agent, input, application, on_behalf_of=request.person)
+            control.start_run(request.agent, input, application, on_behalf_of=request.person)
     return notes
 
 

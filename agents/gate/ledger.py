@@ -8,21 +8,21 @@ from django.db.models import QuerySet
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
+from agents.checkpoints.watch import CANNOT_PAUSE, Watch
 from agents.gate import replay
 from agents.gate.host import ActionRejected, Consultation, Finished, Permit, Place, ToolUse
 from agents.gate.positions import Positions
-from agents.log_context import keep_out_of_logs
 from agents.plain_json import to_json
-from agents.watching import CANNOT_PAUSE, Watch
+from agents.runner.log_context import keep_out_of_logs
 from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, Run
 from approvals.models.actions import REFUSED
 from approvals.models.compiled import compiled_once
-from approvals.services import execution
-from approvals.services.actions import Proposal, propose
-from approvals.services.leases import Turn
+from approvals.services.actions import execution
+from approvals.services.actions.proposing import Proposal, propose
 from approvals.services.locks import LeaseLost, lock_leased_run
-from approvals.services.reopening import reopen
-from approvals.services.reviews import Request, open_review
+from approvals.services.reviews.lifecycle import Request, open_review
+from approvals.services.reviews.reopening import reopen
+from approvals.services.runs.leases import Turn
 from approvals.values.changes import changes
 from approvals.values.text import one_line
 

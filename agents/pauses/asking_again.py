@@ -6,11 +6,11 @@ from django.db import transaction
 from django.db.models import Q
 from langgraph.errors import is_invalid_resume
 
-from agents.invocation import HostedGraph
-from agents.watching import INTERRUPT, FailedTask, UnknownNode
+from agents.checkpoints.watch import INTERRUPT, FailedTask, UnknownNode
+from agents.runner.hosted_graph import HostedGraph
 from approvals.models import ActionStatus, ReviewStatus
 from approvals.services.locks import lock_leased_run
-from approvals.services.reopening import reopen
+from approvals.services.reviews.reopening import reopen
 from approvals.values.text import one_line
 
 

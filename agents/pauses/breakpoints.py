@@ -12,10 +12,10 @@ from typing import Any, cast
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import StateSnapshot
 
-from agents.invocation import HostedGraph
+from agents.checkpoints.watch import BREAKPOINT, BREAKPOINT_UNDER, listed
 from agents.loading import Graph
 from agents.pauses.snapshots import stored_snapshot
-from agents.watching import BREAKPOINT, BREAKPOINT_UNDER, listed
+from agents.runner.hosted_graph import HostedGraph
 
 
 @dataclass(frozen=True)

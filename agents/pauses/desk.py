@@ -8,23 +8,23 @@ from django.db import transaction
 from django.db.models import QuerySet
 from langgraph.types import Interrupt, StateSnapshot
 
+from agents.checkpoints.savers import Saver
 from agents.gate.ledger import INTERRUPT_PREFIX
 from agents.pauses.breakpoints import Breakpoint
 from agents.pauses.formats import read_interrupt
 from agents.pauses.formats.base import Item, Outcome
 from agents.pauses.snapshots import pending_interrupts
 from agents.plain_json import to_json
-from agents.savers import Saver
 from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, Run, Tool
 from approvals.models.actions import REFUSED
 from approvals.models.compiled import compiled_once
 from approvals.policy.payloads import tier_of_payload
-from approvals.services import execution
-from approvals.services.actions import Proposal, propose_for_graph
-from approvals.services.leases import Turn
+from approvals.services.actions import execution
+from approvals.services.actions.proposing import Proposal, propose_for_graph
 from approvals.services.locks import lock_leased_run
 from approvals.services.policies import active_policy
-from approvals.services.reviews import Request, open_review
+from approvals.services.reviews.lifecycle import Request, open_review
+from approvals.services.runs.leases import Turn
 
 
 class Desk:

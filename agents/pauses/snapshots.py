@@ -7,8 +7,8 @@ from typing import Any
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.types import Interrupt, StateSnapshot
 
-from agents.savers import Saver
-from agents.watching import INTERRUPT
+from agents.checkpoints.savers import Saver
+from agents.checkpoints.watch import INTERRUPT
 
 _NOT_STATE = ("__", "branch:", "join:")
 

@@ -18,7 +18,7 @@ from agents.terminal.session import Exit, Session, Update
 from agents.workflows.source import WorkflowError
 from approvals.models import Run, User
 from approvals.services.errors import Refusal
-from approvals.services.wakeups import as_own_worker
+from approvals.services.runs.wakeups import as_own_worker
 from approvals.values.invisible import spell_out
 
 

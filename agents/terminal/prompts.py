@@ -5,7 +5,7 @@ from typing import Any
 
 from agents.terminal.keyboard import Keyboard
 from approvals.models import Review, ReviewKind, Verdict
-from approvals.services.decisions import Ballot
+from approvals.services.reviews.decisions import Ballot
 from approvals.values.strict_json import parse_json
 from approvals.values.text import as_text
 

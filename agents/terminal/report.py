@@ -12,7 +12,7 @@ from agents.registry import LoadedAgent
 from agents.terminal.screen import Screen, titled
 from agents.workflows.options import RunOptions
 from approvals.models import Review, ReviewKind, Run, RunStatus
-from approvals.services.steps import state_at, state_under_review
+from approvals.services.runs.steps import state_at, state_under_review
 from approvals.values.changes import apply_patch
 from approvals.values.masking import Secrets
 from approvals.values.text import as_text, dollars, one_line

@@ -10,8 +10,8 @@ from agents.workflows.options import RunOptions
 from approvals.models import Review, ReviewKind, ReviewStatus, Run, RunStatus, User
 from approvals.services import audit
 from approvals.services.locks import lock_run
-from approvals.services.reviews import close_review
-from approvals.services.wakeups import wake
+from approvals.services.reviews.lifecycle import close_review
+from approvals.services.runs.wakeups import wake
 
 _LISTED = 20
 _ID = re.compile("[0-9a-f]{8,32}")

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
-from agents.runner import advance
+from agents.runner.turns import advance
 from agents.terminal.keyboard import Keyboard, NoAnswer
 from agents.terminal.prompts import Prompts
 from agents.terminal.report import Report
 from agents.workflows.conversation import KEY_PREFIX
 from approvals.models import Review, ReviewKind, RunStatus, User, Verdict
-from approvals.services.deadlines import pass_deadlines
-from approvals.services.decisions import Ballot, NeedsConfirmation, decide
 from approvals.services.errors import Conflict, Forbidden, Invalid
-from approvals.services.permissions import why_not
+from approvals.services.reviews.deadlines import pass_deadlines
+from approvals.services.reviews.decisions import Ballot, NeedsConfirmation, decide
+from approvals.services.reviews.permissions import why_not
 
 _WAIT_FOR_WORKER_SECONDS = 0.2
 

@@ -8,8 +8,8 @@ from agents.manifest import find_agent
 from approvals.api.access import ApiRequest
 from approvals.api.bodies import Body, IdempotencyKey, replies
 from approvals.api.runs import RunReply
-from approvals.services import runs
 from approvals.services.idempotency import make_once
+from approvals.services.runs import control
 
 router = Router(tags=["runs"])
 
@@ -25,8 +25,10 @@ class RunBody(Body):
 def start_run(request: ApiRequest, body: RunBody, key: IdempotencyKey = None) -> Status[RunReply]:
     def start() -> UUID:
         agent, person = find_agent(body.agent.strip()).name, body.on_behalf_of or ""
-        return runs.start_run(agent, body.input, user, on_behalf_of=person, thread=body.thread).pk
+        return control.start_run(
+            agent, body.input, user, on_behalf_of=person, thread=body.thread
+        ).pk
 
     user = request.auth
     run_id = make_once(user, key, [request.path, body.model_dump()], start)
-    return Status(201, RunReply.of(runs.find_run(run_id, user)))
+    return Status(201, RunReply.of(control.find_run(run_id, user)))

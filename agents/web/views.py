@@ -9,9 +9,9 @@ from django.views.decorators.http import require_GET, require_http_methods, requ
 from agents.manifest import list_agents
 from agents.web.forms import StartForm, user_turn
 from approvals.models import Agent, Tool
-from approvals.services import runs
 from approvals.services.errors import Conflict, Invalid, NotFound, Refusal
 from approvals.services.idempotency import make_once
+from approvals.services.runs import control
 from approvals.views.access import PageRequest
 from approvals.views.forms.controls import unix_lines
 from approvals.views.runs import run_page
@@ -46,7 +46,7 @@ def _start_once(request: PageRequest, agent: str, input: object) -> UUID:
     """A double click, or sending the form again, starts no second run."""
 
     def start() -> UUID:
-        return runs.start_run(agent, input, user, on_behalf_of=user.username).pk
+        return control.start_run(agent, input, user, on_behalf_of=user.username).pk
 
     user = request.user
     try:
@@ -57,13 +57,13 @@ def _start_once(request: PageRequest, agent: str, input: object) -> UUID:
 
 @require_POST
 def follow_up(request: PageRequest, pk: UUID) -> HttpResponse:
-    run, text = runs.find_run(pk, request.user), unix_lines(request.POST.get("message", ""))
+    run, text = control.find_run(pk, request.user), unix_lines(request.POST.get("message", ""))
     person = request.user.username
     try:
         if not text.strip():
             raise Invalid({"message": "Write a message first."})
         return redirect(
-            runs.start_run(
+            control.start_run(
                 run.agent, user_turn(text), request.user, on_behalf_of=person, thread=run.thread
             )
         )

@@ -5,16 +5,16 @@ from typing import Any
 from django.db import transaction
 from langgraph.types import StateSnapshot
 
-from agents.invocation import HostedGraph
 from agents.pauses.breakpoints import Breakpoint
 from agents.plain_json import to_json
+from agents.runner.hosted_graph import HostedGraph
 from agents.state_types import WHOLE_STATE
 from agents.workflows.conversation_keys import choices_in
 from agents.workflows.options import RunOptions
 from approvals.models import ReviewKind, ReviewStatus, Run
 from approvals.services.locks import lock_leased_run
 from approvals.services.policies import active_policy
-from approvals.services.reviews import Request, open_review
+from approvals.services.reviews.lifecycle import Request, open_review
 
 # A question takes its breakpoint's key, so that answering it releases the breakpoint.
 KEY_PREFIX = "breakpoint:"

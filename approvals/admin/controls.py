@@ -11,7 +11,8 @@ from django.urls import reverse
 
 from approvals.admin.base import ModelForm, Page, admin_of, row_button
 from approvals.models import KillSwitch, SavedReason
-from approvals.services import catalog, kill_switch, saved_reasons
+from approvals.services import catalog, kill_switch
+from approvals.services.reviews import saved_reasons
 
 
 def _choices(everything: str, names: list[str]) -> list[tuple[str, str]]:

@@ -8,7 +8,7 @@ from approvals.api.access import ApiRequest
 from approvals.api.bodies import Body, IdempotencyKey, replies
 from approvals.models import Action, ActionStatus, ReviewKind
 from approvals.policy.vocabulary import AnyCase, Name
-from approvals.services import elsewhere
+from approvals.services.actions import elsewhere
 from approvals.services.idempotency import make_once
 
 router = Router(tags=["actions"])

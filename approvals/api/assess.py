@@ -8,7 +8,7 @@ from approvals.api.bodies import Body, replies
 from approvals.policy import expressions
 from approvals.policy.facts import ConfidenceFact, CostFact, Declaration, ImpactFact
 from approvals.policy.vocabulary import AnyCase, Name, Reversibility, Tag, Tier
-from approvals.services.assessing import try_call
+from approvals.services.actions.assessing import try_call
 from approvals.services.errors import Invalid
 from approvals.services.policies import active_policy
 

@@ -11,11 +11,11 @@ from approvals.api.access import ApiRequest
 from approvals.api.bodies import Body, IdempotencyKey, replies
 from approvals.models import Review, ReviewKind, ReviewStatus
 from approvals.policy.vocabulary import AnyCase
-from approvals.services.decisions import NO_ANSWER, Ballot, decide
 from approvals.services.erasing import REMOVED
 from approvals.services.idempotency import make_once
-from approvals.services.reviews import find_review
-from approvals.services.steps import state_under_review
+from approvals.services.reviews.decisions import NO_ANSWER, Ballot, decide
+from approvals.services.reviews.lifecycle import find_review
+from approvals.services.runs.steps import state_under_review
 
 router = Router(tags=["reviews"])
 

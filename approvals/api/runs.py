@@ -7,9 +7,9 @@ from pydantic import BaseModel
 from approvals.api.access import ApiRequest
 from approvals.api.bodies import replies
 from approvals.models import Run, RunStatus
-from approvals.services import runs
 from approvals.services.erasing import REMOVED
-from approvals.services.steps import state_at
+from approvals.services.runs import control
+from approvals.services.runs.steps import state_at
 
 router = Router(tags=["runs"])
 
@@ -36,10 +36,10 @@ class RunReply(BaseModel):
 
 @router.get("/runs/{id}", response=replies(200, RunReply, 404))
 def get_run(request: ApiRequest, id: UUID) -> RunReply:
-    return RunReply.of(runs.find_run(id, request.auth))
+    return RunReply.of(control.find_run(id, request.auth))
 
 
 @router.post("/runs/{id}/cancel", response=replies(200, RunReply, 404, 409))
 def cancel_run(request: ApiRequest, id: UUID) -> RunReply:
     """Its open reviews close, and no action starts afterwards."""
-    return RunReply.of(runs.cancel_run(runs.find_run(id, request.auth).pk, request.auth))
+    return RunReply.of(control.cancel_run(control.find_run(id, request.auth).pk, request.auth))

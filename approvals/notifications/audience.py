@@ -3,7 +3,7 @@
 from approvals.models import Destination, Review, RunStatus, Topic, User
 from approvals.notifications.news import News
 from approvals.notifications.topics import FOR_WEBHOOKS, topics_of
-from approvals.services.permissions import why_not
+from approvals.services.reviews.permissions import why_not
 
 
 def should_hear(destination: Destination, topic: Topic, news: News) -> bool:

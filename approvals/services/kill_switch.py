@@ -7,7 +7,7 @@ from django.utils import timezone
 from approvals.models import Action, KillSwitch, User
 from approvals.services import audit
 from approvals.services.locks import lock_run
-from approvals.services.wakeups import wake
+from approvals.services.runs.wakeups import wake
 
 AT_ONCE = 200
 

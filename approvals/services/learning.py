@@ -9,7 +9,7 @@ from approvals.learning.model import Estimate, RiskModel
 from approvals.learning.signals import CALLS_REMEMBERED, MESSAGES_REMEMBERED, RunSoFar
 from approvals.models import Action, LearnedModel
 from approvals.services.history import as_messages, model_in, result_of, talk_in
-from approvals.services.steps import state_at
+from approvals.services.runs.steps import state_at
 
 logger = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ import logging
 from django.db import close_old_connections
 
 from approvals.services.audit_chain import seal_events
-from approvals.services.deadlines import pass_deadlines
 from approvals.services.kill_switch import wake_freed_actions
+from approvals.services.reviews.deadlines import pass_deadlines
+from approvals.services.runs.wakeups import resend_nudges
 from approvals.services.tallies import tally_up
-from approvals.services.wakeups import resend_nudges
 
 logger = logging.getLogger(__name__)
 

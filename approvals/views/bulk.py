@@ -8,9 +8,9 @@ from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
 from approvals.models import Review, SavedReason, Verdict
-from approvals.services.decisions import Ballot, check_open, decide
 from approvals.services.errors import Forbidden, Invalid, Refusal
-from approvals.services.reviews import find_review
+from approvals.services.reviews.decisions import Ballot, check_open, decide
+from approvals.services.reviews.lifecycle import find_review
 from approvals.values.text import counted
 from approvals.views.access import PageRequest, go_back, reviewers_only, way_back
 from approvals.views.paging import PAGE_SIZE

@@ -8,8 +8,8 @@ from typing import Any
 
 from approvals.models import Action, ActionStatus, Decision, Review, ReviewKind, ReviewStatus
 from approvals.policy.scoring import describe_facts
-from approvals.services.steps import change_under_review
-from approvals.services.subjects import is_likely_duplicate, related_actions
+from approvals.services.actions.subjects import is_likely_duplicate, related_actions
+from approvals.services.runs.steps import change_under_review
 from approvals.views.diffs import Diff, compare, compare_edit
 from approvals.views.transcript import Transcript, transcript_of
 

@@ -14,7 +14,7 @@ from approvals.calibration.proposals import proposals_for, suspect_of
 from approvals.models import Action, Incident, IncidentStatus, Preventable, Run
 from approvals.services import drafts, incidents
 from approvals.services.errors import Conflict, NotFound, Refusal
-from approvals.services.runs import find_run
+from approvals.services.runs.control import find_run
 from approvals.values.changes import same
 from approvals.views.access import PageRequest, admins_only, reviewers_only
 from approvals.views.calibration import to_the_draft

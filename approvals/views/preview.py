@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from approvals.models import Review
 from approvals.policy.assessment import Assessment
-from approvals.services.edits import plan_edit
-from approvals.services.steps import state_at
+from approvals.services.reviews.edits import plan_edit
+from approvals.services.runs.steps import state_at
 from approvals.views.diffs import Diff, compare
 from approvals.views.forms.decision import DecisionForm
 

@@ -5,7 +5,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_GET
 
 from approvals.models import Review, SavedReason
-from approvals.services.permissions import why_not
+from approvals.services.reviews.permissions import why_not
 from approvals.templatetags.display import time_left
 from approvals.views.access import PageRequest, reviewers_only
 from approvals.views.forms.filters import HistoryFilters, QueueFilters, SpotCheckFilters

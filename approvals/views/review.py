@@ -11,10 +11,10 @@ from django.urls import reverse
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from approvals.models import Review, ReviewStatus, SavedReason, Verdict
-from approvals.services.decisions import NeedsConfirmation, check_open, decide
 from approvals.services.errors import Conflict, Invalid, Refusal
-from approvals.services.permissions import why_not
-from approvals.services.reviews import find_review
+from approvals.services.reviews.decisions import NeedsConfirmation, check_open, decide
+from approvals.services.reviews.lifecycle import find_review
+from approvals.services.reviews.permissions import why_not
 from approvals.views.access import PageRequest, reviewers_only
 from approvals.views.evidence import Evidence
 from approvals.views.forms.decision import DecisionForm

@@ -6,9 +6,9 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_POST
 
 from approvals.models import Run
-from approvals.services import runs
 from approvals.services.errors import NotFound, Refusal
-from approvals.services.steps import state_at
+from approvals.services.runs import control
+from approvals.services.runs.steps import state_at
 from approvals.views.access import PageRequest
 from approvals.views.diffs import compare
 from approvals.views.forms.controls import unix_lines
@@ -31,7 +31,7 @@ def run_list(request: PageRequest) -> HttpResponse:
 
 @require_GET
 def run(request: PageRequest, pk: UUID) -> HttpResponse:
-    return run_page(request, runs.find_run(pk, request.user))
+    return run_page(request, control.find_run(pk, request.user))
 
 
 def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> HttpResponse:
@@ -63,7 +63,7 @@ def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> 
 
 @require_GET
 def compare_steps(request: PageRequest, pk: UUID) -> HttpResponse:
-    run, in_full = runs.find_run(pk, request.user), "full" in request.GET
+    run, in_full = control.find_run(pk, request.user), "full" in request.GET
     steps = {str(step.number): step for step in run.steps.defer("patch")}
     asked = request.GET.get("from", ""), request.GET.get("to", "")
     if asked[1] not in steps or asked[0] not in (*steps, ""):
@@ -77,20 +77,20 @@ def compare_steps(request: PageRequest, pk: UUID) -> HttpResponse:
 
 @require_POST
 def cancel(request: PageRequest, pk: UUID) -> HttpResponse:
-    return redirect(runs.cancel_run(runs.find_run(pk, request.user).pk, request.user))
+    return redirect(control.cancel_run(control.find_run(pk, request.user).pk, request.user))
 
 
 @require_POST
 def retry(request: PageRequest, pk: UUID) -> HttpResponse:
-    return redirect(runs.retry_run(runs.find_run(pk, request.user).pk, request.user))
+    return redirect(control.retry_run(control.find_run(pk, request.user).pk, request.user))
 
 
 @require_POST
 def rate(request: PageRequest, pk: UUID) -> HttpResponse:
-    run = runs.find_run(pk, request.user)
+    run = control.find_run(pk, request.user)
     rating = _posted_rating(request)
     try:
-        runs.rate_run(run.pk, request.user, rating, unix_lines(request.POST.get("comment", "")))
+        control.rate_run(run.pk, request.user, rating, unix_lines(request.POST.get("comment", "")))
     except Refusal as refusal:
         return run_page(request, run, refusal)
     messages.success(request, "Your rating is saved.")

@@ -13,10 +13,10 @@ from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
 from approvals.models import Review, User
-from approvals.services import teamwork
 from approvals.services.errors import Invalid, Refusal
 from approvals.services.policies import active_policy
-from approvals.services.reviews import find_review
+from approvals.services.reviews import teamwork
+from approvals.services.reviews.lifecycle import find_review
 from approvals.views.access import PageRequest, go_back, reviewers_only
 from approvals.views.forms.controls import unix_lines
 

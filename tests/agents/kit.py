@@ -12,7 +12,7 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.graph import START, StateGraph
 
 from approvals.models import Review
-from approvals.services import runs
+from approvals.services.runs import control
 from hitl_site.sdk import guarded
 from tests.support.desk import user
 
@@ -121,7 +121,7 @@ def approve(desk, run, **ballot):
 
 
 def retry(desk, run):
-    return desk.work(runs.retry_run(run.pk, user("reviewer")))
+    return desk.work(control.retry_run(run.pk, user("reviewer")))
 
 
 def final_state(desk, run):

@@ -19,8 +19,8 @@ from pydantic import BaseModel
 
 from agents.inspection import needs_event_loop
 from agents.plain_json import to_json
-from approvals.services import wakeups
 from approvals.services.errors import Conflict
+from approvals.services.runs import wakeups
 from tests.agents.kit import (
     HELLO,
     State,

@@ -4,8 +4,8 @@ import pytest
 from django.db import connection
 from psycopg import Error
 
-from agents import checkpoints
-from agents.checkpoints import hold_thread
+from agents.checkpoints import threads
+from agents.checkpoints.threads import hold_thread
 from tests.support.waiting import wait_for
 
 on_postgres = pytest.mark.skipif(
@@ -29,7 +29,7 @@ def test_a_thread_has_one_holder_at_a_time(desk):
 
 @on_postgres
 def test_a_holder_keeps_its_thread_only_while_its_heart_beats(desk, monkeypatch):
-    monkeypatch.setattr(checkpoints, "SILENCE_SECONDS", 1.5)
+    monkeypatch.setattr(threads, "SILENCE_SECONDS", 1.5)
     alive, frozen = uuid4(), uuid4()
 
     with hold_thread(alive):
@@ -47,8 +47,8 @@ def backend_of_next_holder(thread):
 @pytest.fixture
 def in_worker(desk, monkeypatch):
     spares = []
-    monkeypatch.setattr(checkpoints, "is_watched", lambda: True)
-    monkeypatch.setattr(checkpoints, "_spare_connections", lambda pid: spares)
+    monkeypatch.setattr(threads, "is_watched", lambda: True)
+    monkeypatch.setattr(threads, "_spare_connections", lambda pid: spares)
     yield
     for spare in spares:
         spare.close()

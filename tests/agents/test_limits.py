@@ -7,17 +7,17 @@ import pytest
 from django.db import OperationalError
 from langgraph.graph import START, StateGraph
 
-from agents import quarantine, runner, time_limit
 from agents.gate.ledger import Ledger
-from agents.quarantine import SUSPECT_AFTER_CRASHES, Quarantine
-from approvals.services import runs
+from agents.runner import quarantine, time_limit, turns
+from agents.runner.quarantine import SUSPECT_AFTER_CRASHES, Quarantine
+from approvals.services.runs import control
 from hitl_site.sdk import ask
 from tests.support.desk import user
 
 
 def queued(desk, node):
     graph = StateGraph(dict).add_node("node", node).add_edge(START, "node").compile()
-    return runs.start_run(desk.add_agent(graph), {}, user("app", "agent"))
+    return control.start_run(desk.add_agent(graph), {}, user("app", "agent"))
 
 
 @pytest.fixture
@@ -37,13 +37,13 @@ def test_a_graph_that_hangs_is_stopped_and_can_be_retried(desk, settings, monkey
             stopped.set()
 
     run, settings.HITL_TIME_LIMIT = queued(desk, spin), 2
-    runner.advance(run.pk, time_limit.in_shared_process)
+    turns.advance(run.pk, time_limit.in_shared_process)
 
     run.refresh_from_db()
     assert "worked for over 2 seconds without pausing" in run.error
     assert stopped.wait(60)
     mended.set()
-    assert desk.work(runs.retry_run(run.pk, user("admin", "admin"))).status == "completed"
+    assert desk.work(control.retry_run(run.pk, user("admin", "admin"))).status == "completed"
 
 
 def test_losing_the_gates_connection_does_not_fail_the_run(desk):
@@ -60,7 +60,7 @@ def test_a_suspect_is_not_tried_beside_another_run(desk, impatient):
     run = queued(desk, lambda state: state)
     run.update(crashes=SUSPECT_AFTER_CRASHES)
 
-    with runner._quarantine.admit(crashes=0):
+    with turns._quarantine.admit(crashes=0):
         assert desk.work(run).status == "queued"
 
     assert desk.work(run).status == "completed"

@@ -7,14 +7,16 @@ import time_machine
 from django.utils import timezone
 from langgraph.types import Command
 
-from agents.checkpoints import hold_thread
+from agents.checkpoints.threads import hold_thread
 from agents.gate.ledger import Ledger
-from agents.invocation import HostedGraph
 from agents.registry import load_agent
+from agents.runner.hosted_graph import HostedGraph
 from approvals.models import AuditEvent, Run
-from approvals.services import audit, execution, kill_switch, leases, runs, wakeups
-from approvals.services.decisions import Ballot, decide
+from approvals.services import audit, kill_switch
+from approvals.services.actions import execution
 from approvals.services.errors import Conflict
+from approvals.services.reviews.decisions import Ballot, decide
+from approvals.services.runs import control, leases, wakeups
 from hitl_site.sdk import ActionRejected, guarded
 from tests.agents.kit import SAFE, approve, final_state, killed_at, retry, returning
 from tests.support.desk import user
@@ -206,7 +208,7 @@ def test_the_sweep_resends_a_lost_message_and_finds_a_dead_workers_run(desk, ban
     waiting = desk.start(name)
     with killed_at(leases, "park"):
         desk.start(name)
-    runs.start_run(name, {}, user("app"))
+    control.start_run(name, {}, user("app"))
     monkeypatch.setattr(wakeups.current_app, "send_task", lambda _, args, **__: sent.extend(args))
 
     with time_machine.travel(timezone.now() + timedelta(seconds=5)):

@@ -6,9 +6,9 @@ from unittest import mock
 import pytest
 from django.db.backends.utils import CursorWrapper
 
-from agents.invocation import HostedGraph
-from agents.runner import advance
-from approvals.services.decisions import Ballot, decide
+from agents.runner.hosted_graph import HostedGraph
+from agents.runner.turns import advance
+from approvals.services.reviews.decisions import Ballot, decide
 from hitl_site.sdk import guarded
 from tests.agents.kit import SAFE, in_a_row, logs, returning
 from tests.support.desk import user

@@ -7,14 +7,14 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Send, interrupt
 
-from agents.checkpoints import hold_thread
+from agents.checkpoints.savers import Saver, Serializer
+from agents.checkpoints.threads import hold_thread
 from agents.gate.host import on_host_thread
-from agents.invocation import HostedGraph
-from agents.savers import Saver, Serializer
+from agents.runner.hosted_graph import HostedGraph
 from approvals.models import Run
-from approvals.services import leases, runs
-from approvals.services.decisions import Ballot, decide
 from approvals.services.errors import Conflict
+from approvals.services.reviews.decisions import Ballot, decide
+from approvals.services.runs import control, leases
 from hitl_site.sdk import guarded
 from tests.agents.kit import (
     HELLO,
@@ -48,7 +48,7 @@ def test_a_crash_at_any_save_applies_the_input_once_and_skips_no_node(desk, meth
 
 
 def test_a_message_for_a_run_that_another_worker_holds_does_nothing(desk):
-    run = runs.start_run(desk.add_agent(in_a_row(logs("a"))), {}, user("app", "agent"))
+    run = control.start_run(desk.add_agent(in_a_row(logs("a"))), {}, user("app", "agent"))
 
     with hold_thread(run.thread):
         assert desk.work(run).status == "queued"
@@ -57,7 +57,7 @@ def test_a_message_for_a_run_that_another_worker_holds_does_nothing(desk):
 
 
 def test_a_run_that_kills_every_worker_is_stopped(desk):
-    run = runs.start_run(desk.add_agent(in_a_row(logs("a"))), {}, user("app", "agent"))
+    run = control.start_run(desk.add_agent(in_a_row(logs("a"))), {}, user("app", "agent"))
     for _ in range(leases.MAX_CRASHES):
         with killed_at(HostedGraph, "invoke"):
             desk.work(run)
@@ -165,7 +165,7 @@ def test_cancelling_closes_reviews_and_runs_nothing(desk, bank):
     run = desk.start(returning(lambda: bank.pay(20)))
     review = desk.review(run)
 
-    runs.cancel_run(run.pk, user("reviewer"))
+    control.cancel_run(run.pk, user("reviewer"))
 
     with pytest.raises(Conflict, match="closed"):
         desk.decide(review)
@@ -176,7 +176,7 @@ def test_cancelling_closes_reviews_and_runs_nothing(desk, bank):
 def test_cancelling_during_a_tool_keeps_its_result_and_starts_no_other(desk, bank):
     @guarded(**SAFE)
     def slow():
-        on_host_thread(lambda: runs.cancel_run(Run.objects.get().pk, "test")).result()
+        on_host_thread(lambda: control.cancel_run(Run.objects.get().pk, "test")).result()
         return bank.record(1)
 
     run = desk.start(returning(lambda: [slow(), slow()]))
@@ -201,7 +201,7 @@ def test_a_thread_carries_its_conversation_into_the_next_run(desk, bank):
 def test_a_run_after_a_cancelled_one_does_not_resume_its_pause(desk, bank, stops):
     pay = ("pay", lambda state: {"log": [bank.pay(state["amount"])]})
     first = desk.start(in_a_row(pay, interrupt_before=stops), {"amount": 20})
-    runs.cancel_run(first.pk, "test")
+    control.cancel_run(first.pk, "test")
 
     run = desk.start("agent", {"amount": 30}, thread=first.thread)
     for _ in range(1 + len(stops)):

@@ -7,7 +7,7 @@ from langgraph.graph import MessagesState
 from langgraph.types import interrupt
 from pydantic import BaseModel, model_validator
 
-from agents.invocation import HostedGraph
+from agents.runner.hosted_graph import HostedGraph
 from approvals.services.errors import Invalid
 from tests.agents.kit import (
     HELLO,

@@ -8,9 +8,9 @@ from django.utils import timezone
 from langgraph.types import interrupt
 
 from approvals.models import Run
-from approvals.services import execution
-from approvals.services.deadlines import pass_deadlines
+from approvals.services.actions import execution
 from approvals.services.errors import Invalid
+from approvals.services.reviews.deadlines import pass_deadlines
 from hitl_site.sdk import ActionRejected, ask, hand_over, review_output
 from tests.agents.kit import final_state, killed_at, returning
 

@@ -10,8 +10,9 @@ from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
 from approvals.models import Review
-from approvals.services import heartbeats, runs
+from approvals.services import heartbeats
 from approvals.services.accounts import issue_token
+from approvals.services.runs import control
 from tests.support.desk import user
 from tests.support.project import workbench_graphs as graphs
 from tests.support.work import refund
@@ -77,7 +78,7 @@ def test_metrics_describe_the_queue_and_leave_spot_checks_out_of_it(desk, client
         ):
             opened = timezone.now() - timedelta(seconds=age)
             Review.objects.filter(pk=review.pk).update(kind=kind, created_at=opened)
-        runs.start_run("agent", {}, user("app"))
+        control.start_run("agent", {}, user("app"))
         heartbeats.beat(uuid4(), timezone.now() - timedelta(seconds=2))
 
         found = gauges(client)

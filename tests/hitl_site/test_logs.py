@@ -8,9 +8,9 @@ import pytest
 from django.contrib.auth.tokens import default_token_generator
 from django.urls import reverse
 
-from agents.celery_tasks import advance_run
-from approvals.services import leases, runs
+from agents.runner.tasks import advance_run
 from approvals.services.accounts import issue_token
+from approvals.services.runs import control, leases
 from hitl_site.logs import SafeFormatter
 from hitl_site.sdk import guarded
 from tests.support.desk import user
@@ -66,7 +66,7 @@ def test_a_fault_that_escapes_the_runner_is_masked_too(desk, log, monkeypatch):
     def lose_the_database(*_, **__):
         raise OSError(f"could not store {SECRET}")
 
-    run = runs.start_run(
+    run = control.start_run(
         desk.add_agent(one_step(sync_node)), {"args": {"password": SECRET}}, user("app")
     )
     monkeypatch.setattr(leases, "park", lose_the_database)

@@ -10,8 +10,9 @@ from django.urls import URLResolver, get_resolver
 
 from agents import registry
 from approvals.models import ApiToken, User
-from approvals.services import elsewhere, incidents, kill_switch
+from approvals.services import incidents, kill_switch
 from approvals.services.accounts import issue_token
+from approvals.services.actions import elsewhere
 from tests.support.desk import user
 from tests.support.work import PROJECT, call, label
 

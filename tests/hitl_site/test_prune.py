@@ -13,7 +13,7 @@ from django.utils import timezone
 from langgraph.graph import MessagesState
 
 from agents import pruning
-from agents.checkpoints import hold_thread
+from agents.checkpoints.threads import hold_thread
 from approvals.models import (
     Action,
     AuditEvent,
@@ -27,11 +27,14 @@ from approvals.models import (
     SavedReason,
     Tally,
 )
-from approvals.services import elsewhere, incidents, retention, runs, tallies, teamwork
+from approvals.services import incidents, retention, tallies
 from approvals.services.accounts import issue_token
+from approvals.services.actions import elsewhere
 from approvals.services.audit_chain import verify
 from approvals.services.counting import Stretch, count
 from approvals.services.errors import Conflict
+from approvals.services.reviews import teamwork
+from approvals.services.runs import control
 from tests.support.desk import user
 from tests.support.project import workbench_graphs as graphs
 from tests.support.work import call, refund
@@ -206,7 +209,7 @@ def test_what_is_live_open_or_recent_is_kept_with_its_whole_thread(desk, clock):
     desk.publish(f"{CAPPED}spot_check_rate: 1")
     spot_checked = desk.start("caller", refund(1))
     continued, continued_lately, alone = (desk.start(graphs.chat, say("Hi")) for _ in range(3))
-    runs.start_run("agent", say("And?"), user("app"), thread=continued.thread)
+    control.start_run("agent", say("And?"), user("app"), thread=continued.thread)
     clock.shift(timedelta(days=20))
     desk.start("agent", say("And?"), thread=continued_lately.thread)
     clock.shift(timedelta(days=11))
@@ -226,7 +229,7 @@ def test_a_follow_up_that_comes_between_choosing_and_pruning_saves_its_thread(de
     clock.shift(timedelta(days=2))
     cutoff = timezone.now() - timedelta(days=1)
     threads = next(retention.batches_of_threads(cutoff))
-    runs.start_run("agent", say("And?"), user("app"), thread=first.thread)
+    control.start_run("agent", say("And?"), user("app"), thread=first.thread)
 
     assert retention.prune_threads(threads, cutoff, "test") == 0
 
@@ -236,9 +239,9 @@ def test_a_pruned_thread_takes_no_follow_up_and_no_retry(desk, clock):
     prune_later(clock)
 
     with pytest.raises(Conflict, match="has been removed, so it cannot go on"):
-        runs.retry_run(failed.pk, user("app"))
+        control.retry_run(failed.pk, user("app"))
     with pytest.raises(Conflict, match="has been removed"):
-        runs.start_run("agent", say("And?"), user("app"), thread=failed.thread)
+        control.start_run("agent", say("And?"), user("app"), thread=failed.thread)
 
 
 def test_a_cap_still_counts_what_a_pruned_run_spent(desk, clock):
@@ -253,7 +256,7 @@ def test_a_saved_reason_stays_and_a_secret_that_the_log_quotes_stays_masked(desk
     SavedReason.objects.create(text="Ask for a receipt.")
     rejected = decided(desk, graphs.caller, refund(), "reject", reason="Ask for a receipt.")
     logged_in = decided(desk, graphs.caller, call("log_in", account="a", password=PRIVATE))
-    runs.rate_run(logged_in.pk, user("reviewer"), 1, f"It used {PRIVATE}")
+    control.rate_run(logged_in.pk, user("reviewer"), 1, f"It used {PRIVATE}")
 
     prune_later(clock)
 

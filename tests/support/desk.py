@@ -5,13 +5,14 @@ import sys
 from uuid import uuid4
 
 from agents.registry import load_agent
-from agents.runner import advance
+from agents.runner.turns import advance
 from approvals.models import Review, User
 from approvals.policy.policy_file import load_policy
-from approvals.services import policies, runs
+from approvals.services import policies
 from approvals.services.accounts import add_user
-from approvals.services.decisions import Ballot, decide
-from approvals.services.steps import state_at
+from approvals.services.reviews.decisions import Ballot, decide
+from approvals.services.runs import control
+from approvals.services.runs.steps import state_at
 
 
 def user(name, role="reviewer", groups=()):
@@ -41,7 +42,7 @@ class Desk:
         """`agent` is a name or a graph. Returns the run once it waits or has ended."""
         name = agent if isinstance(agent, str) else self.add_agent(agent)
         input = {} if input is None else input
-        return self.work(runs.start_run(name, input, by or user("app", "agent"), **more))
+        return self.work(control.start_run(name, input, by or user("app", "agent"), **more))
 
     def work(self, run):
         """What a worker does on a message."""

@@ -10,7 +10,7 @@ from approvals.models import Action, Decision, Review, Run, User
 from approvals.services import kill_switch
 from approvals.services.accounts import group_named
 from approvals.services.errors import Forbidden
-from approvals.services.steps import state_at
+from approvals.services.runs.steps import state_at
 from approvals.values.masking import MASK
 from tests.support.desk import user
 

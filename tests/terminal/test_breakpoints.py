@@ -11,7 +11,7 @@ from langgraph.graph import START, StateGraph
 from pydantic import BaseModel, field_validator
 
 from approvals.models import AuditEvent, Decision, Review, Run
-from approvals.services.steps import state_at
+from approvals.services.runs.steps import state_at
 
 ME = f"{pwd.getpwuid(os.getuid()).pw_name}@terminal"
 

@@ -1,7 +1,7 @@
 import pytest
 
 from approvals.models import Run
-from approvals.services.steps import state_at
+from approvals.services.runs.steps import state_at
 
 HOSTILE = r"""
     nodes:

@@ -23,9 +23,10 @@ from approvals.models import (
     Trust,
     User,
 )
-from approvals.services import reviews, spot_checks
-from approvals.services.pace import pace_of
-from approvals.services.subjects import subject_keys
+from approvals.services.actions import spot_checks
+from approvals.services.actions.subjects import subject_keys
+from approvals.services.reviews import lifecycle
+from approvals.services.reviews.pace import pace_of
 from approvals.values.changes import make_patch
 
 _IN_ORDER = (Trust, Run, Step, Action, Subject, Review, Decision, EditedField, Incident)
@@ -93,7 +94,7 @@ class Books:
 
     def review(self, action: Action, now: datetime) -> Review:
         """An approval, or for an action that ran alone, a spot check."""
-        request = reviews.Request(ReviewKind.APPROVAL, f"action:{action.pk}")
+        request = lifecycle.Request(ReviewKind.APPROVAL, f"action:{action.pk}")
         if action.tier == "auto":
             request = spot_checks.request_for(action)
         review = Review(
@@ -103,14 +104,14 @@ class Books:
             kind=request.kind,
             agent=action.agent,
             tool=action.tool,
-            verdicts=list(reviews.VERDICTS[request.kind]),
+            verdicts=list(lifecycle.VERDICTS[request.kind]),
             tier=request.tier,
             reasons=list(request.reasons),
             step=0,
             created_at=now,
         )
-        reviews.schedule(review, self.version.policy, now)
-        reviews.describe(review)
+        lifecycle.schedule(review, self.version.policy, now)
+        lifecycle.describe(review)
         return self.add(review)
 
     def vote(self, review: Review, user: User, verdict: str, reason: str, now: datetime) -> None:

@@ -11,7 +11,7 @@ from approvals.models.actions import REFUSED
 from approvals.policy import evaluator
 from approvals.policy.assessment import Assessment, Context
 from approvals.policy.trust import autonomy_of
-from approvals.services.assessing import assessment_fields
+from approvals.services.actions.assessing import assessment_fields
 
 
 class Gate:

@@ -28,9 +28,11 @@ from approvals.models import (
     User,
     Verdict,
 )
-from approvals.services import audit, reviews, spot_checks
-from approvals.services.edits import edited_fields
+from approvals.services import audit
+from approvals.services.actions import spot_checks
 from approvals.services.policies import active_version
+from approvals.services.reviews import lifecycle
+from approvals.services.reviews.edits import edited_fields
 from approvals.services.tallies import start_of
 
 DAYS = 28
@@ -167,7 +169,7 @@ class _Weeks:
             for field in edited_fields(review, before, after):
                 self.books.add(field)
             review.version = 2
-            reviews.describe(review)
+            lifecycle.describe(review)
 
     def _expire(self, review: Review, now: datetime) -> None:
         review.status, review.closed_at = ReviewStatus.EXPIRED, now

@@ -11,7 +11,7 @@ from agents.terminal.runs import add_options, find_run
 from agents.terminal.session import Update
 from agents.workflows.options import RunOptions
 from approvals.models import Run, RunStatus, User
-from approvals.services.runs import retry_run
+from approvals.services.runs.control import retry_run
 
 
 class Command(TerminalCommand):

@@ -10,7 +10,7 @@ from agents.terminal.command import Job, TerminalCommand
 from agents.terminal.flags import options_from
 from agents.terminal.runs import add_options
 from approvals.models import User
-from approvals.services.runs import start_run
+from approvals.services.runs.control import start_run
 
 
 class Command(TerminalCommand):

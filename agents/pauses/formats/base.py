@@ -2,7 +2,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from approvals.services.reviews import Request
+from approvals.services.reviews.lifecycle import Request
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from agents.pauses.formats.base import Item, Outcome
-from approvals.services.reviews import Request
+from approvals.services.reviews.lifecycle import Request
 
 # The three ways in which graphs commonly expect a yes or a no.
 READY_ANSWERS = {

@@ -16,7 +16,7 @@ from approvals.policy.document import Policy
 from approvals.policy.validation import InvalidPolicy
 from approvals.policy.vocabulary import Autonomy
 from approvals.services import catalog
-from approvals.services.assessing import try_call
+from approvals.services.actions.assessing import try_call
 from approvals.services.drafts import Draft, current_draft
 
 

@@ -12,9 +12,9 @@ from approvals.calibration.selection import Selection
 from approvals.models import Incident, IncidentStatus, Preventable, Severity, User
 from approvals.policy.vocabulary import MAX_DOLLARS, without_dollar_sign
 from approvals.services import catalog
-from approvals.services.decisions import MAX_REASON_LENGTH
 from approvals.services.errors import Invalid
 from approvals.services.incidents import Findings
+from approvals.services.reviews.decisions import MAX_REASON_LENGTH
 from approvals.values.text import storable
 from approvals.views.forms.controls import unix_lines
 from approvals.views.forms.filters import Filters

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from approvals.models import Review, ReviewKind, User, Verdict
-from approvals.services.decisions import Ballot
 from approvals.services.errors import Invalid
-from approvals.services.state_edits import editable_schema, why_state_is_fixed
-from approvals.services.steps import state_at
+from approvals.services.reviews.decisions import Ballot
+from approvals.services.reviews.state_edits import editable_schema, why_state_is_fixed
+from approvals.services.runs.steps import state_at
 from approvals.values.conversation import conversation_in
 from approvals.values.schemas import Schema
 from approvals.views.forms.controls import ABSENT, choice_label, unix_lines

@@ -7,7 +7,7 @@ from django.core.management.commands import migrate
 from django.db import connection
 from filelock import FileLock
 
-from agents.checkpoints import set_up_checkpoints
+from agents.checkpoints.threads import set_up_checkpoints
 
 
 class Command(migrate.Command):

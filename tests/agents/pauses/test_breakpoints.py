@@ -4,8 +4,8 @@ from langgraph.func import entrypoint
 from langgraph.graph import START, StateGraph
 from langgraph.types import Send
 
-from agents.invocation import HostedGraph
 from agents.pauses.desk import Desk
+from agents.runner.hosted_graph import HostedGraph
 from approvals.models import Run
 from tests.agents.kit import (
     HELLO,

@@ -5,10 +5,10 @@ from langgraph.func import entrypoint, task
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
-from agents.invocation import HostedGraph
 from agents.pauses import asking_again
-from approvals.services.decisions import Ballot, decide
+from agents.runner.hosted_graph import HostedGraph
 from approvals.services.errors import Conflict, Forbidden, Invalid
+from approvals.services.reviews.decisions import Ballot, decide
 from hitl_site.sdk import ask
 from tests.agents.kit import (
     answer,

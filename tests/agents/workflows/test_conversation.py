@@ -2,10 +2,10 @@
 
 import pytest
 
-from agents.invocation import HostedGraph
+from agents.runner.hosted_graph import HostedGraph
 from approvals.models import Run
 from approvals.services.errors import Forbidden, Invalid
-from approvals.services.wakeups import wake
+from approvals.services.runs.wakeups import wake
 from tests.support.desk import user
 
 ASK = """

@@ -5,7 +5,7 @@ import pytest
 from agents.manifest import list_agents
 from approvals.models import Agent, Tool
 from approvals.services.errors import Invalid
-from approvals.services.state_edits import editable_schema
+from approvals.services.reviews.state_edits import editable_schema
 
 BRANCHING = """
     description: Pages someone if it is urgent

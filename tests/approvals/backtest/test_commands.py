@@ -5,8 +5,9 @@ from django.core.management import CommandError, call_command
 from django.utils import timezone
 
 from approvals.models import Run
-from approvals.services import incidents, runs
+from approvals.services import incidents
 from approvals.services.policies import active_version
+from approvals.services.runs import control
 from approvals.values.masking import MASK
 from tests.approvals.backtest.logs import as_file, line, refunds
 from tests.approvals.policy.lab import REFUND_RULES, Lab
@@ -104,7 +105,7 @@ def test_an_export_has_the_conversation_the_edit_and_the_rating(hitl, desk, wait
     said = [{"role": "user", "content": "Refund me"}]
     review = waiting(refund() | {"messages": said}, on_behalf_of="ana")
     run = desk.decide(review, args=refund(200)["args"], reason="Less postage")
-    runs.rate_run(run.pk, user("reviewer"), 4)
+    control.rate_run(run.pk, user("reviewer"), 4)
 
     (exported,) = lines_in(hitl("history export").out)
 

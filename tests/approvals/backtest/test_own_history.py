@@ -11,10 +11,12 @@ from django.utils import timezone
 
 from agents.examples.history.simulation import simulate_history
 from approvals.models import Action, Incident, Review
-from approvals.services import backtests, elsewhere, history, incidents, runs, trust
-from approvals.services.deadlines import pass_deadlines
-from approvals.services.decisions import Ballot, decide
+from approvals.services import backtests, history, incidents, trust
+from approvals.services.actions import elsewhere
 from approvals.services.policies import active_policy
+from approvals.services.reviews.deadlines import pass_deadlines
+from approvals.services.reviews.decisions import Ballot, decide
+from approvals.services.runs import control
 from tests.approvals.policy.lab import Lab
 from tests.support.desk import user
 
@@ -79,7 +81,7 @@ class Days:
 
     def cancel(self):
         if unstarted := list(Action.objects.filter(status__in=["pending", "approved"])):
-            runs.cancel_run(self.dice.choice(unstarted).run_id, self.admin)
+            control.cancel_run(self.dice.choice(unstarted).run_id, self.admin)
 
     def pin(self):
         level = self.dice.choice(["", "supervised", "autonomous"])

@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from approvals.services import spot_checks
+from approvals.services.actions import spot_checks
 from tests.approvals.policy.lab import Lab
 
 

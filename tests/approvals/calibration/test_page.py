@@ -16,9 +16,9 @@ from approvals.calibration.report import Report
 from approvals.calibration.selection import Selection
 from approvals.models import Action, Decision, Review, Run, Tally
 from approvals.services import tallies
-from approvals.services.deadlines import pass_deadlines
-from approvals.services.decisions import Ballot, decide
-from approvals.services.reopening import reopen
+from approvals.services.reviews.deadlines import pass_deadlines
+from approvals.services.reviews.decisions import Ballot, decide
+from approvals.services.reviews.reopening import reopen
 from approvals.values.changes import same
 from approvals.views.forms.filters import HistoryFilters, RunFilters
 from tests.support.desk import user

@@ -8,9 +8,11 @@ from django.utils import timezone
 
 from approvals.models import AuditEvent, Incident, Review, Topic
 from approvals.notifications.news import load_news
-from approvals.services import elsewhere, runs, teamwork
-from approvals.services.deadlines import pass_deadlines
+from approvals.services.actions import elsewhere
 from approvals.services.errors import Conflict, Invalid
+from approvals.services.reviews import teamwork
+from approvals.services.reviews.deadlines import pass_deadlines
+from approvals.services.runs import control
 from tests.approvals.policy.lab import REFUND_RULES
 from tests.support.desk import user
 from tests.support.pages import open_page
@@ -57,7 +59,7 @@ def test_each_action_is_drawn_once_at_its_rate(lab, desk):
 def test_a_run_completes_and_goes_on_without_its_check(check, lab):
     assert (check.kind, check.run.status, lab.effects) == ("spot_check", "completed", ["search"])
 
-    runs.start_run(lab.agent, {"calls": []}, user("app"), thread=check.run.thread)
+    control.start_run(lab.agent, {"calls": []}, user("app"), thread=check.run.thread)
 
     assert Review.objects.open_spot_checks().get() == check
 
@@ -67,7 +69,7 @@ def test_a_check_is_made_once_and_outlasts_a_pause_and_a_cancellation(lab, desk)
     run = lab.run(("search", {}), ("tag_ticket", {}), ("refund", {"amount": 50}))
 
     run = desk.decide(desk.review(run))
-    runs.cancel_run(run.pk, "test")
+    control.cancel_run(run.pk, "test")
 
     assert list(run.reviews.values_list("kind", "status")) == [
         ("spot_check", "open"),

@@ -8,8 +8,9 @@ from langgraph.graph import START, StateGraph
 from approvals.learning.training import examples_in, train
 from approvals.models import Action, Analysis, LearnedModel, Review
 from approvals.policy.policy_file import load_policy
-from approvals.services import analyses, backtests, elsewhere, history, learning, policies, training
-from approvals.services.decisions import Ballot, decide
+from approvals.services import analyses, backtests, history, learning, policies, training
+from approvals.services.actions import elsewhere
+from approvals.services.reviews.decisions import Ballot, decide
 from hitl_site.analyst import analyse
 from hitl_site.sdk import guarded
 from tests.approvals.backtest.logs import parsed, refunds

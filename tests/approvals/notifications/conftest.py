@@ -8,7 +8,7 @@ from approvals.models import Medium
 from approvals.notifications import destinations
 from approvals.notifications.courier import Courier
 from approvals.notifications.topics import FOR_PEOPLE, FOR_WEBHOOKS
-from approvals.services.deadlines import pass_deadlines
+from approvals.services.reviews.deadlines import pass_deadlines
 from tests.support.desk import user
 from tests.support.receivers import MailServer, Receiver
 

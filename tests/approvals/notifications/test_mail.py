@@ -5,8 +5,9 @@ from django.db import transaction
 
 from approvals.models import Delivery, OutboxEntry, ReviewKind, User
 from approvals.notifications import destinations
-from approvals.services import runs, teamwork
-from approvals.services.reviews import Request, open_review
+from approvals.services.reviews import teamwork
+from approvals.services.reviews.lifecycle import Request, open_review
+from approvals.services.runs import control
 from tests.approvals.notifications.conftest import SITE, deliver, person
 from tests.support.desk import user
 from tests.support.work import TWO_FROM_FINANCE, call, label, refund
@@ -128,7 +129,7 @@ def test_a_failed_run_is_mailed_to_admins_and_to_whoever_chose_it(smtp, desk, wa
 
 
 def open_reviews(count, kind=ReviewKind.QUESTION):
-    run = runs.start_run("caller", {}, user("app", "agent"))
+    run = control.start_run("caller", {}, user("app", "agent"))
     with transaction.atomic():
         return [open_review(run, Request(kind, str(n), prompt=f"Case {n}")) for n in range(count)]
 
@@ -222,7 +223,7 @@ def test_secret_arguments_are_masked(smtp, waiting):
 )
 def test_an_agents_words_stay_text(smtp, prompt, subject):
     person("reviewer")
-    run = runs.start_run("caller", {}, user("app", "agent"))
+    run = control.start_run("caller", {}, user("app", "agent"))
     with transaction.atomic():
         open_review(run, Request(ReviewKind.QUESTION, prompt=prompt))
 

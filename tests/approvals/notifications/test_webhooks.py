@@ -12,8 +12,9 @@ from approvals.models import AuditEvent, Delivery, Destination, OutboxEntry
 from approvals.notifications import destinations, fan_out
 from approvals.notifications.courier import Courier
 from approvals.notifications.transports import base
-from approvals.services import audit, runs
-from approvals.services.reopening import reopen
+from approvals.services import audit
+from approvals.services.reviews.reopening import reopen
+from approvals.services.runs import control
 from tests.approvals.notifications.conftest import SITE, deliver, webhook
 from tests.support.desk import user
 from tests.support.receivers import HANG
@@ -24,7 +25,7 @@ from tests.support.work import call, refund
 
 def end_a_run():
     app = user("app", "agent")
-    return runs.cancel_run(runs.start_run("caller", {}, app).pk, app)
+    return control.cancel_run(control.start_run("caller", {}, app).pk, app)
 
 
 def verified(receiver, hook):
@@ -102,7 +103,7 @@ def test_secret_arguments_are_masked(desk, waiting, receive):
 
 
 def test_the_outbox_shares_the_fate_of_the_change(django_assert_num_queries):
-    run = runs.start_run("caller", {}, user("app", "agent"))
+    run = control.start_run("caller", {}, user("app", "agent"))
 
     with transaction.atomic():
         with django_assert_num_queries(1):

@@ -8,8 +8,8 @@ from django.utils import timezone
 
 from approvals.models import Action, AuditEvent
 from approvals.services import kill_switch
-from approvals.services.decisions import NeedsConfirmation
 from approvals.services.errors import Forbidden
+from approvals.services.reviews.decisions import NeedsConfirmation
 from tests.approvals.policy.lab import REFUND_RULES, Lab
 from tests.support.desk import user
 

@@ -8,8 +8,9 @@ from django.core.management import CommandError, call_command
 from django.db import IntegrityError, connection, transaction
 
 from approvals.models import AuditEvent, AuditHead, Decision, PolicyVersion
-from approvals.services import audit, runs
+from approvals.services import audit
 from approvals.services.audit_chain import seal_events
+from approvals.services.runs import control
 from approvals.services.sweep import sweep
 from tests.support.desk import user
 from tests.support.pages import open_page
@@ -117,7 +118,7 @@ def test_a_removed_event_is_noticed(run, tamper, kind, cause):
 
 def test_a_chain_rebuilt_from_scratch_lacks_the_hash_noted_earlier(run, tamper):
     noted, event = hitl_audit("verify").split()[-1], the_decision()
-    runs.rate_run(run.pk, user("reviewer"), 5)
+    control.rate_run(run.pk, user("reviewer"), 5)
     assert "intact" in hitl_audit("verify", "--includes", f" {noted.upper()}")
 
     tamper("DELETE FROM approvals_auditevent WHERE id = %s", event.pk)
@@ -152,7 +153,7 @@ def test_an_export_can_be_verified_without_the_product(run):
 
 def test_an_export_holds_no_formula_and_no_secret(desk, waiting):
     review = waiting(call("log_in", account="a", password="hunter2!"))
-    runs.rate_run(desk.decide(review, by=user("-1+cmd")).pk, user("@sum"), 1, "It said hunter2!")
+    control.rate_run(desk.decide(review, by=user("-1+cmd")).pk, user("@sum"), 1, "It said hunter2!")
 
     exported = hitl_audit("export", "--format", "CSV")
 

@@ -5,8 +5,8 @@ from django.db.transaction import TransactionManagementError
 
 from approvals.models import Run
 from approvals.models.compiled import compiled_once
-from approvals.services import runs
 from approvals.services.locks import lock_run
+from approvals.services.runs import control
 from tests.support.desk import user
 
 
@@ -18,11 +18,11 @@ def test_a_query_is_built_once_and_reads_the_database_each_time(db):
         built.append(1)
         return Run.objects.filter(pk=pk, status="queued", agent__in=["", agent])
 
-    one, other = (runs.start_run(name, {"to": name}, user("app")) for name in ("a", "100%s'"))
+    one, other = (control.start_run(name, {"to": name}, user("app")) for name in ("a", "100%s'"))
 
     assert [run.input for run in queued("a", one.pk)] == [{"to": "a"}]
     assert (queued("100%s'", other.pk), queued("a", other.pk)) == ([other], [])
-    runs.cancel_run(one.pk, "test")
+    control.cancel_run(one.pk, "test")
     assert (queued("a", one.pk), built) == ([], [1])
 
 

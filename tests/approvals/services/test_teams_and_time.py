@@ -5,8 +5,8 @@ from django.contrib.auth.models import Group
 from django.utils import timezone
 
 from approvals.models import Review
-from approvals.services import teamwork
 from approvals.services.errors import Conflict, Forbidden
+from approvals.services.reviews import teamwork
 from approvals.services.sweep import sweep
 from tests.support.desk import user
 from tests.support.pages import open_page

@@ -5,7 +5,7 @@ import time_machine
 from celery import Celery
 from django.utils import timezone
 
-from approvals.services import runs, wakeups
+from approvals.services.runs import control, wakeups
 from tests.agents.kit import Bank, returning
 from tests.support.desk import user
 from tests.support.servers import Redis
@@ -32,7 +32,7 @@ def take_messages():
 
 
 def start_runs(count):
-    return [str(runs.start_run("agent", {}, user("app", "agent")).pk) for _ in range(count)]
+    return [str(control.start_run("agent", {}, user("app", "agent")).pk) for _ in range(count)]
 
 
 def sweep_later():

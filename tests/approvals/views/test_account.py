@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from approvals.models import ApiToken, AuditEvent, User
 from approvals.services.accounts import add_user, issue_token, user_for_token
-from approvals.services.permissions import why_not
+from approvals.services.reviews.permissions import why_not
 from tests.support.work import refund
 
 PASSWORD, NEW = "the-old-password", "a-new-long-password"

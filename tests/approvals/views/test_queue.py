@@ -6,7 +6,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from approvals.models import KillSwitch, Review
-from approvals.services import teamwork
+from approvals.services.reviews import teamwork
 from approvals.views import paging
 from tests.support.desk import user
 from tests.support.pages import open_page

@@ -2,7 +2,7 @@ import pytest
 from langgraph.types import interrupt
 
 from approvals.models import Action, Decision, Review, Run, SavedReason
-from approvals.services import runs
+from approvals.services.runs import control
 from tests.support.desk import user
 from tests.support.pages import open_page
 from tests.support.project.workbench_graphs import one_step
@@ -255,7 +255,7 @@ def test_an_answer_can_stand_in_for_a_tool(desk, waiting):
 )
 def test_an_unknown_outcome_is_settled_with_one_button(desk, waiting, button, status):
     run = desk.decide(waiting(call("log_in", account="a", password=None)))  # the tool raises
-    runs.retry_run(run.pk, user("reviewer"))
+    control.retry_run(run.pk, user("reviewer"))
 
     open_page(Review.objects.open().get()).press(button)
 

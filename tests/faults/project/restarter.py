@@ -12,7 +12,7 @@ from django.db import connections
 os.environ["DJANGO_SETTINGS_MODULE"] = "hitl_site.settings"
 django.setup()
 call_command("migrate", verbosity=0)
-for module in ("hitl_site.servers", "hitl_site.urls", "agents.celery_tasks"):
+for module in ("hitl_site.servers", "hitl_site.urls", "agents.runner.tasks"):
     import_module(module)
 import_module("agents.registry").load_all()
 connections.close_all()

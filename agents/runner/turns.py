@@ -8,22 +8,22 @@ from uuid import UUID
 from django.db import InterfaceError, OperationalError
 from django.db.models import QuerySet
 
-from agents.checkpoints import hold_thread, is_connected
-from agents.driver import GraphChanged, Unanswerable, drive
-from agents.invocation import HostedGraph
+from agents.checkpoints.savers import Saver
+from agents.checkpoints.threads import hold_thread, is_connected
+from agents.checkpoints.watch import UnknownNode
 from agents.loading import LoadError
-from agents.log_context import keep_out_of_logs, working_on
-from agents.quarantine import Quarantine
 from agents.registry import agent_of
+from agents.runner.driver import GraphChanged, Unanswerable, drive
+from agents.runner.hosted_graph import HostedGraph
+from agents.runner.log_context import keep_out_of_logs, working_on
+from agents.runner.quarantine import Quarantine
+from agents.runner.time_limit import TimeLimit, unlimited
 from agents.runtime_context import missing_context
-from agents.savers import Saver
-from agents.time_limit import TimeLimit, unlimited
-from agents.watching import UnknownNode
 from agents.workflows.source import WorkflowError
 from approvals.models import Run, RunStatus
 from approvals.models.compiled import compiled_once
-from approvals.services import leases
 from approvals.services.locks import LeaseLost
+from approvals.services.runs import leases
 
 logger = logging.getLogger(__name__)
 _quarantine = Quarantine()

@@ -13,8 +13,8 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.base import BaseStore
 
+from agents.checkpoints.watch import Watch, Writes, running_graph
 from agents.loading import Graph
-from agents.watching import Watch, Writes, running_graph
 from approvals.values.text import storable
 
 

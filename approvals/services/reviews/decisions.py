@@ -8,12 +8,13 @@ from django.db import transaction
 from django.utils import timezone
 
 from approvals.models import Decision, Review, ReviewKind, User, Verdict
-from approvals.services import audit, outcomes
-from approvals.services.edits import apply_edit, plan_edit
+from approvals.services import audit
 from approvals.services.errors import Conflict, Forbidden, Invalid
 from approvals.services.locks import lock_review
-from approvals.services.pace import pace_of, previous_vote
-from approvals.services.permissions import has_quorum, why_not
+from approvals.services.reviews import outcomes
+from approvals.services.reviews.edits import apply_edit, plan_edit
+from approvals.services.reviews.pace import pace_of, previous_vote
+from approvals.services.reviews.permissions import has_quorum, why_not
 from approvals.values.changes import same
 from approvals.values.schemas import schema_errors
 from approvals.values.text import dollars, one_line

@@ -5,10 +5,11 @@ from typing import Any
 from django.utils import timezone
 
 from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, User
-from approvals.services import audit, incidents, spot_checks, trust
-from approvals.services.reviews import close_review
-from approvals.services.runs import cancel_locked
-from approvals.services.wakeups import wake
+from approvals.services import audit, incidents, trust
+from approvals.services.actions import spot_checks
+from approvals.services.reviews.lifecycle import close_review
+from approvals.services.runs.control import cancel_locked
+from approvals.services.runs.wakeups import wake
 from approvals.values.text import period
 
 CONFIRMED_WITHOUT_RESULT = "A person confirmed that this was done. Its result was not recorded."

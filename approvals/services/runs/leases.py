@@ -10,11 +10,11 @@ from django.utils import timezone
 from approvals.models import Action, ActionStatus, Review, Run, RunStatus, Step
 from approvals.models.compiled import compiled_once
 from approvals.services import audit
-from approvals.services.execution import settle_doubt
+from approvals.services.actions.execution import settle_doubt
 from approvals.services.locks import Lease, lock_leased_run, lock_run
-from approvals.services.runs import withdraw_open_work
+from approvals.services.runs.control import withdraw_open_work
+from approvals.services.runs.wakeups import RESEND_AFTER
 from approvals.services.trust import count_completed
-from approvals.services.wakeups import RESEND_AFTER
 from approvals.values.masking import Secrets
 
 MAX_CRASHES = 5

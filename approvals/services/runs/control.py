@@ -9,12 +9,12 @@ from django.utils import timezone
 from approvals.models import ActionStatus, ReviewKind, ReviewStatus, Run, RunStatus, User
 from approvals.models.actions import NOT_STARTED
 from approvals.services import audit
+from approvals.services.actions.execution import settle_doubt
 from approvals.services.errors import Conflict, Invalid, NotFound
-from approvals.services.execution import settle_doubt
 from approvals.services.locks import lock_name, lock_run
-from approvals.services.reviews import close_review
+from approvals.services.reviews.lifecycle import close_review
+from approvals.services.runs.wakeups import nudge_on_commit
 from approvals.services.trust import trust_for
-from approvals.services.wakeups import nudge_on_commit
 from approvals.values.conversation import opening_line
 
 MAX_PERSON_LENGTH = 200

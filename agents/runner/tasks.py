@@ -9,10 +9,10 @@ from celery import shared_task
 from celery.worker import state as worker_state
 from django.db import close_old_connections
 
-from agents import time_limit
-from agents.log_context import working_on
-from agents.runner import advance
-from approvals.services.wakeups import ADVANCE_TASK
+from agents.runner import time_limit
+from agents.runner.log_context import working_on
+from agents.runner.turns import advance
+from approvals.services.runs.wakeups import ADVANCE_TASK
 
 logger = logging.getLogger(__name__)
 

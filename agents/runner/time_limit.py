@@ -14,8 +14,8 @@ from typing import Any, cast
 from django.conf import settings
 from django.db import connections
 
-from approvals.services import leases
 from approvals.services.locks import Lease, LeaseLost
+from approvals.services.runs import leases
 
 GRACE_SECONDS = 5
 _STDERR = 2

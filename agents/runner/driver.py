@@ -4,13 +4,13 @@ from typing import Any
 
 from langgraph.types import Command, StateSnapshot
 
-from agents.invocation import HostedGraph
+from agents.checkpoints.watch import CANNOT_PAUSE
 from agents.pauses.asking_again import ask_again
 from agents.pauses.breakpoints import find_breakpoints
 from agents.pauses.desk import Desk, is_ours
 from agents.pauses.snapshots import paused_nodes
+from agents.runner.hosted_graph import HostedGraph
 from agents.state_updates import pending_update
-from agents.watching import CANNOT_PAUSE
 from agents.workflows.conversation import Conversation
 
 

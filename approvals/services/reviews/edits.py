@@ -9,13 +9,13 @@ from approvals.policy.assessment import Assessment
 from approvals.policy.evaluator import stricter
 from approvals.policy.vocabulary import rank
 from approvals.services import audit
-from approvals.services.assessing import assess_action, assessment_fields
+from approvals.services.actions.assessing import assess_action, assessment_fields
+from approvals.services.actions.subjects import index_subjects
 from approvals.services.errors import Invalid
 from approvals.services.policies import active_version
-from approvals.services.reviews import demand_approvers, describe
-from approvals.services.state_edits import checked_state_edit
-from approvals.services.steps import state_at
-from approvals.services.subjects import index_subjects
+from approvals.services.reviews.lifecycle import demand_approvers, describe
+from approvals.services.reviews.state_edits import checked_state_edit
+from approvals.services.runs.steps import state_at
 from approvals.values.changes import changes, place, same
 from approvals.values.schemas import schema_errors
 from approvals.values.text import one_line

@@ -13,11 +13,12 @@ from django.utils import timezone
 from approvals.models import Action, ActionStatus, ReviewKind, Run, Tool
 from approvals.models.compiled import compiled_once
 from approvals.policy.facts import Call, Declaration
-from approvals.services import audit, catalog, learning, spot_checks
-from approvals.services.assessing import assess_action, assessment_fields
+from approvals.services import audit, catalog, learning
+from approvals.services.actions import spot_checks
+from approvals.services.actions.assessing import assess_action, assessment_fields
+from approvals.services.actions.subjects import index_subjects
 from approvals.services.policies import active_version
-from approvals.services.reviews import Request, open_review
-from approvals.services.subjects import index_subjects
+from approvals.services.reviews.lifecycle import Request, open_review
 from approvals.values.changes import same
 
 REJECTIONS_BEFORE_HANDOVER = 2

@@ -17,9 +17,9 @@ from filelock import FileLock, Timeout
 from langgraph.store.postgres import PostgresStore
 from psycopg.rows import DictRow, dict_row
 
+from agents.checkpoints.eviction import is_watched
+from agents.checkpoints.savers import EmbeddedSaver, ProductionSaver, Saver, Serializer
 from agents.long_term_memory import EmbeddedStore
-from agents.savers import EmbeddedSaver, ProductionSaver, Saver, Serializer
-from agents.warden import is_watched
 
 SILENCE_SECONDS = 30.0
 _TRY_LOCK = "SELECT pg_try_advisory_lock(hashtextextended(%s, 0)) AS taken"

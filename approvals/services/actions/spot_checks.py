@@ -4,7 +4,7 @@ import secrets
 from decimal import Decimal
 
 from approvals.models import Action, ReviewKind, Run
-from approvals.services.reviews import Request, open_review
+from approvals.services.reviews.lifecycle import Request, open_review
 
 # The system's generator: an agent's code shares the process, and could seed the usual one.
 _chance = secrets.SystemRandom()

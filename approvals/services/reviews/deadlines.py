@@ -7,11 +7,12 @@ from django.utils import timezone
 
 from approvals.models import Review
 from approvals.models.reviews import OPEN
-from approvals.services import audit, outcomes
+from approvals.services import audit
 from approvals.services.accounts import group_named
 from approvals.services.locks import lock_review
 from approvals.services.policies import active_policy
-from approvals.services.teamwork import mark_escalated
+from approvals.services.reviews import outcomes
+from approvals.services.reviews.teamwork import mark_escalated
 
 AT_ONCE = 200
 

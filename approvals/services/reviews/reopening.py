@@ -5,7 +5,7 @@ from django.utils import timezone
 from approvals.models import ActionStatus, Review, ReviewKind, ReviewStatus
 from approvals.services import audit, tallies
 from approvals.services.policies import active_policy
-from approvals.services.reviews import schedule
+from approvals.services.reviews.lifecycle import schedule
 
 
 def reopen(review: Review, problem: str, actor: audit.Actor = audit.SYSTEM) -> None:

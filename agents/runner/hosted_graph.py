@@ -10,16 +10,16 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.pregel._loop import PregelLoop
 from langgraph.types import StateSnapshot
 
+from agents.checkpoints.savers import Saver
+from agents.checkpoints.watch import Watch
 from agents.gate.host import on_host_thread, open_gate
 from agents.gate.ledger import Ledger
 from agents.long_term_memory import lasting_store
-from agents.recorder import StepRecorder
 from agents.registry import LoadedAgent
+from agents.runner.recorder import StepRecorder
 from agents.runtime_context import context_for
-from agents.savers import Saver
-from agents.watching import Watch
 from agents.workflows.options import RunOptions
-from approvals.services.leases import Turn
+from approvals.services.runs.leases import Turn
 
 MAX_STEPS = 1_000  # from one pause to the next, unless the graph sets its own recursion_limit
 _LIMIT_OF_CREATE_AGENT = 9_999

@@ -4,7 +4,7 @@ from typing import Any
 
 from approvals.models import Agent, Review, ReviewKind
 from approvals.services.errors import Invalid
-from approvals.services.steps import state_at
+from approvals.services.runs.steps import state_at
 from approvals.values.changes import same
 from approvals.values.conversation import unanswered_calls
 from approvals.values.schemas import schema_errors

@@ -9,15 +9,16 @@ from django.db import transaction
 from django.utils import timezone
 
 from approvals.models import Action, ActionStatus, ReviewStatus, Run, RunStatus, Step, User
-from approvals.services import audit, execution
-from approvals.services.actions import Proposal, propose
+from approvals.services import audit
+from approvals.services.actions import execution
+from approvals.services.actions.proposing import Proposal, propose
 from approvals.services.errors import Conflict, Forbidden, NotFound
 from approvals.services.locks import lock_name, lock_run
 from approvals.services.policies import active_policy
-from approvals.services.reviews import close_review
-from approvals.services.runs import checked_person
+from approvals.services.reviews.lifecycle import close_review
+from approvals.services.runs.control import checked_person
+from approvals.services.runs.wakeups import wake
 from approvals.services.trust import trust_for
-from approvals.services.wakeups import wake
 from approvals.values.changes import make_patch
 from approvals.values.conversation import opening_line
 from approvals.values.text import label, one_line

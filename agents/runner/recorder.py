@@ -7,9 +7,9 @@ from langgraph.types import StateSnapshot
 
 from agents.plain_json import to_json
 from approvals.models import Step
-from approvals.services import leases
 from approvals.services.policies import secret_names
-from approvals.services.steps import states_of
+from approvals.services.runs import leases
+from approvals.services.runs.steps import states_of
 from approvals.values.changes import make_patch
 from approvals.values.masking import Secrets
 

@@ -10,11 +10,12 @@ from django.utils import timezone
 from approvals.models import Action, ActionStatus, KillSwitch, ReviewKind, Run
 from approvals.models.compiled import compiled_once
 from approvals.policy import evaluator
-from approvals.services import audit, spot_checks
+from approvals.services import audit
+from approvals.services.actions import spot_checks
 from approvals.services.locks import lock_run
 from approvals.services.policies import active_version
-from approvals.services.reviews import Request, open_review
-from approvals.services.wakeups import wake
+from approvals.services.reviews.lifecycle import Request, open_review
+from approvals.services.runs.wakeups import wake
 
 _WHAT_HAPPENED = {
     "type": "object",

@@ -9,11 +9,11 @@ from django.utils import timezone
 
 from approvals.models import Note, Review, User, Verdict
 from approvals.services import audit
-from approvals.services.decisions import MAX_REASON_LENGTH, check_open
 from approvals.services.errors import Conflict, Forbidden, Invalid
 from approvals.services.locks import lock_review
-from approvals.services.permissions import why_not
 from approvals.services.policies import active_policy
+from approvals.services.reviews.decisions import MAX_REASON_LENGTH, check_open
+from approvals.services.reviews.permissions import why_not
 
 LONGEST_EXTENSION = timedelta(days=30)
 

@@ -1,0 +1,1 @@
+"""A tool call's way: `proposing` assesses and stores it, and `execution` lets it run once."""

@@ -1,0 +1,1 @@
+"""What waits for a person: `lifecycle` opens a review, and `decisions` takes the votes on it."""

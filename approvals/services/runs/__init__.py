@@ -1,0 +1,1 @@
+"""A run as people steer it (`control`), and as workers take turns on it (`leases`)."""
