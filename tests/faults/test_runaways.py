@@ -31,7 +31,7 @@ def test_graphs_that_hang_fail_and_free_their_slots(mode, tmp_path):
         site.shell(
             "from approvals.models import Run, User; from approvals.services.runs import control\n"
             f"run = Run.objects.get(pk={hung[0].run!r})\n"
-            "runs.retry_run(run.pk, User.objects.get(username='admin'))"
+            "control.retry_run(run.pk, User.objects.get(username='admin'))"
         )
         assert office.wait_for_end(hung[0])["status"] == "completed"
 
