@@ -43,7 +43,7 @@ def rows(report: Report) -> list[tuple[str, str, str]]:
 def scope(report: Report, *, compared: bool = True) -> str:
     over = f" over {counted(round(report.days), 'day')}" if report.days else ""
     changes = f" The tier changes for {report.changed:,}." if compared else ""
-    return f"Replayed {report.actions:,} action{'s' * (report.actions > 1)}{over}.{changes}"
+    return f"Replayed {counted(report.actions, 'action')}{over}.{changes}"
 
 
 def unknowns(report: Report) -> Iterator[str]:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from approvals.learning.reasons import in_words
+from approvals.learning.reasons import about_wording, in_words
 from approvals.learning.signals import Signals
 
 REASONS_GIVEN = 3
+WORDS_QUOTED = 2
 SMALLEST_REASON = 0.1  # in log odds
 FARTHEST = 2.0  # an outlier counts as no more than this, in twice the spread
 
@@ -67,12 +68,18 @@ class RiskModel(BaseModel):
         risk = self._risk(tool, effects)
         direction = 1 if risk >= self.usual_risk else -1
         known = self.tools.get(tool)
+        words = {name: effects.pop(name) for name in list(effects) if name.startswith("word:")}
+        effects["wording"] = sum(words.values())
         reasons = [] if known else ["Nobody has decided on this tool yet, so this is a guess"]
         for name in sorted(effects, key=lambda name: -direction * effects[name]):
             if len(reasons) == REASONS_GIVEN or direction * effects[name] < SMALLEST_REASON:
                 break
             if name == "tool" and known:
                 reasons.append(known.in_words)
+            elif name == "wording":
+                telling = sorted(words, key=lambda word: -direction * words[word])[:WORDS_QUOTED]
+                quoted = [w.removeprefix("word:") for w in telling if direction * words[w] > 0]
+                reasons.append(about_wording(quoted, raises=direction > 0))
             else:
                 above = name in self.scales and signals.get(name, 0) > self.scales[name].mean
                 reasons.append(in_words(name, above=above, raises=direction > 0))

@@ -13,6 +13,10 @@ _MEASURES = {
         "It uses an identifier that no earlier call returned",
         "It uses no identifier that was not looked up",
     ),
+    "unchosen": (
+        "The agent picked the record itself, and left others like it unread",
+        "The person named the record, or the agent read all like it",
+    ),
     "turns": ("The conversation is long", "The conversation is short"),
     "undiscussed": (
         "Many of its values were not in the last messages",
@@ -26,6 +30,12 @@ _SOURCES = {
     "results": "comes from an earlier result, not from the record it acts on",
     "record": "is in the record it acts on",
 }
+
+
+def about_wording(words: list[str], *, raises: bool) -> str:
+    quoted = " and ".join(f"“{word}”" for word in words)
+    calls = "wrong" if raises else "right"
+    return f"The agent's last message reads like those before {calls} calls ({quoted})"
 
 
 def in_words(name: str, *, above: bool, raises: bool) -> str:

@@ -1,6 +1,6 @@
 """Describe a call in numbers, from what its run had shown before the call was made.
 
-Argument values are compared with the run's own past, and may give a cost. None is remembered.
+Argument values are compared with the run's own past, and may give a cost. None is a signal itself.
 """
 
 import math
@@ -24,12 +24,15 @@ MESSAGES_REMEMBERED = 40
 RUNS_AT_ONCE = 2_000
 LONGEST_TEXT = 10_000
 MOST_VALUES = 100
+MOST_WORDS = 200
 
 # Where an argument's value can be found, from the least checked to the most.
 SOURCES = ("nowhere", "conversation", "results", "record")
 
 _ERROR = re.compile(r"\W{0,3}(error|exception|traceback|failed)\b")
 _STATE = re.compile(r"[a-z][a-z_ ]{1,19}")
+_WORD = re.compile(r"\b[^\W\d_]{3,20}\b")
+_TOKEN = re.compile(r"[#\w-]+")
 _REFUSAL = re.compile(r"unfortunately|cannot|can.t|unable|not (possible|allowed|eligible|able)")
 
 
@@ -71,6 +74,7 @@ class RunSoFar:
             "repeat": any((p.tool, p.values) == (line.tool, frozenset(values)) for p in self.calls),
             **_stakes(line),
             **self._grounding(line.args, set(values)),
+            "unchosen": self._left_others_unread(set(filter(_is_identifier, values))),
             **self._talk(set(values)),
         }
         return {name: round(float(value), 4) for name, value in found.items() if value}
@@ -100,6 +104,20 @@ class RunSoFar:
                 found[f"source:{name[:40]}={min(theirs, key=SOURCES.index)}"] = 1
         return found | {f"record:{state}": 1 for state in (record.states if record else ())}
 
+    def _left_others_unread(self, identifiers: set[str]) -> bool:
+        """Whether the agent picked a record that the person never named, and skipped its like."""
+        looked_up = {value for past in self.calls for value in past.values}
+        targets = identifiers & looked_up
+        if any(target in text for target in targets for role, text in self.said if role == "user"):
+            return False
+        return any(
+            len(other) == len(target) and _is_identifier(other) and other not in looked_up
+            for target in targets
+            for past in self.calls
+            if target in past.result
+            for other in _TOKEN.findall(past.result)
+        )
+
     def _talk(self, values: set[str]) -> Signals:
         user = [text for role, text in self.said if role == "user"]
         agent = [text for role, text in self.said if role == "assistant"]
@@ -110,6 +128,7 @@ class RunSoFar:
             "turns": math.log2(1 + len(user)),
             "undiscussed": sum(value not in lately for value in values) / (len(values) or 1),
             "refusals": sum(bool(_REFUSAL.search(text)) for text in agent),
+            **_wording(agent[-1] if agent else ""),
         }
 
 
@@ -136,6 +155,12 @@ def _stakes(line: Line) -> Signals:
         return {}
     facts, _ = resolve_facts(line.facts, line.call(None), limited_up_to=0)
     return {"cost": math.log10(1 + facts.cost), "doubt": float(1 - facts.confidence)}
+
+
+def _wording(message: str) -> Signals:
+    """Scaled so that a long message weighs no more than a short one."""
+    words = list(dict.fromkeys(_WORD.findall(message)))[:MOST_WORDS]
+    return {f"word:{word}": len(words) ** -0.5 for word in words}
 
 
 def _normal(value: Any) -> str:

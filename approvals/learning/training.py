@@ -13,11 +13,11 @@ FEWEST_JUDGED = 50
 FEWEST_OF_EACH = 10
 MOST_JUDGED = 20_000
 # A category seen for fewer people than this would be a memory of those people.
-FEWEST_PEOPLE = 3
+FEWEST_PEOPLE = {"record": 3, "source": 3, "word": 8}
 # What these mean depends wholly on the tool, so each tool has its own weights for them.
 PER_TOOL = ("record:", "source:")
 # How freely each kind of weight may grow, beside that of a tool, an agent or a model.
-FREEDOM = {"measure": 0.4, "source": 0.5}
+FREEDOM = {"measure": 0.4, "source": 0.5, "word": 1.4}
 
 _Column = tuple[str | None, str]  # a tool, or None for all; and a signal, or "" for its offset
 
@@ -138,6 +138,9 @@ def _rare(examples: Sequence[Example]) -> set[_Column]:
     people = defaultdict(set)
     for example in examples:
         for name in example.signals:
-            if name.startswith(PER_TOOL):
-                people[_column(example, name)].add(example.person)
-    return {column for column, seen in people.items() if len(seen) < FEWEST_PEOPLE}
+            people[_column(example, name)].add(example.person)
+    return {
+        (tool, name)
+        for (tool, name), seen in people.items()
+        if len(seen) < FEWEST_PEOPLE.get(name.partition(":")[0], 0)
+    }

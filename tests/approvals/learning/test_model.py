@@ -68,6 +68,43 @@ def test_it_learns_from_the_cost_and_the_stated_confidence():
     assert unsure.reasons[0] == "The agent is less sure than usual"
 
 
+def test_it_learns_from_the_agents_last_words_but_not_those_said_to_one_person():
+    def call(number, words, **more):
+        said = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": words}]
+        return line(run=number, on_behalf_of=f"person {number % 10}", messages=said, **more)
+
+    wrong = [call(n, "As an exception, yes", verdict="rejected") for n in range(30)]
+    right = [call(n, "Certainly, yes", verdict="approved") for n in range(30, 90)]
+    private = [call(n, "Your password is swordfish", verdict="rejected") for n in (90, 100, 110)]
+    model = train(examples_in(parsed([*wrong, *right, *private])))
+
+    (estimate,) = estimates(model, [call(0, "I can make an EXCEPTION.")])
+    assert estimate.risk > model.usual_risk
+    assert estimate.reasons == [
+        "The agent's last message reads like those before wrong calls (“exception”)"
+    ]
+    assert "swordfish" not in model.model_dump_json()
+
+
+@pytest.mark.parametrize(
+    ("asked", "read", "is_unchosen"),
+    [
+        ("Cancel my order", ["#A1001"], True),
+        ("Cancel #a1001", ["#A1001"], False),
+        ("Cancel my order", ["#A1001", "#A1002"], False),
+    ],
+)
+def test_it_notices_a_record_picked_with_others_unread(asked, read, is_unchosen):
+    said = [{"role": "user", "content": asked}]
+    lines = [
+        line("list_orders", messages=said, result={"orders": ["#A1001", "#A1002"]}),
+        *(line("get_order", args={"id": order}, result={"status": "open"}) for order in read),
+        line("cancel", args={"id": "#A1001"}),
+    ]
+    *_, signals = map(Runs().follow, parsed(lines))
+    assert ("unchosen" in signals) == is_unchosen
+
+
 def test_a_tool_that_nobody_judged_is_never_called_safe(model):
     (estimate,) = estimates(model, [line("wipe_disk")])
     assert estimate.risk >= round(model.usual_risk, 6)
