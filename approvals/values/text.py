@@ -35,7 +35,7 @@ def dollars(amount: Decimal) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def period(length: timedelta) -> str:
