@@ -186,12 +186,12 @@ AUTHENTICATION_BACKENDS = [
 AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
-AXES_USERNAME_CALLABLE = "approvals.views.account_throttle.counted_name"
+AXES_USERNAME_CALLABLE = "approvals.views.account.throttle.counted_name"
 AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_ENABLE_ADMIN = False
 # It stores the form of a failed attempt, all but `password` and these.
 AXES_SENSITIVE_PARAMETERS = ["current_password", "new_password1", "new_password2"]
-AXES_LOCKOUT_CALLABLE = "approvals.views.account_throttle.keep_response"
+AXES_LOCKOUT_CALLABLE = "approvals.views.account.throttle.keep_response"
 PASSWORD_RESET_TIMEOUT = 3_600
 LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
 LOGIN_REDIRECT_URL = "queue"

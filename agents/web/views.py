@@ -14,7 +14,7 @@ from approvals.services.idempotency import make_once
 from approvals.services.runs import control
 from approvals.views.access import PageRequest
 from approvals.views.forms.controls import unix_lines
-from approvals.views.runs import run_page
+from approvals.views.runs.pages import run_page
 
 
 @require_GET

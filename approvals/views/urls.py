@@ -1,20 +1,10 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from approvals.views import (
-    account,
-    account_entry,
-    audit,
-    bulk,
-    calibration,
-    incidents,
-    kill_switch,
-    learned_risk,
-    queue,
-    review,
-    runs,
-    team,
-)
+from approvals.views import audit, calibration, incidents, kill_switch, learned_risk
+from approvals.views.account import login, profile
+from approvals.views.reviews import bulk, page, queue, team
+from approvals.views.runs import pages as runs
 
 urlpatterns = [
     path("", queue.queue, name="queue"),
@@ -24,13 +14,11 @@ urlpatterns = [
     path("audit.jsonl", audit.export, {"format": "jsonl"}, "audit_jsonl"),
     path("learned-risk/", learned_risk.learned_risk, name="learned_risk"),
     path("reviews/decide/", bulk.decide_picked, name="decide_picked"),
-    path("reviews/<uuid:pk>/", review.review, name="review"),
-    path("reviews/<uuid:pk>/preview/", review.preview, name="review_preview"),
-    path("reviews/<uuid:pk>/news/<int:version>/", review.news, name="review_news"),
-    path("reviews/<uuid:pk>/next/", review.step_through, {"forwards": True}, "review_next"),
-    path(
-        "reviews/<uuid:pk>/previous/", review.step_through, {"forwards": False}, "review_previous"
-    ),
+    path("reviews/<uuid:pk>/", page.review, name="review"),
+    path("reviews/<uuid:pk>/preview/", page.preview, name="review_preview"),
+    path("reviews/<uuid:pk>/news/<int:version>/", page.news, name="review_news"),
+    path("reviews/<uuid:pk>/next/", page.step_through, {"forwards": True}, "review_next"),
+    path("reviews/<uuid:pk>/previous/", page.step_through, {"forwards": False}, "review_previous"),
     path("reviews/<uuid:pk>/team/", team.team, name="review_team"),
     path("calibration/", calibration.calibration, name="calibration"),
     path("calibration/follow/", calibration.follow, name="calibration_follow"),
@@ -49,18 +37,18 @@ urlpatterns = [
     path("runs/<uuid:pk>/rate/", runs.rate, name="run_rate"),
     path("kill-switch/", kill_switch.engage, name="kill_switch_engage"),
     path("kill-switch/<int:pk>/release/", kill_switch.release, name="kill_switch_release"),
-    path("account/", account.account, name="account"),
-    path("account/email/", account.change_email, name="account_email"),
-    path("account/mail/", account.choose_mail, name="account_mail"),
-    path("account/password/", account.change_password, name="account_password"),
-    path("account/tokens/", account.create_token, name="account_tokens"),
-    path("account/tokens/<int:pk>/revoke/", account.revoke_token, name="account_token_revoke"),
-    path("reset/", account_entry.ask_for_reset, name="password_reset"),
+    path("account/", profile.account, name="account"),
+    path("account/email/", profile.change_email, name="account_email"),
+    path("account/mail/", profile.choose_mail, name="account_mail"),
+    path("account/password/", profile.change_password, name="account_password"),
+    path("account/tokens/", profile.create_token, name="account_tokens"),
+    path("account/tokens/<int:pk>/revoke/", profile.revoke_token, name="account_token_revoke"),
+    path("reset/", login.ask_for_reset, name="password_reset"),
     path(
         "reset/<uidb64>/<token>/",
-        account_entry.ChooseNewPassword.as_view(),
+        login.ChooseNewPassword.as_view(),
         name="password_reset_confirm",
     ),
-    path("login/", account_entry.Login.as_view(), name="login"),
+    path("login/", login.Login.as_view(), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
 ]

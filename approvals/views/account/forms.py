@@ -6,7 +6,7 @@ from django.contrib.auth import authenticate, password_validation
 from approvals.models import User
 from approvals.notifications.topics import FOR_PEOPLE
 from approvals.views.access import PageRequest
-from approvals.views.account_throttle import LOCKED_OUT, is_locked_out
+from approvals.views.account.throttle import LOCKED_OUT, is_locked_out
 
 
 def _password(label: str, autocomplete: str, help_text: str = "") -> forms.CharField:

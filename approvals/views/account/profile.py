@@ -16,8 +16,8 @@ from approvals.notifications.topics import topics_of
 from approvals.services import account_changes, accounts
 from approvals.services.errors import Conflict, NotFound
 from approvals.views.access import PageRequest, reviewers_only
-from approvals.views.account_forms import EmailForm, MailForm, PasswordForm
-from approvals.views.account_throttle import remember_browser
+from approvals.views.account.forms import EmailForm, MailForm, PasswordForm
+from approvals.views.account.throttle import remember_browser
 
 
 @require_safe

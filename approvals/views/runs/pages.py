@@ -15,7 +15,7 @@ from approvals.views.forms.controls import unix_lines
 from approvals.views.forms.filters import RunFilters
 from approvals.views.live import render_live
 from approvals.views.paging import page_of
-from approvals.views.timeline import timeline_of
+from approvals.views.runs.timeline import timeline_of
 from approvals.views.transcript import transcript_of
 
 RATINGS = ("Bad", "Poor", "Fair", "Good", "Excellent")

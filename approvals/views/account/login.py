@@ -12,8 +12,8 @@ from django.views.decorators.http import require_http_methods
 
 from approvals.notifications import password_reset
 from approvals.services import account_changes
-from approvals.views.account_forms import AddressForm, NewPasswordForm
-from approvals.views.account_throttle import LOCKED_OUT, is_locked_out, remember_browser
+from approvals.views.account.forms import AddressForm, NewPasswordForm
+from approvals.views.account.throttle import LOCKED_OUT, is_locked_out, remember_browser
 
 
 class Login(auth_views.LoginView):

@@ -16,11 +16,11 @@ from approvals.services.reviews.decisions import NeedsConfirmation, check_open, 
 from approvals.services.reviews.lifecycle import find_review
 from approvals.services.reviews.permissions import why_not
 from approvals.views.access import PageRequest, reviewers_only
-from approvals.views.evidence import Evidence
 from approvals.views.forms.decision import DecisionForm
-from approvals.views.preview import preview_of
-from approvals.views.queue import neighbour
-from approvals.views.team import team_context
+from approvals.views.reviews.evidence import Evidence
+from approvals.views.reviews.preview import preview_of
+from approvals.views.reviews.queue import neighbour
+from approvals.views.reviews.team import team_context
 
 
 @require_http_methods(["GET", "POST"])
