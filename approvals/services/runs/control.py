@@ -132,5 +132,5 @@ def rate_run(run_id: UUID, user: User, rating: int, comment: str = "") -> Run:
     if len(comment) > MAX_COMMENT_LENGTH:
         raise Invalid({"comment": f"Use {MAX_COMMENT_LENGTH:,} characters or fewer."})
     run.update(rating=rating, rating_comment=comment.strip(), rated_by=user)
-    audit.record("run.rated", run, user, rating=rating, comment=run.rating_comment)
+    audit.record("run.rated", run, user, rating=rating)
     return run
