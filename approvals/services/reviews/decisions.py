@@ -71,6 +71,9 @@ def decide(review_id: UUID, user: User, ballot: Ballot) -> Review:
         outcomes.answer(review, user, ballot.answer, reason)
     elif has_quorum(review):
         outcomes.approve(review, user, reason)
+    elif review.claimed_by == user:  # or the next approver would leave it alone
+        review.update(assignee=None, claim_expires_at=None)
+        audit.record("review.unclaimed", review, user)
     return review
 
 
