@@ -123,7 +123,7 @@ def read_answer(review: Review, typed: str) -> Any:
     """Raises ValueError for what should be JSON and is not. The service checks the rest."""
     mask = review.run.secrets.mask
     offered = [(as_text(mask(choice)), choice) for choice in review.choices or ()]
-    offered = offered or list(review.buttons.items())
+    offered = list(review.buttons.items()) or offered
     # Where the choices are numbers themselves, 2 must not be taken for the second one.
     has_numbers = any(label.isdecimal() for label, _ in offered)
     numbered = [] if has_numbers else [(str(n), v) for n, (_, v) in enumerate(offered, start=1)]

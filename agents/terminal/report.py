@@ -113,7 +113,7 @@ class Report:
             self.screen.quote("Agent", self.mask(review.prompt))
         if review.raised_by_graph and payload not in (review.prompt, {"question": review.prompt}):
             self.screen.quote("Details" if review.prompt else "Agent", self.mask(payload))
-        for number, label in enumerate(review.choices or review.buttons, start=1):
+        for number, label in enumerate(review.buttons or review.choices or (), start=1):
             self.screen.say(f"  {number}. {one_line(self.mask(label), 200)}")
         if review.schema and review.schema.get("type") != "string" and not review.choices:
             self.screen.quote("Answer in JSON that fits", review.schema)
