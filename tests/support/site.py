@@ -1,12 +1,16 @@
 """The whole product as separate processes, started the way users start it."""
 
+import atexit
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import httpx
@@ -35,6 +39,17 @@ print(json.dumps(tokens))
 """
 
 
+@cache
+def _prepared(postgres):
+    """A migrated site with its users, for others to copy. It saves each of them two processes."""
+    folder = tempfile.mkdtemp(prefix="hitl-prepared-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    with Site(folder, postgres) as site:
+        site.hitl("migrate", "--skip-checks")
+        site.add_users()
+    return site
+
+
 class Site:
     """Embedded, or in production mode when given a PostgreSQL server."""
 
@@ -44,6 +59,7 @@ class Site:
         self.program = program or Path(sys.executable).with_name("hitl")
         self.log = self.folder / "site.log"
         self.processes, self.tokens, self.redis = [], {}, None
+        self.postgres, self.is_untouched = postgres, True
         inherited = {
             name: value
             for name, value in os.environ.items()
@@ -74,6 +90,7 @@ class Site:
     # Processes
 
     def hitl(self, *args, input="", check=True):
+        self.is_untouched = False
         done = subprocess.run(
             [self.program, *map(str, args)],
             input=input,
@@ -86,6 +103,7 @@ class Site:
         return done
 
     def spawn(self, *command):
+        self.is_untouched = False
         with self.log.open("a") as log:
             process = subprocess.Popen(
                 list(map(str, command)),
@@ -100,10 +118,22 @@ class Site:
         return process
 
     def start(self, *serve_flags, workers=1, concurrency=2):
+        if self.is_untouched and not self.tokens and "--demo" not in serve_flags:
+            self._copy(_prepared(self.postgres))
         self.server = self.spawn(self.program, "serve", "--port", self.port, *serve_flags)
         for _ in range(workers if self.redis else 0):
             self.start_worker(concurrency)
         return self.wait_until_up()
+
+    def _copy(self, other):
+        self.tokens = dict(other.tokens)
+        if self.postgres:
+            self.env["DATABASE_URL"] = self.postgres.new_database(like=other.env["DATABASE_URL"])
+        else:
+            shutil.copytree(other.env["HITL_DATA_DIR"], self.env["HITL_DATA_DIR"])
+
+    def add_users(self):
+        self.tokens = json.loads(self.shell(_ADD_USERS))
 
     def start_worker(self, concurrency=2):
         return self.spawn(self.program, "worker", "--concurrency", concurrency)
@@ -111,7 +141,7 @@ class Site:
     def wait_until_up(self):
         wait_for(self._answers, "the server to start")
         if not self.tokens:
-            self.tokens = json.loads(self.shell(_ADD_USERS))
+            self.add_users()
         return self
 
     def _answers(self):
