@@ -1,0 +1,113 @@
+"""What a release stored opens whole, and its paused runs finish."""
+
+import json
+
+import httpx
+import pytest
+
+from tests.releases.dumps import STORED, folder_for, load, new_site
+from tests.support.site import PASSWORD
+
+CARD = "4000-0000-0000-0002"
+KINDS = {
+    "approval",
+    "question",
+    "breakpoint",
+    "output",
+    "handover",
+    "unknown_outcome",
+    "spot_check",
+}
+# For each run, the decision that it waits for and the result that it must end with.
+ENDINGS = {
+    "approval": ({}, ["done: automatic", "done: first", "done: second"]),
+    "one vote of two": ({"user": "finance2"}, ["done: large"]),
+    "tool call": ({}, "done: account 1"),
+    "middleware": ({}, "done: account 2"),
+    "question": ({"verdict": "answer", "answer": "west"}, ["done: tagged", "west"]),
+    "interrupt": (
+        {"verdict": "answer", "answer": {"confirmed": False}},
+        [{"confirmed": True}, {"confirmed": False}],
+    ),
+    "conversation": ({"verdict": "answer", "answer": "Yes"}, "Noted: Yes"),
+    "breakpoint": ({"state": {"notes": ["edited"]}}, ["edited"]),
+    "output": ({"args": {"text": "Hello"}}, "Hello"),
+    "handover": ({"verdict": "answer", "answer": "Phoned them"}, "Phoned them"),
+    "unknown outcome": ({"verdict": "answer", "answer": {"happened": True, "result": 70}}, [70]),
+}
+PAGES = {
+    "/": "Dear customer",
+    "/history/": "pay",
+    "/runs/": "survey",
+    "/calibration/": "pay",
+    "/learned-risk/": "60",
+    "/incidents/1/": "Paid the wrong card",
+    "/audit/": "incident",
+    "/admin/policy/draft/": "25",
+    "/admin/approvals/policyversion/": "2",
+    "/admin/approvals/webhook/": "Ledger",
+    "/admin/approvals/savedreason/": "Outside the return window",
+    "/admin/approvals/killswitch/": "retired_tool",
+}
+
+
+def but_for_new_fields(now, then):
+    return {name: now.get(name, "(missing)") for name in then}
+
+
+def check_it_reads_as_it_did(site, known):
+    for path, reply in known["replies"].items():
+        assert but_for_new_fields(site.get(path).json(), reply) == reply
+    history = map(json.loads, site.hitl("history", "export").stdout.splitlines())
+    for now, then in zip(history, known["history"], strict=True):
+        assert but_for_new_fields(now, then) == then
+
+
+def check_the_pages_open(site, known):
+    with httpx.Client(base_url=site.url, trust_env=False, follow_redirects=True) as browser:
+        login = browser.get("/").url
+        form = {"username": "admin", "password": PASSWORD}
+        browser.post(login, data=form | {"csrfmiddlewaretoken": browser.cookies["hitl_csrf"]})
+        stored = {f"{path}/": "" for path in known["replies"] if not path.startswith("/actions")}
+        for path, words in (PAGES | stored).items():
+            page = browser.get(path).raise_for_status()
+            assert (page.url.path, words in page.text, CARD in page.text) == (path, True, False)
+
+
+def finish_every_run(site, known):
+    for name, (decision, _) in ENDINGS.items():
+        (review,) = site.open_reviews(known["runs"][name])
+        site.decide(review, **decision).raise_for_status()
+    for name, (_, result) in ENDINGS.items():
+        state = site.wait_for_run(known["runs"][name], "completed")["state"]
+        assert (state.get("result") or state["messages"][-1]["content"]) == result
+    for review in site.get("/reviews", status="open").json()["items"]:
+        site.decide(review).raise_for_status()
+    assert (
+        site.post(f"/actions/{known['action']}/claim", user="app").json()["args"]["price"] == 12.5
+    )
+
+
+@pytest.mark.parametrize("release", sorted(folder.name for folder in STORED.iterdir()))
+def test_what_a_release_stored_opens_whole_and_its_runs_finish(release, mode, tmp_path):
+    folder = folder_for(release, mode)
+    known = json.loads((folder / "known.json").read_text())
+    with new_site(tmp_path, mode) as site:
+        load(site, mode, folder)
+        site.tokens = known["tokens"]
+        site.start()
+
+        waiting = site.get("/reviews", status="open").json()["items"]
+        assert {review["kind"] for review in waiting} >= KINDS
+        check_it_reads_as_it_did(site, known)
+        check_the_pages_open(site, known)
+        finish_every_run(site, known)
+
+        effects = map(json.loads, (tmp_path / "effects.jsonl").read_text().splitlines())
+        assert sorted(effects, key=lambda effect: effect["label"]) == [
+            {"label": "account 1"},
+            {"label": "account 2"},
+            {"label": "large", "amount": 4_000, "card": CARD},
+            {"label": "second", "amount": 240, "card": CARD},
+        ]
+        site.hitl("audit", "verify")
