@@ -71,10 +71,16 @@ def decide(review_id: UUID, user: User, ballot: Ballot) -> Review:
         outcomes.answer(review, user, ballot.answer, reason)
     elif has_quorum(review):
         outcomes.approve(review, user, reason)
-    elif review.claimed_by == user:  # or the next approver would leave it alone
+    else:
+        _end_own_claim(review, user)
+    return review
+
+
+def _end_own_claim(review: Review, user: User) -> None:
+    """Or the next approver would leave the review alone."""
+    if review.claimed_by == user:
         review.update(assignee=None, claim_expires_at=None)
         audit.record("review.unclaimed", review, user)
-    return review
 
 
 def check_open(review: Review, version: int | None = None) -> None:
