@@ -10,10 +10,12 @@ from django.utils import timezone
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from approvals.models import Action, Review, Run
+from approvals.models import Action, Review, ReviewKind, Run
 from approvals.values import text
+from approvals.values.changes import same
 from approvals.values.invisible import spell_out
 from approvals.values.strict_json import parse_json
+from approvals.views.forms.controls import choice_label
 
 register = template.Library()
 register.filter("dollars", text.dollars)
@@ -91,6 +93,20 @@ def joined(parts: Iterable[str]) -> str:
 @register.filter
 def masked(value: Any, owner: Run | Action) -> Any:
     return owner.secrets.mask(value)
+
+
+@register.filter
+def in_words(answer: Any, review: Review) -> Any:
+    """An answer as the button that sent it was labelled, with secrets masked."""
+    mask = review.run.secrets.mask
+    answer = mask(answer)
+    if review.kind == ReviewKind.UNKNOWN_OUTCOME and isinstance(answer, dict):
+        finding = "It happened" if answer["happened"] else "It did not happen"
+        return f"{finding}: {_as_text(answer['result'])}" if answer.get("result") else finding
+    if review.choices is None:
+        return answer
+    labels = (mask(label) for label, value in review.buttons.items() if same(value, answer))
+    return next(labels, choice_label(answer))
 
 
 @register.filter

@@ -46,6 +46,14 @@ function send(field) {
   (own ?? field.form?.querySelector("[data-primary]"))?.click();
 }
 
+// Opening a form with the pointer puts the cursor in it, as its shortcut does.
+document.addEventListener("click", (event) => {
+  const summary = event.target.closest("summary.button");
+  if (!summary || summary.parentElement.open) return;
+  event.preventDefault();
+  press(summary);
+});
+
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
   const isTyping = target.matches(FIELD);

@@ -47,14 +47,15 @@ class DecisionForm:
     @property
     def ready_answers(self) -> list[tuple[str, Any]]:
         review, mask = self.review, self.review.run.secrets.mask
-        if review.choices is not None:
-            return [(choice_label(mask(choice)), choice) for choice in review.choices]
-        return list(review.buttons.items())
+        if review.buttons:
+            return [(mask(text), value) for text, value in review.buttons.items()]
+        return [(choice_label(mask(choice)), choice) for choice in review.choices or ()]
 
     @property
-    def has_several_noes(self) -> bool:
-        """True of the ready-made pairs, which a question gets until the policy names its own."""
-        return all(no in self.review.buttons.values() for no in (False, "reject"))
+    def answers_are_guesses(self) -> bool:
+        """True of the yes and no pairs that a question gets until the policy names its own."""
+        values = self.review.buttons.values()
+        return self.review.choices is None and all(no in values for no in (False, "reject"))
 
     @property
     def typed(self) -> list[tuple[str, str]]:

@@ -152,7 +152,7 @@ class RunFilters(Filters):
         super().__init__(query, user)
         self.offer_agents()
         self.offer("status", "Any status", RunStatus.choices)
-        self.offer("where", "Run by workers", [("elsewhere", "Run elsewhere")])
+        self.offer("where", "Run here", [("elsewhere", "Run elsewhere")])
         self.accept("since", "rating")
 
     def runs(self) -> QuerySet[Run]:

@@ -70,4 +70,5 @@ def _report(request: PageRequest, verdict: str, decided: list[Review]) -> None:
         what = decided[0] if len(decided) == 1 else counted(len(decided), "review")
         waiting = sum(review.is_open for review in decided)
         more = f" Still waiting for another approver: {waiting}." if waiting else ""
-        messages.success(request, f"{Verdict(verdict).label}: {what}.{more}")
+        level = messages.INFO if verdict == Verdict.REJECT else messages.SUCCESS
+        messages.add_message(request, level, f"{Verdict(verdict).label}: {what}.{more}")

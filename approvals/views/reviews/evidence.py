@@ -54,8 +54,10 @@ class Evidence:
     @property
     def details(self) -> dict[str, Any]:
         """What a graph's own question carries, beside the text and choices already shown."""
-        shown = list(filter(None, [self.review.prompt, self.review.choices]))
-        return {key: value for key, value in self.review.payload.items() if value not in shown}
+        review = self.review
+        labelled = [{"label": text, "value": value} for text, value in review.buttons.items()]
+        shown = list(filter(None, [review.prompt, review.choices, labelled]))
+        return {key: value for key, value in review.payload.items() if value not in shown}
 
     @property
     def other_reasons(self) -> list[str]:
@@ -65,7 +67,7 @@ class Evidence:
 
     @cached_property
     def transcript(self) -> Transcript:
-        return transcript_of(self.state, self.secrets, in_full=self.in_full)
+        return transcript_of(self.review.run, self.state, in_full=self.in_full)
 
     @cached_property
     def state_diff(self) -> Diff:

@@ -15,6 +15,7 @@ from approvals.services.errors import Conflict, Invalid, Refusal
 from approvals.services.reviews.decisions import NeedsConfirmation, check_open, decide
 from approvals.services.reviews.lifecycle import find_review
 from approvals.services.reviews.permissions import why_not
+from approvals.values.text import one_line
 from approvals.views.access import PageRequest, reviewers_only
 from approvals.views.forms.decision import DecisionForm
 from approvals.views.reviews.evidence import Evidence
@@ -55,7 +56,9 @@ def _go_on(request: PageRequest, review: Review, seen: Review) -> HttpResponse:
         messages.warning(request, f"Your edit is saved. It is not approved yet, because {why}.")
         return _redirect(request, review.get_absolute_url())
     outcome = "Your approval is in, and more are needed" if review.is_open else review.outcome
-    messages.success(request, f"{outcome}: {review}", extra_tags=review.run.get_absolute_url())
+    level = messages.INFO if review.status == ReviewStatus.REJECTED else messages.SUCCESS
+    message = f"{outcome}: {one_line(str(review), 84)}"
+    messages.add_message(request, level, message, extra_tags=review.run.get_absolute_url())
     if not request.user.can_review:
         return redirect(review.run)
     if review.is_spot_check and review.action and review.status == ReviewStatus.REJECTED:
@@ -87,6 +90,7 @@ def _page(request: PageRequest, review: Review, refusal: Refusal | None = None) 
         "refusal": None if isinstance(refusal, Invalid) else refusal,
         "evidence": Evidence(review, in_full=in_full),
         "in_full": in_full,
+        "has_approved": user in review.approvers,
         "cannot_approve": why_not(user, review),
         "cannot_reject": why_not(user, review, Verdict.REJECT),
         "saved": SavedReason.objects.filter(tool__in=["", review.tool]),

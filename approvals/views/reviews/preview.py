@@ -1,6 +1,7 @@
 """What an edit would change, before it is made."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 
 from approvals.models import Review
 from approvals.policy.assessment import Assessment
@@ -15,6 +16,7 @@ class Preview:
     args: Diff
     state: Diff | None
     assessment: Assessment | None
+    new_cost: Decimal | None  # None if it stays the same
     raises_tier: bool
     approvals_needed: int
 
@@ -30,10 +32,12 @@ def preview_of(review: Review, form: DecisionForm) -> Preview | None:
         before, after = current | (review.state_edit or {}), current | (edit.state or {})
         state = compare(before, after, secrets)
     demands = [demand.count for demand in assessment.approvers] if assessment else None
+    cost = assessment.facts.cost if assessment else None
     return Preview(
         args=compare(review.args, edit.args, secrets),
         state=state,
         assessment=assessment,
+        new_cost=cost if review.action and cost != review.action.cost else None,
         raises_tier=edit.raises_tier_of(review),
         approvals_needed=review.approvals_needed if demands is None else max(demands, default=1),
     )

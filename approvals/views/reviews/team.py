@@ -26,12 +26,15 @@ Row = TypeVar("Row", bound=Model)
 
 
 def team_context(request: PageRequest, review: Review) -> dict[str, Any]:
+    notes = list(review.notes.select_related("author"))
     return {
         "colleagues": User.objects.deciders().exclude(pk=request.user.pk),
         "groups": Group.objects.filter(members__in=User.objects.deciders()).distinct(),
         "usual_group": active_policy().review.escalate_to or "",
         "extensions": EXTENSIONS,
-        "notes": review.notes.select_related("author"),
+        "is_passing_on": request.POST.get("do") in ("assign", "escalate", "extend"),
+        "notes": notes,
+        "colleagues_note": next((n for n in reversed(notes) if n.author != request.user), None),
     }
 
 
@@ -52,7 +55,7 @@ def team(request: PageRequest, pk: UUID) -> HttpResponse:
         return go_back(request)
     review = find_review(pk, request.user)
     context = team_context(request, review) | {"review": review, "note": note, "refused": refusal}
-    template = "reviews/team.html#panel" if request.htmx else "reviews/team.html"
+    template = "reviews/team.html#live" if request.htmx else "reviews/team.html"
     return render(request, template, context, status=refusal.status if refusal else 200)
 
 

@@ -37,8 +37,9 @@ def run(request: PageRequest, pk: UUID) -> HttpResponse:
 def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> HttpResponse:
     in_full = "full" in request.GET
     # Read first: anything that happens while the page is drawn then counts as unseen.
-    shown = [run.status, run.events.values_list("pk").last(), run.steps.values_list("pk").last()]
-    state = state_at(run) if shown[-1] else run.input
+    last_event, last_step = run.events.values_list("pk").last(), run.steps.values_list("pk").last()
+    shown = [run.status, last_event, last_step]
+    state = state_at(run) if last_step else run.input
     thread = list(Run.objects.visible_to(request.user).filter(thread=run.thread).only("pk"))[::-1]
     is_chat = isinstance(state, dict) and "messages" in state and not run.elsewhere
     context = {
@@ -46,7 +47,7 @@ def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> 
         "refusal": refusal,
         "in_full": in_full,
         "state": run.secrets.mask(state),
-        "transcript": transcript_of(state, run.secrets, in_full=in_full),
+        "transcript": transcript_of(run, state, in_full=in_full),
         "timeline": timeline_of(run, in_full=in_full),
         "open_reviews": run.reviews.open(),
         "incidents": run.incidents.all() if request.user.can_review else (),

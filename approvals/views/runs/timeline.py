@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from approvals.models import Action, ActionStatus, Decision, Run
+from approvals.models import Action, ActionStatus, Run
 from approvals.views.diffs import compare_edit
 
 LATEST_ENTRIES = 150
@@ -17,6 +17,7 @@ _EVENTS = {
     "run.cancelled": "The run was cancelled",
     "run.retried": "{actor} retried the run",
     "run.recovered": "A worker took over from one that had stopped",
+    "run.options_set": "{actor} changed the run's options from a terminal",
     "run.rated": "{actor} rated the run",
     "action.held": "The kill switch held an action",
     "action.freed": "The kill switch let the action go",
@@ -43,13 +44,14 @@ class Timeline:
 
 
 def timeline_of(run: Run, *, in_full: bool) -> Timeline:
-    decisions = Decision.objects.filter(review__run=run).select_related("user")
+    reviews = run.reviews.prefetch_related("decisions__user")
+    decisions = [decision for review in reviews for decision in review.decisions.all()]
     actions = list(run.actions.defer("replay"))
     steps = [step for step in run.steps.all() if step.nodes or step.patch]
     entries = [
         *(Entry(step.created_at, "step", step, _keys(step.patch)) for step in steps),
         *(Entry(_when(action), "action", action) for action in actions if _is_news(action)),
-        *(Entry(review.created_at, "review", review) for review in run.reviews.all()),
+        *(Entry(review.created_at, "review", review) for review in reviews),
         *(Entry(d.created_at, "decision", d, compare_edit(d, run.secrets)) for d in decisions),
         *(
             Entry(event.at, "event", event, _EVENTS[event.kind].format(actor=event.actor))

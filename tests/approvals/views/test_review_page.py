@@ -112,6 +112,38 @@ def test_a_stale_page_does_not_undo_a_colleagues_edit(desk, waiting):
     assert (page.field("args.amount"), page.field("args.order_id")) == ("1500", "O-9")
 
 
+def test_the_first_of_two_approvers_is_offered_only_an_edit(desk, waiting):
+    desk.publish(TWO_FROM_FINANCE)
+    one, review = user("one", groups=["finance"]), waiting(refund(2000))
+    desk.decide(review, by=one)
+
+    page = open_page(review, one)
+
+    assert "You have approved this version" in page.text
+    assert [b["class"][-1] for b in page.html.select("[data-decides]")] == ["with-edits"]
+
+
+def test_the_second_approver_is_led_to_a_review_that_the_first_had_claimed(desk, waiting):
+    desk.publish(TWO_FROM_FINANCE)
+    one, two = user("one", groups=["finance"]), user("two", groups=["finance"])
+    other, review = waiting(label()), waiting(refund(2000))
+    open_page(review, one).press("Claim").press("Add the note", {"note": "Ask the warehouse."})
+    desk.decide(review, by=one)
+
+    page = open_page(other, two).press("Approve")
+
+    assert page.url == review.get_absolute_url()
+    assert "one left a note: Ask the warehouse." in page.text_of("#work")
+    assert "Claimed by you" in page.press("Claim").text_of(".facts")
+
+
+def test_the_preview_gives_the_new_cost(waiting):
+    page = open_page(waiting(refund(240)))
+
+    assert "from $240.00 to $1,200.00" in page.press("Preview", {"args.amount": "$1,200 "}).text
+    assert "The cost goes" not in page.press("Preview", {"args.order_id": "O-2"}).text
+
+
 def test_a_review_says_when_its_run_has_failed(waiting):
     review = waiting(refund())
     Run.objects.update(status="failed")
@@ -234,6 +266,20 @@ def test_ready_made_answers_show_what_they_send(desk):
     assert desk.state(desk.work(run))["result"] == {"approved": False}
 
 
+def test_a_labelled_option_shows_its_label_and_sends_its_value(desk):
+    options = [{"label": "By air", "value": "A1"}, {"label": "By sea", "value": 2}]
+    asking = {"question": "How?", "options": options}
+    run = desk.start(one_step(lambda _: {"result": interrupt(asking)}))
+
+    page = open_page(desk.review(run))
+    page.press("By sea")
+
+    assert "label" not in page.text_of(".request")
+    assert desk.state(desk.work(run))["result"] == 2
+    assert open_page(run).text_of(".timeline .quote") == "By sea"
+    assert "By sea" in open_page("/history/").text_of(".row")
+
+
 def test_an_empty_answer_is_refused_beside_the_missing_field(waiting):
     schema = {"type": "object", "properties": {"bay": {"type": "integer"}}, "required": ["bay"]}
 
@@ -260,3 +306,4 @@ def test_an_unknown_outcome_is_settled_with_one_button(desk, waiting, button, st
     open_page(Review.objects.open().get()).press(button)
 
     assert Action.objects.get().status == status
+    assert open_page(run).text_of(".timeline .quote").startswith(button)

@@ -1,4 +1,4 @@
-from approvals.models import Run
+from approvals.models import AuditEvent, Run
 from tests.support.desk import user
 from tests.support.pages import open_page
 from tests.support.work import refund
@@ -46,6 +46,7 @@ def test_a_comment_is_kept_when_the_rating_is_missing(desk, waiting):
     page.press("Save the rating", {"rating": "2"})
 
     assert Run.objects.values_list("rating", "rating_comment").get() == (2, "Slow")
+    assert AuditEvent.objects.get(kind="run.rated").data == {"rating": 2}  # it cannot be erased
 
 
 def test_a_chat_is_started_from_the_form_and_followed_up(desk, waiting):
@@ -62,6 +63,14 @@ def test_a_chat_is_started_from_the_form_and_followed_up(desk, waiting):
 
     said = open_page(second).text_of(".said .text")
     assert said == "Hello That makes 1. And again That makes 3."
+
+
+def test_a_customers_words_are_not_put_under_the_name_of_whoever_follows_up(desk, waiting):
+    page = open_page(desk.start("chat", {"messages": [["user", "Hello"]]}, on_behalf_of="C-1"))
+    page.press("Send", {"message": "And again"})
+
+    assert page.text_of(".user .who") == "C-1"
+    assert open_page(desk.work(Run.objects.first())).text_of(".user .who") == "User User"
 
 
 def test_a_follow_up_that_comes_too_late_keeps_its_text(desk, waiting):
