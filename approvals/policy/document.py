@@ -75,9 +75,8 @@ class ToolEntry(Declaration):
     )
     spot_check_rate: Share | None = Field(
         None,
-        description="From 0 to 1: the share of all this tool's automatic calls that a person "
-        "checks afterwards. Empty keeps the policy's rate, for those of them that trust or an "
-        "exemption let through.",
+        description="The share of all this tool's automatic calls that a person checks afterwards, "
+        "such as 0.1 or 10%. Left empty, the policy's own rate applies.",
     )
 
 
@@ -128,8 +127,8 @@ class Policy(Frozen):
     review: ReviewSettings = ReviewSettings()
     spot_check_rate: Share = Field(
         Decimal("0.05"),
-        description="From 0 to 1: the share of the actions that trust or an exemption let "
-        "through, which a person checks afterwards. A tool can have a rate of its own.",
+        description="Of the actions that trust or an exemption lets through, the share that a "
+        "person checks afterwards, such as 0.05 or 5%. A tool can have a rate of its own.",
     )
     agents: dict[Name, AgentEntry] = {}
     tools: dict[Name, ToolEntry] = {}

@@ -34,6 +34,8 @@ _HABITS = {
     r"(?i)\b(?:and|or|not)\b": "Write && for and, || for or, and ! for not.",
     r"(?<![=!<>])=(?!=)": "Write == to compare.",
     r"\$": "Write amounts without a $.",
+    r"(?<!\[)\b\d+,\d": "Write numbers like 1200.50, without a comma.",
+    r"\d\s*%\s*(?:$|[&|)])": "Write a share as a number from 0 to 1, such as 0.05.",
 }
 
 

@@ -17,8 +17,9 @@ from approvals.policy.vocabulary import (
     Reversibility,
     Tag,
     fold,
+    plain_amount,
     plain_number,
-    without_dollar_sign,
+    plain_share,
 )
 from approvals.values.text import one_line
 
@@ -66,9 +67,11 @@ def as_impact(value: Any) -> Impact | int:
     return int(people)
 
 
-def _value_or_expression(convert: Callable[[Any], Any], *words: str) -> PlainValidator:
+def _value_or_expression(
+    tidy: Callable[[Any], Any], convert: Callable[[Any], Any], *words: str
+) -> PlainValidator:
     def validate(value: Any) -> Any:
-        value = without_dollar_sign(value)
+        value = tidy(value)
         if not isinstance(value, str) or fold(value) in words:
             return convert(value)
         try:
@@ -87,9 +90,13 @@ def _value_or_expression(convert: Callable[[Any], Any], *words: str) -> PlainVal
 _AsWritten = PlainSerializer(
     lambda value: plain_number(value) if isinstance(value, Decimal) else value, when_used="json"
 )
-CostFact = Annotated[Decimal | str, _value_or_expression(as_cost), _AsWritten]
-ConfidenceFact = Annotated[Decimal | str, _value_or_expression(as_confidence), _AsWritten]
-ImpactFact = Annotated[int | str, _value_or_expression(as_impact, *get_args(Impact)), _AsWritten]
+CostFact = Annotated[Decimal | str, _value_or_expression(plain_amount, as_cost), _AsWritten]
+ConfidenceFact = Annotated[
+    Decimal | str, _value_or_expression(plain_share, as_confidence), _AsWritten
+]
+ImpactFact = Annotated[
+    int | str, _value_or_expression(plain_amount, as_impact, *get_args(Impact)), _AsWritten
+]
 
 
 class Declaration(Frozen):

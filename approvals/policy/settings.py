@@ -99,7 +99,7 @@ class AutonomySettings(Frozen):
     standard_rate: Share = Field(
         Decimal("0.85"),
         title="Standard: approval rate",
-        description="The share of decisions that must be approvals, from 0 to 1.",
+        description="The share of decisions that must be approvals, such as 0.9 or 90%.",
     )
     standard_auto_below: Share = Field(
         Decimal("0.45"),
@@ -112,7 +112,7 @@ class AutonomySettings(Frozen):
     autonomous_rate: Share = Field(
         Decimal("0.90"),
         title="Autonomous: approval rate",
-        description="The share of decisions that must be approvals, from 0 to 1.",
+        description="The share of decisions that must be approvals, such as 0.9 or 90%.",
     )
     autonomous_auto_below: Share = Field(
         Decimal("0.60"),

@@ -1,4 +1,4 @@
-"""Refuse a policy that cannot be published, and warn about one that looks mistaken."""
+"""Refuse a policy that cannot be published, with the place and cause of each problem."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -43,6 +43,17 @@ class KnownTool:
     declared: Declaration | None = None
     arguments: Collection[str] | None = None  # None when they are not known
 
+    def declaration(self, policy: Policy) -> Declaration:
+        call = Call(self.name, {}, self.agent, declared=self.declared)
+        return policy.declaration_for(call) or Declaration()
+
+    def may_match(self, policy: Policy, rule: Rule, **more: Any) -> bool:
+        """False only if no call of this tool can match the rule."""
+        known = {"tool": self.name, "tags": self.declaration(policy).tags or ()}
+        if self.agent:
+            known["agent"] = self.agent
+        return expressions.may_match(rule.when, known | more)
+
 
 def parse_policy(document: Any, tools: Sequence[KnownTool] = ()) -> Policy:
     try:
@@ -52,25 +63,6 @@ def parse_policy(document: Any, tools: Sequence[KnownTool] = ()) -> Policy:
     if problems := list(_uncapped_exemptions(policy, _with_listed(policy, tools))):
         raise InvalidPolicy(problems)
     return policy
-
-
-def find_warnings(
-    policy: Policy, tools: Sequence[KnownTool], groups: Collection[str]
-) -> list[Problem]:
-    """`groups` are those with someone in them who can decide."""
-    staffed = {group.casefold() for group in groups}
-    named: list[tuple[Path, str | None]] = [(("review", "escalate_to"), policy.review.escalate_to)]
-    named += [(("rules", index, "group"), rule.group) for index, rule in enumerate(policy.rules)]
-    return [
-        *_missing_arguments(policy, tools),
-        *_misspelt_tools(policy, tools),
-        *_idle_caps(policy, tools),
-        *(
-            Problem(path, f"The group {group} has no reviewers in it.")
-            for path, group in named
-            if group and group.casefold() not in staffed
-        ),
-    ]
 
 
 def problems_in(error: ValidationError) -> list[Problem]:
@@ -118,18 +110,6 @@ def _with_listed(policy: Policy, tools: Sequence[KnownTool]) -> list[KnownTool]:
     return [*tools, *(KnownTool(name, agent) for agent, _, name in listed)]
 
 
-def _declaration(policy: Policy, tool: KnownTool) -> Declaration:
-    call = Call(tool.name, {}, tool.agent, declared=tool.declared)
-    return policy.declaration_for(call) or Declaration()
-
-
-def _may_cover(policy: Policy, rule: Rule, tool: KnownTool, **more: Any) -> bool:
-    known = {"tool": tool.name, "tags": _declaration(policy, tool).tags or ()}
-    if tool.agent:
-        known["agent"] = tool.agent
-    return expressions.may_match(rule.when, known | more)
-
-
 def _uncapped_exemptions(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[Problem]:
     for index, rule in enumerate(policy.rules):
         if rule.exempt and not rule.cap and (money := _money_covered(policy, rule, tools)):
@@ -142,57 +122,11 @@ def _uncapped_exemptions(policy: Policy, tools: Sequence[KnownTool]) -> Iterator
 
 def _money_covered(policy: Policy, rule: Rule, tools: Sequence[KnownTool]) -> str | None:
     for tool in tools:
-        if cost := _declaration(policy, tool).cost:
+        if cost := tool.declaration(policy).cost:
             costs = _SAMPLE_COSTS if isinstance(cost, str) else [float(cost)]
-            if any(_may_cover(policy, rule, tool, cost=sample) for sample in costs):
+            if any(tool.may_match(policy, rule, cost=sample) for sample in costs):
                 return f"{tool.name} has a cost"
-    about_known_tool = any(_may_cover(policy, rule, tool) for tool in tools)
+    about_known_tool = any(tool.may_match(policy, rule) for tool in tools)
     if not about_known_tool and (read := expressions.arguments_read(rule.when) & _MONEY_ARGUMENTS):
         return f"it reads args.{min(read)}"
     return None
-
-
-def _missing_arguments(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[Problem]:
-    for tool in tools:
-        if tool.arguments is None:
-            continue
-        reads: list[tuple[Path, set[str]]] = []
-        for key in (tool.name, f"{tool.agent}.{tool.name}"):
-            if entry := policy.tools.get(key):
-                names = set(entry.secret or ())
-                reads.append(
-                    (
-                        ("tools", key),
-                        names.union(*map(expressions.arguments_read, entry.expressions)),
-                    )
-                )
-        for index, rule in enumerate(policy.rules):
-            if _may_cover(policy, rule, tool):
-                source = f"{rule.when} {rule.cap.per if rule.cap else ''}"
-                names = {
-                    n for n in expressions.arguments_read(source) if f"has(args.{n})" not in source
-                }
-                reads.append((("rules", index), names))
-        for path, names in reads:
-            for name in sorted(names - set(tool.arguments)):
-                yield Problem(path, f"{tool.name} ({tool.agent}) has no argument {name}.")
-
-
-def _misspelt_tools(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[Problem]:
-    """A name that is merely new is no mistake: the tool may not have been deployed yet."""
-    names = {tool.name for tool in tools}
-    keys = names | {f"{tool.agent}.{tool.name}" for tool in tools}
-    named: list[tuple[Path, str, set[str]]] = [(("tools", key), key, keys) for key in policy.tools]
-    for index, rule in enumerate(policy.rules):
-        named += [(("rules", index), n, names) for n in sorted(expressions.tools_named(rule.when))]
-    for path, name, known in named:
-        if name not in known and (close := get_close_matches(name.lower(), known, 1, 0.8)):
-            yield Problem(path, f"No agent has a tool {name}. Did you mean {close[0]}?")
-
-
-def _idle_caps(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[Problem]:
-    for index, rule in enumerate(policy.rules):
-        covered = [tool for tool in tools if rule.cap and _may_cover(policy, rule, tool)]
-        if covered and not any(_declaration(policy, tool).cost for tool in covered):
-            cause = f"{covered[0].name} has no cost, so the cap counts nothing. Give the tool one."
-            yield Problem(("rules", index, "cap"), cause)

@@ -5,14 +5,15 @@ import json
 from django.conf import settings
 from django.contrib.auth.models import Group
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Count, QuerySet
 
 from approvals.models import LearnedModel, PolicyVersion, Tool, User
 from approvals.models.compiled import compiled_once
 from approvals.policy.document import Policy
 from approvals.policy.facts import Call
 from approvals.policy.policy_file import load_policy
-from approvals.policy.validation import Problem, find_warnings, parse_policy
+from approvals.policy.validation import Problem, parse_policy
+from approvals.policy.warnings import EVERYONE, find_warnings
 from approvals.services import audit
 from approvals.services.catalog import known_tools
 from approvals.services.errors import Conflict
@@ -71,8 +72,9 @@ def roll_back(to: PolicyVersion, actor: audit.Actor, *, replacing: int) -> Polic
 
 
 def warnings_for(policy: Policy) -> list[Problem]:
-    staffed = Group.objects.filter(members__in=User.objects.deciders())
-    warnings = find_warnings(policy, known_tools(), set(staffed.values_list("name", flat=True)))
+    deciders = User.objects.deciders()
+    groups = Group.objects.filter(members__in=deciders).values_list("name").annotate(Count("pk"))
+    warnings = find_warnings(policy, known_tools(), {EVERYONE: deciders.count(), **dict(groups)})
     if policy.reads_learned_risk and not LearnedModel.objects.exists():
         cause = (
             "There is no learned risk yet. Until there is, a rule that reads learned_risk asks "

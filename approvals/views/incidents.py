@@ -18,7 +18,7 @@ from approvals.services.runs.control import find_run
 from approvals.values.changes import same
 from approvals.views.access import PageRequest, admins_only, reviewers_only
 from approvals.views.calibration import to_the_draft
-from approvals.views.forms.calibration import (
+from approvals.views.forms.incidents import (
     FreeIncidentForm,
     IncidentFilters,
     IncidentForm,

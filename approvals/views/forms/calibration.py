@@ -1,22 +1,14 @@
-"""The calibration page's filters, and the forms of the incident log."""
+"""The calibration page's filters."""
 
 from datetime import timedelta
-from typing import Any, cast
 
-from django import forms
-from django.db.models import Q, QuerySet
 from django.http import QueryDict
 from django.utils import timezone
 
 from approvals.calibration.selection import Selection
-from approvals.models import Incident, IncidentStatus, Preventable, Severity, User
-from approvals.policy.vocabulary import MAX_DOLLARS, without_dollar_sign
+from approvals.models import User
 from approvals.services import catalog
 from approvals.services.errors import Invalid
-from approvals.services.incidents import Findings
-from approvals.services.reviews.decisions import MAX_REASON_LENGTH
-from approvals.values.text import storable
-from approvals.views.forms.controls import unix_lines
 from approvals.views.forms.filters import Filters
 
 USUAL_DAYS = 30
@@ -45,86 +37,3 @@ class CalibrationFilters(Filters):
             raise Invalid({"days": f"Use a number from 1 to {MOST_DAYS:,}, or all."})
         since = timezone.now().date() - timedelta(days=int(days) - 1)
         return Selection(since, **self.exact("agent", "tool"))
-
-
-class IncidentFilters(Filters):
-    def __init__(self, query: QueryDict, user: User) -> None:
-        super().__init__(query, user)
-        self.offer_agents()
-        self.offer("tool", "Any tool", ((name, name) for name in catalog.tool_names()))
-        self.offer("status", "Any status", IncidentStatus.choices)
-        self.offer("severity", "Any severity", Severity.choices)
-
-    def incidents(self) -> QuerySet[Incident]:
-        found = Incident.objects.about(self.data["agent"], self.data["tool"])
-        found = found.filter(**self.exact("status", "severity"))
-        if self.words:  # text that may hold a secret is not searched: matches would give it away
-            found = found.filter(Q(run=None) | Q(run__secrets={}))
-        return found.filter(
-            *(Q(what_happened__icontains=word) | Q(fix__icontains=word) for word in self.words)
-        )
-
-
-class _Prose(forms.CharField):
-    def __init__(self, **options: Any) -> None:
-        widget = forms.Textarea({"rows": 3})
-        super().__init__(max_length=MAX_REASON_LENGTH, widget=widget, **options)
-        del self.widget.attrs["maxlength"]  # or a browser would cut what is pasted, in silence
-
-    def to_python(self, value: Any) -> str | None:
-        return super().to_python(storable(unix_lines(value or "")))
-
-
-class _Dollars(forms.DecimalField):
-    widget = forms.TextInput({"inputmode": "decimal"})
-    default_error_messages = {"invalid": "Write an amount in dollars, such as 1,200.50."}
-
-    def to_python(self, value: Any) -> Any:
-        typed = str(value or "").strip().removeprefix("$")
-        plain = without_dollar_sign(f"${typed}")
-        return super().to_python(plain.removeprefix("$"))
-
-
-class IncidentForm(forms.Form):
-    what_happened = _Prose()
-    severity = forms.ChoiceField(choices=Severity.choices, initial=Severity.MEDIUM)
-    cost = _Dollars(
-        label="What it cost",
-        help_text="In dollars. Leave it empty if you do not know.",
-        required=False,
-        min_value=0,
-        max_value=MAX_DOLLARS - 1,
-        decimal_places=2,
-    )
-    preventable = forms.ChoiceField(
-        label="Would a review have stopped it?",
-        choices=Preventable.choices,
-        initial=Preventable.UNSURE,
-    )
-    fix = _Prose(label="The fix", help_text="What was done, or is to be done.", required=False)
-
-    def findings(self) -> Findings:
-        return Findings(**{name: self.cleaned_data[name] for name in IncidentForm.base_fields})
-
-
-class FreeIncidentForm(IncidentForm):
-    """For an incident about nothing that is stored here."""
-
-    agent = forms.ChoiceField(required=False)
-    tool = forms.ChoiceField(required=False, help_text="With a tool, a rule can be proposed.")
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        for field, names in (("agent", catalog.agent_names()), ("tool", catalog.tool_names())):
-            choices = [("", "None in particular"), *((name, name) for name in names)]
-            cast(forms.ChoiceField, self.fields[field]).choices = choices
-
-
-class IncidentUpdateForm(IncidentForm):
-    status = forms.ChoiceField(
-        choices=IncidentStatus.choices,
-        help_text="Dismiss it if nothing was wrong after all. Drafts are then not tested on it.",
-    )
-    version = forms.IntegerField(widget=forms.HiddenInput)
-
-    field_order = ["what_happened", "severity", "cost", "preventable", "status"]

@@ -8,7 +8,8 @@ from approvals.policy.document import Policy
 from approvals.policy.evaluator import assess
 from approvals.policy.facts import Call, Declaration
 from approvals.policy.policy_file import load_policy
-from approvals.policy.validation import InvalidPolicy, KnownTool, find_warnings
+from approvals.policy.validation import InvalidPolicy, KnownTool
+from approvals.policy.warnings import EVERYONE, find_warnings
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "policy.md").read_text(encoding="utf-8")
 TOOLS = [
@@ -31,6 +32,12 @@ def rule(when, more="then: full"):
         ("session_spend_cap: 5,50", "'5,50' is not a number"),
         ("session_spend_cap: .nan", "session_spend_cap: Input should be a finite number"),
         ("review: {expire_after: 24}", "review.expire_after: Write a number and a unit"),
+        ("review: {expire_after: 1 month}", "Write a number and a unit"),
+        ("session_spend_cap: 5%", "'5%' is not a number"),
+        ("session_spend_cap: 0,500", "'0,500' is not a number"),
+        ("spot_check_rate: 120%", "Must be 1 or less"),
+        (rule("cost > 1,200"), "Write numbers like 1200.50, without a comma."),
+        (rule("learned_risk > 5%"), "Write a share as a number from 0 to 1"),
         (rule("cost >"), "line 2, rules[0].when: The expression does not parse"),
         (rule("true", "then: auto"), "Only an exemption can let an action run alone"),
         (rule("true", "then: deny, approvals: 2"), "can name no approvers"),
@@ -81,6 +88,22 @@ def test_a_file_reads_the_same_as_people_save_and_type_it(encoding):
 
 
 @pytest.mark.parametrize(
+    ("place", "typed", "clean"),
+    [
+        ("confirm_from: {}", "1,200", 1200),
+        ("tools:\n  a:\n    cost: {}", "1,200.50", 1200.5),
+        ("tools:\n  a:\n    impact: {}", "2,000", 2000),
+        ("tools:\n  a:\n    confidence: {}", "85%", 0.85),
+        ("spot_check_rate: {}", "2.5 %", 0.025),
+        ("review:\n  remind_after: {}", "2 Hours", "2h"),
+        ("review:\n  claim_for: {}", "15 min", "15m"),
+    ],
+)
+def test_amounts_shares_and_periods_are_read_as_people_write_them(place, typed, clean):
+    assert load_policy(place.format(typed)) == load_policy(place.format(clean))
+
+
+@pytest.mark.parametrize(
     ("source", "warning"),
     [
         (rule('tool == "refund" && args.amout > 5'), "refund (shop) has no argument amout."),
@@ -95,11 +118,21 @@ def test_a_file_reads_the_same_as_people_save_and_type_it(encoding):
             ),
             "note has no cost, so the cap counts nothing. Give the tool one.",
         ),
+        (
+            rule("true", "then: full, approvals: 2, group: finance"),
+            "It needs 2 approvers, and the group finance has only 1.",
+        ),
+        (
+            rule("true", "then: full, approvals: 3"),
+            "It needs 3 approvers, and the team has only 2.",
+        ),
+        (rule("true", "then: full, approvals: 2"), None),
+        ("tools: {note: {secret: [args.text, text.pin]}}", None),
         (rule("has(args.amount) && args.amount > 5", "then: full, group: Finance"), None),
     ],
 )
 def test_a_likely_mistake_is_warned_about(source, warning):
-    found = find_warnings(load_policy(source, TOOLS), TOOLS, ["finance"])
+    found = find_warnings(load_policy(source, TOOLS), TOOLS, {EVERYONE: 2, "finance": 1})
 
     assert [problem.cause for problem in found] == ([warning] if warning else [])
 
