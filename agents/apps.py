@@ -3,7 +3,7 @@ from types import ModuleType
 from django.apps import AppConfig
 from django.core import checks
 
-from agents.namesakes import OURS
+from agents.loading.namesakes import OURS
 
 
 class AgentsConfig(AppConfig):
@@ -15,6 +15,6 @@ class AgentsConfig(AppConfig):
         super().__init__(app_name, app_module)
 
     def ready(self) -> None:
-        from agents.manifest import check_manifest
+        from agents.loading.manifest import check_manifest
 
         checks.register(check_manifest)

@@ -110,6 +110,6 @@ def prepare_to_fork(**_: Any) -> None:
 @signals.worker_process_init.connect
 def load_agents(**_: Any) -> None:
     """After the fork, so that no connection an agent opens on import is shared."""
-    from agents.registry import load_all
+    from agents.loading.registry import load_all
 
     load_all()

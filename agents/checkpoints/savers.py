@@ -14,7 +14,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.base import BaseStore
 
 from agents.checkpoints.watch import Watch, Writes, running_graph
-from agents.loading import Graph
+from agents.loading.graphs import Graph
 from approvals.values.text import storable
 
 

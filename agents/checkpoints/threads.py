@@ -18,8 +18,8 @@ from langgraph.store.postgres import PostgresStore
 from psycopg.rows import DictRow, dict_row
 
 from agents.checkpoints.eviction import is_watched
+from agents.checkpoints.long_term_memory import EmbeddedStore
 from agents.checkpoints.savers import EmbeddedSaver, ProductionSaver, Saver, Serializer
-from agents.long_term_memory import EmbeddedStore
 
 SILENCE_SECONDS = 30.0
 _TRY_LOCK = "SELECT pg_try_advisory_lock(hashtextextended(%s, 0)) AS taken"

@@ -11,7 +11,7 @@ from langgraph.checkpoint.base import Checkpoint
 from langgraph.pregel import Pregel
 from langgraph.types import Send
 
-from agents.loading import Graph
+from agents.loading.graphs import Graph
 
 Writes = Sequence[tuple[str, Any]]
 

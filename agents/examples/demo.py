@@ -9,7 +9,7 @@ from django.utils.crypto import salted_hmac
 
 from agents.examples.demo_work import REQUESTS, SAVED_REASONS
 from agents.examples.history.simulation import simulate_history
-from agents.manifest import EXAMPLES, list_agents
+from agents.loading.manifest import EXAMPLES, list_agents
 from approvals.models import Role, SavedReason, User
 from approvals.policy.policy_file import load_policy
 from approvals.services import audit, policies

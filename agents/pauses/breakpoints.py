@@ -13,7 +13,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import StateSnapshot
 
 from agents.checkpoints.watch import BREAKPOINT, BREAKPOINT_UNDER, listed
-from agents.loading import Graph
+from agents.loading.graphs import Graph
 from agents.pauses.snapshots import stored_snapshot
 from agents.runner.hosted_graph import HostedGraph
 

@@ -9,8 +9,8 @@ from agents.pauses.asking_again import ask_again
 from agents.pauses.breakpoints import find_breakpoints
 from agents.pauses.desk import Desk, is_ours
 from agents.pauses.snapshots import paused_nodes
+from agents.pauses.state_edits import pending_update
 from agents.runner.hosted_graph import HostedGraph
-from agents.state_updates import pending_update
 from agents.workflows.conversation import Conversation
 
 

@@ -10,14 +10,14 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.pregel._loop import PregelLoop
 from langgraph.types import StateSnapshot
 
+from agents.checkpoints.long_term_memory import lasting_store
 from agents.checkpoints.savers import Saver
 from agents.checkpoints.watch import Watch
 from agents.gate.host import on_host_thread, open_gate
 from agents.gate.ledger import Ledger
-from agents.long_term_memory import lasting_store
-from agents.registry import LoadedAgent
+from agents.loading.registry import LoadedAgent
 from agents.runner.recorder import StepRecorder
-from agents.runtime_context import context_for
+from agents.runner.runtime_context import context_for
 from agents.workflows.options import RunOptions
 from approvals.services.runs.leases import Turn
 

@@ -11,14 +11,14 @@ from django.db.models import QuerySet
 from agents.checkpoints.savers import Saver
 from agents.checkpoints.threads import hold_thread, is_connected
 from agents.checkpoints.watch import UnknownNode
-from agents.loading import LoadError
-from agents.registry import agent_of
+from agents.loading.importing import LoadError
+from agents.loading.registry import agent_of
 from agents.runner.driver import GraphChanged, Unanswerable, drive
 from agents.runner.hosted_graph import HostedGraph
 from agents.runner.log_context import keep_out_of_logs, working_on
 from agents.runner.quarantine import Quarantine
+from agents.runner.runtime_context import missing_context
 from agents.runner.time_limit import TimeLimit, unlimited
-from agents.runtime_context import missing_context
 from agents.workflows.source import WorkflowError
 from approvals.models import Run, RunStatus
 from approvals.models.compiled import compiled_once

@@ -6,9 +6,9 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from agents.loading import LoadError
-from agents.manifest import ManifestError
-from agents.registry import LoadedAgent
+from agents.loading.importing import LoadError
+from agents.loading.manifest import ManifestError
+from agents.loading.registry import LoadedAgent
 from agents.terminal.account import terminal_user
 from agents.terminal.flags import add_flags
 from agents.terminal.keyboard import Keyboard

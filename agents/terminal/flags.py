@@ -4,7 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import Any
 
-from agents.registry import LoadedAgent
+from agents.loading.registry import LoadedAgent
 from agents.workflows.compiler import choose_nodes
 from agents.workflows.conversation_keys import ConversationKeys
 from agents.workflows.document import split_names

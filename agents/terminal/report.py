@@ -8,7 +8,7 @@ from typing import Any
 from django.conf import settings
 from django.db import connection
 
-from agents.registry import LoadedAgent
+from agents.loading.registry import LoadedAgent
 from agents.terminal.screen import Screen, titled
 from agents.workflows.options import RunOptions
 from approvals.models import Review, ReviewKind, Run, RunStatus

@@ -4,7 +4,7 @@ from uuid import UUID
 from ninja import Router, Status
 from pydantic import Field
 
-from agents.manifest import find_agent
+from agents.loading.manifest import find_agent
 from approvals.api.access import ApiRequest
 from approvals.api.bodies import Body, IdempotencyKey, replies
 from approvals.api.runs import RunReply

@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
-from agents.manifest import list_agents
+from agents.loading.manifest import list_agents
 from agents.web.forms import StartForm, user_turn
 from approvals.models import Agent, Tool
 from approvals.services.errors import Conflict, Invalid, NotFound, Refusal

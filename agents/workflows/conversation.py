@@ -5,10 +5,10 @@ from typing import Any
 from django.db import transaction
 from langgraph.types import StateSnapshot
 
+from agents.loading.state_types import WHOLE_STATE
 from agents.pauses.breakpoints import Breakpoint
 from agents.plain_json import to_json
 from agents.runner.hosted_graph import HostedGraph
-from agents.state_types import WHOLE_STATE
 from agents.workflows.conversation_keys import choices_in
 from agents.workflows.options import RunOptions
 from approvals.models import ReviewKind, ReviewStatus, Run

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from agents.loading import Graph
+from agents.loading.graphs import Graph
 from agents.workflows.conversation_keys import ConversationKeys
 from approvals.models import Run
 

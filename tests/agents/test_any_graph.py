@@ -17,7 +17,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Send, interrupt
 from pydantic import BaseModel
 
-from agents.inspection import needs_event_loop
+from agents.loading.inspection import needs_event_loop
 from agents.plain_json import to_json
 from approvals.services.errors import Conflict
 from approvals.services.runs import wakeups

@@ -8,8 +8,9 @@ import sys
 import pytest
 
 import agents
-from agents.loading import LoadError, load_graph
-from agents.manifest import read_manifest
+from agents.loading.graphs import load_graph
+from agents.loading.importing import LoadError
+from agents.loading.manifest import read_manifest
 
 BUILDER = """
 from langgraph.graph import START, StateGraph

@@ -9,7 +9,7 @@ from langgraph.types import Command
 
 from agents.checkpoints.threads import hold_thread
 from agents.gate.ledger import Ledger
-from agents.registry import load_agent
+from agents.loading.registry import load_agent
 from agents.runner.hosted_graph import HostedGraph
 from approvals.models import AuditEvent, Run
 from approvals.services import audit, kill_switch

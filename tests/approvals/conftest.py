@@ -1,6 +1,6 @@
 import pytest
 
-from agents import registry
+from agents.loading import registry
 from tests.support.work import PROJECT
 
 

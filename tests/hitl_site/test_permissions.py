@@ -8,7 +8,7 @@ from django.db import transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver
 
-from agents import registry
+from agents.loading import registry
 from approvals.models import ApiToken, User
 from approvals.services import incidents, kill_switch
 from approvals.services.accounts import issue_token

@@ -12,7 +12,7 @@ from django.urls import reverse
 from django.utils import timezone
 from langgraph.graph import MessagesState
 
-from agents import pruning
+from agents.checkpoints import pruning
 from agents.checkpoints.threads import hold_thread
 from approvals.models import (
     Action,

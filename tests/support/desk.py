@@ -4,7 +4,7 @@ import json
 import sys
 from uuid import uuid4
 
-from agents.registry import load_agent
+from agents.loading.registry import load_agent
 from agents.runner.turns import advance
 from approvals.models import Review, User
 from approvals.policy.policy_file import load_policy

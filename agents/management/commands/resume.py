@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from agents.manifest import WORKFLOW_SUFFIXES, list_agents
-from agents.registry import LoadedAgent, load_agent
+from agents.loading.manifest import WORKFLOW_SUFFIXES, list_agents
+from agents.loading.registry import LoadedAgent, load_agent
 from agents.terminal.command import Job, Misuse, TerminalCommand
 from agents.terminal.flags import options_from
 from agents.terminal.runs import add_options, find_run

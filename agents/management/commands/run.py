@@ -4,8 +4,8 @@ from typing import Any
 from django.core.management import CommandParser
 from django.db import transaction
 
-from agents.manifest import WORKFLOW_SUFFIXES, find_agent, list_agents, name_for_workflow
-from agents.registry import load_agent
+from agents.loading.manifest import WORKFLOW_SUFFIXES, find_agent, list_agents, name_for_workflow
+from agents.loading.registry import load_agent
 from agents.terminal.command import Job, TerminalCommand
 from agents.terminal.flags import options_from
 from agents.terminal.runs import add_options

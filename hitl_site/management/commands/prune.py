@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 from django.utils import timezone
 
-from agents.pruning import prune_runs
+from agents.checkpoints.pruning import prune_runs
 from approvals.services import audit, retention
 from approvals.services.errors import Conflict
 from approvals.values.text import counted

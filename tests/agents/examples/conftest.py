@@ -1,6 +1,6 @@
 import pytest
 
-from agents.manifest import EXAMPLES
+from agents.loading.manifest import EXAMPLES
 
 
 class Examples:

@@ -5,7 +5,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from agents.examples.demo import prepare_demo
 from agents.examples.history import simulation
-from agents.manifest import list_agents
+from agents.loading.manifest import list_agents
 from approvals.models import Run, User
 from approvals.policy.evaluator import assess
 from approvals.policy.facts import Call, Declaration

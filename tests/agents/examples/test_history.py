@@ -2,9 +2,9 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from agents import registry
 from agents.examples.demo import prepare_demo
 from agents.examples.history.requests import FACTS
+from agents.loading import registry
 from approvals.models import Action, Incident, Review, Run, Tool, Trust, User
 from approvals.services.backtests import replay_stored
 from approvals.services.policies import active_policy

@@ -5,7 +5,7 @@ from textwrap import dedent
 
 import pytest
 
-from agents.loading import LoadError
+from agents.loading.importing import LoadError
 from agents.workflows.compiler import compile_workflow
 from agents.workflows.source import Source, WorkflowError
 from approvals.models import Agent

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from agents.manifest import list_agents
+from agents.loading.manifest import list_agents
 from approvals.models import Agent, Tool
 from approvals.services.errors import Invalid
 from approvals.services.reviews.state_edits import editable_schema

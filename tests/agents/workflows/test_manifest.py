@@ -1,6 +1,6 @@
 import pytest
 
-from agents.manifest import ManifestError, name_for_workflow, read_manifest
+from agents.loading.manifest import ManifestError, name_for_workflow, read_manifest
 
 MANIFEST = '{"graphs": {" flow ": " .\\\\flows\\\\A.YML ",\n"shop": {"path": "shop.py:graph"}}}'
 

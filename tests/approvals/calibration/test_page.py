@@ -11,7 +11,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from agents.examples.history.simulation import simulate_history
-from agents.manifest import EXAMPLES
+from agents.loading.manifest import EXAMPLES
 from approvals.calibration.report import Report
 from approvals.calibration.selection import Selection
 from approvals.models import Action, Decision, Review, Run, Tally

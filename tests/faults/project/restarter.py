@@ -14,7 +14,7 @@ django.setup()
 call_command("migrate", verbosity=0)
 for module in ("hitl_site.servers", "hitl_site.urls", "agents.runner.tasks"):
     import_module(module)
-import_module("agents.registry").load_all()
+import_module("agents.loading.registry").load_all()
 connections.close_all()
 gc.freeze()
 

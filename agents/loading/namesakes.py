@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 
-OURS = Path(__file__).resolve().parent
+OURS = Path(__file__).resolve().parents[1]
 _initialised: set[str] = set()
 
 

@@ -9,8 +9,8 @@ from django.db.models import QuerySet
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import StateSnapshot
 
+from agents.loading.state_types import WHOLE_STATE, StateTypes
 from agents.runner.hosted_graph import HostedGraph
-from agents.state_types import WHOLE_STATE, StateTypes
 from approvals.models import Review, ReviewStatus
 from approvals.models.compiled import compiled_once
 from approvals.services.locks import lock_leased_run

@@ -11,7 +11,7 @@ from agents.workflows.source import Source, WorkflowError
 from approvals.services.errors import Invalid
 from approvals.values.strict_json import parse_json
 
-EXAMPLES = Path(__file__).parent / "examples" / "langgraph.json"
+EXAMPLES = Path(__file__).parents[1] / "examples" / "langgraph.json"
 MAX_NAME_LENGTH = 150
 WORKFLOW_SUFFIXES = (".yaml", ".yml")
 

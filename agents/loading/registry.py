@@ -9,10 +9,11 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from agents import inspection
 from agents.gate.guarding import describe_tool, guard_of
-from agents.loading import Graph, LoadError, import_object, load_graph, prepare_imports
-from agents.manifest import EXAMPLES, AgentEntry, ManifestError, find_agent, list_agents
+from agents.loading import inspection
+from agents.loading.graphs import Graph, load_graph
+from agents.loading.importing import LoadError, import_object, prepare_imports
+from agents.loading.manifest import EXAMPLES, AgentEntry, ManifestError, find_agent, list_agents
 from agents.workflows.compiler import compile_workflow
 from agents.workflows.conversation_keys import ConversationKeys
 from agents.workflows.options import RunOptions

@@ -1,9 +1,7 @@
-"""Import the graph that an entry of `langgraph.json` points to."""
+"""Import the object that an entry of `langgraph.json` points to."""
 
-import asyncio
 import importlib
 import importlib.util
-import inspect
 import os
 import sys
 from pathlib import Path
@@ -11,21 +9,13 @@ from types import ModuleType
 from typing import Any
 
 from dotenv import load_dotenv
-from langgraph.graph import StateGraph
-from langgraph.pregel import Pregel
 
-from agents import namesakes
-from agents.manifest import AgentEntry
-
-Graph = Pregel[Any, Any, Any, Any]
+from agents.loading import namesakes
+from agents.loading.manifest import AgentEntry
 
 
 class LoadError(Exception):
     pass
-
-
-def load_graph(entry: AgentEntry) -> Graph:
-    return _as_graph(import_object(entry), entry.target)
 
 
 def prepare_imports(entry: AgentEntry) -> None:
@@ -108,19 +98,3 @@ def _resolves_to(name: str, file: Path) -> bool:
     except (ModuleNotFoundError, ValueError):
         return False
     return bool(spec and spec.origin and Path(spec.origin).resolve() == file)
-
-
-def _as_graph(found: Any, target: str) -> Graph:
-    if callable(found) and not isinstance(found, Pregel | StateGraph):
-        wants_config = any(
-            parameter.default is parameter.empty and parameter.kind < parameter.VAR_POSITIONAL
-            for parameter in inspect.signature(found).parameters.values()
-        )
-        found = found({"configurable": {}}) if wants_config else found()
-        if inspect.iscoroutine(found):
-            found = asyncio.run(found)
-    if isinstance(found, StateGraph):
-        return found.compile()
-    if not isinstance(found, Pregel):
-        raise LoadError(f"{target} is a {type(found).__name__}, not a LangGraph graph.")
-    return found

@@ -12,8 +12,8 @@ from langgraph.pregel import Pregel
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
-from agents.loading import Graph
-from agents.state_types import StateTypes
+from agents.loading.graphs import Graph
+from agents.loading.state_types import StateTypes
 
 logger = logging.getLogger(__name__)
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from agents.inspection import context_schema
-from agents.loading import Graph
+from agents.loading.graphs import Graph
+from agents.loading.inspection import context_schema
 
 
 def context_for(graph: Graph, input: Any) -> dict[str, Any] | None:
