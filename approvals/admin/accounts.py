@@ -34,6 +34,13 @@ class UserForm(OnlyWhatWasChanged):
     class Meta:
         widgets = {"role": forms.RadioSelect, "groups": forms.CheckboxSelectMultiple}
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if not self.instance.pk:
+            password, again = self.fields["new_password"], self.fields["password_again"]
+            password.label, again.label = "Password", "Password again"
+            password.help_text = "Leave it empty for an application, which only uses tokens."
+
     def clean_new_password(self) -> str:
         if password := self.cleaned_data["new_password"]:
             password_validation.validate_password(password)

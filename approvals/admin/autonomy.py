@@ -25,7 +25,7 @@ class AutonomyAdmin(Page):
         "full review. People appear here once a run has been started on their behalf."
     )
     form = PinForm
-    list_display = ["person", "account", "level", "how"]
+    list_display = ["person", "level", "how", "account"]
     list_select_related = ["account"]
     search_fields = ["person", "account__username"]
     search_help_text = "By person or account."

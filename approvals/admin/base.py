@@ -24,7 +24,7 @@ class Page(_ModelAdmin):
 
     title = ""
     introduction = ""
-    adding = ""  # the label of the button that adds one, and the title of its page
+    adding = ""  # the title of the page that adds one, and the label of its buttons
     actions = None
     list_per_page = 50
     show_facets = admin.ShowFacets.NEVER

@@ -9,14 +9,14 @@ from django.urls import path, reverse
 from django.views.decorators.http import require_POST
 
 from approvals.admin.base import ReadOnlyPage, admin_of, row_button
-from approvals.admin.policy.backtesting import UNWARNED, was_warned_of
+from approvals.admin.policy.backtesting import UNWARNED, incident_context, was_warned_of
 from approvals.admin.policy.wording import DiffRow, diff_rows, explain
 from approvals.models import PolicyVersion
 from approvals.policy.document import Policy
 from approvals.policy.entries import entries_of
 from approvals.policy.policy_file import dump_policy
 from approvals.policy.validation import InvalidPolicy
-from approvals.services import backtests, policies
+from approvals.services import policies
 from approvals.services.errors import Conflict
 from approvals.values.text import one_line
 
@@ -52,14 +52,17 @@ class VersionAdmin(ReadOnlyPage):
         return super().get_queryset(request)
 
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kw: Any) -> Any:
-        version = context["original"]
+        version, active = context["original"], policies.active_version()
         context |= {
             "title": f"Version {version.number}",
             "subtitle": None,
             "rows": _diff(version),
-            "regressions": backtests.incidents_let_through(version.policy),
             "file": dump_policy(version.policy),
         }
+        if version != active:
+            now, then = entries_of(active.policy), entries_of(version.policy)
+            context["undone"] = diff_rows(now, then, lambda _: str(request.user))
+            context |= incident_context(version.policy)
         return super().render_change_form(request, context, *args, **kw)
 
     def get_urls(self) -> list[Any]:
@@ -69,7 +72,7 @@ class VersionAdmin(ReadOnlyPage):
 
     def roll_back(self, request: HttpRequest, number: int, active: int) -> HttpResponse:
         earlier = get_object_or_404(PolicyVersion, number=number)
-        if not was_warned_of(request, backtests.incidents_let_through(earlier.policy)):
+        if not was_warned_of(request, incident_context(earlier.policy)["regressions"]):
             messages.error(request, f"Nothing was rolled back. {UNWARNED}")
             return redirect("admin:approvals_policyversion_change", number)
         try:

@@ -3,11 +3,12 @@
 import logging
 from datetime import datetime
 from functools import lru_cache
+from typing import Any
 
 from approvals.backtest.history import Line
 from approvals.learning.model import Estimate, RiskModel
 from approvals.learning.signals import CALLS_REMEMBERED, MESSAGES_REMEMBERED, RunSoFar
-from approvals.models import Action, LearnedModel
+from approvals.models import Action, LearnedModel, Tool
 from approvals.services.history import as_messages, model_in, result_of, talk_in
 from approvals.services.runs.steps import state_at
 
@@ -35,6 +36,14 @@ def score(action: Action) -> None:
         return
     if estimate:
         action.learned_risk, action.learned_reasons = estimate.risk, estimate.reasons
+
+
+def estimate_first_call(tool: Tool, args: dict[str, Any]) -> Estimate | None:
+    """For a call that nobody made, with nothing before it in its run."""
+    names = {"run": "imagined", "agent": tool.agent, "tool": tool.name}
+    line = Line.model_validate(names | {"args": args, "facts": tool.declared})
+    model = current_model()
+    return model.estimate(tool.name, RunSoFar().signals(line)) if model else None
 
 
 def _estimate(model: RiskModel, action: Action) -> Estimate:

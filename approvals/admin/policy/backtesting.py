@@ -13,10 +13,12 @@ from django.views.decorators.http import require_GET
 
 from approvals.backtest import wording
 from approvals.backtest.report import Report
-from approvals.models import Incident
+from approvals.models import Analysis, Incident
+from approvals.policy.document import Policy
 from approvals.policy.validation import InvalidPolicy
 from approvals.services import backtests, drafts
 from approvals.services.history import note_on_pruned, replayable
+from approvals.services.policies import active_policy
 
 NO_WORKER_AFTER = timedelta(seconds=15)
 UNWARNED = "It would let an incident's action through. Read the warning, then decide again."
@@ -31,8 +33,7 @@ def backtest_context(draft: drafts.Draft, *, again: bool = False) -> dict[str, A
     context: dict[str, Any] = {
         "backtest": backtest,
         "no_worker": is_overdue,
-        "regressions": backtests.incidents_let_through(draft.policy(), backtest),
-        "passing_today": backtests.incidents_let_through(draft.active.policy),
+        **incident_context(draft.policy(), backtest),
     }
     if backtest.result and (report := Report.model_validate(backtest.result["report"])).actions:
         context |= {
@@ -44,6 +45,16 @@ def backtest_context(draft: drafts.Draft, *, again: bool = False) -> dict[str, A
             "unknowns": [*wording.unknowns(report), *filter(None, [note_on_pruned()])],
         }
     return context
+
+
+def incident_context(policy: Policy, backtest: Analysis | None = None) -> dict[str, list[Incident]]:
+    """The incidents that it lets through: those that the policy in force stops, and the rest."""
+    passing = backtests.incidents_let_through(policy, backtest)
+    today = backtests.incidents_let_through(active_policy()) if passing else []
+    return {
+        "regressions": [incident for incident in passing if incident not in today],
+        "still_passing": [incident for incident in passing if incident in today],
+    }
 
 
 def was_warned_of(request: HttpRequest, incidents: Sequence[Incident]) -> bool:

@@ -14,16 +14,16 @@ from approvals.admin.policy.pages import render
 from approvals.admin.policy.row_forms import AgentForm, RuleForm, ToolForm
 from approvals.admin.policy.settings_form import SettingsForm
 from approvals.admin.policy.tools import COLUMNS, tool_rows
-from approvals.admin.policy.wording import EFFECTS, effect_of
+from approvals.admin.policy.wording import EFFECTS, cap_in_words, effect_of
 from approvals.policy.entries import rows_of
 from approvals.services import catalog
 from approvals.services.drafts import Draft, current_draft
 
 SAVED = "Saved to the draft. It takes effect once it is published."
-form_page = require_http_methods(["GET", "POST"])
+_form_page = require_http_methods(["GET", "POST"])
 
 
-@form_page
+@_form_page
 def settings(request: HttpRequest, site: AdminSite) -> HttpResponse:
     form = SettingsForm(request.POST or None, current_draft())
     if form.save(admin_of(request)):
@@ -42,7 +42,8 @@ def tools(request: HttpRequest, site: AdminSite) -> HttpResponse:
 def rules(request: HttpRequest, site: AdminSite) -> HttpResponse:
     draft = current_draft()
     rows = [
-        _listed(draft, "rules", name) | {"effect": EFFECTS[effect_of(row)]}
+        _listed(draft, "rules", name)
+        | {"effect": EFFECTS[effect_of(row)], "cap": "cap" in row and cap_in_words(row["cap"])}
         for name, row in rows_of(draft.entries, "rules").items()
     ]
     return render(site, request, "rules", "Rules", rows=rows)
@@ -56,17 +57,17 @@ def agents(request: HttpRequest, site: AdminSite) -> HttpResponse:
     return render(site, request, "agents", "Agents", rows=rows)
 
 
-@form_page
+@_form_page
 def tool(request: HttpRequest, site: AdminSite) -> HttpResponse:
     return _edit_row(request, site, ToolForm)
 
 
-@form_page
+@_form_page
 def rule(request: HttpRequest, site: AdminSite) -> HttpResponse:
     return _edit_row(request, site, RuleForm)
 
 
-@form_page
+@_form_page
 def agent(request: HttpRequest, site: AdminSite) -> HttpResponse:
     return _edit_row(request, site, AgentForm, template="form")
 

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from approvals.policy.validation import problems_in
+from approvals.policy.vocabulary import plain_amount
 from approvals.values.changes import same
 from approvals.values.strict_json import parse_json
 
@@ -102,6 +103,7 @@ class PairsField(forms.Field):
 
     def __init__(self, name_label: str, skip_empty: bool = False, **options: Any) -> None:
         self.skip_empty = skip_empty
+        self.types: dict[str, Any] = {}  # the JSON Schema type of each name, where it is known
         super().__init__(widget=PairsWidget(name_label), required=False, **options)
 
     def prepare_value(self, value: Any) -> Any:
@@ -119,13 +121,17 @@ class PairsField(forms.Field):
             if name in pairs:
                 raise forms.ValidationError(f"{name} is there twice.")
             try:
-                pairs[name] = _typed_value(text)
+                pairs[name] = _typed_value(text, self.types.get(name))
             except ValueError as error:
                 raise forms.ValidationError(f"{name}: {error}") from None
         return pairs
 
 
-def _typed_value(text: str) -> Any:
+def _typed_value(text: str, kind: Any = None) -> Any:
+    if kind == "string" and not text.startswith('"'):
+        return text
+    if kind in ("number", "integer"):
+        text = plain_amount(text)
     try:
         return parse_json(text.lower() if text.lower() in ("true", "false") else text)
     except ValueError:

@@ -51,7 +51,8 @@ def _hides_an_incident(request: HttpRequest) -> bool:
     current = drafts.current_draft()
     if current.stamp != request.POST.get("stamp"):
         return False  # publishing refuses that by itself
-    return not was_warned_of(request, backtest_context(current).get("regressions", []))
+    found = backtest_context(current)
+    return not was_warned_of(request, found.get("regressions", []) + found.get("still_passing", []))
 
 
 def _page(request: HttpRequest, site: AdminSite, form: PublishForm) -> HttpResponse:

@@ -7,10 +7,13 @@ from typing import Any
 from approvals.admin.policy.wording import shown
 from approvals.models import Tool
 from approvals.policy.entries import rows_of
+from approvals.policy.facts import Facts
 from approvals.services.catalog import argument_names
 from approvals.services.drafts import Draft
 
-_DEFAULTS = {"cost": 0, "reversibility": "irreversible", "impact": "limited", "confidence": 0.9}
+_DEFAULTS = {
+    fact: str(getattr(Facts, fact)) for fact in ("cost", "reversibility", "impact", "confidence")
+}
 COLUMNS = [*_DEFAULTS, "tags"]
 
 
@@ -37,11 +40,11 @@ class ToolRow:
         return [(fact, shown(value)) for fact, value in (self.declared or {}).items()]
 
     @property
-    def cells(self) -> list[tuple[str, bool]]:
-        """Each fact, and whether it is the policy that sets it."""
+    def cells(self) -> list[tuple[str, str, bool]]:
+        """Each fact, its value, and whether it is the policy that sets it."""
         overrides = self.overrides or {}
         facts = _DEFAULTS | (self.declared or {}) | overrides
-        return [(shown(facts.get(column)), column in overrides) for column in COLUMNS]
+        return [(fact, shown(facts.get(fact, [])), fact in overrides) for fact in COLUMNS]
 
 
 def tool_rows(draft: Draft) -> list[ToolRow]:

@@ -1,23 +1,27 @@
 """Assess an imagined action, under the policy in force and under the draft."""
 
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, get_args
 
 from django import forms
 from django.contrib.admin import AdminSite
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_http_methods
+from pydantic.fields import FieldInfo
 
-from approvals.admin.policy.fields import PairsField, Suggesting
+from approvals.admin.policy.fields import PairsField, PolicyField, Suggesting
 from approvals.admin.policy.pages import render
 from approvals.admin.policy.tools import tool_rows
+from approvals.learning.model import Estimate
+from approvals.models import Tool
 from approvals.policy.assessment import Assessment, Context
 from approvals.policy.document import Policy
 from approvals.policy.validation import InvalidPolicy
-from approvals.policy.vocabulary import Autonomy
-from approvals.services import catalog
+from approvals.policy.vocabulary import Autonomy, Dollars, Share
+from approvals.services import catalog, learning
 from approvals.services.actions.assessing import try_call
-from approvals.services.drafts import Draft, current_draft
+from approvals.services.drafts import current_draft
 
 
 class TryForm(forms.Form):
@@ -28,8 +32,7 @@ class TryForm(forms.Form):
         "Argument",
         skip_empty=True,
         label="Arguments",
-        help_text='A value is text, a number, true, false, or JSON such as ["a", "b"]. '
-        "Put digits in quotes to send them as text.",
+        help_text='A value is text, a number, true, false, or JSON such as ["a", "b"].',
     )
     on_behalf_of = forms.CharField(
         required=False, max_length=200, help_text="For rules that name a person."
@@ -39,33 +42,51 @@ class TryForm(forms.Form):
         required=False,
         choices=[("", "None"), *((level, level.title()) for level in get_args(Autonomy))],
     )
-    session_spend = forms.DecimalField(
+    session_spend = PolicyField(
+        FieldInfo.from_annotation(Dollars),
         label="Spent so far",
-        required=False,
-        min_value=0,
-        max_digits=12,
-        decimal_places=2,
         help_text="Dollars that the conversation has spent unreviewed.",
     )
+    learned_risk = PolicyField(
+        FieldInfo.from_annotation(Share),
+        help_text="From 0 to 1, for rules that read it. Left empty, the model estimates it.",
+    )
+
+    def __init__(self, data: Any, tool: str) -> None:
+        self.known = _find_tool((data or {}).get("tool", tool).strip())
+        arguments = self.known.schema.get("properties", {}) if self.known else {}
+        initial = {"tool": tool, "args": [(name, "") for name in arguments]}
+        super().__init__(data, initial=initial, label_suffix="")
+        self.fields["args"].types = {  # type: ignore[attr-defined]
+            name: schema.get("type")
+            for name, schema in arguments.items()
+            if isinstance(schema, dict)
+        }
+
+    @cached_property
+    def estimate(self) -> Estimate | None:
+        if not (self.is_valid() and self.known) or self.cleaned_data["learned_risk"] is not None:
+            return None
+        return learning.estimate_first_call(self.known, self.cleaned_data["args"])
 
     def assess(self, policy: Policy) -> Assessment:
         given = self.cleaned_data
-        context = Context(
-            autonomy=given["autonomy"] or None, session_spend=given["session_spend"] or Decimal()
-        )
+        spent = Decimal(str(given["session_spend"] or 0))
+        risk = self.estimate.risk if self.estimate else given["learned_risk"]
         return try_call(
             policy,
             given["tool"],
             given["args"],
             on_behalf_of=given["on_behalf_of"],
-            context=context,
+            context=Context(autonomy=given["autonomy"] or None, session_spend=spent),
+            learned_risk=None if risk is None else float(risk),
         )
 
 
 @require_http_methods(["GET", "POST"])
 def try_action(request: HttpRequest, site: AdminSite) -> HttpResponse:
     draft = current_draft()
-    form = TryForm(request.POST or None, initial=_initial(request, draft), label_suffix="")
+    form = TryForm(request.POST or None, request.GET.get("tool", ""))
     results: dict[str, Assessment | None] = {}
     if form.is_valid():
         results[f"Version {draft.active.number}, in force"] = form.assess(draft.active.policy)
@@ -78,7 +99,5 @@ def try_action(request: HttpRequest, site: AdminSite) -> HttpResponse:
     return render(site, request, "try", "Try an action", form=form, results=results, tools=tools)
 
 
-def _initial(request: HttpRequest, draft: Draft) -> dict[str, Any]:
-    tool = request.GET.get("tool", "")
-    names = [name for row in tool_rows(draft) if row.full_name == tool for name in row.arguments]
-    return {"tool": tool, "args": [(name, "") for name in names]}
+def _find_tool(name: str) -> Tool | None:
+    return next((tool for tool in Tool.objects.all() if name in (tool.name, str(tool))), None)

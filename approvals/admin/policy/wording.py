@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from pydantic import BaseModel
@@ -11,14 +12,14 @@ from approvals.policy.document import Policy
 from approvals.policy.entries import ROW_SECTIONS, RULE_ORDER, Entries, differences, locate
 from approvals.policy.validation import Problem
 from approvals.values.changes import same
-from approvals.values.text import as_text, label
+from approvals.values.text import as_text, dollars, label
 
 EFFECTS = {
     "quick": "Ask for at least a quick review",
     "full": "Ask for a full review",
     "deny": "Refuse it",
-    "exempt-auto": "Exempt it: let it run alone",
-    "exempt-quick": "Exempt it from a full review: a quick one will do",
+    "exempt-auto": "Exempt it, so that it runs alone",
+    "exempt-quick": "Exempt it from a full review, so that a quick one will do",
 }
 
 
@@ -35,18 +36,13 @@ SETTINGS = dict(_settings())
 
 
 @dataclass(frozen=True)
-class DiffLine:
-    part: str  # of a tool, rule or agent
-    old: str
-    new: str
-
-
-@dataclass(frozen=True)
 class DiffRow:
     key: str
     label: str
     note: str
-    lines: list[DiffLine]
+    # What differs, by the name of the part. A number or a list is one part, with no name.
+    before: dict[str, str]
+    after: dict[str, str]
     author: str
 
 
@@ -61,6 +57,11 @@ def title_of(key: str) -> str:
 
 def effect_of(rule: dict[str, Any]) -> str:
     return f"exempt-{rule['then']}" if rule.get("exempt") else str(rule["then"])
+
+
+def cap_in_words(cap: dict[str, Any]) -> str:
+    total = dollars(Decimal(str(cap["total"])))
+    return f"{total} for each {cap['per']} within {cap['within']}"
 
 
 def shown(value: Any) -> str:
@@ -80,19 +81,23 @@ def summary(value: Any) -> str:
 def diff_rows(old: Entries, new: Entries, author_of: Callable[[str], str]) -> list[DiffRow]:
     rows = []
     for change in differences(old, new):
-        note = ""
-        if change.key in SETTINGS or change.key == RULE_ORDER:
-            lines = [DiffLine("", shown(change.old), shown(change.new))]
+        key = change.key
+        if key in SETTINGS or key == RULE_ORDER:
+            note, before, after = "", {"": change.old}, {"": change.new}
         else:
             note = "added" if change.old is None else "removed" if change.new is None else ""
             before, after = _parts(change.old or {}), _parts(change.new or {})
-            lines = [
-                DiffLine(label(part), shown(before.get(part)), shown(after.get(part)))
-                for part in before | after
-                if not same(before.get(part), after.get(part))
-            ] or [DiffLine("", "", "")]
-        rows.append(DiffRow(change.key, title_of(change.key), note, lines, author_of(change.key)))
+        sides = _differing(before, after), _differing(after, before)
+        rows.append(DiffRow(key, title_of(key), note, *sides, author_of(key)))
     return rows
+
+
+def _differing(parts: dict[str, Any], others: dict[str, Any]) -> dict[str, str]:
+    return {
+        label(part): shown(value)
+        for part, value in parts.items()
+        if value is not None and not same(value, others.get(part))
+    }
 
 
 def explain(problems: Iterable[Problem], entries: Entries) -> list[str]:
@@ -101,11 +106,11 @@ def explain(problems: Iterable[Problem], entries: Entries) -> list[str]:
     for problem in problems:
         key, _ = locate(problem.path, entries)
         named = key in SETTINGS or (key.partition(".")[0] in ROW_SECTIONS and "." in key)
-        lines.append(f"{title_of(key)}: {problem.cause}" if named else with_titles(problem))
+        lines.append(f"{title_of(key)}: {problem.cause}" if named else _with_titles(problem))
     return lines
 
 
-def with_titles(problem: Problem) -> str:
+def _with_titles(problem: Problem) -> str:
     """A cause that names the keys of a section, with their labels in place of them."""
     cause = problem.cause
     for key in sorted(SETTINGS, key=len, reverse=True):
@@ -118,8 +123,12 @@ def with_titles(problem: Problem) -> str:
 def _parts(row: dict[str, Any]) -> dict[str, Any]:
     parts: dict[str, Any] = {}
     for name, value in row.items():
-        if name in ("cap", "breakpoint") and value:
+        if name == "then":
+            parts[name] = EFFECTS[effect_of(row)]
+        elif name == "cap":
+            parts[name] = cap_in_words(value)
+        elif name == "breakpoint" and value:
             parts |= {f"{name} {inner}": item for inner, item in value.items()}
-        else:
+        elif name != "exempt":  # the effect says that
             parts[name] = value
     return parts

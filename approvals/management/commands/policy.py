@@ -45,10 +45,12 @@ class Command(BaseCommand):
     def _warn_of_incidents(self, policy: Policy) -> None:
         """A script goes on, having been warned. A person is asked."""
         incidents = backtests.incidents_let_through(policy)
+        today = backtests.incidents_let_through(policies.active_policy()) if incidents else []
         for incident in incidents:
+            too = ", as the policy in force does" if incident in today else ""
             warning = (
                 f"Warning: this would let the action of incident {incident.pk} run again with no "
-                f"review. {one_line(str(incident.action), 80)}: {incident.summary}"
+                f"review{too}. {one_line(str(incident.action), 80)}: {incident.summary}"
             )
             self.stderr.write(spell_out(warning))
         if incidents and sys.stdin.isatty():

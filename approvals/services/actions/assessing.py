@@ -54,6 +54,7 @@ def try_call(
     facts: Declaration | None = None,
     on_behalf_of: str = "",
     context: Context | None = None,
+    learned_risk: float | None = None,
 ) -> Assessment:
     """Assess a call that nobody made. `facts` stand in for those that the tool declares.
 
@@ -65,7 +66,7 @@ def try_call(
     results = []
     for found in known or [unseen]:
         declared = found.declaration.overridden_by(facts) if found.declaration else facts
-        call = Call(found.name, args, found.agent, on_behalf_of, declared)
+        call = Call(found.name, args, found.agent, on_behalf_of, declared, learned_risk)
         results.append(evaluator.assess(policy, call, context))
     return max(results, key=lambda result: (rank(result.tier), result.score))
 

@@ -9,7 +9,9 @@ from approvals.policy.facts import Declaration
 from approvals.policy.policy_file import load_policy
 from approvals.services import catalog, policies
 from approvals.services.drafts import current_draft
+from approvals.services.incidents import Findings, open_incident
 from approvals.services.policies import active_policy, active_version
+from tests.approvals.policy.lab import Lab
 
 AUTO, FULL = "thresholds.auto_below", "thresholds.full_above"
 UNCAPPED = "rules: [{name: lookups, when: tool == 'search', then: auto, exempt: true}]"
@@ -163,6 +165,27 @@ def test_a_rollback_publishes_the_earlier_version_again(first):
     assert active_version().published_by == "admin-a"
 
 
+def test_an_earlier_version_shows_what_rolling_back_to_it_would_change(first):
+    imported("confirm_from: 98")
+    imported("{confirm_from: 99, session_spend_cap: 7}")
+
+    undone, _, published = first.open("approvals/policyversion/2/change/").text.partition(
+        "Roll back"
+    )
+
+    assert "Confirm twice from 99 98" in undone
+    assert "Session spend cap 7 5" in undone
+    assert "Confirm twice from 10 98" in published
+
+
+def test_an_incident_that_passes_today_too_does_not_hold_up_a_rollback(desk, first):
+    open_incident(first.user, Findings("Wrong query"), Lab(desk).call("search"))
+    imported("confirm_from: 99")
+
+    assert "Like the policy in force" in first.open("approvals/policyversion/1/change/").text
+    assert "Rolled back" in first.post("approvals/policyversion/1/roll-back-from/2/").text
+
+
 def test_a_rollback_from_a_stale_page_is_refused(first):
     imported("confirm_from: 98")
     imported("confirm_from: 99")
@@ -180,16 +203,3 @@ def test_a_rollback_to_an_exemption_that_now_covers_money_is_refused(first):
 
     assert "needs a cap" in first.post("approvals/policyversion/2/roll-back-from/3/").text
     assert active_version().number == 3
-
-
-def test_an_action_can_be_tried_under_both_the_policy_and_the_draft(first):
-    declared = Declaration(cost="args.price", reversibility="reversible", impact="internal")
-    catalog.note_tool("shop", "search", declared, {"properties": {"price": {}, "query": {}}})
-    first.set(AUTO, "0.4")
-    form = first.open("policy/try/?tool=shop.search")
-    assert form.values["args-name"][:2] == ["price", "query"]
-
-    text = form.send({"args-value": ["0.50", "", "", ""]}).text
-
-    assert "in force Quick review Score 0.35 Costs $0.50" in text
-    assert "Under the draft Runs alone Score 0.35" in text

@@ -108,6 +108,18 @@ def test_a_bad_rule_is_explained_and_what_was_typed_stays(first, typed, message)
     assert not current_draft().changes
 
 
+def test_the_draft_shows_only_the_parts_of_a_rule_that_change_and_in_words(first):
+    published(REFUND_RULES)
+    first.open(ROUTINE).send(effect="exempt-quick", cap_total="1,200")
+
+    assert (
+        "Rule routine-refund Then Exempt it, so that it runs alone "
+        "Cap $200.00 for each args.customer_id within 30d "
+        "Then Exempt it from a full review, so that a quick one will do "
+        "Cap $1,200.00 for each args.customer_id within 30d admin-a"
+    ) in first.open("policy/draft/").text
+
+
 def test_a_misspelt_argument_is_a_warning_before_publishing(first):
     first.open("policy/rules/edit/").send(name="big", when='tool == "refund" && args.amout > 9')
 
@@ -118,7 +130,7 @@ def test_a_misspelt_argument_is_a_warning_before_publishing(first):
     ("theirs", "mine", "message"),
     [
         ({"cap_total": "300"}, {"cap_total": "400"}, "admin-b set “Rule routine-refund” to"),
-        ({"cap_total": "300"}, {"remove": ""}, "cap total: 300"),
+        ({"cap_total": "300"}, {"remove": ""}, "cap: $300.00 for each args.customer_id within 30d"),
         ({"remove": ""}, {"cap_total": "400"}, "admin-b removed “Rule routine-refund”"),
     ],
 )
