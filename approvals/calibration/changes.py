@@ -15,6 +15,7 @@ from approvals.policy.entries import Entries, document_of
 from approvals.policy.validation import InvalidPolicy, problems_in
 from approvals.services import drafts
 from approvals.services.errors import Conflict
+from approvals.values.changes import same
 from approvals.values.text import one_line
 
 LONGEST_NAME = 150
@@ -38,6 +39,11 @@ def policy_of(entries: Entries) -> Policy:
 
 
 def add_to_draft(user: User, draft: drafts.Draft, change: Change) -> None:
+    if change.key in draft.changes and not same(change.value, draft.entries[change.key]):
+        raise Conflict(
+            f"The draft already has another change to {change.key}, by "
+            f"{draft.author_of(change.key)}. Publish or drop that one first."
+        )
     try:
         drafts.edit(user, draft.entries, {change.key: change.value})
     except InvalidPolicy as invalid:

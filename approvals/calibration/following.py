@@ -4,7 +4,7 @@ from datetime import UTC
 from decimal import ROUND_CEILING, Decimal
 from typing import Any
 
-from django.db.models import Max, QuerySet, Sum
+from django.db.models import Max, Q, QuerySet, Sum
 from django.db.models.functions import TruncDate
 
 from approvals.calibration.changes import Change, add_to_draft, reassess, rule_for, rule_key
@@ -47,7 +47,7 @@ def follow_advice(user: User, selection: Selection) -> Change:
 
 
 def _exemption(selection: Selection, draft: drafts.Draft) -> Change:
-    """It reaches no further than what people have approved unedited."""
+    """It reaches no further than what has already passed, unedited or with no review."""
     approved = _approved_unedited(selection)
     intact = approved.filter(run__pruned_at=None).defer("replay", "result")
     latest = list(intact.order_by("-approved_at")[:TRIED_ON])
@@ -57,14 +57,12 @@ def _exemption(selection: Selection, draft: drafts.Draft) -> Change:
     largest = approved.aggregate(largest=Max("cost"))["largest"] or Decimal(0)
     declarations = [draft.active.policy.declaration_for(action.call) for action in latest]
     if largest or any(declared and declared.cost for declared in declarations):
-        days = approved.order_by().values(day=TruncDate("approved_at", tzinfo=UTC))
-        busiest = days.annotate(spent=Sum("cost")).aggregate(most=Max("spent"))["most"]
-        total = round(Decimal(busiest), 6).quantize(Decimal(1), ROUND_CEILING)
+        total = _busiest_day(selection, approved, largest)
         cap = {"per": "agent", "total": total, "within": "1d"}
         limits = {"also": f"cost <= {plain_number(largest)}", "cap": cap}
         words += (
-            f", up to {dollars(largest)} a call and {dollars(total)} a day: the most that people "
-            "approved unedited. These limits stand in for the session's spend cap"
+            f", up to {dollars(largest)} a call and {dollars(total)} a day, which is the most that "
+            "has passed so far. These limits stand in for the session's spend cap"
         )
     change = rule_for("auto", agent, tool, f"{words}.", then="auto", exempt=True, **limits)
 
@@ -76,8 +74,20 @@ def _exemption(selection: Selection, draft: drafts.Draft) -> Change:
     return change
 
 
+def _busiest_day(selection: Selection, approved: QuerySet[Action], largest: Decimal) -> Decimal:
+    """Calls that run alone on trust or their score will be charged to the cap as well."""
+    alone = Q(tier="auto", cost__lte=largest) & ~Q(basis="exemption")
+    recent = Stretch(selection.start, only=selection.only).within(
+        Action.objects.all(), "created_at"
+    )
+    passed = Action.objects.filter(Q(pk__in=approved) | Q(pk__in=recent.filter(alone)))
+    days = passed.order_by().values(day=TruncDate("created_at", tzinfo=UTC))
+    busiest = days.annotate(spent=Sum("cost")).aggregate(most=Max("spent"))["most"]
+    return round(Decimal(busiest), 6).quantize(Decimal(1), ROUND_CEILING)
+
+
 def _approved_unedited(selection: Selection) -> QuerySet[Action]:
     stretch = Stretch(selection.start, only=selection.only)
     reviews = stretch.within(Review.objects.filter(kind=ReviewKind.APPROVAL), "closed_at")
-    sorted_ = reviews.alias(how=FACETS["outcome"], why=FACETS["held"])
-    return Action.objects.filter(pk__in=sorted_.filter(how="clean", why=BY_SCORE).values("action"))
+    faceted = reviews.alias(how=FACETS["outcome"], why=FACETS["held"])
+    return Action.objects.filter(pk__in=faceted.filter(how="clean", why=BY_SCORE).values("action"))

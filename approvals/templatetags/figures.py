@@ -37,7 +37,7 @@ def percent(share: float | None) -> str:
         return NOTHING
     if 0 < share < 0.001 or 0.999 < share < 1:
         return "<0.1%" if share < 0.5 else ">99.9%"
-    return f"{share:.0%}" if 0.1 <= share <= 0.94 else f"{share:.1%}".replace(".0%", "%")
+    return f"{share:.0%}" if 0.1 <= share < 0.945 else f"{share:.1%}".replace(".0%", "%")
 
 
 @register.filter

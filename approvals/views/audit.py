@@ -1,4 +1,6 @@
 import json
+import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from uuid import UUID
 
@@ -16,6 +18,7 @@ from approvals.views.access import PageRequest, reviewers_only
 from approvals.views.forms.filters import Filters
 from approvals.views.paging import page_of
 
+_SHORT_ID = re.compile("[0-9a-fA-F]{8}")  # of a run, as pages show it
 _MEDIA_TYPES = {"jsonl": "application/jsonl", "csv": "text/csv; charset=utf-8"}
 
 
@@ -45,14 +48,17 @@ class AuditFilters(Filters):
 
 
 def _mentions(word: str) -> Q:
-    try:
+    with suppress(ValueError):
         pk = UUID(word)
-    except ValueError:
-        as_stored = json.dumps(word)[1:-1]
-        # Matches in the data of a run with secrets could give a secret away.
-        in_data = Q(data__icontains=as_stored) & (Q(run=None) | Q(run__secrets={}))
-        return Q(kind__icontains=word) | Q(actor__icontains=word) | in_data
-    return Q(run=pk) | Q(review=pk) | Q(action=pk)
+        return Q(run=pk) | Q(review=pk) | Q(action=pk)
+    as_stored = json.dumps(word)[1:-1]
+    # Matches in the data of a run with secrets could give a secret away.
+    in_data = Q(data__icontains=as_stored) & (Q(run=None) | Q(run__secrets={}))
+    mentions = Q(kind__icontains=word) | Q(actor__icontains=word) | in_data
+    if _SHORT_ID.fullmatch(word):
+        first, last = (UUID(word.ljust(32, digit)) for digit in "0f")
+        mentions |= Q(run__gte=first, run__lte=last)
+    return mentions
 
 
 @require_GET

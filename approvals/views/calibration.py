@@ -1,6 +1,7 @@
 """The calibration page, and the list of spot checks."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from django.contrib import messages
 from django.http import HttpResponse
@@ -10,6 +11,7 @@ from django.views.decorators.http import require_GET, require_POST
 from approvals.calibration.following import follow_advice, key_for
 from approvals.calibration.records import Record
 from approvals.calibration.report import Report
+from approvals.calibration.selection import Selection
 from approvals.models import Review, Run
 from approvals.services import drafts
 from approvals.services.policies import active_policy
@@ -20,11 +22,14 @@ from approvals.views.forms.filters import SpotCheckFilters
 from approvals.views.live import render_live
 from approvals.views.paging import page_of
 
+# How far a tool's advice has been followed. Empty if it calls for no change.
+Step = Literal["", "offered", "drafted", "published"]
+
 
 @dataclass(frozen=True)
 class ToolRow:
     record: Record
-    step: str  # how far its advice has been followed: "", "offered", "drafted" or "published"
+    step: Step
 
 
 @require_GET
@@ -33,26 +38,30 @@ def calibration(request: PageRequest) -> HttpResponse:
     filters = CalibrationFilters(request.GET, request.user)
     selection, draft = filters.selection(), drafts.current_draft()
     report = Report(selection)
-    simulated = Run.objects.filter(simulated=True).order_by("-created_at")
-    latest_simulated = simulated.values_list("created_at", flat=True).first()
+    rows = [ToolRow(tool, _step(tool, draft)) for tool in report.reviewed_tools]
     context = {
         "filters": filters,
         "report": report,
-        "rows": [ToolRow(tool, _step(tool, draft)) for tool in report.reviewed_tools],
+        "rows": rows,
+        "exempted": [row.record for row in rows if row.step == "published"],
         "spot_check_rate": float(draft.active.policy.spot_check_rate),
         "checks_waiting": Review.objects.open_spot_checks().filter(**selection.only).count(),
-        "is_simulated": latest_simulated
-        and (selection.start or latest_simulated) <= latest_simulated,
+        "is_simulated": _includes_simulated_runs(selection),
     }
     return render(request, "calibration/page.html" + ("#live" if request.htmx else ""), context)
 
 
-def _step(record: Record, draft: drafts.Draft) -> str:
+def _includes_simulated_runs(selection: Selection) -> bool:
+    runs = Run.objects.filter(simulated=True)
+    return (runs.filter(created_at__gte=selection.start) if selection.start else runs).exists()
+
+
+def _step(record: Record, draft: drafts.Draft) -> Step:
     if (key := key_for(record)) is None:
         return ""
-    return (
-        "drafted" if key in draft.changes else "published" if key in draft.in_force else "offered"
-    )
+    if key in draft.changes:
+        return "drafted"
+    return "published" if key in draft.in_force else "offered"
 
 
 @require_POST

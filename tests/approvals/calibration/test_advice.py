@@ -35,10 +35,28 @@ def test_an_exemption_on_money_reaches_no_further_than_people_approved(lab):
     assert "in the draft" in page().text
     assert lab.call("refund", amount=4).tier == "full"
     publish_draft()
+    assert "Refund (10, now exempt)" in page().text
     assert "Its rule is in force" in page().text
     assert lab.call("refund", amount=4.26).tier == "full"
     lab.run(*[("refund", {"amount": 4.25})] * 11)
     assert Action.objects.filter(tier="auto").count() == 10
+
+
+def test_the_cap_leaves_room_for_the_calls_that_already_run_alone(lab):
+    decide_ten(lab, "search", price=0.5)
+    assert lab.call("search", price=0.005).tier == "auto"
+
+    assert "up to $0.50 a call and $6.00 a day" in page().press("Draft an exemption").text
+
+
+def test_advice_never_replaces_a_colleagues_change_to_the_draft(lab):
+    decide_ten(lab, "tag_ticket", "reject")
+    stale, key = page(), "rules.deny-lab.tag_ticket"
+    theirs = {"when": 'tool == "tag_ticket" && args.label == "vip"', "then": "deny"}
+    drafts.edit(user("colleague", "admin"), {}, {key: theirs})
+
+    assert "by colleague. Publish or drop that one first" in stale.press("Draft a deny rule").text
+    assert drafts.current_draft().entries[key] == theirs
 
 
 def test_a_floor_or_an_incident_withholds_the_advice(lab, desk):

@@ -175,6 +175,7 @@ def test_the_page_is_searched_and_downloads_what_it_shows(desk, waiting, run):
         "decision.made",
         "review.opened",
     ]
+    assert kinds(f"q={run.short_id}") == kinds(f"q={run.pk}")
     assert kinds("to=2020-01-01") == []
     assert open_page("/audit/?from=yesterday").status == 422
     download = open_page("/audit/").client.get("/audit.jsonl?q=zoë+decision").getvalue()
