@@ -3,13 +3,14 @@
 import asyncio
 import threading
 from collections.abc import Iterable
+from weakref import WeakSet
 
 from langgraph.store.base import BaseStore, Op, Result
 from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import SqliteStore
 
 _MOST_STARTING_ITEMS = 100_000
-_copied: list[BaseStore] = []
+_copied: WeakSet[BaseStore] = WeakSet()
 _copying = threading.Lock()
 
 
@@ -29,5 +30,5 @@ def lasting_store(own: BaseStore | None, ours: BaseStore) -> BaseStore:
             for item in own.search((), limit=_MOST_STARTING_ITEMS):
                 if ours.get(item.namespace, item.key) is None:
                     ours.put(item.namespace, item.key, item.value)
-            _copied.append(own)
+            _copied.add(own)
     return ours

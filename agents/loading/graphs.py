@@ -2,32 +2,91 @@
 
 import asyncio
 import inspect
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    asynccontextmanager,
+    contextmanager,
+)
+from dataclasses import dataclass
 from typing import Any
 
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
-from agents.loading.importing import LoadError, import_object
-from agents.loading.manifest import AgentEntry
+from agents.loading.importing import LoadError
 
 Graph = Pregel[Any, Any, Any, Any]
 
 
-def load_graph(entry: AgentEntry) -> Graph:
-    return _as_graph(import_object(entry), entry.target)
+@dataclass(frozen=True)
+class GraphSource:
+    """`graph` is for reading. To run it, open the source.
+
+    What a context manager opens for its graph, such as a connection, is closed on leaving it and
+    may be tied to an event loop. So it is entered anew each time that the graph is called.
+    """
+
+    graph: Graph
+    make_manager: Callable[[], Any] | None = None
+    is_async: bool = False
+
+    @contextmanager
+    def opened(self) -> Iterator[Graph]:
+        if self.make_manager is None:
+            yield self.graph
+        else:
+            with self.make_manager() as made:
+                yield _compiled(made)
+
+    @asynccontextmanager
+    async def opened_async(self) -> AsyncIterator[Graph]:
+        if self.make_manager and self.is_async:
+            async with self.make_manager() as made:
+                yield _compiled(made)
+        else:
+            with self.opened() as graph:
+                yield graph
 
 
-def _as_graph(found: Any, target: str) -> Graph:
-    if callable(found) and not isinstance(found, Pregel | StateGraph):
-        wants_config = any(
-            parameter.default is parameter.empty and parameter.kind < parameter.VAR_POSITIONAL
-            for parameter in inspect.signature(found).parameters.values()
+def source_of(found: Any) -> GraphSource:
+    if isinstance(found, Pregel | StateGraph) or not callable(found):
+        return GraphSource(_compiled(found))
+
+    def make() -> Any:
+        return found(*_arguments_for(found))
+
+    made = make()
+    if isinstance(made, AbstractAsyncContextManager):
+        return GraphSource(asyncio.run(_look_inside(made)), make, is_async=True)
+    if isinstance(made, AbstractContextManager):
+        with made as graph:
+            return GraphSource(_compiled(graph), make)
+    return GraphSource(_compiled(asyncio.run(made) if inspect.iscoroutine(made) else made))
+
+
+async def _look_inside(manager: AbstractAsyncContextManager[Any]) -> Graph:
+    async with manager as graph:
+        return _compiled(graph)
+
+
+def _arguments_for(factory: Callable[..., Any]) -> list[Any]:
+    required = [
+        parameter.name
+        for parameter in inspect.signature(factory).parameters.values()
+        if parameter.default is parameter.empty and parameter.kind < parameter.VAR_POSITIONAL
+    ]
+    if len(required) > 1 or "runtime" in required:
+        raise LoadError(
+            f"Its factory needs {' and '.join(required)}. A factory is given a config, or nothing."
         )
-        found = found({"configurable": {}}) if wants_config else found()
-        if inspect.iscoroutine(found):
-            found = asyncio.run(found)
+    return [{"configurable": {}} for _ in required]
+
+
+def _compiled(found: Any) -> Graph:
     if isinstance(found, StateGraph):
         return found.compile()
     if not isinstance(found, Pregel):
-        raise LoadError(f"{target} is a {type(found).__name__}, not a LangGraph graph.")
+        raise LoadError(f"It is a {type(found).__name__}, not a LangGraph graph.")
     return found

@@ -1,5 +1,6 @@
 """Which agents exist, read from `langgraph.json` without importing any of them."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,12 +8,15 @@ from typing import Any
 from django.conf import settings
 from django.core import checks
 
+from agents.workflows.document import read_document
 from agents.workflows.source import Source, WorkflowError
+from agents.workflows.state_schema import check_input, json_schema
 from approvals.services.errors import Invalid
 from approvals.values.strict_json import parse_json
 
 EXAMPLES = Path(__file__).parents[1] / "examples" / "langgraph.json"
 MAX_NAME_LENGTH = 150
+NO_AGENTS = "No agents are set up. Start beside a langgraph.json, or point HITL_AGENTS at one."
 WORKFLOW_SUFFIXES = (".yaml", ".yml")
 
 
@@ -44,6 +48,13 @@ class AgentEntry:
         except WorkflowError:
             return ""  # the worker that loads it reports why
 
+    def check_input(self, input: Any) -> None:
+        """A graph's input is for the graph to judge, but a workflow's file says what it takes."""
+        if self.workflow:
+            with suppress(WorkflowError):
+                source = Source(self.workflow)
+                check_input(json_schema(read_document(source), source), input)
+
 
 def list_agents() -> dict[str, AgentEntry]:
     """The user's agents, then the examples whose names they have not taken."""
@@ -56,7 +67,7 @@ def list_agents() -> dict[str, AgentEntry]:
 def find_agent(name: str) -> AgentEntry:
     agents = list_agents()
     if name not in agents:
-        known = f"Known agents: {', '.join(agents)}." if agents else "No agents are set up."
+        known = f"Known agents: {', '.join(agents)}." if agents else NO_AGENTS
         raise Invalid({"agent": f"There is no agent named {name!r}. {known}"})
     return agents[name]
 

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import traceback
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,25 +12,26 @@ from langchain_core.tools import BaseTool
 
 from agents.gate.guarding import describe_tool, guard_of
 from agents.loading import inspection
-from agents.loading.graphs import Graph, load_graph
+from agents.loading.graphs import GraphSource, source_of
 from agents.loading.importing import LoadError, import_object, prepare_imports
 from agents.loading.manifest import EXAMPLES, AgentEntry, ManifestError, find_agent, list_agents
 from agents.workflows.compiler import compile_workflow
 from agents.workflows.conversation_keys import ConversationKeys
 from agents.workflows.options import RunOptions
 from agents.workflows.source import Source, WorkflowError, read_start
+from agents.workflows.state_schema import check_input
 from approvals.models import Run
 from approvals.policy.facts import Declaration
 from approvals.services import catalog
 from approvals.services.errors import Invalid
-from approvals.values.schemas import Schema, schema_errors
+from approvals.values.schemas import Schema
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass
 class LoadedAgent:
-    graph: Graph
+    source: GraphSource
     node_paths: list[str]
     needs_event_loop: bool
     nodes: list[str]  # those that its author wrote: a workflow's graph has more
@@ -41,9 +43,8 @@ class LoadedAgent:
     conversation_keys: ConversationKeys = field(default_factory=ConversationKeys)
 
     def check_input(self, input: Any) -> None:
-        """A graph's input is for the graph to judge, but a workflow leaves that to us."""
-        if self.is_workflow and (errors := schema_errors(self.input_schema, input, "input")):
-            raise Invalid(errors)
+        if self.is_workflow:
+            check_input(self.input_schema, input)
 
 
 _loaded: dict[tuple[str, str, str, bytes], LoadedAgent] = {}
@@ -105,8 +106,7 @@ def _load(entry: AgentEntry) -> LoadedAgent:
     try:
         agent = _load_workflow(entry, entry.workflow) if entry.workflow else _load_graph(entry)
     except (Exception, SystemExit) as error:
-        explains_itself = isinstance(error, LoadError | WorkflowError)
-        cause = str(error) if explains_itself else f"{type(error).__name__}: {error}"
+        cause = _explain(error, entry.manifest.parent)
         if not stands_in:
             catalog.note_agent(entry.name, load_error=cause)
         raise LoadError(f"The agent {entry.name} could not be loaded. {cause}") from error
@@ -122,13 +122,27 @@ def _load(entry: AgentEntry) -> LoadedAgent:
     return agent
 
 
+def _explain(error: BaseException, project: Path) -> str:
+    """With the last line of the project's own that the error passed through."""
+    if isinstance(error, LoadError | WorkflowError):
+        return str(error)
+    places = [
+        f" ({file.relative_to(project)}, line {frame.lineno})"
+        for frame in traceback.extract_tb(error.__traceback__)
+        if (file := Path(frame.filename)).is_relative_to(project)
+        and "site-packages" not in file.parts
+    ]
+    return f"{type(error).__name__}: {error}{places[-1] if places else ''}"
+
+
 def _load_graph(entry: AgentEntry) -> LoadedAgent:
-    graph = load_graph(entry)
+    source = source_of(import_object(entry))
+    graph = source.graph
     paths = inspection.node_paths(graph)
     return LoadedAgent(
-        graph,
+        source,
         node_paths=paths,
-        needs_event_loop=inspection.needs_event_loop(graph),
+        needs_event_loop=source.is_async or inspection.needs_event_loop(graph),
         nodes=paths,
         input_schema=inspection.input_schema(graph),
         state_schema=inspection.state_schema(graph),
@@ -147,7 +161,7 @@ def _load_workflow(entry: AgentEntry, file: Path) -> LoadedAgent:
     tools = [describe_tool(action) for action in workflow.actions if isinstance(action, BaseTool)]
     guards = filter(None, map(guard_of, workflow.actions))
     return LoadedAgent(
-        workflow.graph,
+        GraphSource(workflow.graph),
         node_paths=inspection.node_paths(workflow.graph),
         needs_event_loop=False,
         nodes=[node.name for node in workflow.document.nodes],

@@ -15,6 +15,7 @@ from agents.checkpoints.savers import Saver
 from agents.checkpoints.watch import Watch
 from agents.gate.host import on_host_thread, open_gate
 from agents.gate.ledger import Ledger
+from agents.loading.graphs import Graph
 from agents.loading.registry import LoadedAgent
 from agents.runner.recorder import StepRecorder
 from agents.runner.runtime_context import context_for
@@ -44,11 +45,7 @@ class HostedGraph:
 
     def __init__(self, agent: LoadedAgent, turn: Turn, saver: Saver) -> None:
         self.agent, self.turn, self.saver = agent, turn, saver
-        # Compiling again would drop its breakpoints, and graph.copy() its type allowlist.
-        self.graph = copy.copy(agent.graph)
-        self.graph.checkpointer = saver
-        self.graph.store = lasting_store(self.graph.store, saver.store)
-        RunOptions.of(turn.run).add_breakpoints(self.graph)
+        self.graph = self._hosted(agent.source.graph)
         self.recorder = StepRecorder(turn)
         saver.watch = Watch()
         self.ledger = Ledger(turn, saver.watch)
@@ -58,6 +55,14 @@ class HostedGraph:
             "metadata": {"hitl_run": str(turn.run.pk)},
             "recursion_limit": MAX_STEPS if own_limit >= _LIMIT_OF_CREATE_AGENT else own_limit,
         }
+
+    def _hosted(self, graph: Graph) -> Graph:
+        # Compiling again would drop its breakpoints, and graph.copy() its type allowlist.
+        graph = copy.copy(graph)
+        graph.checkpointer = self.saver
+        graph.store = lasting_store(graph.store, self.saver.store)
+        RunOptions.of(self.turn.run).add_breakpoints(graph)
+        return graph
 
     def live_state(self) -> StateSnapshot:
         return self.graph.get_state(self.config, subgraphs=True)
@@ -73,15 +78,16 @@ class HostedGraph:
         if self.graph.context_schema:  # reading the input costs a query
             options["context"] = context_for(self.graph, self.turn.run.input)
         if self.agent.needs_event_loop:
-            asyncio.run(self._stream_async(input, options))
+            asyncio.run(self._open_and_stream(input, options))
         else:
-            self._stream(input, options)
+            with self.agent.source.opened() as graph:
+                self._stream(self._hosted(graph), input, options)
         # The graph caught these failures itself, so the answers that led to them stand.
         for task in (task for task in self.saver.watch.failed if task.answers):
             self.saver.put_writes(task.config, task.answers, task.id)
 
-    def _stream(self, input: Any, options: dict[str, Any]) -> None:
-        stream: Any = self.graph.stream(input, self.config, **options)
+    def _stream(self, graph: Graph, input: Any, options: dict[str, Any]) -> None:
+        stream: Any = graph.stream(input, self.config, **options)
         with open_gate(self.ledger), closing(stream):
             for event in stream:
                 self.recorder.on_checkpoint(event)
@@ -90,8 +96,12 @@ class HostedGraph:
         """An async-only middleware hook or @task cannot be seen until it is reached."""
         return not self.agent.needs_event_loop and str(error).startswith(_ONLY_WORKS_ASYNC)
 
-    async def _stream_async(self, input: Any, options: dict[str, Any]) -> None:
-        stream: Any = self.graph.astream(input, self.config, **options)
+    async def _open_and_stream(self, input: Any, options: dict[str, Any]) -> None:
+        async with self.agent.source.opened_async() as graph:
+            await self._stream_async(self._hosted(graph), input, options)
+
+    async def _stream_async(self, graph: Graph, input: Any, options: dict[str, Any]) -> None:
+        stream: Any = graph.astream(input, self.config, **options)
         with open_gate(self.ledger) as gate:
             try:
                 async with aclosing(stream):

@@ -24,9 +24,10 @@ class RunBody(Body):
 @router.post("/runs", response=replies(201, RunReply, 409, 413))
 def start_run(request: ApiRequest, body: RunBody, key: IdempotencyKey = None) -> Status[RunReply]:
     def start() -> UUID:
-        agent, person = find_agent(body.agent.strip()).name, body.on_behalf_of or ""
+        agent, person = find_agent(body.agent.strip()), body.on_behalf_of or ""
+        agent.check_input(body.input)
         return control.start_run(
-            agent, body.input, user, on_behalf_of=person, thread=body.thread
+            agent.name, body.input, user, on_behalf_of=person, thread=body.thread
         ).pk
 
     user = request.auth

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django.db import transaction
 from langgraph.types import StateSnapshot
 
 from agents.loading.state_types import WHOLE_STATE
@@ -12,7 +11,7 @@ from agents.runner.hosted_graph import HostedGraph
 from agents.workflows.conversation_keys import choices_in
 from agents.workflows.options import RunOptions
 from approvals.models import ReviewKind, ReviewStatus, Run
-from approvals.services.locks import lock_leased_run
+from approvals.services.locks import leased_run
 from approvals.services.policies import active_policy
 from approvals.services.reviews.lifecycle import Request, open_review
 
@@ -43,8 +42,7 @@ class Conversation:
             return False
         key = KEY_PREFIX + _checkpoint(live)
         should_ask = bool(breakpoints) or not self._was_answered_this_round()
-        with transaction.atomic():
-            run = lock_leased_run(self.hosted.turn.lease)
+        with leased_run(self.hosted.turn.lease) as run:
             review = run.reviews.filter(key=key).first()
             if review is None:
                 return should_ask and self._ask(run, key, live)

@@ -6,6 +6,7 @@ from typing import Any
 from agents.plain_json import to_json
 from agents.workflows.document import Document
 from agents.workflows.source import Source
+from approvals.services.errors import Invalid
 from approvals.values.schemas import Schema, schema_errors
 
 _JSON_TYPES = {
@@ -31,6 +32,11 @@ def json_schema(document: Document, source: Source) -> Schema:
                 raise source.error(("state", key), f"The default for {key} does not fit: {cause}")
             properties[key]["default"] = default
     return {"type": "object", "properties": properties, "additionalProperties": True}
+
+
+def check_input(schema: Schema, input: Any) -> None:
+    if errors := schema_errors(schema, input, "input"):
+        raise Invalid(errors)
 
 
 def _property(written: str) -> Schema:

@@ -8,9 +8,10 @@ import sys
 import pytest
 
 import agents
-from agents.loading.graphs import load_graph
-from agents.loading.importing import LoadError
+from agents.loading.graphs import source_of
+from agents.loading.importing import LoadError, import_object
 from agents.loading.manifest import read_manifest
+from agents.loading.registry import load_agent
 
 BUILDER = """
 from langgraph.graph import START, StateGraph
@@ -37,7 +38,8 @@ def project(tmp_path, monkeypatch):
 
     def load(target, files, **settings):
         write(files | {"langgraph.json": json.dumps({"graphs": {"it": target}, **settings})})
-        return load_graph(read_manifest(tmp_path / "langgraph.json")["it"]).invoke({})["said"]
+        entry = read_manifest(tmp_path / "langgraph.json")["it"]
+        return source_of(import_object(entry)).graph.invoke({})["said"]
 
     load.write = write
     yield load
@@ -60,6 +62,22 @@ def project(tmp_path, monkeypatch):
 )
 def test_builders_and_factories_load(project, ending):
     assert project("./shop.py:graph", {"shop.py": source(after=ending)}) == "hello"
+
+
+@pytest.mark.parametrize("parameters", ["runtime", "config, tools"])
+def test_a_factory_that_needs_more_than_a_config_is_told_so(project, parameters):
+    with pytest.raises(LoadError, match="A factory is given a config, or nothing"):
+        project("./shop.py:graph", {"shop.py": source(after=f"def graph({parameters}): pass")})
+
+
+def test_an_error_on_import_names_its_line(project, tmp_path, settings, db):
+    graphs = json.dumps({"graphs": {"it": "./shop.py:graph"}})
+    keys = "import os\nKEY = os.environ['SHOP_KEY']"
+    project.write({"langgraph.json": graphs, "shop.py": "import keys", "keys.py": keys})
+    settings.HITL_AGENTS = tmp_path / "langgraph.json"
+
+    with pytest.raises(LoadError, match=r"KeyError: 'SHOP_KEY' \(keys.py, line 2\)$"):
+        load_agent("it")
 
 
 WORDS = "WORD = 'mine'"
