@@ -21,8 +21,8 @@ api = NinjaAPI(
 )
 for router in (agents.web.api.router, runs.router, reviews.router, actions.router, assess.router):
     api.add_router("", router)
-for kind in errors.HANDLED:
-    api.add_exception_handler(kind, errors.reply_to)
+for kind, handler in errors.HANDLERS.items():
+    api.add_exception_handler(kind, handler)
 
 
 @csrf_exempt
@@ -35,5 +35,5 @@ def api_urls() -> tuple[list[URLPattern], str]:
     patterns = [p for p in api.urls[0] if isinstance(p, URLPattern) and p.name != "api-root"]
     patterns += [path("", no_such_route, name="api-root"), re_path("", no_such_route)]
     for pattern in patterns:
-        pattern.callback = login_not_required(pattern.callback)
+        pattern.callback = login_not_required(errors.wrong_method_as_json(pattern.callback))
     return patterns, "api"

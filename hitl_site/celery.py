@@ -15,84 +15,44 @@ app = Celery("hitl_site")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 
 
-class Sweeper(bootsteps.StartStopStep):
-    """Threads rather than Celery beat, so that deadlines pass even while the broker is down."""
+class BackgroundLoops(bootsteps.StartStopStep):
+    """Threads beside the pool, rather than tasks and Celery beat.
+
+    Deadlines then pass while the broker is down, and neither a dead destination nor a long
+    backtest keeps a run waiting.
+    """
 
     requires = ("celery.worker.components:Pool",)
 
     def create(self, worker: Any) -> None:
+        # Django is not set up yet when this module is imported.
+        from agents.checkpoints.eviction import keep_watch, name_connections
+        from approvals.notifications.courier import Courier
+        from hitl_site.analyst import Analyst
         from hitl_site.pulse import Pulse
 
-        self.pulse = Pulse()
+        self.pulse, self.courier, self.analyst = Pulse(), Courier(), Analyst()
+        self.loops = {"courier": self.courier.run, "analyst": self.analyst.run}
+        if settings.HITL_PRODUCTION:
+            name_connections()
+            self.loops["eviction"] = lambda: keep_watch(
+                lambda: worker.pool.info.get("processes", ())
+            )
 
     def start(self, worker: Any) -> None:
         self.pulse.start()
+        for name, loop in self.loops.items():
+            threading.Thread(target=loop, name=name, daemon=True).start()
 
     def stop(self, parent: Any) -> None:
+        self.courier.stopping.set()
+        self.analyst.stop()
         self.pulse.stop()
 
     terminate = stop
 
 
-class Deliverer(bootsteps.StartStopStep):
-    """Apart from the pool and the sweep, so that a dead destination can delay neither."""
-
-    requires = ("celery.worker.components:Pool",)
-
-    def create(self, worker: Any) -> None:
-        from approvals.notifications.courier import Courier
-
-        self.courier = Courier()
-
-    def start(self, worker: Any) -> None:
-        threading.Thread(target=self.courier.run, name="courier", daemon=True).start()
-
-    def stop(self, parent: Any) -> None:
-        self.courier.stopping.set()
-
-    terminate = stop
-
-
-class Analyser(bootsteps.StartStopStep):
-    """Apart from the pool, so that a long backtest keeps no run waiting."""
-
-    requires = ("celery.worker.components:Pool",)
-
-    def create(self, worker: Any) -> None:
-        from hitl_site.analyst import Analyst
-
-        self.analyst = Analyst()
-
-    def start(self, worker: Any) -> None:
-        threading.Thread(target=self.analyst.run, name="analyst", daemon=True).start()
-
-    def stop(self, parent: Any) -> None:
-        self.analyst.stop()
-
-    terminate = stop
-
-
-class Warden(bootsteps.StartStopStep):
-    requires = ("celery.worker.components:Pool",)
-
-    def include_if(self, worker: Any) -> bool:
-        return bool(settings.HITL_PRODUCTION)
-
-    def create(self, worker: Any) -> None:
-        from agents.checkpoints.eviction import name_connections
-
-        name_connections()
-
-    def start(self, worker: Any) -> None:
-        from agents.checkpoints.eviction import keep_watch
-
-        def pool_processes() -> Any:
-            return worker.pool.info.get("processes", ())
-
-        threading.Thread(target=keep_watch, args=[pool_processes], daemon=True).start()
-
-
-app.steps["worker"].update([Warden, Sweeper, Deliverer, Analyser])
+app.steps["worker"].add(BackgroundLoops)
 
 
 @signals.setup_logging.connect

@@ -13,7 +13,7 @@ from kombu.exceptions import OperationalError
 from approvals.models import User
 from approvals.services.heartbeats import is_any_worker_alive
 from hitl_site.celery import app
-from hitl_site.health import has_migrations_to_apply
+from hitl_site.database import has_migrations_to_apply
 from hitl_site.logs import without_secrets
 
 

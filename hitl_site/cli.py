@@ -2,56 +2,74 @@
 
 import os
 import sys
+from importlib.metadata import version
 
 import django
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from django.core.management import call_command, execute_from_command_line, get_commands
-from django.db import OperationalError, connection
-from django.db.migrations.executor import MigrationExecutor
+from django.core.management import BaseCommand, execute_from_command_line, get_commands
+from django.db import OperationalError
 
+from hitl_site.database import prepare_database
 from hitl_site.logs import without_secrets
 
-_MANAGE_MIGRATIONS = ("makemigrations", "migrate", "showmigrations", "sqlmigrate")
-_RUN_GRAPHS = ("serve", "worker", "run", "resume", "prune")
+COMMANDS = {
+    "serve": "Serve the dashboard and the API. Try `hitl serve --demo`",
+    "worker": "Work on runs, in production mode",
+    "adduser": "Add an admin, a reviewer or an agent's account",
+    "token": "Print a new API token",
+    "run": "Run an agent or a workflow file in this terminal",
+    "resume": "Go on with a parked run, or retry a failed one",
+    "policy": "Export the policy, or import a new version",
+    "backtest": "Try a policy on past actions",
+    "history": "Export past actions",
+    "audit": "Verify or export the audit log",
+    "prune": "Remove the content of old runs",
+}
+_DJANGOS_FLAGS = {
+    *("--version", "--verbosity", "--settings", "--pythonpath"),
+    *("--traceback", "--no-color", "--force-color"),
+}
 
 
 def main() -> None:
+    match sys.argv[1:]:
+        case [] | ["help" | "-h" | "--help"]:
+            print(_overview())
+        case ["version" | "--version"]:
+            print(version("hitl-review"))
+        case [command, *arguments]:
+            try:
+                _execute(command, arguments)
+            except ImproperlyConfigured as error:
+                sys.exit(f"Error: {error}")
+            except OperationalError as error:
+                sys.exit(_database_problem(error))
+            except KeyboardInterrupt:
+                sys.exit(130)
+
+
+def _overview() -> str:
+    commands = "\n".join(f"  {name:<10}{purpose}" for name, purpose in COMMANDS.items())
+    return (
+        f"usage: hitl COMMAND [options]\n\n{commands}\n\n"
+        "`hitl COMMAND --help` says more. Django's commands work too, such as check, migrate and\n"
+        "changepassword: `hitl help --commands` lists them."
+    )
+
+
+def _execute(command: str, arguments: list[str]) -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hitl_site.settings")
-    command, *arguments = sys.argv[1:] or ["help"]
     if command == "serve" and "--demo" in arguments:
         os.environ["HITL_EXAMPLES"] = "1"  # settings are read before arguments are
-    try:
-        django.setup()
-        if command in get_commands() and not {"-h", "--help"} & set(arguments):
-            _prepare_database(command)
-        execute_from_command_line(sys.argv)
-    except ImproperlyConfigured as error:
-        sys.exit(f"Error: {error}")
-    except OperationalError as error:
-        sys.exit(_database_problem(error))
-    except KeyboardInterrupt:
-        sys.exit(130)
+    if (arguments[0] if command == "help" else command) in COMMANDS:
+        BaseCommand.suppressed_base_arguments = _DJANGOS_FLAGS  # from the help only
+    django.setup()
+    if command in get_commands() and not {"-h", "--help"} & set(arguments):
+        prepare_database(command, is_ours=command in COMMANDS)
+    execute_from_command_line(sys.argv)
 
 
 def _database_problem(error: OperationalError) -> str:
     variable = "DATABASE_URL" if settings.HITL_PRODUCTION else "HITL_DATA_DIR"
     return f"Error: the database cannot be used, so check {variable}. {without_secrets(str(error))}"
-
-
-def _prepare_database(command: str) -> None:
-    if command in _MANAGE_MIGRATIONS:
-        return
-    if settings.HITL_PRODUCTION and command not in ("serve", "worker"):
-        # A passing command may set up an empty database, and must not upgrade a live one.
-        is_ours = get_commands()[command] in ("hitl_site", "agents", "approvals")
-        if not is_ours or connection.introspection.table_names():
-            return
-    # Migrating imports LangGraph to set up its tables, which takes a second.
-    if command in _RUN_GRAPHS or _has_unapplied_migrations():
-        call_command("migrate", verbosity=0, skip_checks=True)
-
-
-def _has_unapplied_migrations() -> bool:
-    executor = MigrationExecutor(connection)
-    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from django.db import DatabaseError, connection
-from django.db.migrations.executor import MigrationExecutor
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.cache import add_never_cache_headers
 
+from hitl_site.database import has_migrations_to_apply
 from hitl_site.metrics import metrics
 
 Handler = Callable[[HttpRequest], HttpResponse]
@@ -44,8 +44,3 @@ class HealthMiddleware:
         if not self.is_migrated:
             return JsonResponse({"status": "the database needs `hitl migrate`"}, status=503)
         return self.health(request)
-
-
-def has_migrations_to_apply() -> bool:
-    executor = MigrationExecutor(connection)
-    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))

@@ -1,15 +1,15 @@
 """Log lines that name their run, show no secret, and cannot be forged by the text in them."""
 
-import json
 import logging
 import os
 import re
 import time
 from collections.abc import Iterator
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import unquote
 
 from agents.runner.log_context import current_run_id, secrets_in_use
 from approvals.values.invisible import spell_out
+from approvals.values.masking import spellings_of
 
 HIDDEN = "[hidden]"
 CONTINUED = "\n    | "
@@ -48,7 +48,7 @@ class SafeFormatter(logging.Formatter):
 
 def without_secrets(text: str) -> str:
     secrets = secrets_in_use() | set(_secrets_in_environment())
-    spellings = {spelling for secret in secrets for spelling in _spellings(secret)}
+    spellings = {spelling for secret in secrets for spelling in spellings_of(secret)}
     for spelling in sorted(spellings, key=len, reverse=True):
         text = text.replace(spelling, HIDDEN)
     for form in _SECRET_FORMS:
@@ -70,11 +70,3 @@ def _secrets_in_environment() -> Iterator[str]:
         if in_url := _PASSWORD_IN_URL.search(value):
             found += [in_url[2], unquote(in_url[2])]
         yield from (secret for secret in found if len(secret) >= SHORTEST_VARIABLE)
-
-
-def _spellings(secret: str) -> set[str]:
-    """As it is, and as repr(), JSON and URLs write it."""
-    quoted = (repr(secret), json.dumps(secret), json.dumps(secret, ensure_ascii=False))
-    as_bytes = secret.encode(errors="replace")
-    in_urls = (quote(as_bytes), quote(as_bytes, safe=""), quote_plus(as_bytes))
-    return {secret, *(text[1:-1] for text in quoted), *in_urls}

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
-from django.db import transaction
 from django.db.models import Q
 from langgraph.errors import is_invalid_resume
 
 from agents.checkpoints.watch import INTERRUPT, FailedTask, UnknownNode
 from agents.runner.hosted_graph import HostedGraph
 from approvals.models import ActionStatus, ReviewStatus
-from approvals.services.locks import lock_leased_run
+from approvals.services.locks import leased_run
 from approvals.services.reviews.reopening import reopen
 from approvals.values.text import one_line
 
@@ -29,10 +28,9 @@ def ask_again(hosted: HostedGraph, error: Exception, answered: str | None) -> bo
     if not to_blame:
         return False
     cause = str(error) if isinstance(error, UnknownNode) else f"{type(error).__name__}: {error}"
-    with transaction.atomic():
+    with leased_run(hosted.turn.lease) as run:
         reviews = (
-            lock_leased_run(hosted.turn.lease)
-            .reviews.filter(to_blame)
+            run.reviews.filter(to_blame)
             .exclude(status__in=[ReviewStatus.EXPIRED, ReviewStatus.CANCELLED])
             .exclude(action__status=ActionStatus.DENIED)
         )

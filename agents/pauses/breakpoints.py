@@ -14,8 +14,10 @@ from langgraph.types import StateSnapshot
 
 from agents.checkpoints.watch import BREAKPOINT, BREAKPOINT_UNDER, listed
 from agents.loading.graphs import Graph
-from agents.pauses.snapshots import stored_snapshot
+from agents.pauses.snapshots import checkpoint_of, stored_snapshot
 from agents.runner.hosted_graph import HostedGraph
+
+BREAKPOINT_PREFIX = "breakpoint:"
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Breakpoint:
 
     @property
     def key(self) -> str:
-        return f"breakpoint:{self.snapshot.config['configurable']['checkpoint_id']}"
+        return BREAKPOINT_PREFIX + checkpoint_of(self.snapshot)
 
     def __str__(self) -> str:
         sides = (("after", self.after), ("before", self.before))
@@ -52,7 +54,7 @@ def _in_subgraphs(hosted: HostedGraph, live: StateSnapshot) -> Iterator[Breakpoi
     """The saver marked these as it stored them. Those already passed have closed reviews."""
     if not live.tasks:
         return
-    under_this_step = {BREAKPOINT_UNDER: live.config["configurable"]["checkpoint_id"]}
+    under_this_step = {BREAKPOINT_UNDER: checkpoint_of(live)}
     for saved in list(hosted.saver.list(hosted.config, filter=under_this_step)):
         before, after = json.loads(cast(dict[str, Any], saved.metadata)[BREAKPOINT])
         yield Breakpoint(before, after, stored_snapshot(saved))

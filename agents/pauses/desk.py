@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
-from django.db import transaction
 from django.db.models import QuerySet
 from langgraph.types import Interrupt, StateSnapshot
 
@@ -13,7 +12,7 @@ from agents.gate.ledger import INTERRUPT_PREFIX
 from agents.pauses.breakpoints import Breakpoint
 from agents.pauses.formats import read_interrupt
 from agents.pauses.formats.base import Item, Outcome
-from agents.pauses.snapshots import pending_interrupts
+from agents.pauses.snapshots import checkpoint_of, pending_interrupts
 from agents.plain_json import to_json
 from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, Run, Tool
 from approvals.models.actions import REFUSED
@@ -21,7 +20,7 @@ from approvals.models.compiled import compiled_once
 from approvals.policy.payloads import tier_of_payload
 from approvals.services.actions import execution
 from approvals.services.actions.proposing import Proposal, propose_for_graph
-from approvals.services.locks import lock_leased_run
+from approvals.services.locks import leased_run
 from approvals.services.policies import active_policy
 from approvals.services.reviews.lifecycle import Request, open_review
 from approvals.services.runs.leases import Turn
@@ -39,8 +38,7 @@ class Desk:
         theirs = [(i, s) for i, s in interrupts if not is_ours(i)]
         if not (breakpoints or nested_gates or theirs):
             return False
-        with transaction.atomic():
-            run = lock_leased_run(self.lease)
+        with leased_run(self.lease) as run:
             for interrupt, snapshot in nested_gates:
                 _show_subgraph_state(run, interrupt, snapshot)
             for interrupt, snapshot in theirs:
@@ -61,8 +59,8 @@ class Desk:
                 continue
             format, items = read_interrupt(interrupt)
             keys = [_key(interrupt, index) for index in range(len(items))]
-            with transaction.atomic():
-                outcomes = _outcomes(lock_leased_run(self.lease), keys, items)
+            with leased_run(self.lease) as run:
+                outcomes = _outcomes(run, keys, items)
             if outcomes:
                 self.delivered.add(interrupt.id)
                 return {interrupt.id: format.reply(outcomes)}
@@ -81,7 +79,7 @@ def _open_once(run: Run, key: str, item: Item, live: StateSnapshot, where: State
     # A call that the policy denied has an action and no review.
     if _review_at(run.pk, key) or _action_at(run.pk, key):
         return
-    checkpoint = live.config["configurable"]["checkpoint_id"]
+    checkpoint = checkpoint_of(live)
     request = replace(
         item.request,
         key=key,

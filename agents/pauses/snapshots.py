@@ -13,18 +13,22 @@ from agents.checkpoints.watch import INTERRUPT
 _NOT_STATE = ("__", "branch:", "join:")
 
 
-def snapshots_in(live: StateSnapshot, path: str = "") -> Iterator[tuple[str, StateSnapshot]]:
+def checkpoint_of(snapshot: StateSnapshot) -> str:
+    return str(snapshot.config["configurable"]["checkpoint_id"])
+
+
+def _snapshots_in(live: StateSnapshot, path: str = "") -> Iterator[tuple[str, StateSnapshot]]:
     """Each snapshot with its graph's path, outermost first."""
     yield path, live
     for task in live.tasks:
         if isinstance(task.state, StateSnapshot) and task.result is None:
-            yield from snapshots_in(task.state, f"{path}|{task.name}".removeprefix("|"))
+            yield from _snapshots_in(task.state, f"{path}|{task.name}".removeprefix("|"))
 
 
 def paused_nodes(live: StateSnapshot) -> list[str]:
     return [
         f"{path}|{task.name}".removeprefix("|")
-        for path, snapshot in snapshots_in(live)
+        for path, snapshot in _snapshots_in(live)
         for task in snapshot.tasks
     ]
 
@@ -34,7 +38,7 @@ def pending_interrupts(
 ) -> list[tuple[Interrupt[Any], StateSnapshot]]:
     """Each with the innermost snapshot that it was raised in."""
     found = {interrupt.id: (interrupt, live) for interrupt in live.interrupts}
-    for _, outer in snapshots_in(live):
+    for _, outer in _snapshots_in(live):
         for snapshot in (outer, *_unlisted_subgraphs(outer, saver)):
             found |= {i.id: (i, snapshot) for i in snapshot.interrupts if i.id in found}
     return list(found.values())

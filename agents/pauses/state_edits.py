@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from typing import Any, cast
 from uuid import UUID
 
-from django.db import transaction
 from django.db.models import QuerySet
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import StateSnapshot
 
 from agents.loading.state_types import WHOLE_STATE, StateTypes
+from agents.pauses.snapshots import checkpoint_of
 from agents.runner.hosted_graph import HostedGraph
 from approvals.models import Review, ReviewStatus
 from approvals.models.compiled import compiled_once
-from approvals.services.locks import lock_leased_run
+from approvals.services.locks import leased_run
 from approvals.services.reviews.reopening import reopen
 from approvals.values.text import one_line
 
@@ -29,13 +29,12 @@ class Update:
 
 def pending_update(hosted: HostedGraph, live: StateSnapshot) -> Update:
     """A bad or second update would break the checkpoint for good, so each is tried first."""
-    run_id, checkpoint = hosted.turn.run.pk, live.config["configurable"]["checkpoint_id"]
+    run_id, checkpoint = hosted.turn.run.pk, checkpoint_of(live)
     if not _any_decided_edit(run_id, checkpoint):
         return Update()
     stored = _has_update(hosted)
     values, refused = None, False
-    with transaction.atomic():
-        lock_leased_run(hosted.turn.lease)
+    with leased_run(hosted.turn.lease):
         for review in _decided_edits(run_id, checkpoint).select_related("run", "action"):
             if review.state_edit_checked and stored:
                 continue

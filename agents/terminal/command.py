@@ -35,10 +35,6 @@ class Job:
 
 class TerminalCommand(BaseCommand):
     requires_system_checks = ()  # a bad langgraph.json is reported below, with its own exit code
-    suppressed_base_arguments = {
-        *("--version", "--verbosity", "--settings", "--pythonpath"),
-        *("--traceback", "--no-color", "--force-color"),
-    }
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.allow_abbrev = False

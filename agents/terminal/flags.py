@@ -31,7 +31,13 @@ def add_flags(parser: ArgumentParser) -> None:
     add("--response-key", type=_name, metavar="KEY", help=f"Default: {usual.response}")
     add("--complete-key", **names, metavar="A,B", help=f"Default: {','.join(usual.complete)}")
     add("--display-key", **names, metavar="A,B", help="More state keys to show with a question.")
-    add("--display-format", type=str.lower, choices=["pretty", "json", "raw"], default="pretty")
+    add(
+        "--display-format",
+        type=str.lower,
+        choices=["pretty", "json", "raw"],
+        default="pretty",
+        help="With json, the last line is the final state. raw leaves out the labels.",
+    )
     add(
         "--input-timeout",
         type=_seconds,

@@ -14,7 +14,6 @@ from agents.workflows.options import RunOptions
 from approvals.models import Review, ReviewKind, Run, RunStatus
 from approvals.services.runs.steps import state_at, state_under_review
 from approvals.values.changes import apply_patch
-from approvals.values.masking import Secrets
 from approvals.values.text import as_text, dollars, one_line
 
 _LOOK_EVERY_SECONDS = 0.1
@@ -56,20 +55,19 @@ class Report:
     def review(self, review: Review) -> None:
         screen, state = self.screen, state_under_review(review)
         state = state | review.state_edit if review.state_edit else state
-        mask = self._secrets(state).mask
-        displayed = mask(self.keys.displayed(state)) if isinstance(state, dict) else {}
-        screen.event("review", **self._summary(review), state=mask(state), display=displayed)
+        displayed = self.mask(self.keys.displayed(state)) if isinstance(state, dict) else {}
+        screen.event("review", **self._summary(review), state=self.mask(state), display=displayed)
         if screen.format != "raw":
             screen.say()
         if review.problem:
-            screen.warn(mask(review.problem))
+            screen.warn(self.mask(review.problem))
         if review.kind == ReviewKind.QUESTION:
             for key, value in displayed.items():
                 screen.quote(key, value)
             self._question(review)
         elif review.kind == ReviewKind.BREAKPOINT:
             screen.say(review.prompt, bold=True)
-            screen.quote("State", mask(state))
+            screen.quote("State", self.mask(state))
         else:
             self._request(review)
 
@@ -84,7 +82,7 @@ class Report:
         self.screen.result("\n".join([*lines, f"Resume: hitl resume {self.run.short_id}"]))
 
     def ended(self) -> None:
-        error = self._secrets(state_at(self.run)).mask(self.run.error)
+        error = self.mask(self.run.error)
         state = self._last_words(self.run.status, error=error or None)
         if self.run.status != RunStatus.COMPLETED:
             self.screen.warn(titled(f"Run {self.run.status}", error))
@@ -96,7 +94,8 @@ class Report:
             self.screen.result("\n" + titled("Completed", state))
 
     def mask(self, value: Any) -> Any:
-        return self._secrets(self._state).mask(value)
+        """With the secrets as stored now, since the run learns more as it goes."""
+        return Run.objects.only("secrets").get(pk=self.run.pk).secrets.mask(value)
 
     def _tell_new_steps(self) -> None:
         for step in self.run.steps.filter(number__gte=self._steps_told):
@@ -147,8 +146,7 @@ class Report:
             self.screen.result("\n".join(["", *(titled(key, value) for key, value in lines)]))
 
     def _last_words(self, type: str, **details: Any) -> Any:
-        state = state_at(self.run)
-        state = self._secrets(state).mask(state)
+        state = self.mask(state_at(self.run))
         self.screen.event(type, run=str(self.run.pk), **details, state=state)
         if self.screen.format == "json":
             self.screen.json_line(state)
@@ -164,9 +162,3 @@ class Report:
             "tool": review.tool or None,
             "args": self.mask(review.args),
         }
-
-    def _secrets(self, state: Any) -> Secrets:
-        """A run learns a secret when its tool is called, and the state may hold it before that."""
-        known = Run.objects.only("secrets").get(pk=self.run.pk).secrets
-        names = [name for _, facts, _ in self.agent.tools if facts for name in facts.secret or ()]
-        return known.including(names, state if isinstance(state, dict) else {})

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
+from agents.pauses.breakpoints import BREAKPOINT_PREFIX
 from agents.runner.turns import advance
 from agents.terminal.keyboard import Keyboard, NoAnswer
 from agents.terminal.prompts import Prompts
 from agents.terminal.report import Report
-from agents.workflows.conversation import KEY_PREFIX
 from approvals.models import Review, ReviewKind, RunStatus, User, Verdict
 from approvals.services.errors import Conflict, Forbidden, Invalid
 from approvals.services.reviews.deadlines import pass_deadlines
@@ -115,7 +115,7 @@ class Session:
 
     def _ballot_from_flags(self, review: Review) -> Ballot | None:
         state, response = self._state_for(review), self.report.keys.response
-        if review.kind == ReviewKind.QUESTION and review.key.startswith(KEY_PREFIX):
+        if review.kind == ReviewKind.QUESTION and review.key.startswith(BREAKPOINT_PREFIX):
             if state and response in state:
                 return Ballot(Verdict.ANSWER, review.version, answer=state[response])
         elif review.kind == ReviewKind.BREAKPOINT:

@@ -5,7 +5,8 @@ from typing import Any
 from langgraph.types import StateSnapshot
 
 from agents.loading.state_types import WHOLE_STATE
-from agents.pauses.breakpoints import Breakpoint
+from agents.pauses.breakpoints import BREAKPOINT_PREFIX, Breakpoint
+from agents.pauses.snapshots import checkpoint_of
 from agents.plain_json import to_json
 from agents.runner.hosted_graph import HostedGraph
 from agents.workflows.conversation_keys import choices_in
@@ -14,9 +15,6 @@ from approvals.models import ReviewKind, ReviewStatus, Run
 from approvals.services.locks import leased_run
 from approvals.services.policies import active_policy
 from approvals.services.reviews.lifecycle import Request, open_review
-
-# A question takes its breakpoint's key, so that answering it releases the breakpoint.
-KEY_PREFIX = "breakpoint:"
 
 
 class Conversation:
@@ -40,7 +38,8 @@ class Conversation:
         """Ask the question in the state. Its answer goes back in as a state edit."""
         if not self._is_persons_turn(live, breakpoints):
             return False
-        key = KEY_PREFIX + _checkpoint(live)
+        # A question takes its breakpoint's key, so that answering it releases the breakpoint.
+        key = BREAKPOINT_PREFIX + checkpoint_of(live)
         should_ask = bool(breakpoints) or not self._was_answered_this_round()
         with leased_run(self.hosted.turn.lease) as run:
             review = run.reviews.filter(key=key).first()
@@ -74,7 +73,7 @@ class Conversation:
         request = Request(
             kind=ReviewKind.QUESTION,
             key=key,
-            checkpoint=_checkpoint(live),
+            checkpoint=checkpoint_of(live),
             prompt=question,
             payload={"question": question} | self.keys.displayed(state),
             choices=choices,
@@ -96,9 +95,5 @@ class Conversation:
         )
         (began,) = [saved.checkpoint["id"] for saved in inputs]
         return self.run.reviews.filter(
-            key__startswith=KEY_PREFIX, status=ReviewStatus.ANSWERED, checkpoint__gt=began
+            key__startswith=BREAKPOINT_PREFIX, status=ReviewStatus.ANSWERED, checkpoint__gt=began
         ).exists()
-
-
-def _checkpoint(live: StateSnapshot) -> str:
-    return str(live.config["configurable"]["checkpoint_id"])

@@ -18,8 +18,8 @@ class Source:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            self.content = read_start(path)
-            self.yaml = read_yaml(self.content)
+            self._content = read_start(path)
+            self.yaml = read_yaml(self._content)
         except OSError as error:
             raise self.error_at(None, f"{error.strerror}.") from None
         except YamlError as error:
@@ -39,7 +39,7 @@ class Source:
     def first_line_of_text(self, place: Place, text: str) -> int:
         """A block of text starts on the line below its key, and other text beside it."""
         key_line = self.yaml.line_of(place) or 1
-        for token in yaml.scan(self.content):
+        for token in yaml.scan(self._content):
             line = token.start_mark.line + 1
             if isinstance(token, yaml.ScalarToken) and line >= key_line and token.value == text:
                 return int(line + (token.style in ("|", ">")))

@@ -1,35 +1,28 @@
 """Every error is `{"detail": "…", "errors": {"field": "…"}}`."""
 
-from collections.abc import Mapping
-from functools import singledispatch
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import RequestDataTooBig
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from ninja.errors import AuthenticationError, HttpError, Throttled, ValidationError
 
+from approvals.api.access import View
 from approvals.services.errors import Invalid, Refusal
 from approvals.values.changes import place
-
-HANDLED = (Refusal, ValidationError, HttpError, AuthenticationError, RequestDataTooBig)
-
-
-def reply_to(request: HttpRequest, error: object) -> HttpResponse:
-    return _reply(error)
 
 
 def error_reply(status: int, detail: str, errors: Mapping[str, str] | None = None) -> HttpResponse:
     return JsonResponse({"detail": detail, "errors": errors or {}}, status=status)
 
 
-@singledispatch
-def _reply(error: object) -> HttpResponse:
-    assert isinstance(error, Refusal)  # the other kinds are registered below
+def _refused(request: HttpRequest, error: Refusal) -> HttpResponse:
     return error_reply(error.status, str(error), getattr(error, "errors", None))
 
 
-@_reply.register
-def _invalid(error: ValidationError) -> HttpResponse:
+def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
     errors = {}
     for found in error.errors:
         source, *path = found["loc"]
@@ -38,31 +31,52 @@ def _invalid(error: ValidationError) -> HttpResponse:
         if source == "body":
             path = path[1:]  # the view's own name for the body
         errors[place(path) or source] = found["msg"].removeprefix("Value error, ").rstrip(".") + "."
-    return _reply(Invalid(errors))
+    return _refused(request, Invalid(errors))
 
 
-@_reply.register
-def _unreadable(error: HttpError) -> HttpResponse:
+def _unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
     if isinstance(error.__cause__, ValueError):  # Ninja wraps what the JSON parser said
-        return _reply(Invalid({"body": str(error.__cause__)}))
+        return _refused(request, Invalid({"body": str(error.__cause__)}))
     return error_reply(error.status_code, str(error))
 
 
-@_reply.register
-def _unknown_caller(error: AuthenticationError) -> HttpResponse:
+def _unknown_caller(request: HttpRequest, error: AuthenticationError) -> HttpResponse:
     reply = error_reply(401, "Send a valid token as `Authorization: Bearer TOKEN`.")
     reply["WWW-Authenticate"] = "Bearer"
     return reply
 
 
-@_reply.register
-def _too_often(error: Throttled) -> HttpResponse:
+def _too_often(request: HttpRequest, error: Throttled) -> HttpResponse:
     limit = settings.HITL_REQUESTS_PER_MINUTE
     reply = error_reply(429, f"A token may make {limit:,} requests a minute.")
     reply["Retry-After"] = str(error.wait)
     return reply
 
 
-@_reply.register
-def _too_big(error: RequestDataTooBig) -> HttpResponse:
+def _too_big(request: HttpRequest, error: RequestDataTooBig) -> HttpResponse:
     return error_reply(413, f"A body may be up to {settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20} MB.")
+
+
+HANDLERS: dict[type[Exception], Callable[[HttpRequest, Any], HttpResponse]] = {
+    Refusal: _refused,
+    ValidationError: _invalid,
+    HttpError: _unreadable,
+    AuthenticationError: _unknown_caller,
+    Throttled: _too_often,
+    RequestDataTooBig: _too_big,
+}
+
+
+def wrong_method_as_json(view: View) -> View:
+    """Ninja answers a 405 in plain text, and calls no handler."""
+
+    @wraps(view)
+    def checked(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        reply = view(request, *args, **kwargs)
+        if reply.status_code == 405:
+            allowed = reply["Allow"]
+            reply = error_reply(405, f"This route takes {allowed}, not {request.method}.")
+            reply["Allow"] = allowed
+        return reply
+
+    return checked

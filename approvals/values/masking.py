@@ -43,9 +43,9 @@ class Secrets:
 
     @cached_property
     def spellings(self) -> frozenset[str]:
-        """Each value, and what it becomes in JSON, an error message or an address."""
-        once = {spelled for value in self.values for spelled in _escaped(value)}
-        return frozenset(spelled for value in once for spelled in _escaped(value))
+        """Twice over, as when an error message quotes JSON."""
+        once = {spelled for value in self.values for spelled in spellings_of(value)}
+        return frozenset(spelled for value in once for spelled in spellings_of(value))
 
     def mask(self, value: Any) -> Any:
         if not self.names:
@@ -78,9 +78,11 @@ class Secrets:
         return re.compile("|".join(map(re.escape, sorted(self.spellings, key=len, reverse=True))))
 
 
-def _escaped(text: str) -> set[str]:
+def spellings_of(text: str) -> set[str]:
+    """As it is, and as JSON, repr() and addresses write it."""
     quoted = (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text))
-    in_address = (encode(text, safe="", errors="replace") for encode in (quote, quote_plus))
+    as_bytes = text.encode(errors="replace")
+    in_address = (quote(as_bytes), quote(as_bytes, safe=""), quote_plus(as_bytes))
     return {text, *(spelled[1:-1] for spelled in quoted), *in_address}
 
 

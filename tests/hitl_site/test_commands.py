@@ -1,11 +1,14 @@
 import io
+import re
 import socket
+from importlib.metadata import version
 
 import pytest
-from django.core.management import CommandError, call_command
+from django.core.management import CommandError, call_command, get_commands
 
 from approvals.models import ApiToken, User
 from approvals.services.accounts import user_for_token
+from hitl_site import cli
 from tests.support.site import Site
 
 
@@ -83,6 +86,24 @@ def test_a_wrong_setting_is_named_without_a_traceback(tmp_path, env, message):
     assert done.returncode == 1
     assert message in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def printed_by(monkeypatch, capsys, *arguments):
+    monkeypatch.setattr("sys.argv", ["hitl", *arguments])
+    cli.main()
+    return capsys.readouterr().out
+
+
+@pytest.mark.parametrize("arguments", [[], ["--help"], ["help"]])
+def test_the_help_lists_our_commands_and_not_djangos(monkeypatch, capsys, arguments):
+    apps = ("hitl_site", "agents", "approvals")
+    ours = {name for name, app in get_commands().items() if app in apps} - {"migrate"}
+
+    assert set(re.findall(r"^  (\w+)", printed_by(monkeypatch, capsys, *arguments), re.M)) == ours
+
+
+def test_the_version_is_ours_and_not_djangos(monkeypatch, capsys):
+    assert printed_by(monkeypatch, capsys, "--version") == f"{version('hitl-review')}\n"
 
 
 def test_a_port_in_use_is_named(site):

@@ -6,7 +6,7 @@ from django.db import transaction
 
 from agents.loading.manifest import WORKFLOW_SUFFIXES, find_agent, list_agents, name_for_workflow
 from agents.loading.registry import load_agent
-from agents.terminal.command import Job, TerminalCommand
+from agents.terminal.command import Job, Misuse, TerminalCommand
 from agents.terminal.flags import options_from
 from agents.terminal.runs import add_options
 from approvals.models import User
@@ -20,7 +20,12 @@ class Command(TerminalCommand):
     )
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("agent", metavar="AGENT|FILE", type=str.strip)
+        parser.add_argument(
+            "agent",
+            metavar="AGENT|FILE",
+            type=str.strip,
+            help="A name in langgraph.json, or a .yaml file.",
+        )
         super().add_arguments(parser)
 
     def prepare(self, flags: dict[str, Any], user: User) -> Job:
@@ -38,6 +43,8 @@ class Command(TerminalCommand):
 def _name_and_file(given: str) -> tuple[str, str]:
     """No file for an agent in `langgraph.json`: each worker finds it by its own copy of that."""
     agents = list_agents()
+    if given not in agents and given.partition(":")[0].endswith(".py"):
+        raise Misuse("List a Python graph in langgraph.json, and run it by its name there.")
     if given in agents or not given.casefold().endswith(WORKFLOW_SUFFIXES):
         return find_agent(given).name, ""
     file = Path(given).expanduser().resolve()

@@ -14,8 +14,15 @@ class Command(BaseCommand):
     help = "Create a user. Without a terminal or a password, the user can only use tokens."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("name")
-        parser.add_argument("--role", required=True, type=str.lower, choices=Role.values)
+        parser.add_argument("name", metavar="NAME")
+        parser.add_argument(
+            "--role",
+            required=True,
+            type=str.lower,
+            choices=Role.values,
+            help="An agent starts runs, a reviewer also decides, "
+            "and an admin also changes the policy and users.",
+        )
         parser.add_argument(
             "--group", action="append", default=[], help="Join this group. May be repeated."
         )

@@ -11,7 +11,7 @@ class Command(BaseCommand):
     help = "Print a new API token. Only its hash is stored, so it cannot be shown again."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("name")
+        parser.add_argument("name", metavar="NAME", help="The user that it acts as.")
 
     def handle(self, *, name: str, **_: Any) -> None:
         try:

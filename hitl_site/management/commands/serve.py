@@ -3,17 +3,18 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
 
+from agents.loading.manifest import NO_AGENTS, list_agents
 from approvals.models import User
 from hitl_site.servers import serve_embedded, serve_production
 
 
 class Command(BaseCommand):
-    help = "Migrate and serve the site. In embedded mode, also run the worker and the sweep."
+    help = "Migrate, and serve the dashboard and the API. In embedded mode, also work on runs."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.allow_abbrev = False  # `hitl` looks for --demo before the settings load
-        parser.add_argument("--host", default="127.0.0.1")
-        parser.add_argument("--port", type=int, default=8000)
+        parser.add_argument("--host", default="127.0.0.1", help="Default: %(default)s")
+        parser.add_argument("--port", type=int, default=8000, help="Default: %(default)s")
         parser.add_argument(
             "--demo", action="store_true", help="Load the examples, with simulated work to review."
         )
@@ -48,6 +49,8 @@ def _prepare_demo() -> list[str]:
 
 
 def _first_steps() -> list[str]:
-    if User.objects.deciders().exists():
-        return []
-    return ["Nobody can log in yet. Add yourself with: hitl adduser NAME --role admin"]
+    agents = list_agents()
+    lines = [f"Agents: {', '.join(agents)}" if agents else NO_AGENTS]
+    if not User.objects.deciders().exists():
+        lines.append("Nobody can log in yet. Add yourself with: hitl adduser NAME --role admin")
+    return lines

@@ -11,7 +11,7 @@ from hitl_site.celery import app, load_agents
 
 
 class Command(BaseCommand):
-    help = "Run a Celery worker, with the sweep."
+    help = "Migrate, then work on runs, pass deadlines and send notifications."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument(
@@ -25,6 +25,10 @@ class Command(BaseCommand):
         if concurrency < 1:
             raise CommandError("--concurrency must be 1 or more.")
         if not settings.HITL_PRODUCTION:
+            self.stderr.write(
+                f"DATABASE_URL and REDIS_URL are not set, so this worker uses the embedded data in "
+                f"{settings.HITL_DATA_DIR}. There, `hitl serve` needs no other worker."
+            )
             load_agents()  # threads are not forked, so nothing else would
         # Celery's warning takes any unnamed group for root, and advises an option we do not have.
         warnings.simplefilter("ignore", SecurityWarning)

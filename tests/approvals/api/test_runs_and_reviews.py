@@ -48,6 +48,25 @@ def test_a_bad_request_names_its_field_and_cause(app, body, field, cause):
     assert cause in reply.json()["errors"][field]
 
 
+def test_a_workflows_input_is_checked_before_a_run_is_made(app, settings, tmp_path):
+    (tmp_path / "langgraph.json").write_text('{"graphs": {"sort": "sort.yaml"}}')
+    (tmp_path / "sort.yaml").write_text("{state_schema: {ticket: str}, nodes: [{name: a, run: x}]}")
+    settings.HITL_AGENTS = tmp_path / "langgraph.json"
+
+    reply = app.post("/runs", {"agent": "sort", "input": {"ticket": 5}})
+
+    assert (reply.status_code, reply.json()["errors"]) == (422, {"input.ticket": "Must be text."})
+    assert not Run.objects.exists()
+    assert app.post("/runs", {"agent": "sort", "input": {"ticket": "5"}}).status_code == 201
+
+
+def test_a_wrong_method_is_an_error_like_any_other(app):
+    reply = app.get("/runs")
+
+    assert (reply.status_code, reply["Allow"]) == (405, "POST")
+    assert reply.json() == {"detail": "This route takes POST, not GET.", "errors": {}}
+
+
 def test_a_body_saved_with_a_byte_order_mark_is_read(app):
     assert app.post("/runs", '\ufeff{"agent": "chat",\r\n"input": {}}').status_code == 201
 
