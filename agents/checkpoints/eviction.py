@@ -35,7 +35,7 @@ def name_connections() -> None:
     connection.settings_dict["OPTIONS"]["application_name"] = f"{_NAME_PREFIX}{uuid4().hex}"
 
 
-def is_watched() -> bool:
+def in_worker() -> bool:
     name: str = connection.settings_dict["OPTIONS"].get("application_name", "")
     return name.startswith(_NAME_PREFIX)
 

@@ -17,9 +17,11 @@ from filelock import FileLock, Timeout
 from langgraph.store.postgres import PostgresStore
 from psycopg.rows import DictRow, dict_row
 
-from agents.checkpoints.eviction import is_watched
+from agents.checkpoints.eviction import in_worker
 from agents.checkpoints.long_term_memory import EmbeddedStore
 from agents.checkpoints.savers import EmbeddedSaver, ProductionSaver, Saver, Serializer
+
+Postgres = psycopg.Connection[DictRow]
 
 SILENCE_SECONDS = 30.0
 _TRY_LOCK = "SELECT pg_try_advisory_lock(hashtextextended(%s, 0)) AS taken"
@@ -59,59 +61,56 @@ def is_connected(saver: Saver) -> bool:
 
 @contextmanager
 def _hold_in_postgres(thread: UUID) -> Iterator[Saver | None]:
-    with _borrowed_connection() as postgres:
-        if not _try_lock(postgres, f"checkpoints:{thread}"):
+    postgres, is_held = _connect_and_lock(f"checkpoints:{thread}")
+    with _kept_for_next_run(postgres):
+        if not is_held:
             yield None
             return
         saver, store = ProductionSaver(postgres, serde=Serializer()), PostgresStore(postgres)
         saver.store, store.lock = store, saver.lock  # they take turns on the one connection
-        with nullcontext() if is_watched() else _heartbeat(saver):
+        with nullcontext() if in_worker() else _heartbeat(saver):
             yield saver
         with saver.lock:  # a thread that the graph left behind must store nothing more
             saver.conn = store.conn = cast(Any, None)
         postgres.execute("SELECT pg_advisory_unlock_all()")
 
 
-@contextmanager
-def _borrowed_connection() -> Iterator[psycopg.Connection[DictRow]]:
-    """A worker keeps it for the next run, with its prepared statements, unless anything failed."""
+def _connect_and_lock(name: str) -> tuple[Postgres, bool]:
     spares = _spare_connections(os.getpid())
-    postgres = _working_one_of(spares) or _postgres_connection()
+    with suppress(IndexError):
+        while postgres := spares.pop():
+            try:
+                return postgres, _try_lock(postgres, name)
+            except psycopg.Error:  # PostgreSQL has restarted, or hung up on it
+                postgres.close()
+    postgres = _postgres_connection()
+    return postgres, _try_lock(postgres, name)
+
+
+@contextmanager
+def _kept_for_next_run(postgres: Postgres) -> Iterator[None]:
+    """A worker keeps a connection, with its prepared statements, unless anything failed."""
     try:
-        yield postgres
+        yield
     except BaseException:
         postgres.close()
         raise
-    if is_watched():
-        spares.append(postgres)
+    if in_worker():
+        _spare_connections(os.getpid()).append(postgres)
     else:
         postgres.close()
 
 
 @cache
-def _spare_connections(pid: int) -> list[psycopg.Connection[DictRow]]:
+def _spare_connections(pid: int) -> list[Postgres]:
     """For each process, so that forked workers never share a socket."""
     return []
 
 
-def _working_one_of(
-    spares: list[psycopg.Connection[DictRow]],
-) -> psycopg.Connection[DictRow] | None:
-    with suppress(IndexError):
-        while postgres := spares.pop():
-            try:
-                postgres.execute("")
-            except psycopg.Error:  # PostgreSQL has restarted, or hung up on it
-                postgres.close()
-            else:
-                return postgres
-    return None
-
-
 @contextmanager
 def _heartbeat(saver: ProductionSaver) -> Iterator[None]:
-    """A command has no warden, so PostgreSQL itself hangs up on one that is frozen."""
-    postgres, done = cast(psycopg.Connection[DictRow], saver.conn), threading.Event()
+    """Workers evict only each other, so PostgreSQL itself hangs up on a frozen command."""
+    postgres, done = cast(Postgres, saver.conn), threading.Event()
     limit = f"{SILENCE_SECONDS * 1000:.0f}"
     postgres.execute(_LIMIT_SILENCE, [limit, limit])
 
@@ -151,12 +150,12 @@ def _hold_in_files(thread: UUID) -> Iterator[Saver | None]:
         lock.release()
 
 
-def _try_lock(postgres: psycopg.Connection[DictRow], name: str) -> bool:
+def _try_lock(postgres: Postgres, name: str) -> bool:
     row = postgres.execute(_TRY_LOCK, [name]).fetchone()
     return bool(row and row["taken"])
 
 
-def _postgres_connection() -> psycopg.Connection[DictRow]:
+def _postgres_connection() -> Postgres:
     parameters: dict[str, Any] = connection.get_connection_params()
     for django_only in ("cursor_factory", "context", "prepare_threshold"):
         parameters.pop(django_only, None)

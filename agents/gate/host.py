@@ -48,9 +48,8 @@ class ToolUse:
     idempotent: bool
     from_model: bool
     place: Place
-    problem_with: Callable[
-        [dict[str, Any]], str | None
-    ]  # why the tool would refuse these arguments
+    # Why the tool would refuse these arguments.
+    problem_with: Callable[[dict[str, Any]], str | None]
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from typing import Any, NoReturn
 from uuid import UUID
 
-from django.db import close_old_connections, transaction
 from django.db.models import QuerySet
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
@@ -19,7 +18,7 @@ from approvals.models.actions import REFUSED
 from approvals.models.compiled import compiled_once
 from approvals.services.actions import execution
 from approvals.services.actions.proposing import Proposal, propose
-from approvals.services.locks import LeaseLost, lock_leased_run
+from approvals.services.locks import LeaseLost, leased_run
 from approvals.services.reviews.lifecycle import Request, open_review
 from approvals.services.reviews.reopening import reopen
 from approvals.services.runs.leases import Turn
@@ -43,24 +42,26 @@ class Ledger:
         self.acting_tasks: set[str] = set()
 
     def admit(self, use: ToolUse) -> Permit | Finished:
-        self._prepare(use.place, use.tool)
+        self._check_can_pause(use.place, use.tool)
         try:
-            with transaction.atomic():
-                action, claimed = self._find_and_claim(lock_leased_run(self.lease), use)
+            with leased_run(self.lease) as run:
+                action, reviews = self._find_or_propose(run, use)
+                must_wait = _waits_for_edit(action, reviews, use)
+                claimed = not must_wait and self._claim(run, action)
         except LeaseLost:
             _pause("stopped")
         keep_out_of_logs(action.run_id, action.secrets)
         self.last_answers.pop(use.place.task, None)  # an action now rests on that answer
-        if claimed:
-            self.acting_tasks.add(use.place.task)
-            self.running[str(action.pk)] = action
-            return Permit(str(action.pk), action.args, _note(action), action.attempts)
-        if claimed is None:
+        if must_wait:
             _pause(action.pk)
-        return self._outcome(action)
+        if not claimed:
+            return self._outcome(action, reviews)
+        self.acting_tasks.add(use.place.task)
+        self.running[str(action.pk)] = action
+        return Permit(str(action.pk), action.args, _note(action, reviews), action.attempts)
 
-    def _find_and_claim(self, run: Run, use: ToolUse) -> tuple[Action, bool | None]:
-        """None in place of the claim's result: wait, whatever the action's status."""
+    def _find_or_propose(self, run: Run, use: ToolUse) -> tuple[Action, list[Review]]:
+        """The call's action, and the reviews that it had before now."""
         earlier = {action.position: action for action in _actions_at(run.pk, use.place.scope)}
         position = self.positions.take(
             use.place,
@@ -69,25 +70,20 @@ class Ledger:
             settled=[at for at, action in earlier.items() if action.ended_at],
             repeatable=use.from_model,
         )
-        action = earlier.get(position)
-        if action is None:
-            action = propose(
-                run, _proposal(use, self.positions.has_left_out(use.place, earlier)), position
-            )
-            return action, execution.claim(run, action)
-        action.run = run
-        if any(map(_has_edit_on_its_way, _reviews_of(action.pk))):
-            return action, None
-        if problem := _problem_with_edit(action, use):
-            reopen(action.reviews.get(status=ReviewStatus.APPROVED), problem)
-            return action, None
+        if action := earlier.get(position):
+            action.run = run
+            return action, _reviews_of(action.pk)
+        may_be_a_repeat = self.positions.has_left_out(use.place, earlier)
+        return propose(run, _proposal(use, may_be_a_repeat), position), []
+
+    def _claim(self, run: Run, action: Action) -> bool:
         if action.idempotent and action.status == ActionStatus.FAILED and action.pk in self.errors:
             execution.settle_doubt(run, action, "The graph retried it after an error.")
-        return action, execution.claim(run, action)
+        return execution.claim(run, action)
 
-    def _outcome(self, action: Action) -> Finished:
+    def _outcome(self, action: Action, reviews: list[Review]) -> Finished:
         if action.status == ActionStatus.SUCCEEDED and action.replay is not None:
-            return Finished(replay.unpack_value(bytes(action.replay)), _note(action))
+            return Finished(replay.unpack_value(bytes(action.replay)), _note(action, reviews))
         if action.status in (ActionStatus.SUCCEEDED, ActionStatus.ANSWERED):
             return Finished(action.result, stands_in=True)
         if action.status == ActionStatus.FAILED:
@@ -98,12 +94,10 @@ class Ledger:
         raise ActionRejected(action.reason)
 
     def succeeded(self, permit: Permit, value: Any) -> None:
-        close_old_connections()
         action = self.running.pop(permit.key)
         execution.record_success(action, to_json(value), replay.pack_value(value))
 
     def failed(self, permit: Permit, error: Exception) -> None:
-        close_old_connections()
         action = self.running.pop(permit.key)
         self.errors[action.pk] = error
         execution.record_failure(
@@ -114,10 +108,10 @@ class Ledger:
         execution.record_pause(self.running.pop(permit.key))
 
     def consult(self, consultation: Consultation) -> Any:
-        self._prepare(consultation.place, "A question for a person")
+        self._check_can_pause(consultation.place, "A question for a person")
         try:
-            with transaction.atomic():
-                review = self._find_review(lock_leased_run(self.lease), consultation)
+            with leased_run(self.lease) as run:
+                review = self._find_review(run, consultation)
         except LeaseLost:
             _pause("stopped")
         if review.is_open or _has_edit_on_its_way(review):
@@ -159,10 +153,9 @@ class Ledger:
             error = error.__cause__ or error.__context__
         return None
 
-    def _prepare(self, place: Place, name: str) -> None:
+    def _check_can_pause(self, place: Place, name: str) -> None:
         if not place.checkpoint or not self.watch.stores_all(place.checkpoints):
             raise RuntimeError(f"{name} did not run. {CANNOT_PAUSE}")
-        close_old_connections()
 
 
 def _pause(waiting_for: UUID | str) -> NoReturn:
@@ -186,11 +179,16 @@ def _proposal(use: ToolUse, may_be_a_repeat: bool) -> Proposal:
     )
 
 
-def _problem_with_edit(action: Action, use: ToolUse) -> str | None:
-    """A tool's own validators know more than its schema, and only a worker has them."""
-    if action.status == ActionStatus.APPROVED and not action.attempts and action.was_edited:
-        return use.problem_with(action.args)
-    return None
+def _waits_for_edit(action: Action, reviews: list[Review], use: ToolUse) -> bool:
+    """For a state edit to reach the graph, or for a person to mend arguments that do not fit."""
+    if any(map(_has_edit_on_its_way, reviews)):
+        return True
+    is_untried = action.status == ActionStatus.APPROVED and not action.attempts
+    # A tool's own validators know more than its schema, and only a worker has them.
+    if is_untried and action.was_edited and (problem := use.problem_with(action.args)):
+        reopen(action.reviews.get(status=ReviewStatus.APPROVED), problem)
+        return True
+    return False
 
 
 def _has_edit_on_its_way(review: Review) -> bool:
@@ -198,7 +196,7 @@ def _has_edit_on_its_way(review: Review) -> bool:
     return review.state_edit is not None and not review.state_edit_checked
 
 
-def _note(action: Action) -> str:
+def _note(action: Action, reviews: list[Review]) -> str:
     """Tells the agent what a reviewer changed or advised."""
     if action.approved_at is None:
         return ""
@@ -209,7 +207,7 @@ def _note(action: Action) -> str:
             for change in changes(mask(action.proposed_args), mask(action.args))
         ]
         notes.append(f"A reviewer changed {'; '.join(edits) or 'a secret'} before this ran.")
-    approval = next((r for r in _reviews_of(action.pk) if r.status == ReviewStatus.APPROVED), None)
+    approval = next((r for r in reviews if r.status == ReviewStatus.APPROVED), None)
     if approval and approval.reason:
         notes.append(f"The reviewer adds: {approval.reason}")
     return " ".join(notes)

@@ -24,30 +24,32 @@ class Unanswerable(Exception):
 
 def drive(hosted: HostedGraph) -> bool:
     """Returns True when the graph has finished, and False when it waits."""
-    live = hosted.live_state()
-    if hosted.has_input(live):
+    turn = hosted.turn
+    if not turn.is_first and hosted.has_input(live := hosted.live_state()):
         _check_nodes_exist(hosted)
-        must_wake, unsettled = True, hosted.turn.recovering
+        must_wake, mid_step = True, turn.recovering
     else:
-        hosted.invoke(hosted.turn.run.input)
+        hosted.invoke(turn.run.input)
         live = hosted.live_state()
-        must_wake = unsettled = False
+        must_wake = mid_step = False
 
-    desk, conversation = Desk(hosted.turn, hosted.saver), Conversation(hosted)
+    desk, conversation = Desk(turn, hosted.saver), Conversation(hosted)
     while True:
         hosted.recorder.on_stop(live, paused_nodes(live))
         breakpoints = find_breakpoints(hosted, live)
         if conversation.is_over(live, breakpoints):
             return True
+        # The turn that parked the run has already opened a review for each interrupt.
+        may_ask = bool(breakpoints) or mid_step or not must_wake
         # Waking anything would also pass a breakpoint, even one in a parallel subgraph.
-        if conversation.waits(live, breakpoints) or desk.ask_about(live, breakpoints):
+        if conversation.waits(live, breakpoints) or (may_ask and desk.ask_about(live, breakpoints)):
             return False
         update = pending_update(hosted, live)
         if update.refused:
             return False
         # After a crash an answer may be half delivered. Sent again, it would answer the next
         # question; so first let the graph catch up, then see what it still asks.
-        resume = None if unsettled else desk.next_answer(live)
+        resume = None if mid_step else desk.next_answer(live)
         message: Any
         if resume or update.values:
             message = Command(resume=resume, update=update.values)
@@ -56,7 +58,7 @@ def drive(hosted: HostedGraph) -> bool:
         elif (message := conversation.next_round(live)) is None:
             return not live.tasks
         answered = next(iter(resume or ()), None)
-        must_wake = unsettled = not _send(hosted, message, answered)
+        must_wake = mid_step = not _send(hosted, message, answered)
         before, live = live, hosted.live_state()
         if answered and not hosted.saver.watch.took_answer:
             _check_question_stayed(before, live, answered)

@@ -1,6 +1,7 @@
 """Store each step of a run as plain JSON, so that pages never need the graph."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from langgraph.types import StateSnapshot
@@ -16,13 +17,16 @@ from approvals.values.masking import Secrets
 
 class StepRecorder:
     def __init__(self, turn: leases.Turn) -> None:
-        self.lease = turn.lease
-        # The state can hold a secret before its tool is called, or though the call was invalid.
-        self.secret_names = secret_names(turn.run.agent)
+        self.lease, self.agent = turn.lease, turn.run.agent
         self.last: Step | None = None
         self.state: Any = {}
-        for step, state in states_of(turn.run):
+        for step, state in () if turn.is_first else states_of(turn.run):
             self.last, self.state = step, state
+
+    @cached_property
+    def secret_names(self) -> frozenset[str]:
+        """The state can hold a secret before its tool is called, or though the call was invalid."""
+        return secret_names(self.agent)
 
     def on_checkpoint(self, event: dict[str, Any]) -> None:
         checkpoint = event["config"]["configurable"]["checkpoint_id"]

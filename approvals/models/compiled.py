@@ -1,23 +1,47 @@
-"""For the few queries that every step makes: Django takes longer to compile one than to run it."""
+"""For the queries that every run makes, which take longer to compile and to plan than to run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, wraps
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 from uuid import UUID, uuid4
 
 from django.db import connection
-from django.db.models import Model, QuerySet
+from django.db.models import QuerySet
 from django.db.transaction import TransactionManagementError
 
 P = ParamSpec("P")
-Row = TypeVar("Row", bound=Model)
+Row = TypeVar("Row")
 
 
-def compiled_once(build: Callable[P, QuerySet[Row]]) -> Callable[P, list[Row]]:
-    """Only the SQL is kept: each call reads the database.
+@contextmanager
+def prepared_statements() -> Iterator[None]:
+    """Have PostgreSQL keep the plans of the statements made here. Also a decorator.
 
-    The arguments are ids or text, given by position and compared as they are. The rows are those
-    of one model: there is no `select_related` or `annotate`.
+    Not a setting for the whole site: a report's best plan depends on its values, and a prepared
+    statement takes at most 65,535 of them.
+    """
+    if connection.vendor != "postgresql":
+        yield
+        return
+    from django.db.backends.postgresql.base import ServerBindingCursor
+
+    if connection.connection is None:
+        connection.ensure_connection()
+    postgres = connection.connection
+    usual = postgres.cursor_factory, postgres.prepare_threshold
+    postgres.cursor_factory, postgres.prepare_threshold = ServerBindingCursor, 1
+    try:
+        yield
+    finally:
+        postgres.cursor_factory, postgres.prepare_threshold = usual
+
+
+def compiled_once(build: Callable[P, QuerySet[Any, Row]]) -> Callable[P, list[Row]]:
+    """Keep the SQL that Django makes of a query. Each call still reads the database.
+
+    The arguments are UUIDs or text, given by position and compared as they are. The rows are
+    those of one model, with no `select_related`, or the tuples of a `values_list`.
     """
     statement_for = cache(lambda arguments: _Statement(build, arguments))
 
@@ -28,11 +52,11 @@ def compiled_once(build: Callable[P, QuerySet[Row]]) -> Callable[P, list[Row]]:
     return read
 
 
-class _Statement(Generic[Row]):
-    def __init__(self, build: Callable[..., QuerySet[Row]], arguments: int) -> None:
+class _Statement:
+    def __init__(self, build: Callable[..., QuerySet[Any, Any]], arguments: int) -> None:
         stand_ins = [uuid4().hex for _ in range(arguments)]
         rows = build(*stand_ins)
-        self.model, self.locks = rows.model, rows.query.select_for_update
+        self.model, self.query = rows.model, rows.query
         self.compiler = rows.query.get_compiler(rows.db)
         self.sql, values = self.compiler.as_sql()
         self.values = [_plain(value) for value in values]
@@ -40,19 +64,21 @@ class _Statement(Generic[Row]):
         if len(set(self.slots.values())) != arguments:
             raise TypeError(f"{build.__name__} does not compare its arguments as they are.")
         columns: list[Any] = [column for column, _, _ in self.compiler.select]
-        self.names = [column.target.attname for column in columns]
         self.converters = self.compiler.get_converters(columns)
+        self.fields = [c.target.attname for c in columns] if rows.query.default_cols else None
 
-    def read(self, args: Sequence[Any]) -> list[Row]:
-        if self.locks and not connection.in_atomic_block:
+    def read(self, args: Sequence[Any]) -> list[Any]:
+        if self.query.select_for_update and not connection.in_atomic_block:
             raise TransactionManagementError("A row can be locked only in a transaction.")
         values = self.values.copy()
         for at, argument in self.slots.items():
             values[at] = _plain(args[argument])
-        with connection.cursor() as cursor:
+        with prepared_statements(), connection.cursor() as cursor:
             cursor.execute(self.sql, values)
             rows = self.compiler.apply_converters(cursor.fetchall(), self.converters)
-        return [self.model.from_db(connection.alias, self.names, row) for row in rows]
+        if self.fields is None:
+            return [tuple(row) for row in rows]
+        return [self.model.from_db(connection.alias, self.fields, row) for row in rows]
 
 
 def _plain(value: Any) -> Any:

@@ -114,6 +114,9 @@ class Run(Stateful):
     def shown_title(self) -> str:
         return self.secrets.mask(self.title) or str(self)
 
+    def is_visible_to(self, user: User) -> bool:
+        return user.can_review or self.started_by_id == user.pk
+
     def was_requested_by(self, user: User) -> bool:
         names = {user.username.casefold(), user.person, user.email.casefold()} - {""}
         names |= {address.casefold() for address in user.former_emails}

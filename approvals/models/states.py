@@ -17,10 +17,10 @@ class Stateful(models.Model):
     class Meta:
         abstract = True
 
-    def move_to(self, status: str, **fields: Any) -> None:
+    def move_to(self, status: str, *only_if: models.Q, **fields: Any) -> None:
         """A conditional update: it fails if the stored status is not the one that was read."""
         row: models.QuerySet[Any] = type(self)._default_manager.all()
-        row = row.filter(pk=self.pk, status=self.status)
+        row = row.filter(*only_if, pk=self.pk, status=self.status)
         legal = status in self.TRANSITIONS.get(self.status, ())
         if not legal or not row.update(status=status, **fields):
             raise IllegalTransition(

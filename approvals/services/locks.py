@@ -1,13 +1,15 @@
 """Locks that last until the transaction ends."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.db import connection
-from django.db.models import QuerySet
+from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db.models import QuerySet, Subquery
 
 from approvals.models import Action, Review, Run, RunStatus
-from approvals.models.compiled import compiled_once
+from approvals.models.compiled import compiled_once, prepared_statements
 from approvals.services.errors import NotFound
 
 
@@ -23,25 +25,51 @@ class LeaseLost(Exception):
     """The run was cancelled, or another worker has taken it over."""
 
 
+@contextmanager
+def locked_run(run_id: UUID) -> Iterator[Run]:
+    """A transaction that begins by locking the run.
+
+    A worker's connection may have died while a tool ran. The lock shows that before anything is
+    written, so it is safe to connect again, and no query is spent on a health check.
+    """
+    try:
+        opened, run = _begin(run_id)
+    except (InterfaceError, OperationalError):
+        if connection.in_atomic_block:
+            raise
+        connection.close()
+        opened, run = _begin(run_id)
+    with opened:
+        yield run
+
+
+def _begin(run_id: UUID) -> tuple[ExitStack, Run]:
+    with ExitStack() as stack:
+        stack.enter_context(transaction.atomic())
+        stack.enter_context(prepared_statements())
+        run = lock_run(run_id)
+        return stack.pop_all(), run
+
+
+@contextmanager
+def leased_run(lease: Lease) -> Iterator[Run]:
+    """As `locked_run`, for as long as the worker has not been replaced."""
+    with locked_run(lease.run_id) as run:
+        if run.lease != lease.number or run.status != RunStatus.RUNNING:
+            raise LeaseLost(f"{run} is {run.status} under lease {run.lease}")
+        yield run
+
+
 def lock_run(run_id: UUID) -> Run:
-    for run in _locked_run(run_id):
+    for run in _locked_run_by_id(run_id):
         return run
     raise Run.DoesNotExist(run_id)
 
 
-def lock_leased_run(lease: Lease) -> Run:
-    run = lock_run(lease.run_id)
-    if run.lease != lease.number or run.status != RunStatus.RUNNING:
-        raise LeaseLost(f"{run} is {run.status} under lease {run.lease}")
-    return run
-
-
 def lock_review(review_id: UUID) -> Review:
-    unlocked = _review_with_only_its_run(review_id)
-    if not unlocked:
+    if not (found := _locked_run_of_review(review_id)):
         raise NotFound("There is no such review.")
-    run = lock_run(unlocked[0].run_id)
-    (review,) = _review(review_id)
+    (run,), (review,) = found, _review(review_id)
     review.run = run
     if review.action_id:
         (action,) = _action(review.action_id)
@@ -56,16 +84,19 @@ def lock_name(name: str) -> None:
             cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [name])
 
 
-@compiled_once
-def _locked_run(pk: UUID) -> QuerySet[Run]:
+def _runs_for_update() -> QuerySet[Run]:
     # no_key: rows that merely refer to the run can still be written.
-    runs = Run.objects.select_for_update(no_key=True).order_by()
-    return runs.defer("input", "traceback").filter(pk=pk)
+    return Run.objects.select_for_update(no_key=True).order_by().defer("input", "traceback")
 
 
 @compiled_once
-def _review_with_only_its_run(pk: UUID) -> QuerySet[Review]:
-    return Review.objects.only("run").filter(pk=pk).order_by()
+def _locked_run_by_id(pk: UUID) -> QuerySet[Run]:
+    return _runs_for_update().filter(pk=pk)
+
+
+@compiled_once
+def _locked_run_of_review(pk: UUID) -> QuerySet[Run]:
+    return _runs_for_update().filter(pk=Subquery(Review.objects.filter(pk=pk).values("run")))
 
 
 @compiled_once

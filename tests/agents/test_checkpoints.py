@@ -6,6 +6,9 @@ from psycopg import Error
 
 from agents.checkpoints import threads
 from agents.checkpoints.threads import hold_thread
+from agents.gate.host import on_host_thread
+from hitl_site.sdk import guarded
+from tests.agents.kit import SAFE, returning
 from tests.support.waiting import wait_for
 
 on_postgres = pytest.mark.skipif(
@@ -39,6 +42,16 @@ def test_a_holder_keeps_its_thread_only_while_its_heart_beats(desk, monkeypatch)
         assert not is_free(alive)
 
 
+def hang_up_on(backend):
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_terminate_backend(%s, 60000)", [backend])
+
+
+def backend_of_this_thread():
+    connection.ensure_connection()
+    return connection.connection.info.backend_pid
+
+
 def backend_of_next_holder(thread):
     with hold_thread(thread) as saver:
         return saver.conn.info.backend_pid
@@ -47,7 +60,7 @@ def backend_of_next_holder(thread):
 @pytest.fixture
 def in_worker(desk, monkeypatch):
     spares = []
-    monkeypatch.setattr(threads, "is_watched", lambda: True)
+    monkeypatch.setattr(threads, "in_worker", lambda: True)
     monkeypatch.setattr(threads, "_spare_connections", lambda pid: spares)
     yield
     for spare in spares:
@@ -70,8 +83,7 @@ def test_a_worker_keeps_its_connection_but_not_the_lock_or_the_saver(in_worker):
 @on_postgres
 def test_a_worker_replaces_a_kept_connection_that_has_died(in_worker):
     backend = backend_of_next_holder(uuid4())
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_terminate_backend(%s, 60000)", [backend])
+    hang_up_on(backend)
 
     assert backend_of_next_holder(uuid4()) != backend
 
@@ -82,3 +94,18 @@ def test_a_connection_is_not_kept_after_an_error(in_worker):
         raise ZeroDivisionError
 
     assert saver.conn.closed
+
+
+@on_postgres
+def test_a_result_is_stored_though_the_connection_died_while_the_tool_ran(desk, bank):
+    gates_backend = on_host_thread(backend_of_this_thread)
+
+    @guarded(**SAFE)
+    def slow_tool():
+        hang_up_on(gates_backend.result())
+        return bank.record(1)
+
+    run = desk.start(returning(lambda: slow_tool()))
+
+    assert (run.status, run.actions.get().status) == ("completed", "succeeded")
+    assert on_host_thread(backend_of_this_thread).result() != gates_backend.result()

@@ -193,7 +193,7 @@ def test_what_cannot_be_assessed_gets_a_full_review(desk, bank, policy, amount):
 
 
 def test_a_call_does_not_run_when_it_cannot_be_stored(desk, bank, monkeypatch):
-    monkeypatch.setattr(Ledger, "_find_and_claim", lambda *_: 1 / 0)
+    monkeypatch.setattr(Ledger, "_find_or_propose", lambda *_: 1 / 0)
 
     run = desk.start(paying(guarded(**SAFE)(bank.record), 0))
 

@@ -1,14 +1,18 @@
 """Look up the history that the evaluator needs, and ask it."""
 
+from datetime import UTC, datetime
 from decimal import ROUND_DOWN, Decimal
 from itertools import takewhile
 from typing import Any
+from uuid import UUID
 
-from django.db.models import Max, Q, QuerySet, Sum
+from django.db.models import Max, Q, QuerySet, Sum, Value
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from approvals.models import Action, PolicyVersion, Tool
 from approvals.models.actions import REFUSED
+from approvals.models.compiled import compiled_once
 from approvals.policy import evaluator
 from approvals.policy.assessment import Assessment, Context
 from approvals.policy.document import Policy
@@ -17,18 +21,17 @@ from approvals.policy.trust import autonomy_of
 from approvals.policy.vocabulary import rank
 from approvals.services.locks import lock_name
 
+_LONG_AGO = Value(datetime(2000, 1, 1, tzinfo=UTC))
+
 
 def assess_action(action: Action, version: PolicyVersion) -> Assessment:
     """Call in the transaction that stores the result: its locks are what reserve a cap."""
     reading = evaluator.read(version.policy, action.call)
-    others = Action.objects.exclude(pk=action.pk)
     costly = reading.facts.cost > 0
     context = Context(
-        session_spend=_session_spend(others.filter(session=action.session))
-        if costly
-        else Decimal(),
-        cap_spend=_cap_spend(reading, others) if costly else {},
-        **_earned(action, version, reading, others),
+        session_spend=_session_spend(action) if costly else Decimal(),
+        cap_spend=_cap_spend(action, reading) if costly else {},
+        **_earned(action, version, reading),
     )
     return evaluator.conclude(reading, context)
 
@@ -71,16 +74,14 @@ def try_call(
     return max(results, key=lambda result: (rank(result.tier), result.score))
 
 
-def _earned(
-    action: Action, version: PolicyVersion, reading: evaluator.Reading, others: QuerySet[Action]
-) -> dict[str, Any]:
+def _earned(action: Action, version: PolicyVersion, reading: evaluator.Reading) -> dict[str, Any]:
     trust, policy = action.trust, version.policy
     if trust is None or not policy.autonomy.enabled:
         return {}
     earned: dict[str, Any] = {"autonomy": autonomy_of(policy, trust.record)[0]}
     is_quick = policy.thresholds.auto_below <= reading.score <= policy.thresholds.full_above
     if is_quick and not trust.open_incidents:
-        recent = others.filter(
+        recent = Action.objects.exclude(pk=action.pk).filter(
             trust=trust,
             agent=action.agent,
             tool=action.tool,
@@ -94,23 +95,35 @@ def _earned(
     return earned
 
 
-def _session_spend(session: QuerySet[Action]) -> Decimal:
-    unreviewed = session.filter(tier="auto").exclude(basis="exemption")
-    if last_approval := session.aggregate(at=Max("approved_at"))["at"]:
-        unreviewed = unreviewed.filter(created_at__gt=last_approval)
-    return _total(unreviewed)
+def _session_spend(action: Action) -> Decimal:
+    return _dollars(sum(total for _, total in _unreviewed_spend(action.session, action.pk)))
 
 
-def _cap_spend(reading: evaluator.Reading, others: QuerySet[Action]) -> dict[str, Decimal]:
+@compiled_once
+def _unreviewed_spend(session: str, other_than: UUID) -> QuerySet[Action, tuple[str, Decimal]]:
+    """What has run alone since a person last approved something in the session."""
+    others = Action.objects.filter(session=session).exclude(pk=other_than).order_by()
+    last_approval = others.values("session").annotate(at=Max("approved_at")).values("at")
+    unreviewed = others.filter(tier="auto", created_at__gt=Coalesce(last_approval, _LONG_AGO))
+    spent = _spent(unreviewed.exclude(basis="exemption"))
+    return spent.values("session").annotate(total=Sum("cost")).values_list("session", "total")
+
+
+def _cap_spend(action: Action, reading: evaluator.Reading) -> dict[str, Decimal]:
     caps = {e.cap_key: e.rule.cap for e in reading.exemptions if e.cap_key and e.rule.cap}
     spend = {}
     for key in sorted(caps):
         lock_name(f"cap:{key}")
         since = timezone.now() - caps[key].within
-        spend[key] = _total(others.filter(cap_key=key, created_at__gt=since))
+        spent = _spent(Action.objects.filter(cap_key=key, created_at__gt=since))
+        total = spent.exclude(pk=action.pk).aggregate(total=Sum("cost", default=0))["total"]
+        spend[key] = _dollars(total)
     return spend
 
 
-def _total(actions: QuerySet[Action]) -> Decimal:
-    spent = actions.exclude(status__in=REFUSED, attempts=0).aggregate(total=Sum("cost"))["total"]
-    return round(spent or Decimal(), 6)  # SQLite sums in floating point
+def _spent(actions: QuerySet[Action]) -> QuerySet[Action]:
+    return actions.exclude(status__in=REFUSED, attempts=0)
+
+
+def _dollars(total: Decimal | int) -> Decimal:
+    return round(Decimal(total), 6)  # SQLite sums in floating point

@@ -1,18 +1,17 @@
 """One approval, one effect: claim an action, then record how it went."""
 
 from typing import Any
-from uuid import UUID
 
-from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from approvals.models import Action, ActionStatus, KillSwitch, ReviewKind, Run
 from approvals.models.compiled import compiled_once
+from approvals.models.states import IllegalTransition
 from approvals.policy import evaluator
 from approvals.services import audit
 from approvals.services.actions import spot_checks
-from approvals.services.locks import lock_run
+from approvals.services.locks import locked_run
 from approvals.services.policies import active_version
 from approvals.services.reviews.lifecycle import Request, open_review
 from approvals.services.runs.wakeups import wake
@@ -73,18 +72,18 @@ def record_pause(action: Action) -> None:
     _record(action, ActionStatus.APPROVED, event="action.paused")
 
 
-@transaction.atomic
 def _record(action: Action, status: str, event: str = "", **fields: Any) -> None:
     # Needs no lease: the effect has happened, even if the run was cancelled meanwhile.
-    run = lock_run(action.run_id)
-    if any(stored.attempts == action.attempts for stored in _if_executing(action.pk)):
+    with locked_run(action.run_id) as run:
         ended_at = None if status == ActionStatus.APPROVED else timezone.now()
-        action.move_to(status, ended_at=ended_at, **fields)
+        try:
+            action.move_to(status, Q(attempts=action.attempts), ended_at=ended_at, **fields)
+        except IllegalTransition:  # its worker was given up for dead
+            audit.record("action.reported_late", action, status=status, attempt=action.attempts)
+            return
         audit.record(event or f"action.{status}", action)
         if status == ActionStatus.SUCCEEDED:
             spot_checks.sample(run, action)
-    else:
-        audit.record("action.reported_late", action, status=status, attempt=action.attempts)
 
 
 def settle_doubt(run: Run, action: Action, cause: str, *, run_goes_on: bool = True) -> None:
@@ -108,8 +107,3 @@ def settle_doubt(run: Run, action: Action, cause: str, *, run_goes_on: bool = Tr
 @compiled_once
 def _switches_covering(agent: str, tool: str) -> QuerySet[KillSwitch]:
     return KillSwitch.objects.covering(agent, tool)
-
-
-@compiled_once
-def _if_executing(action_id: UUID) -> QuerySet[Action]:
-    return Action.objects.filter(pk=action_id, status=ActionStatus.EXECUTING).only("attempts")

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from django.db import transaction
+from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from approvals.models import Decision, Review, ReviewKind, User, Verdict
+from approvals.models.compiled import prepared_statements
 from approvals.services import audit
 from approvals.services.errors import Conflict, Forbidden, Invalid
 from approvals.services.locks import lock_review
@@ -41,6 +42,7 @@ class NeedsConfirmation(Invalid):
 
 
 @transaction.atomic
+@prepared_statements()
 def decide(review_id: UUID, user: User, ballot: Ballot) -> Review:
     """Returns the review, which stays open if it needs more approvers or another look."""
     review = lock_review(review_id)
@@ -142,10 +144,7 @@ def _check_approval(review: Review, ballot: Ballot) -> None:
 
 
 def _vote(review: Review, user: User, ballot: Ballot, reason: str) -> None:
-    votes = review.decisions.filter(version=review.version).exclude(verdict=Verdict.EDIT)
-    if votes.filter(user=user).exists():
-        raise Conflict("You have already approved this version. It needs someone else.")
-    Decision.objects.create(
+    vote = Decision(
         review=review,
         version=review.version,
         user=user,
@@ -154,6 +153,10 @@ def _vote(review: Review, user: User, ballot: Ballot, reason: str) -> None:
         answer=ballot.answer if ballot.verdict == Verdict.ANSWER else None,
         **pace_of(review, ballot.verdict, timezone.now(), previous_vote(user)),
     )
+    try:
+        vote.save()
+    except IntegrityError:  # one_vote_per_person_and_version
+        raise Conflict("You have already approved this version. It needs someone else.") from None
     what = {"action": str(review.action)} if review.action else {}
     audit.record(
         "decision.made", review, user, verdict=ballot.verdict, version=review.version, **what

@@ -15,6 +15,7 @@ from approvals.services import audit
 from approvals.services.accounts import group_named
 from approvals.services.errors import NotFound
 from approvals.services.policies import active_policy
+from approvals.services.runs.steps import latest_step_number
 from approvals.values.text import one_line
 
 VERDICTS: dict[str, tuple[str, ...]] = {
@@ -148,7 +149,7 @@ def close_review(
     review.move_to(
         status,
         closed_at=timezone.now(),
-        step=review.run.steps.values_list("number", flat=True).last(),
+        step=latest_step_number(review.run),
         reason=reason,
         problem="",
         keywords=f"{review.keywords} {_searchable(review, reason)}",

@@ -4,16 +4,18 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from approvals.models import ActionStatus, ReviewKind, ReviewStatus, Run, RunStatus, User
 from approvals.models.actions import NOT_STARTED
+from approvals.models.compiled import compiled_once, prepared_statements
 from approvals.services import audit
 from approvals.services.actions.execution import settle_doubt
 from approvals.services.errors import Conflict, Invalid, NotFound
 from approvals.services.locks import lock_name, lock_run
 from approvals.services.reviews.lifecycle import close_review
-from approvals.services.runs.wakeups import nudge_on_commit
+from approvals.services.runs.wakeups import first_resend_at, nudge_on_commit
 from approvals.services.trust import trust_for
 from approvals.values.conversation import opening_line
 
@@ -23,12 +25,19 @@ _PRUNED = "This conversation's content has been removed, so it cannot go on. Sta
 
 
 def find_run(run_id: UUID, user: User) -> Run:
-    if run := Run.objects.visible_to(user).filter(pk=run_id).first():
-        return run
+    for run in _run(run_id):
+        if run.is_visible_to(user):
+            return run
     raise NotFound("There is no such run.")
 
 
+@compiled_once
+def _run(pk: UUID) -> QuerySet[Run]:
+    return Run.objects.filter(pk=pk).order_by()
+
+
 @transaction.atomic
+@prepared_statements()
 def start_run(
     agent: str, input: Any, user: User, *, on_behalf_of: str = "", thread: UUID | None = None
 ) -> Run:
@@ -40,7 +49,7 @@ def start_run(
         previous = _end_of_thread(thread, agent, user)
         run.thread, run.secrets = thread, previous.secrets
         person = person or previous.on_behalf_of
-    run.on_behalf_of, run.trust, run.due_at = person, trust_for(user, person), timezone.now()
+    run.on_behalf_of, run.trust, run.due_at = person, trust_for(user, person), first_resend_at()
     run.save(force_insert=True)
     audit.record("run.started", run, user, agent=agent, on_behalf_of=person)
     nudge_on_commit(run)
@@ -57,7 +66,7 @@ def checked_person(on_behalf_of: str) -> str:
 def _end_of_thread(thread: UUID, agent: str, user: User) -> Run:
     lock_name(f"thread:{thread}")
     latest = Run.objects.filter(thread=thread, elsewhere=False).first()
-    if latest is None or not (user.can_review or latest.started_by_id == user.pk):
+    if latest is None or not latest.is_visible_to(user):
         raise Invalid({"thread": "There is no such thread."})
     if latest.agent != agent:
         raise Invalid({"thread": f"This thread belongs to the agent {latest.agent}."})
@@ -112,7 +121,7 @@ def retry_run(run_id: UUID, user: User) -> Run:
     if Run.objects.filter(thread=thread, created_at__gt=run.created_at).exists():
         raise Conflict("A later run has continued this conversation.")
     run.move_to(
-        RunStatus.QUEUED, due_at=timezone.now(), ended_at=None, error="", traceback="", crashes=0
+        RunStatus.QUEUED, due_at=first_resend_at(), ended_at=None, error="", traceback="", crashes=0
     )
     audit.record("run.retried", run, user)
     for action in run.actions.filter(status=ActionStatus.FAILED, failed_its_run=True):

@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, QuerySet
 from django.utils import timezone
 
 from approvals.models import Action, ActionStatus, Review, Run, RunStatus, Step
 from approvals.models.compiled import compiled_once
 from approvals.services import audit
 from approvals.services.actions.execution import settle_doubt
-from approvals.services.locks import Lease, lock_leased_run, lock_run
+from approvals.services.locks import Lease, leased_run, locked_run
 from approvals.services.runs.control import withdraw_open_work
 from approvals.services.runs.wakeups import RESEND_AFTER
 from approvals.services.trust import count_completed
@@ -29,7 +28,11 @@ class Turn:
 
     run: Run
     lease: Lease
-    recovering: bool
+    recovering: bool  # the turn before ended mid-step
+
+    @property
+    def is_first(self) -> bool:
+        return self.lease.number == 1 and not self.recovering
 
 
 class PauseIgnored(Exception):
@@ -41,66 +44,61 @@ def crashes_in_a_row(run: Run) -> int:
     return run.crashes + (run.status == RunStatus.RUNNING)
 
 
-@transaction.atomic
 def begin(run_id: UUID) -> Turn | None:
     """Call holding the run's thread lock, which proves that no other worker is alive on it."""
-    run = lock_run(run_id)
-    crashes = crashes_in_a_row(run)
-    goes_on = run.status in (RunStatus.QUEUED, RunStatus.RUNNING)
-    _settle_interrupted_actions(run, run_goes_on=goes_on and crashes < MAX_CRASHES)
-    if not goes_on:
-        run.update(due_at=None)
-        return None
-    if crashes >= MAX_CRASHES:
-        _fail(run, f"The worker died {crashes} times in a row on this run, so it was stopped.")
-        return None
-    if run.status == RunStatus.RUNNING:
-        audit.record("run.recovered", run)
-    recovering = run.mid_step
-    run.move_to(
-        RunStatus.RUNNING,
-        lease=run.lease + 1,
-        woken=False,
-        mid_step=True,
-        crashes=crashes,
-        due_at=timezone.now() + RESEND_AFTER,
-    )
-    audit.record("run.running", run, lease=run.lease)
-    return Turn(run, Lease(run.pk, run.lease), recovering)
+    with locked_run(run_id) as run:
+        crashes = crashes_in_a_row(run)
+        goes_on = run.status in (RunStatus.QUEUED, RunStatus.RUNNING)
+        _settle_interrupted_actions(run, run_goes_on=goes_on and crashes < MAX_CRASHES)
+        if not goes_on:
+            run.update(due_at=None)
+            return None
+        if crashes >= MAX_CRASHES:
+            _fail(run, f"The worker died {crashes} times in a row on this run, so it was stopped.")
+            return None
+        if run.status == RunStatus.RUNNING:
+            audit.record("run.recovered", run)
+        recovering = run.mid_step
+        run.move_to(
+            RunStatus.RUNNING,
+            lease=run.lease + 1,
+            woken=False,
+            mid_step=True,
+            crashes=crashes,
+            due_at=timezone.now() + RESEND_AFTER,
+        )
+        audit.record("run.running", run, lease=run.lease)
+        return Turn(run, Lease(run.pk, run.lease), recovering)
 
 
-@transaction.atomic
 def record_step(lease: Lease, step: Step, in_state: Secrets) -> None:
-    run = lock_leased_run(lease)
-    if (secrets := run.secrets | in_state) != run.secrets:
-        run.update(secrets=secrets)
-    step.run = run
-    step.save(force_insert=True)
-    _check_nothing_waits(run, before=step.checkpoint)
-    if run.crashes:
-        run.update(crashes=0)
+    with leased_run(lease) as run:
+        if (secrets := run.secrets | in_state) != run.secrets:
+            run.update(secrets=secrets)
+        step.run = run
+        step.save(force_insert=True)
+        _check_nothing_waits(run, before=step.checkpoint)
+        if run.crashes:
+            run.update(crashes=0)
 
 
-@transaction.atomic
 def park(lease: Lease) -> None:
-    run = lock_leased_run(lease)
-    if run.woken:
-        run.move_to(RunStatus.QUEUED, due_at=timezone.now(), mid_step=False, crashes=0)
-    else:
-        run.move_to(RunStatus.WAITING, due_at=None, mid_step=False, crashes=0)
-    audit.record(f"run.{run.status}", run)
+    with leased_run(lease) as run:
+        if run.woken:
+            run.move_to(RunStatus.QUEUED, due_at=timezone.now(), mid_step=False, crashes=0)
+        else:
+            run.move_to(RunStatus.WAITING, due_at=None, mid_step=False, crashes=0)
+        audit.record(f"run.{run.status}", run)
 
 
-@transaction.atomic
 def complete(lease: Lease) -> None:
-    run = lock_leased_run(lease)
-    _check_nothing_waits(run)
-    run.move_to(RunStatus.COMPLETED, due_at=None, mid_step=False, ended_at=timezone.now())
-    count_completed(run)
-    audit.record("run.completed", run)
+    with leased_run(lease) as run:
+        _check_nothing_waits(run)
+        run.move_to(RunStatus.COMPLETED, due_at=None, mid_step=False, ended_at=timezone.now())
+        count_completed(run)
+        audit.record("run.completed", run)
 
 
-@transaction.atomic
 def fail(
     lease: Lease,
     error: str,
@@ -110,13 +108,13 @@ def fail(
     withdraw: bool = False,
 ) -> None:
     """`culprit` is the action whose error this is. Open reviews stay for a retry, or `withdraw`."""
-    run = lock_leased_run(lease)
-    if culprit:
-        run.actions.filter(pk=culprit).update(failed_its_run=True)
-    if withdraw:
-        withdraw_open_work(run, audit.SYSTEM, "The graph went on without it.")
-    _settle_interrupted_actions(run, run_goes_on=False)
-    _fail(run, error, traceback)
+    with leased_run(lease) as run:
+        if culprit:
+            run.actions.filter(pk=culprit).update(failed_its_run=True)
+        if withdraw:
+            withdraw_open_work(run, audit.SYSTEM, "The graph went on without it.")
+        _settle_interrupted_actions(run, run_goes_on=False)
+        _fail(run, error, traceback)
 
 
 def _fail(run: Run, error: str, traceback: str = "") -> None:
@@ -127,16 +125,16 @@ def _fail(run: Run, error: str, traceback: str = "") -> None:
 
 
 def _settle_interrupted_actions(run: Run, *, run_goes_on: bool) -> None:
-    if not any(action.status == ActionStatus.EXECUTING for action in _unsettled_actions(run.pk)):
-        return
-    for action in run.actions.filter(status=ActionStatus.EXECUTING):
+    for action in _executing_actions(run.pk):
         cause = _NEVER_REPORTED if run.elsewhere else _WORKER_DIED
         settle_doubt(run, action, cause, run_goes_on=run_goes_on)
 
 
 def _check_nothing_waits(run: Run, before: str | None = None) -> None:
     """Nothing may still wait at a checkpoint that the graph has left. Their ids sort by time."""
-    waiting: list[Action | Review] = [*_unsettled_actions(run.pk), *_open_reviews(run.pk)]
+    if not _if_anything_waits(run.pk):
+        return
+    waiting: list[Action | Review] = [*_unsettled_actions(run.pk), *run.reviews.open()]
     for item in waiting:
         if before is None or item.checkpoint < before:
             raise PauseIgnored(
@@ -146,11 +144,16 @@ def _check_nothing_waits(run: Run, before: str | None = None) -> None:
             )
 
 
-@compiled_once
 def _unsettled_actions(run_id: UUID) -> QuerySet[Action]:
-    return Action.objects.filter(run=run_id, status__in=_UNSETTLED).only("status", "checkpoint")
+    return Action.objects.filter(run=run_id, status__in=_UNSETTLED)
 
 
 @compiled_once
-def _open_reviews(run_id: UUID) -> QuerySet[Review]:
-    return Review.objects.open().filter(run=run_id).only("checkpoint")
+def _if_anything_waits(run_id: UUID) -> QuerySet[Run, tuple[UUID]]:
+    waits = Exists(_unsettled_actions(run_id)) | Exists(Review.objects.open().filter(run=run_id))
+    return Run.objects.filter(waits, pk=run_id).order_by().values_list("pk")
+
+
+@compiled_once
+def _executing_actions(run_id: UUID) -> QuerySet[Action]:
+    return Action.objects.filter(run=run_id, status=ActionStatus.EXECUTING)

@@ -25,6 +25,15 @@ def _steps_of(run_id: UUID) -> QuerySet[Step]:
     return Step.objects.filter(run=run_id)
 
 
+def latest_step_number(run: Run) -> int | None:
+    return next((number for (number,) in _latest_number(run.pk)), None)
+
+
+@compiled_once
+def _latest_number(run_id: UUID) -> QuerySet[Step, tuple[int]]:
+    return Step.objects.filter(run=run_id).order_by("-number").values_list("number")[:1]
+
+
 def state_at(run: Run, number: int | None = None) -> Any:
     """The state after the given step, or the latest one."""
     found: Any = {}

@@ -4,11 +4,12 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
 from celery import current_app
+from django.conf import settings
 from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
@@ -33,7 +34,7 @@ def wake(run: Run) -> None:
     if run.elsewhere:
         _complete_if_done(run)
     elif run.status == RunStatus.WAITING:
-        run.move_to(RunStatus.QUEUED, due_at=timezone.now())
+        run.move_to(RunStatus.QUEUED, due_at=first_resend_at())
         nudge_on_commit(run)
     elif run.status == RunStatus.RUNNING:
         run.update(woken=True)
@@ -46,10 +47,17 @@ def _complete_if_done(run: Run) -> None:
         count_session(run)
 
 
+def first_resend_at() -> datetime:
+    """The `due_at` of a run that is being queued, which leaves a worker time to take it first.
+
+    Embedded, a command's message never leaves its process, so there the sweep does not wait.
+    """
+    is_in_hand = settings.HITL_PRODUCTION or _caller_is_worker.get()
+    return timezone.now() + (RESEND_AFTER if is_in_hand else timedelta(0))
+
+
 def nudge_on_commit(run: Run) -> None:
-    if _caller_is_worker.get():
-        run.update(due_at=timezone.now() + RESEND_AFTER)
-    else:
+    if not _caller_is_worker.get():
         transaction.on_commit(partial(_nudge, run), robust=True)
 
 

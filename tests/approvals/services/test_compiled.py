@@ -1,10 +1,11 @@
 from uuid import uuid4
 
 import pytest
+from django.db import connection
 from django.db.transaction import TransactionManagementError
 
 from approvals.models import Run
-from approvals.models.compiled import compiled_once
+from approvals.models.compiled import compiled_once, prepared_statements
 from approvals.services.locks import lock_run
 from approvals.services.runs import control
 from tests.support.desk import user
@@ -38,3 +39,23 @@ def test_a_lookup_that_rewrites_its_argument_is_refused(db):
 def test_a_lock_outside_a_transaction_is_refused(transactional_db):
     with pytest.raises(TransactionManagementError):
         lock_run(uuid4())
+
+
+def test_a_list_of_values_comes_as_tuples(db):
+    run = control.start_run("a", {"to": "a"}, user("app"))
+    ids_and_inputs = compiled_once(lambda: Run.objects.values_list("pk", "input"))
+
+    assert ids_and_inputs() == [(run.pk, {"to": "a"})]
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="Runs with TEST_DATABASE=postgres")
+def test_statements_are_prepared_only_where_that_is_asked_for(db):
+    with connection.cursor() as cursor:
+        for _ in range(3):
+            with prepared_statements():
+                Run.objects.filter(rating=1).exists()
+            Run.objects.filter(rating_comment="").exists()
+        cursor.execute("SELECT statement FROM pg_prepared_statements")
+        prepared = str(cursor.fetchall())
+
+    assert ('"rating" = ' in prepared, '"rating_comment" = ' in prepared) == (True, False)

@@ -58,6 +58,18 @@ def test_of_runs_that_only_wait_their_turn_the_sweep_resends_just_the_oldest(des
     assert take_messages() == [*new, new[0]]
 
 
+@pytest.mark.parametrize(("in_production", "copies"), [(True, 1), (False, 2)])
+def test_only_in_production_does_a_worker_get_time_before_the_sweep_resends(
+    desk, broker, settings, in_production, copies
+):
+    settings.HITL_PRODUCTION = in_production
+    with time_machine.travel(timezone.now(), tick=False):
+        new = start_runs(1)
+        wakeups.resend_nudges()
+
+    assert take_messages() == new * copies
+
+
 def test_the_sweep_resends_every_run_that_an_emptied_broker_lost(desk, broker):
     lost = start_runs(10)
     broker.client.flushall()
