@@ -24,7 +24,7 @@ ON_POSTGRES = os.environ.get("TEST_DATABASE") == "postgres"
 ABOVE_THE_DATABASE = (
     "tests/agents/examples/",
     "tests/agents/workflows/",
-    "tests/terminal/",
+    "tests/agents/terminal/",
     "tests/hitl_site/test_permissions.py",
 )
 

@@ -1,19 +1,16 @@
 """The examples in docs/agents.md, run as they are written."""
 
-import re
 import runpy
 import sys
-from pathlib import Path
 
 import pytest
 
 from tests.agents.kit import HELLO, ScriptedModel, answer, approve, final_state
-
-MANUAL = (Path(__file__).parents[2] / "docs" / "agents.md").read_text()
+from tests.support.manual import examples
 
 
 def blocks(language):
-    return "\n\n".join(re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL))
+    return "\n\n".join(examples("agents.md", language))
 
 
 @pytest.fixture
@@ -23,12 +20,6 @@ def shop(tmp_path, monkeypatch):
     (tmp_path / "langgraph.json").write_text(blocks("json"))
     yield runpy.run_path(str(tmp_path / "shop.py"))
     sys.modules.pop("shop", None)
-
-
-def test_its_unit_tests_pass(shop):
-    tests = [function for name, function in shop.items() if name.startswith("test_")]
-
-    assert [test() for test in tests] == [None] * 3
 
 
 def test_its_graphs_run_under_its_policy(desk, shop, settings, tmp_path):

@@ -1,7 +1,5 @@
-import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from pathlib import Path
 
 import httpx
 import pytest
@@ -14,12 +12,12 @@ from approvals.services.accounts import issue_token
 from approvals.values.masking import MASK
 from tests.support.api import Api
 from tests.support.desk import user
+from tests.support.manual import examples
 from tests.support.pages import open_page
 from tests.support.waiting import wait_for
 from tests.support.work import refund
 
-MANUAL = (Path(__file__).parents[3] / "docs" / "elsewhere.md").read_text()
-POLICY, CLIENT = (re.search(f"```{kind}\n(.*?)```", MANUAL, re.S)[1] for kind in ("yaml", "python"))
+POLICY, CLIENT = (examples("elsewhere.md", language)[0] for language in ("yaml", "python"))
 OTHER_TOOLS = """
   search: {cost: 0, reversibility: reversible, impact: internal}
   log_in: {secret: [password]}

@@ -1,24 +1,17 @@
 """The examples in docs/workflows.md do what it says."""
 
-import re
 import shlex
-from pathlib import Path
 
 from approvals.models import Run
-
-MANUAL = (Path(__file__).parents[2] / "docs" / "workflows.md").read_text()
-
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
+from tests.support.manual import examples
 
 
 def test_every_example_prints_what_the_manual_shows(hitl, write):
-    for text in blocks("yaml"):
+    for text in examples("workflows.md", "yaml"):
         write(text, name=text.splitlines()[0].removeprefix("# "))
     codes = []
 
-    for example in "".join(blocks("console")).split("$ ")[1:]:
+    for example in "".join(examples("workflows.md", "console")).split("$ ")[1:]:
         command, *shown = example.splitlines()
         piped, _, arguments = command.rpartition("hitl ")
         if "RUN" in arguments:

@@ -6,8 +6,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.agents.terminal.pseudo_terminal import Terminal
 from tests.support.site import Site
-from tests.terminal.pseudo_terminal import Terminal
 
 CTRL_C = "\x03"
 LONG_ANSWER = "The lid, é. " * 500 + "That is all."  # more than a terminal's own line holds

@@ -1,0 +1,73 @@
+"""Every Python, YAML and JSON example in docs/ is run or loaded. A new one needs no new test."""
+
+import io
+import json
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
+import pytest
+from standardwebhooks import Webhook
+
+from agents.loading.manifest import read_manifest
+from agents.workflows.compiler import compile_workflow
+from agents.workflows.source import Source
+from approvals.backtest.history import read_history
+from approvals.notifications.transports.webhook import new_signing_secret
+from approvals.policy.policy_file import load_policy
+from approvals.values.located_yaml import read_yaml
+from tests.support.manual import DOCS, examples
+
+PAGES = sorted(page.name for page in DOCS.glob("*.md"))
+
+
+def every(language):
+    return [
+        pytest.param(text, id=f"{page} {number}")
+        for page in PAGES
+        for number, text in enumerate(examples(page, language), start=1)
+    ]
+
+
+def incoming_webhook():
+    secret, now = new_signing_secret(), datetime.now(UTC)
+    body = json.dumps({"type": "review.decided", "data": {"status": "approved", "args": {}}})
+    headers = {
+        "webhook-id": "1",
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": Webhook(secret).sign("1", now, body),
+    }
+    return {"secret": secret, "request": SimpleNamespace(body=body, headers=headers)}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page, "python")])
+def test_a_pages_python_runs_and_its_own_tests_pass(page):
+    names = {"__name__": __name__} | (incoming_webhook() if page == "notifications.md" else {})
+
+    for code in examples(page, "python"):
+        exec(compile(code, page, "exec"), names)
+    for name in [name for name in names if name.startswith("test_")]:
+        names[name]()
+
+
+@pytest.mark.parametrize("text", every("yaml"))
+def test_yaml_is_a_workflow_a_policy_or_for_prometheus(text, tmp_path):
+    document = read_yaml(text).value
+
+    if "nodes" in document:
+        (tmp_path / "flow.yaml").write_text(text)
+        assert compile_workflow(Source(tmp_path / "flow.yaml"), find=pytest.fail).graph.nodes
+    elif "scrape_configs" in document:
+        assert all(job["authorization"] for job in document["scrape_configs"])
+    else:
+        assert load_policy(text).to_json().keys() >= document.keys()
+
+
+@pytest.mark.parametrize("text", every("json"))
+def test_json_is_a_manifest_or_history(text, tmp_path):
+    if '"graphs"' in text:
+        (tmp_path / "langgraph.json").write_text(text)
+        assert (
+            read_manifest(tmp_path / "langgraph.json").keys() == json.loads(text)["graphs"].keys()
+        )
+    else:
+        assert len([*read_history(io.BytesIO(text.encode()))]) == len(text.splitlines())
