@@ -4,6 +4,7 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from statistics import quantiles
 from tempfile import TemporaryDirectory
@@ -85,7 +86,11 @@ class Effects:
 class Product(Site):
     def __init__(self, folder, postgres):
         super().__init__(folder, postgres, HITL_AGENTS=PROJECT / "langgraph.json")
-        self.db = Database(self.env["DATABASE_URL"])
+
+    @cached_property
+    def db(self):
+        """Only once the site has started, which gives it its database."""
+        return Database(self.env["DATABASE_URL"])
 
     def settle(self):
         self.db.wait_for_none("approvals_run WHERE due_at IS NOT NULL")
@@ -104,9 +109,8 @@ class Product(Site):
     def run_to_end(self, agent, input):
         run = self.start_run(agent, input)
         self.settle()
-        status, error = self.db.rows("SELECT status, error FROM approvals_run WHERE id = %s", run)[
-            0
-        ]
+        ending = "SELECT status, error FROM approvals_run WHERE id = %s"
+        ((status, error),) = self.db.rows(ending, run)
         assert status == "completed", error or status
         return run
 
