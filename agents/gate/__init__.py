@@ -1,5 +1,5 @@
 """The gate between an agent and its tools.
 
-A call goes `guarding` (the wrapper) -> `passage` (admit, run, record) -> `ledger` (the database).
+A call goes `guarding` (the wrapper) -> `calls` (admit, run, record) -> `ledger` (the database).
 Only `ledger` imports Django, so that users' graphs import and unit-test without it.
 """

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, TypeVar, cast, overload
 from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool
 from pydantic import BaseModel, ValidationError, create_model
 
+from agents.gate.calls import Guard, GuardedCall
 from agents.gate.parameters import KEY, Parameters, tool_schema
-from agents.gate.passage import Guard, Passage
 from approvals.policy.facts import Declaration
 
 Guardable = TypeVar("Guardable", bound=BaseTool | Callable[..., Any])
@@ -105,10 +105,10 @@ def _wrap(guard: Guard) -> Callable[..., Any]:
     function = guard.parameters.function
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        return Passage(guard, args, kwargs).run()
+        return GuardedCall(guard, args, kwargs).run()
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        return await Passage(guard, args, kwargs).run_async()
+        return await GuardedCall(guard, args, kwargs).run_async()
 
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise TypeError(f"{guard.name} is a generator, whose effects would come after the gate.")

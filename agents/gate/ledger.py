@@ -19,7 +19,7 @@ from approvals.models.compiled import compiled_once
 from approvals.services.actions import execution
 from approvals.services.actions.proposing import Proposal, propose
 from approvals.services.locks import LeaseLost, leased_run
-from approvals.services.reviews.lifecycle import Request, open_review
+from approvals.services.reviews.lifecycle import ReviewRequest, open_review
 from approvals.services.reviews.reopening import reopen
 from approvals.services.runs.leases import Turn
 from approvals.values.changes import changes
@@ -78,7 +78,7 @@ class Ledger:
 
     def _claim(self, run: Run, action: Action) -> bool:
         if action.idempotent and action.status == ActionStatus.FAILED and action.pk in self.errors:
-            execution.settle_doubt(run, action, "The graph retried it after an error.")
+            execution.retry_or_ask(run, action, "The graph retried it after an error.")
         return execution.claim(run, action)
 
     def _outcome(self, action: Action, reviews: list[Review]) -> Finished:
@@ -134,7 +134,7 @@ class Ledger:
         position = self.positions.take(
             asked.place, asked.text, texts, settled=closed, repeatable=False
         )
-        request = Request(
+        request = ReviewRequest(
             kind=asked.kind,
             key=f"{prefix}{position}",
             checkpoint=asked.place.checkpoint,

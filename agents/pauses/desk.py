@@ -22,7 +22,7 @@ from approvals.services.actions import execution
 from approvals.services.actions.proposing import Proposal, propose_for_graph
 from approvals.services.locks import leased_run
 from approvals.services.policies import active_policy
-from approvals.services.reviews.lifecycle import Request, open_review
+from approvals.services.reviews.lifecycle import ReviewRequest, open_review
 from approvals.services.runs.leases import Turn
 
 
@@ -48,7 +48,9 @@ class Desk:
                     _open_once(run, key, replace(item, request=request), live, snapshot)
             for stop in breakpoints:
                 payload = {"before": stop.before, "after": stop.after}
-                request = Request(kind=ReviewKind.BREAKPOINT, prompt=str(stop), payload=payload)
+                request = ReviewRequest(
+                    kind=ReviewKind.BREAKPOINT, prompt=str(stop), payload=payload
+                )
                 _open_once(run, stop.key, Item(request), live, stop.snapshot)
             return any(r.is_open for stop in breakpoints for r in _review_at(run.pk, stop.key))
 

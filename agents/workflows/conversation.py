@@ -14,7 +14,7 @@ from agents.workflows.options import RunOptions
 from approvals.models import ReviewKind, ReviewStatus, Run
 from approvals.services.locks import leased_run
 from approvals.services.policies import active_policy
-from approvals.services.reviews.lifecycle import Request, open_review
+from approvals.services.reviews.lifecycle import ReviewRequest, open_review
 
 
 class Conversation:
@@ -70,7 +70,7 @@ class Conversation:
         question, choices = self.keys.question_in(state), choices_in(state)
         if not question:
             return False
-        request = Request(
+        request = ReviewRequest(
             kind=ReviewKind.QUESTION,
             key=key,
             checkpoint=checkpoint_of(live),

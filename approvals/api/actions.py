@@ -65,12 +65,12 @@ def submit_action(
     user, call = request.auth, elsewhere.Submission(**{k: v for k, v in body if v is not None})
     asked = [request.path, dict(body)]
     action_id = make_once(user, key, asked, lambda: elsewhere.submit(user, call).pk)
-    return Status(201, ActionReply.of(elsewhere.look_at(action_id, user)))
+    return Status(201, ActionReply.of(elsewhere.find_action(action_id, user)))
 
 
 @router.get("/actions/{id}", response=replies(200, ActionReply, 404))
 def get_action(request: ApiRequest, id: UUID) -> ActionReply:
-    return ActionReply.of(elsewhere.look_at(id, request.auth))
+    return ActionReply.of(elsewhere.find_action(id, request.auth))
 
 
 @router.post("/actions/{id}/claim", response=replies(200, ActionReply, 403, 404, 409))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, wraps
+from secrets import randbits
 from typing import Any, ParamSpec, TypeVar
 from uuid import UUID, uuid4
 
@@ -40,28 +41,28 @@ def prepared_statements() -> Iterator[None]:
 def compiled_once(build: Callable[P, QuerySet[Any, Row]]) -> Callable[P, list[Row]]:
     """Keep the SQL that Django makes of a query. Each call still reads the database.
 
-    The arguments are UUIDs or text, given by position and compared as they are. The rows are
+    The arguments are ids or text, given by position and compared as they are. The rows are
     those of one model, with no `select_related`, or the tuples of a `values_list`.
     """
-    statement_for = cache(lambda arguments: _Statement(build, arguments))
+    statement_for = cache(lambda types: _Statement(build, types))
 
     @wraps(build)
     def read(*args: P.args, **_: P.kwargs) -> list[Row]:
-        return statement_for(len(args)).read(args)
+        return statement_for(tuple(map(type, args))).read(args)
 
     return read
 
 
 class _Statement:
-    def __init__(self, build: Callable[..., QuerySet[Any, Any]], arguments: int) -> None:
-        stand_ins = [uuid4().hex for _ in range(arguments)]
+    def __init__(self, build: Callable[..., QuerySet[Any, Any]], types: Sequence[type]) -> None:
+        stand_ins = [randbits(63) if kind is int else uuid4().hex for kind in types]
         rows = build(*stand_ins)
         self.model, self.query = rows.model, rows.query
         self.compiler = rows.query.get_compiler(rows.db)
         self.sql, values = self.compiler.as_sql()
         self.values = [_plain(value) for value in values]
         self.slots = {at: stand_ins.index(v) for at, v in enumerate(self.values) if v in stand_ins}
-        if len(set(self.slots.values())) != arguments:
+        if len(set(self.slots.values())) != len(types):
             raise TypeError(f"{build.__name__} does not compare its arguments as they are.")
         columns: list[Any] = [column for column, _, _ in self.compiler.select]
         self.converters = self.compiler.get_converters(columns)

@@ -96,7 +96,9 @@ def _locked_run_by_id(pk: UUID) -> QuerySet[Run]:
 
 @compiled_once
 def _locked_run_of_review(pk: UUID) -> QuerySet[Run]:
-    return _runs_for_update().filter(pk=Subquery(Review.objects.filter(pk=pk).values("run")))
+    return _runs_for_update().filter(
+        pk=Subquery(Review.objects.filter(pk=pk).order_by().values("run"))
+    )
 
 
 @compiled_once

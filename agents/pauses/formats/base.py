@@ -2,14 +2,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from approvals.services.reviews.lifecycle import Request
+from approvals.services.reviews.lifecycle import ReviewRequest
 
 
 @dataclass(frozen=True)
 class Item:
     """One review's worth of an interrupt. With a tool, it is an approval of that call."""
 
-    request: Request
+    request: ReviewRequest
     tool: str | None = None
     args: dict[str, Any] | None = None
     buttons: dict[str, Any] | None = None  # ready-made answers, by label
@@ -36,7 +36,7 @@ def approval(
 ) -> Item:
     if not isinstance(tool, str) or not tool or not isinstance(args, Mapping):
         raise TypeError("A call has a name and an object of arguments.")
-    request = Request(
+    request = ReviewRequest(
         kind="approval", prompt=str(description or ""), verdicts=list(verdicts), schema=schema
     )
     return Item(request, tool, dict(args))

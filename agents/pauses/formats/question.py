@@ -3,7 +3,7 @@
 from typing import Any
 
 from agents.pauses.formats.base import Item, Outcome
-from approvals.services.reviews.lifecycle import Request
+from approvals.services.reviews.lifecycle import ReviewRequest
 
 # The three ways in which graphs commonly expect a yes or a no.
 READY_ANSWERS = {
@@ -23,7 +23,7 @@ def read(value: Any, schema: Any) -> list[Item]:
     buttons = None if choices or schema else READY_ANSWERS
     if labelled := _values_by_label(choices or []):
         buttons, choices = labelled, list(labelled.values())
-    request = Request(kind="question", prompt=text or "", schema=schema, choices=choices)
+    request = ReviewRequest(kind="question", prompt=text or "", schema=schema, choices=choices)
     return [Item(request, buttons=buttons)]
 
 

@@ -31,7 +31,7 @@ def assess_action(action: Action, version: PolicyVersion) -> Assessment:
     context = Context(
         session_spend=_session_spend(action) if costly else Decimal(),
         cap_spend=_cap_spend(action, reading) if costly else {},
-        **_earned(action, version, reading),
+        **_trust_context(action, version, reading),
     )
     return evaluator.conclude(reading, context)
 
@@ -74,7 +74,9 @@ def try_call(
     return max(results, key=lambda result: (rank(result.tier), result.score))
 
 
-def _earned(action: Action, version: PolicyVersion, reading: evaluator.Reading) -> dict[str, Any]:
+def _trust_context(
+    action: Action, version: PolicyVersion, reading: evaluator.Reading
+) -> dict[str, Any]:
     trust, policy = action.trust, version.policy
     if trust is None or not policy.autonomy.enabled:
         return {}

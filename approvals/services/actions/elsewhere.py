@@ -9,6 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from approvals.models import Action, ActionStatus, ReviewStatus, Run, RunStatus, Step, User
+from approvals.models.compiled import prepared_statements
 from approvals.services import audit
 from approvals.services.actions import execution
 from approvals.services.actions.proposing import Proposal, propose
@@ -38,6 +39,7 @@ class Submission:
 
 
 @transaction.atomic
+@prepared_statements()
 def submit(user: User, call: Submission) -> Action:
     person, state = checked_person(call.on_behalf_of), _as_state(call.context)
     # One account cannot spend, or reset, another's session.
@@ -53,19 +55,20 @@ def submit(user: User, call: Submission) -> Action:
         status=RunStatus.WAITING,
         elsewhere=True,
     )
+    audit.record("run.started", run, user, agent=run.agent, on_behalf_of=person)
     Step.objects.create(run=run, number=0, patch=make_patch({}, state))
     schema = active_policy().args_schema(call.agent, call.tool)
     proposal = Proposal(call.tool, call.args, "", "", schema, session=session)
-    return _brought_up_to_date(run, propose(run, proposal, position=0))
+    return _rechecked(run, propose(run, proposal, position=0))
 
 
-def look_at(action_id: UUID, user: User) -> Action:
+def find_action(action_id: UUID, user: User) -> Action:
     action = _find(action_id, user)
     if action.status != ActionStatus.APPROVED or not action.run.elsewhere:
         return action
     # A claim is optional, so whatever would stop one must already show here.
     with transaction.atomic():
-        return _brought_up_to_date(*_locked(action))
+        return _rechecked(*_locked(action))
 
 
 def claim(action_id: UUID, user: User) -> Action:
@@ -85,7 +88,7 @@ def report(action_id: UUID, user: User, *, succeeded: bool, result: Any) -> Acti
     status = ActionStatus.SUCCEEDED if succeeded else ActionStatus.FAILED
     with transaction.atomic():
         run, action = _locked(found)
-        _catch_up(action, user)
+        _mark_executing(action, user)
         if action.status == ActionStatus.EXECUTING and succeeded:
             execution.record_success(action, result, replay=None)
         elif action.status == ActionStatus.EXECUTING:
@@ -99,7 +102,7 @@ def report(action_id: UUID, user: User, *, succeeded: bool, result: Any) -> Acti
     return action
 
 
-def _catch_up(action: Action, user: User) -> None:
+def _mark_executing(action: Action, user: User) -> None:
     """A report says what has happened, so it is taken without a claim, and however late."""
     if action.status == ActionStatus.APPROVED:
         execution.begin_attempt(action)
@@ -109,7 +112,8 @@ def _catch_up(action: Action, user: User) -> None:
         action.move_to(ActionStatus.EXECUTING)
 
 
-def _brought_up_to_date(run: Run, action: Action) -> Action:
+def _rechecked(run: Run, action: Action) -> Action:
+    """Against the policy and the kill switch as they are now."""
     if action.status == ActionStatus.APPROVED and not execution.is_stopped(action) and action.held:
         action.update(held=False)
         audit.record("action.freed", action)

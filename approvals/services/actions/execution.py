@@ -13,7 +13,7 @@ from approvals.services import audit
 from approvals.services.actions import spot_checks
 from approvals.services.locks import locked_run
 from approvals.services.policies import active_version
-from approvals.services.reviews.lifecycle import Request, open_review
+from approvals.services.reviews.lifecycle import ReviewRequest, open_review
 from approvals.services.runs.wakeups import wake
 
 _WHAT_HAPPENED = {
@@ -86,15 +86,18 @@ def _record(action: Action, status: str, event: str = "", **fields: Any) -> None
             spot_checks.sample(run, action)
 
 
-def settle_doubt(run: Run, action: Action, cause: str, *, run_goes_on: bool = True) -> None:
-    """For an action that may or may not have had its effect. Call with the run locked."""
+def retry_or_ask(run: Run, action: Action, cause: str, *, run_goes_on: bool = True) -> None:
+    """For an action that may have had its effect: retry it under its key, or ask a person.
+
+    Call with the run locked.
+    """
     if action.idempotent and run_goes_on:
         action.move_to(ActionStatus.APPROVED, failed_its_run=False, ended_at=None)
         audit.record("action.retried", action, cause=cause)
         return
     action.move_to(ActionStatus.UNKNOWN, failed_its_run=False, ended_at=None)
     audit.record("action.unknown", action, cause=cause)
-    request = Request(
+    request = ReviewRequest(
         kind=ReviewKind.UNKNOWN_OUTCOME,
         key=f"outcome:{action.pk}:{action.attempts}",
         checkpoint=action.checkpoint,

@@ -18,7 +18,7 @@ from approvals.services.actions import spot_checks
 from approvals.services.actions.assessing import assess_action, assessment_fields
 from approvals.services.actions.subjects import index_subjects
 from approvals.services.policies import active_version
-from approvals.services.reviews.lifecycle import Request, open_review
+from approvals.services.reviews.lifecycle import ReviewRequest, open_review
 from approvals.values.changes import same
 
 REJECTIONS_BEFORE_HANDOVER = 2
@@ -40,7 +40,7 @@ class Proposal:
 
 
 def propose(run: Run, proposal: Proposal, position: int) -> Action:
-    action = _assessed(run, proposal, position)
+    action = _new_action(run, proposal, position)
     stuck = None if action.tier == "deny" else _sign_of_being_stuck(action)
     if action.tier == "auto" and not stuck:
         action.status = ActionStatus.APPROVED
@@ -49,7 +49,7 @@ def propose(run: Run, proposal: Proposal, position: int) -> Action:
     if action.status == ActionStatus.PENDING:
         open_review(
             run,
-            Request(
+            ReviewRequest(
                 kind=ReviewKind.HANDOVER if stuck else ReviewKind.APPROVAL,
                 key=f"action:{action.pk}",
                 checkpoint=action.checkpoint,
@@ -62,17 +62,17 @@ def propose(run: Run, proposal: Proposal, position: int) -> Action:
     return action
 
 
-def propose_for_graph(run: Run, proposal: Proposal, request: Request) -> Action:
+def propose_for_graph(run: Run, proposal: Proposal, request: ReviewRequest) -> Action:
     """The graph itself asked for this approval, so the policy can only raise its tier."""
     proposal = replace(proposal, needs_review="The agent's own code asks for this approval")
-    action = _assessed(run, proposal, position=0)
+    action = _new_action(run, proposal, position=0)
     _store(action, proposal)
     if action.status == ActionStatus.PENDING:
         open_review(run, request, action)
     return action
 
 
-def _assessed(run: Run, proposal: Proposal, position: int) -> Action:
+def _new_action(run: Run, proposal: Proposal, position: int) -> Action:
     version = active_version()
     call = Call(proposal.tool, proposal.args, run.agent, declared=proposal.declared)
     secrets = run.secrets.including(version.policy.secret_arguments(call), proposal.args)

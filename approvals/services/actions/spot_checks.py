@@ -4,7 +4,7 @@ import secrets
 from decimal import Decimal
 
 from approvals.models import Action, ReviewKind, Run
-from approvals.services.reviews.lifecycle import Request, open_review
+from approvals.services.reviews.lifecycle import ReviewRequest, open_review
 
 # The system's generator: an agent's code shares the process, and could seed the usual one.
 _chance = secrets.SystemRandom()
@@ -21,8 +21,8 @@ def sample(run: Run, action: Action) -> None:
         open_review(run, request_for(action), action)
 
 
-def request_for(action: Action) -> Request:
-    return Request(
+def request_for(action: Action) -> ReviewRequest:
+    return ReviewRequest(
         kind=ReviewKind.SPOT_CHECK,
         key=f"spot_check:{action.pk}",
         reasons=[_why_picked(action.spot_check_rate), *action.assessment.reasons],

@@ -43,7 +43,7 @@ _DRAFT = {
 
 
 @dataclass(frozen=True)
-class Request:
+class ReviewRequest:
     """What a person is asked."""
 
     kind: str
@@ -67,7 +67,7 @@ def find_review(review_id: UUID, user: User) -> Review:
     raise NotFound("There is no such review.")
 
 
-def open_review(run: Run, request: Request, action: Action | None = None) -> Review:
+def open_review(run: Run, request: ReviewRequest, action: Action | None = None) -> Review:
     policy = active_policy()
     kind = ReviewKind(request.kind)
     review = Review(

@@ -3,14 +3,23 @@
 from datetime import datetime
 from typing import Any
 
+from django.db.models import QuerySet
+
 from approvals.models import Decision, Review, ReviewKind, User, Verdict
+from approvals.models.compiled import compiled_once
 from approvals.services.facets import VERY_FAST_SECONDS
 
 BREAK_SECONDS = 300
 
 
 def previous_vote(user: User) -> Decision | None:
-    return user.decisions.exclude(verdict=Verdict.EDIT).only("user", "created_at", "streak").last()
+    return next(iter(_latest_vote(user.pk)), None)
+
+
+@compiled_once
+def _latest_vote(user_id: int) -> QuerySet[Decision]:
+    votes = Decision.objects.filter(user=user_id).exclude(verdict=Verdict.EDIT)
+    return votes.only("created_at", "streak").order_by("-id")[:1]
 
 
 def pace_of(

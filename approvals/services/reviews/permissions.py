@@ -1,6 +1,11 @@
 """Who may decide a review."""
 
-from approvals.models import Review, ReviewKind, User, Verdict
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from approvals.models import Quorum, Review, ReviewKind, User, Verdict
+from approvals.models.compiled import compiled_once
 
 
 def why_not(user: User, review: Review, verdict: str = Verdict.APPROVE) -> str | None:
@@ -28,7 +33,7 @@ def why_not(user: User, review: Review, verdict: str = Verdict.APPROVE) -> str |
 
 def has_quorum(review: Review) -> bool:
     """Call after a vote. Someone deactivated since their own vote no longer counts."""
-    quorums = list(review.quorums.all())
+    quorums = _quorums_of(review.pk)
     if not quorums:
         return True
     voters = User.objects.deciders().filter(pk__in=[user.pk for user in review.approvers])
@@ -39,3 +44,8 @@ def has_quorum(review: Review) -> bool:
         if counted.distinct().count() < quorum.count:
             return False
     return True
+
+
+@compiled_once
+def _quorums_of(review_id: UUID) -> QuerySet[Quorum]:
+    return Quorum.objects.filter(review=review_id)

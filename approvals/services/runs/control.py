@@ -11,7 +11,7 @@ from approvals.models import ActionStatus, ReviewKind, ReviewStatus, Run, RunSta
 from approvals.models.actions import NOT_STARTED
 from approvals.models.compiled import compiled_once, prepared_statements
 from approvals.services import audit
-from approvals.services.actions.execution import settle_doubt
+from approvals.services.actions.execution import retry_or_ask
 from approvals.services.errors import Conflict, Invalid, NotFound
 from approvals.services.locks import lock_name, lock_run
 from approvals.services.reviews.lifecycle import close_review
@@ -126,7 +126,7 @@ def retry_run(run_id: UUID, user: User) -> Run:
     audit.record("run.retried", run, user)
     for action in run.actions.filter(status=ActionStatus.FAILED, failed_its_run=True):
         # An error does not prove that nothing happened: think of a timeout.
-        settle_doubt(run, action, f"The tool raised an error ({action.reason}).")
+        retry_or_ask(run, action, f"The tool raised an error ({action.reason}).")
     nudge_on_commit(run)
     return run
 

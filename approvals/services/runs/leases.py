@@ -9,7 +9,7 @@ from django.utils import timezone
 from approvals.models import Action, ActionStatus, Review, Run, RunStatus, Step
 from approvals.models.compiled import compiled_once
 from approvals.services import audit
-from approvals.services.actions.execution import settle_doubt
+from approvals.services.actions.execution import retry_or_ask
 from approvals.services.locks import Lease, leased_run, locked_run
 from approvals.services.runs.control import withdraw_open_work
 from approvals.services.runs.wakeups import RESEND_AFTER
@@ -127,7 +127,7 @@ def _fail(run: Run, error: str, traceback: str = "") -> None:
 def _settle_interrupted_actions(run: Run, *, run_goes_on: bool) -> None:
     for action in _executing_actions(run.pk):
         cause = _NEVER_REPORTED if run.elsewhere else _WORKER_DIED
-        settle_doubt(run, action, cause, run_goes_on=run_goes_on)
+        retry_or_ask(run, action, cause, run_goes_on=run_goes_on)
 
 
 def _check_nothing_waits(run: Run, before: str | None = None) -> None:

@@ -6,7 +6,7 @@ from django.db import transaction
 from approvals.models import Delivery, OutboxEntry, ReviewKind, User
 from approvals.notifications import destinations
 from approvals.services.reviews import teamwork
-from approvals.services.reviews.lifecycle import Request, open_review
+from approvals.services.reviews.lifecycle import ReviewRequest, open_review
 from approvals.services.runs import control
 from tests.approvals.notifications.conftest import SITE, deliver, person
 from tests.support.desk import user
@@ -131,7 +131,9 @@ def test_a_failed_run_is_mailed_to_admins_and_to_whoever_chose_it(smtp, desk, wa
 def open_reviews(count, kind=ReviewKind.QUESTION):
     run = control.start_run("caller", {}, user("app", "agent"))
     with transaction.atomic():
-        return [open_review(run, Request(kind, str(n), prompt=f"Case {n}")) for n in range(count)]
+        return [
+            open_review(run, ReviewRequest(kind, str(n), prompt=f"Case {n}")) for n in range(count)
+        ]
 
 
 def test_an_unknown_outcome_is_a_topic_of_its_own(smtp):
@@ -225,7 +227,7 @@ def test_an_agents_words_stay_text(smtp, prompt, subject):
     person("reviewer")
     run = control.start_run("caller", {}, user("app", "agent"))
     with transaction.atomic():
-        open_review(run, Request(ReviewKind.QUESTION, prompt=prompt))
+        open_review(run, ReviewRequest(ReviewKind.QUESTION, prompt=prompt))
 
     deliver()
 

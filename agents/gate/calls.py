@@ -20,7 +20,7 @@ class Guard:
     parameters: Parameters
 
 
-class Passage:
+class GuardedCall:
     def __init__(self, guard: Guard, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.guard, self.parameters = guard, guard.parameters
         self.gate = current_gate(guard.name)
