@@ -16,6 +16,8 @@ from contextlib import suppress
 import django
 from django.db import OperationalError, close_old_connections
 
+from hitl_site import environment
+
 LOOK_EVERY_SECONDS = 1
 CONSIDER_TRAINING_EVERY_SECONDS = 5
 # After a child fails, in case it fails before it can claim the work.
@@ -57,9 +59,12 @@ class Analyst:
             training.request_if_due()
         for kind in list(analyses.due().values_list("kind", flat=True)):
             if kind not in self.children and now >= self.not_before.get(kind, 0):
-                self.children[kind] = subprocess.Popen(
-                    [sys.executable, "-Pm", __name__, kind], stdin=subprocess.DEVNULL
-                )
+                self.children[kind] = start_child(kind)
+
+
+def start_child(kind: str) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-Pm", __name__, kind]
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment.AT_START)
 
 
 def analyse(kind: str) -> None:

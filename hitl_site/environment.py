@@ -14,6 +14,8 @@ from filelock import FileLock
 
 # How `hitl serve` tells gunicorn's processes its address. Not for users.
 SERVED_AT = "_HITL_SERVED_AT"
+# Before an agent's .env file adds to it. That may have a DATABASE_URL for the agent's own use.
+AT_START = os.environ.copy()
 _LOG_LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
 
 

@@ -38,8 +38,11 @@ class Command(BaseCommand):
             user = add_user(name, role, actor=audit.TERMINAL, groups=group, password=password)
         except Invalid as invalid:
             raise CommandError(" ".join(invalid.errors.values())) from None
-        note = "" if password else f" It has no password. For a token, run: hitl token {user}"
-        self.stdout.write(f"Added the {role} {user}.{note}")
+        self.stdout.write(f"Added the {role} {user}.")
+        if not password:
+            self.stdout.write(f"It has no password. For a token, run: hitl token {user}")
+            if role != Role.AGENT:
+                self.stdout.write(f"To let it log in, run: hitl changepassword {user}")
 
 
 def _piped_password() -> str:

@@ -43,6 +43,7 @@ def test_a_misused_flag_starts_nothing(hitl, triage, flags, cause):
 @pytest.mark.parametrize(
     ("target", "cause"),
     [
+        ("shop.py:graph", "List a Python graph in langgraph.json"),
         ("nobody", "There is no agent named 'nobody'"),
         ("missing.yaml", "missing.yaml: No such file"),
         ("flow.yaml", "flow.yaml, line 3: Not valid Python"),
