@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from django.db.models import Model
 
-from agents.examples.history.requests import FACTS, ReviewRequest
+from agents.examples.history.requests import FACTS, Request
 from approvals.models import (
     Action,
     ActionStatus,
@@ -49,7 +49,7 @@ class Books:
         for model in _IN_ORDER:
             model._default_manager.bulk_create(self._rows[model], batch_size=500)
 
-    def run(self, request: ReviewRequest, now: datetime) -> Run:
+    def run(self, request: Request, now: datetime) -> Run:
         if request.person not in self._trusts:
             trust = Trust(account=self.account, person=request.person, reset_at=now)
             self._trusts[request.person] = self.add(trust)
