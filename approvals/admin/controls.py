@@ -37,7 +37,7 @@ class KillSwitchForm(ModelForm):
 
 class KillSwitchAdmin(Page):
     title = "Kill switches"
-    adding = "Turn a switch on"
+    adding = "Stop agents or a tool"
     introduction = (
         "While a switch is on, no action that it covers starts. Reviews can still be decided, "
         "and what was held runs once it is switched off."

@@ -61,7 +61,7 @@ class VersionAdmin(ReadOnlyPage):
         }
         if version != active:
             now, then = entries_of(active.policy), entries_of(version.policy)
-            context["undone"] = diff_rows(now, then, lambda _: str(request.user))
+            context["undone"] = diff_rows(now, then, lambda _: "")
             context |= incident_context(version.policy)
         return super().render_change_form(request, context, *args, **kw)
 

@@ -21,15 +21,17 @@ from approvals.services.facets import BY_SCORE, FACETS
 from approvals.values.text import dollars
 
 TRIED_ON = 50
-_PURPOSES = {"automate": "auto", "remove": "deny"}
 
 
 def key_for(record: Record) -> str | None:
     """The entry that following this tool's advice would write, if it calls for any."""
-    if record.avoidable.total or record.advice.kind == "remove":
-        tool = record.selection
-        return rule_key(_PURPOSES[record.advice.kind], tool.agent, tool.tool)
-    return None
+    if record.advice.kind == "remove":
+        return rule_key("deny", record.selection.agent, record.selection.tool)
+    return exemption_key(record) if record.avoidable.total else None
+
+
+def exemption_key(record: Record) -> str:
+    return rule_key("auto", record.selection.agent, record.selection.tool)
 
 
 def follow_advice(user: User, selection: Selection) -> Change:

@@ -35,7 +35,8 @@ def autonomy_of(policy: Policy, record: TrackRecord) -> tuple[Autonomy, str]:
     so_far = f"{counted(record.completed_runs, 'completed run')}, {approvals}."
     if record.open_incidents:
         incidents = counted(record.open_incidents, "open incident")
-        return "supervised", f"Suspended by {incidents}. {so_far}"
+        pin = f", though pinned to {record.pinned}" if record.pinned else ""
+        return "supervised", f"Suspended by {incidents}{pin}. {so_far}"
     if record.pinned:
         return record.pinned, f"Pinned by an admin. {so_far}"
 

@@ -8,7 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_POST
 
-from approvals.calibration.following import follow_advice, key_for
+from approvals.calibration.following import exemption_key, follow_advice, key_for
 from approvals.calibration.records import Record
 from approvals.calibration.report import Report
 from approvals.calibration.selection import Selection
@@ -22,8 +22,9 @@ from approvals.views.forms.filters import SpotCheckFilters
 from approvals.views.live import render_live
 from approvals.views.paging import page_of
 
-# How far a tool's advice has been followed. Empty if it calls for no change.
-Step = Literal["", "offered", "drafted", "published"]
+# How far a tool's advice has been followed. Empty if it calls for no change, and "outdated" if it
+# no longer calls for the exemption that is in force.
+Step = Literal["", "offered", "drafted", "published", "outdated"]
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,9 @@ def _includes_simulated_runs(selection: Selection) -> bool:
 
 def _step(record: Record, draft: drafts.Draft) -> Step:
     if (key := key_for(record)) is None:
-        return ""
+        is_exempt = exemption_key(record) in draft.in_force
+        is_doubted = record.open_incidents or record.advice.kind in ("keep", "investigate")
+        return "outdated" if is_exempt and is_doubted else ""
     if key in draft.changes:
         return "drafted"
     return "published" if key in draft.in_force else "offered"

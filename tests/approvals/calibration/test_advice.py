@@ -41,6 +41,9 @@ def test_an_exemption_on_money_reaches_no_further_than_people_approved(lab):
     lab.run(*[("refund", {"amount": 4.25})] * 11)
     assert Action.objects.filter(tier="auto").count() == 10
 
+    open_incident(user("lead"), Findings("Paid twice"), tool="refund")
+    assert "An exemption from earlier advice still lets it run alone" in page().text
+
 
 def test_the_cap_leaves_room_for_the_calls_that_already_run_alone(lab):
     decide_ten(lab, "search", price=0.5)

@@ -130,6 +130,12 @@ def test_a_chain_rebuilt_from_scratch_lacks_the_hash_noted_earlier(run, tamper):
         hitl_audit("verify", "--includes", noted)
 
 
+@pytest.mark.parametrize("typed", ["", "3630d8db"])
+def test_a_hash_that_is_not_whole_is_neither_a_pass_nor_an_alarm(db, typed):
+    with pytest.raises(CommandError, match="a hash is 64 hexadecimal digits"):
+        call_command("audit", "verify", "--includes", typed)
+
+
 def test_an_event_that_commits_late_with_an_early_id_is_still_sealed(run):
     AuditEvent.objects.create(pk=10**6, kind="test.fast", actor="test")
     seal_events()
