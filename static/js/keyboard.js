@@ -34,7 +34,7 @@ function shortcut(key) {
   else if (rows.length) return inList(key, rows);
   else {
     const control = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
-    if (!control) return false;
+    if (!control?.checkVisibility()) return false;
     press(control);
   }
   return true;

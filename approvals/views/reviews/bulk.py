@@ -21,37 +21,45 @@ Pick = tuple[Review, int]  # a review, and the version of it that was on the scr
 @require_POST
 @reviewers_only
 def decide_picked(request: PageRequest) -> HttpResponse:
-    verdict, reason = request.POST.get("verdict", ""), request.POST.get("reason", "")
+    """Decides at once, or first asks for what is missing: a confirmed amount, or a reason."""
+    verdict, confirmed = request.POST.get("verdict", ""), "confirm" in request.POST
     if verdict not in (Verdict.APPROVE, Verdict.REJECT):
         raise Invalid({"verdict": "Choose approve or reject."})
-    picks, confirmed = _picks(request), "confirm" in request.POST
-    context = {"verdict": verdict, "reason": reason, "saved": SavedReason.objects.all()}
+    picks = _picks(request)
     if verdict == Verdict.APPROVE:
-        reason = ""  # it was typed for a rejection
+        reason = ""  # any that was typed is for a rejection
         must_ask = not confirmed and any(review.needs_confirmation for review, _ in picks)
     else:
+        reason = request.POST.get("reason", "")
         must_ask = not reason.strip()
 
-    problems, decided = [], []
+    asking, decided, problems = [], [], []
     for review, version in picks:
         try:
             check_open(review, version)
             if not review.is_quick_to_decide:
                 raise Forbidden("This can be decided only from its own page.")
-            if not must_ask:
+            if must_ask:
+                asking.append(review)
+            else:
                 ballot = Ballot(verdict, version, reason, confirm=confirmed)
                 decided.append(decide(review.pk, request.user, ballot))
         except Refusal as refusal:
             problems.append((review, refusal))
     _report(request, verdict, decided)
-    if not (must_ask or problems):
+    if not (asking or problems):
         return go_back(request)
-    refused = {review for review, _ in problems}
-    asking = [review for review, _ in picks if must_ask and review not in refused]
-    total = sum(review.action.cost for review in asking if review.action)
+    context = {
+        "verdict": verdict,
+        "reason": reason,
+        "saved": SavedReason.objects.all(),
+        "asking": asking,
+        "total": sum(review.action.cost for review in asking if review.action),
+        "problems": problems,
+        "back": way_back(request),
+    }
     status = problems[0][1].status if problems else 200
-    details = {"asking": asking, "total": total, "problems": problems, "back": way_back(request)}
-    return render(request, "reviews/bulk.html", context | details, status=status)
+    return render(request, "reviews/bulk.html", context, status=status)
 
 
 def _picks(request: PageRequest) -> list[Pick]:

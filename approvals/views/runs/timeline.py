@@ -50,7 +50,7 @@ def timeline_of(run: Run, *, in_full: bool) -> Timeline:
     steps = [step for step in run.steps.all() if step.nodes or step.patch]
     entries = [
         *(Entry(step.created_at, "step", step, _keys(step.patch)) for step in steps),
-        *(Entry(_when(action), "action", action) for action in actions if _is_news(action)),
+        *(Entry(_when(action), "action", action) for action in actions if _has_own_entry(action)),
         *(Entry(review.created_at, "review", review) for review in reviews),
         *(Entry(d.created_at, "decision", d, compare_edit(d, run.secrets)) for d in decisions),
         *(
@@ -63,7 +63,7 @@ def timeline_of(run: Run, *, in_full: bool) -> Timeline:
     return Timeline(entries[earlier:], earlier)
 
 
-def _is_news(action: Action) -> bool:
+def _has_own_entry(action: Action) -> bool:
     """One that waited and never ran is told by its review."""
     return bool(action.attempts) or action.tier == "auto" or action.status == ActionStatus.DENIED
 
