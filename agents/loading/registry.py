@@ -42,6 +42,10 @@ class LoadedAgent:
     interactive: bool = False
     conversation_keys: ConversationKeys = field(default_factory=ConversationKeys)
 
+    def lacks(self, path: str) -> bool:
+        """After a crash, a run can stand at LangGraph's own `__start__`, even a subgraph's."""
+        return path not in self.node_paths and not path.rpartition("|")[2].startswith("__")
+
     def check_input(self, input: Any) -> None:
         if self.is_workflow:
             check_input(self.input_schema, input)

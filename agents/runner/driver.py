@@ -90,7 +90,7 @@ def _check_nodes_exist(hosted: HostedGraph) -> None:
     """LangGraph would take a run paused at a node that is gone for a finished one."""
     last = hosted.recorder.last
     for node in last.next_nodes if last else ():
-        if node not in hosted.agent.node_paths and not node.startswith("__"):
+        if hosted.agent.lacks(node):
             raise GraphChanged(
                 f"The run is paused at the node {node!r}, which the agent no longer has. "
                 "Deploy a version with that node and retry, or cancel the run."

@@ -7,10 +7,12 @@ import time_machine
 from django.utils import timezone
 from langgraph.types import Command
 
+from agents.checkpoints.savers import Saver
 from agents.checkpoints.threads import hold_thread
 from agents.gate.ledger import Ledger
 from agents.loading.registry import load_agent
 from agents.runner.hosted_graph import HostedGraph
+from agents.runner.recorder import StepRecorder
 from approvals.models import AuditEvent, Run
 from approvals.services import audit, kill_switch
 from approvals.services.actions import execution
@@ -18,7 +20,7 @@ from approvals.services.errors import Conflict
 from approvals.services.reviews.decisions import Ballot, decide
 from approvals.services.runs import control, leases, wakeups
 from hitl_site.sdk import ActionRejected, guarded
-from tests.agents.kit import SAFE, approve, final_state, killed_at, retry, returning
+from tests.agents.kit import SAFE, approve, final_state, in_a_row, killed_at, retry, returning
 from tests.support.desk import user
 
 TWO_ABOVE_100 = "rules: [{name: large, when: 'args.amount > 100', then: full, approvals: 2}]"
@@ -147,6 +149,18 @@ def test_a_recorded_result_is_not_earned_again_when_the_checkpoint_is_lost(desk,
         approve(desk, run)
 
     assert (final_state(desk, desk.work(run))["result"], bank.paid) == ("paid 20", [20])
+
+
+@pytest.mark.parametrize("checkpoint", [1, 2, 3, 4])
+def test_a_second_crash_while_recovering_in_a_subgraph_costs_only_time(desk, bank, checkpoint):
+    with killed_at(Saver, "put", call=checkpoint, after=True):
+        desk.start(in_a_row(("inner", paying(bank.pay, 20))))
+    with killed_at(StepRecorder, "on_stop", after=True):
+        desk.work(Run.objects.get())
+
+    run = approve(desk, desk.work(Run.objects.get()))
+
+    assert (final_state(desk, run)["result"], bank.paid) == ("paid 20", [20])
 
 
 def test_retrying_after_a_tools_error_asks_whether_it_happened(desk, bank):

@@ -69,5 +69,5 @@ def _check_fits(run: Run, agent: LoadedAgent, workflow: str) -> None:
     step = run.steps.last()
     paused_at = [*step.nodes, *step.next_nodes] if step else []
     for node in paused_at:
-        if node not in agent.node_paths and not node.startswith("__"):
+        if agent.lacks(node):
             raise Misuse(f"The run is paused at the node {node!r}, which {workflow} does not have.")
