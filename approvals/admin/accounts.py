@@ -43,7 +43,8 @@ class UserForm(OnlyWhatWasChanged):
 
     def clean_new_password(self) -> str:
         if password := self.cleaned_data["new_password"]:
-            password_validation.validate_password(password)
+            named = User(username=self.cleaned_data.get("username", self.instance.username))
+            password_validation.validate_password(password, named)
         return str(password)
 
     def clean(self) -> None:

@@ -49,6 +49,7 @@ def test_without_a_password_a_user_has_only_tokens_which_are_stored_hashed(hitl)
         (["adduser", "a b", "--role=agent"], "", "Enter a valid username"),
         (["adduser", "new", "--role=admin", "--password-stdin"], "\n", "holds no password"),
         (["adduser", "new", "--role=admin", "--password-stdin"], "short", "too short"),
+        (["adduser", "night-shift", "--role=admin", "--password-stdin"], "night-shift", "similar"),
         (["serve", "--port=65536"], "", "--port must be from 1 to 65535"),
         (["token", "nobody"], "", "There is no user 'nobody'"),
     ],

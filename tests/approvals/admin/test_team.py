@@ -44,6 +44,7 @@ def test_a_user_added_without_a_password_cannot_log_in(first):
     [
         ({"username": "ADMIN-A"}, "already a user with this name"),
         ({"new_password": "123", "password_again": "123"}, "too short"),
+        (dict.fromkeys(("username", *PASSWORD), "night-shift"), "too similar to the username"),
         (PASSWORD | {"password_again": "other"}, "The two passwords differ"),
     ],
 )
