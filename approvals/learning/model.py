@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from approvals.learning.reasons import about_wording, in_words
+from approvals.learning.reasons import ABOUT_TALK, NO_TALK, about_wording, in_words
 from approvals.learning.signals import Signals
 
 REASONS_GIVEN = 3
@@ -70,12 +70,16 @@ class RiskModel(BaseModel):
         known = self.tools.get(tool)
         words = {name: effects.pop(name) for name in list(effects) if name.startswith("word:")}
         effects["wording"] = sum(words.values())
+        if "turns" not in signals:
+            effects["silence"] = sum(effects.pop(name, 0) for name in ABOUT_TALK)
         reasons = [] if known else ["Nobody has decided on this tool yet, so this is a guess"]
         for name in sorted(effects, key=lambda name: -direction * effects[name]):
             if len(reasons) == REASONS_GIVEN or direction * effects[name] < SMALLEST_REASON:
                 break
             if name == "tool" and known:
                 reasons.append(known.in_words)
+            elif name == "silence":
+                reasons.append(NO_TALK)
             elif name == "wording":
                 telling = sorted(words, key=lambda word: -direction * words[word])[:WORDS_QUOTED]
                 quoted = [w.removeprefix("word:") for w in telling if direction * words[w] > 0]

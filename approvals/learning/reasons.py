@@ -24,6 +24,8 @@ _MEASURES = {
     ),
     "refusals": ("The agent said no to something earlier", "The agent has seldom or never said no"),
 }
+ABOUT_TALK = ("turns", "undiscussed", "refusals")
+NO_TALK = "No conversation came before it"
 _SOURCES = {
     "nowhere": "was neither said nor looked up",
     "conversation": "was said, and is in no earlier result",

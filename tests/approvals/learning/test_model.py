@@ -105,6 +105,14 @@ def test_it_notices_a_record_picked_with_others_unread(asked, read, is_unchosen)
     assert ("unchosen" in signals) == is_unchosen
 
 
+def test_a_call_with_no_conversation_is_not_described_by_its_messages():
+    said = [{"role": "user", "content": "Hello"}]
+    lines = [line(run=n, messages=said, verdict="approved") for n in range(40)]
+    lines += [line(run=n, verdict="rejected") for n in range(40, 60)]
+    (estimate,) = estimates(train(examples_in(parsed(lines))), [line()])
+    assert estimate.reasons == ["No conversation came before it"]
+
+
 def test_a_tool_that_nobody_judged_is_never_called_safe(model):
     (estimate,) = estimates(model, [line("wipe_disk")])
     assert estimate.risk >= round(model.usual_risk, 6)
