@@ -131,7 +131,8 @@ class _Weeks:
 
     def _sit_down(self, name: str, now: datetime) -> None:
         for review, request in self.waiting:
-            usual = (1.5, 4.5) if name == HASTY else (25, 110)
+            careful = (40, 130) if review.tier == "full" else (12, 45)
+            usual = (1.5, 4.5) if name == HASTY else careful
             now += _MOMENT * self.dice.uniform(*usual)
             self._at(now, partial(self._decide, review, request, self.users[name]))
         self.waiting = []
@@ -200,7 +201,7 @@ class _Weeks:
             action=action,
             agent=action.agent,
             tool=action.tool,
-            what_happened=f"Simulated: {action} {how}, and was wrong. {request.flaw}",
+            what_happened=f"Simulated: {action} for {request.person} {how}. {request.flaw}",
             severity=Severity.HIGH if action.approved_at else Severity.MEDIUM,
             cost=action.cost or None,
             preventable=Preventable.UNSURE if action.approved_at else Preventable.YES,
