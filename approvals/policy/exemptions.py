@@ -24,18 +24,19 @@ class Exemption:
         name, cap = f"“{self.rule.name}”", self.rule.cap
         if self.error:
             return False, f"The exemption {name} does not apply, because {self.error}"
+        granted = f"{'Exempt' if self.rule.then == 'auto' else 'Only a quick review'} under {name}"
         if not cost:
-            return True, f"Exempt under {name}"
+            return True, granted
         if cap is None:
             return False, f"The exemption {name} has no cap, so it cannot cover spending"
         used = spent.get(self.cap_key, Decimal(0))
         standing = (
             f"{_subject(cap)} has had {dollars(used)} of {dollars(cap.total)} "
-            f"in the last {period(cap.within)}"
+            f"in the last {period(cap.within).removeprefix('1 ')}"
         )
         if used + cost > cap.total:
             return False, f"Over the cap of {name}: {standing}"
-        return True, f"Exempt under {name}: {standing}"
+        return True, f"{granted}: {standing}"
 
 
 def matching_exemptions(policy: Policy, variables: Mapping[str, Any]) -> Iterator[Exemption]:

@@ -216,3 +216,14 @@ def test_an_approved_action_waits_until_the_last_switch_over_it_is_released(lab,
     kill_switch.release(second, admin)
 
     assert (desk.work(run).status, lab.effects) == ("completed", ["refund 50"])
+
+
+def test_an_exemption_to_a_quick_review_says_so(lab, desk):
+    desk.publish(REFUND_RULES.replace("30d", "1d").replace("then: auto", "then: quick"))
+
+    action = lab.call("refund", amount=20, customer_id="C-1")
+
+    assert action.assessment.reasons[0] == (
+        "Only a quick review under “routine-refund”: "
+        "this customer has had $0.00 of $200.00 in the last day"
+    )
