@@ -8,6 +8,7 @@ from langgraph.types import StateSnapshot
 
 from agents.plain_json import to_json
 from approvals.models import Step
+from approvals.services.locks import leased_run
 from approvals.services.policies import secret_names
 from approvals.services.runs import leases
 from approvals.services.runs.steps import states_of
@@ -67,5 +68,6 @@ class StepRecorder:
             next_nodes=list(next_nodes),
             unmerged_keys=list(unmerged),
         )
-        leases.record_step(self.lease, step, Secrets.found_in(state, self.secret_names))
+        with leased_run(self.lease) as run:
+            leases.record_step(run, step, Secrets.found_in(state, self.secret_names))
         self.last, self.state = step, state

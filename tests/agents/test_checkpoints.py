@@ -8,7 +8,7 @@ from agents.checkpoints import threads
 from agents.checkpoints.threads import hold_thread
 from agents.gate.host import on_host_thread
 from hitl_site.sdk import guarded
-from tests.agents.kit import SAFE, returning
+from tests.agents.kit import SAFE, in_a_row, returning
 from tests.support.waiting import wait_for
 
 on_postgres = pytest.mark.skipif(
@@ -109,3 +109,13 @@ def test_a_result_is_stored_though_the_connection_died_while_the_tool_ran(desk, 
 
     assert (run.status, run.actions.get().status) == ("completed", "succeeded")
     assert on_host_thread(backend_of_this_thread).result() != gates_backend.result()
+
+
+@on_postgres
+def test_an_async_graph_runs_though_the_gates_connection_died_before_it(desk):
+    async def node(state):
+        return {}
+
+    hang_up_on(on_host_thread(backend_of_this_thread).result())
+
+    assert desk.start(in_a_row(node)).status == "completed"

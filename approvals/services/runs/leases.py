@@ -71,15 +71,15 @@ def begin(run_id: UUID) -> Turn | None:
         return Turn(run, Lease(run.pk, run.lease), recovering)
 
 
-def record_step(lease: Lease, step: Step, in_state: Secrets) -> None:
-    with leased_run(lease) as run:
-        if (secrets := run.secrets | in_state) != run.secrets:
-            run.update(secrets=secrets)
-        step.run = run
-        step.save(force_insert=True)
-        _check_nothing_waits(run, before=step.checkpoint)
-        if run.crashes:
-            run.update(crashes=0)
+def record_step(run: Run, step: Step, in_state: Secrets) -> None:
+    """Call inside `leased_run`."""
+    if (secrets := run.secrets | in_state) != run.secrets:
+        run.update(secrets=secrets)
+    step.run = run
+    step.save(force_insert=True)
+    _check_nothing_waits(run, before=step.checkpoint)
+    if run.crashes:
+        run.update(crashes=0)
 
 
 def park(lease: Lease) -> None:
