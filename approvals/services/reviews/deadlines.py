@@ -1,8 +1,8 @@
 """Act on the times written in open reviews."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from django.db import transaction
+from django.db import InterfaceError, OperationalError, transaction
 from django.utils import timezone
 
 from approvals.models import Review
@@ -18,19 +18,30 @@ AT_ONCE = 200
 
 
 def pass_deadlines() -> None:
-    _for_each_due("remind_at", _remind)
-    _for_each_due("escalate_at", _escalate)
-    _for_each_due("claim_expires_at", _lapse_claim)
-    _for_each_due("expires_at", outcomes.expire)
+    """Raises only at the end, so that one faulty review does not hold up the others."""
+    faults = [
+        *_for_each_due("remind_at", _remind),
+        *_for_each_due("escalate_at", _escalate),
+        *_for_each_due("claim_expires_at", _lapse_claim),
+        *_for_each_due("expires_at", outcomes.expire),
+    ]
+    if faults:
+        raise ExceptionGroup("Some deadlines could not be passed", faults)
 
 
-def _for_each_due(deadline: str, handle: Callable[[Review], None]) -> None:
+def _for_each_due(deadline: str, handle: Callable[[Review], None]) -> Iterator[Exception]:
     due = Review.objects.filter(OPEN, **{f"{deadline}__lte": timezone.now()})
     for review_id in due.order_by(deadline).values_list("pk", flat=True)[:AT_ONCE]:
-        with transaction.atomic():
-            review = lock_review(review_id)
-            if due.filter(pk=review_id).exists():  # another sweep may have been first
-                handle(review)
+        try:
+            with transaction.atomic():
+                review = lock_review(review_id)
+                if due.filter(pk=review_id).exists():  # another sweep may have been first
+                    handle(review)
+        except (InterfaceError, OperationalError):
+            raise
+        except Exception as fault:
+            fault.add_note(f"In review {review_id}")
+            yield fault
 
 
 def _remind(review: Review) -> None:

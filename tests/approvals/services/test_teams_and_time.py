@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from approvals.models import Review
 from approvals.services.errors import Conflict, Forbidden
-from approvals.services.reviews import teamwork
+from approvals.services.reviews import outcomes, teamwork
 from approvals.services.sweep import sweep
 from tests.support.desk import user
 from tests.support.pages import open_page
@@ -107,6 +107,18 @@ def test_expiry_refuses_a_draft_and_cancels_any_other_pause(
     later(hours=25)
 
     assert desk.work(run).status == status
+
+
+def test_a_review_that_cannot_expire_holds_up_no_other(waiting, later, monkeypatch, caplog):
+    faulty, sound = waiting(refund()), waiting(refund())
+    expire = outcomes.expire
+    monkeypatch.setattr(outcomes, "expire", lambda r: 1 / 0 if r == faulty else expire(r))
+    later(hours=25, sweeping=False)
+
+    assert sweep() is False
+
+    assert [Review.objects.get(pk=r.pk).status for r in (faulty, sound)] == ["open", "expired"]
+    assert f"In review {faulty.pk}" in caplog.text
 
 
 def test_a_decision_after_the_deadline_is_refused_before_any_sweep(desk, waiting, later):
