@@ -10,7 +10,7 @@ from django.http import HttpResponse, HttpResponseBase, QueryDict, StreamingHttp
 from django.shortcuts import render
 from django.views.decorators.http import require_GET
 
-from approvals.models import AuditEvent, AuditHead, User
+from approvals.models import Action, AuditEvent, AuditHead, Review, User
 from approvals.models.audit import AREAS
 from approvals.services.audit_export import FORMATS, with_secrets
 from approvals.services.errors import Invalid
@@ -49,8 +49,7 @@ class AuditFilters(Filters):
 
 def _mentions(word: str) -> Q:
     with suppress(ValueError):
-        pk = UUID(word)
-        return Q(run=pk) | Q(review=pk) | Q(action=pk)
+        return _is_about(UUID(word))
     as_stored = json.dumps(word)[1:-1]
     # Matches in the data of a run with secrets could give a secret away.
     in_data = Q(data__icontains=as_stored) & (Q(run=None) | Q(run__secrets={}))
@@ -59,6 +58,14 @@ def _mentions(word: str) -> Q:
         first, last = (UUID(word.ljust(32, digit)) for digit in "0f")
         mentions |= Q(run__gte=first, run__lte=last)
     return mentions
+
+
+def _is_about(pk: UUID) -> Q:
+    """Narrowed to the run, since events are indexed by nothing finer."""
+    for name, model in (("review", Review), ("action", Action)):
+        if run := model.objects.filter(pk=pk).values_list("run", flat=True).first():
+            return Q(run=run, **{name: pk})
+    return Q(run=pk)
 
 
 @require_GET

@@ -159,7 +159,8 @@ def test_an_export_can_be_verified_without_the_product(run):
 
 def test_an_export_holds_no_formula_and_no_secret(desk, waiting):
     review = waiting(call("log_in", account="a", password="hunter2!"))
-    control.rate_run(desk.decide(review, by=user("-1+cmd")).pk, user("@sum"), 1, "It said hunter2!")
+    control.rate_run(desk.decide(review, by=user("-1+cmd")).pk, user("@sum"), 1, "")
+    audit.record("run.failed", review.run, error="It said hunter2!")  # before it was known as one
 
     exported = hitl_audit("export", "--format", "CSV")
 
@@ -182,6 +183,9 @@ def test_the_page_is_searched_and_downloads_what_it_shows(desk, waiting, run):
         "review.opened",
     ]
     assert kinds(f"q={run.short_id}") == kinds(f"q={run.pk}")
+    review = run.reviews.get()
+    assert kinds(f"q={review.pk}") == kinds(f"q={run.pk}&area=reviews")
+    assert "action.succeeded" in kinds(f"q={review.action_id}")
     assert kinds("to=2020-01-01") == []
     assert open_page("/audit/?from=yesterday").status == 422
     download = open_page("/audit/").client.get("/audit.jsonl?q=zoë+decision").getvalue()
