@@ -160,7 +160,8 @@ def test_an_export_can_be_verified_without_the_product(run):
 def test_an_export_holds_no_formula_and_no_secret(desk, waiting):
     review = waiting(call("log_in", account="a", password="hunter2!"))
     control.rate_run(desk.decide(review, by=user("-1+cmd")).pk, user("@sum"), 1, "")
-    audit.record("run.failed", review.run, error="It said hunter2!")  # before it was known as one
+    with transaction.atomic():  # as if it was quoted before it was known to be a secret
+        audit.record("run.failed", review.run, error="It said hunter2!")
 
     exported = hitl_audit("export", "--format", "CSV")
 
