@@ -35,9 +35,7 @@ class BackgroundLoops(bootsteps.StartStopStep):
         self.loops = {"courier": self.courier.run, "analyst": self.analyst.run}
         if settings.HITL_PRODUCTION:
             name_connections()
-            self.loops["eviction"] = lambda: keep_watch(
-                lambda: worker.pool.info.get("processes", ())
-            )
+            self.loops["eviction"] = lambda: keep_watch(lambda: processes_of(worker.pool))
 
     def start(self, worker: Any) -> None:
         self.pulse.start()
@@ -50,6 +48,11 @@ class BackgroundLoops(bootsteps.StartStopStep):
         self.pulse.stop()
 
     terminate = stop
+
+
+def processes_of(pool: Any) -> list[int | None]:
+    """Not `pool.info`, which raises once the pool has stopped. A pool of threads has none."""
+    return [process.pid for process in getattr(getattr(pool, "_pool", None), "_pool", ())]
 
 
 app.steps["worker"].add(BackgroundLoops)
