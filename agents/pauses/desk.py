@@ -21,9 +21,10 @@ from approvals.policy.payloads import tier_of_payload
 from approvals.services.actions import execution
 from approvals.services.actions.proposing import Proposal, propose_for_graph
 from approvals.services.locks import leased_run
-from approvals.services.policies import active_policy
+from approvals.services.policies import active_policy, secret_names
 from approvals.services.reviews.lifecycle import ReviewRequest, open_review
 from approvals.services.runs.leases import Turn
+from approvals.values.masking import Secrets
 
 
 class Desk:
@@ -39,6 +40,9 @@ class Desk:
         if not (breakpoints or nested_gates or theirs):
             return False
         with leased_run(self.lease) as run:
+            snapshots = [*(s for _, s in interrupts), *(stop.snapshot for stop in breakpoints)]
+            inner_states = [snapshot.values for snapshot in snapshots if snapshot is not live]
+            _keep_secrets(run, [*inner_states, *(interrupt.value for interrupt, _ in theirs)])
             for interrupt, snapshot in nested_gates:
                 _show_subgraph_state(run, interrupt, snapshot)
             for interrupt, snapshot in theirs:
@@ -75,6 +79,13 @@ def is_ours(interrupt: Interrupt[Any]) -> bool:
 
 def _key(interrupt: Interrupt[Any], index: int) -> str:
     return f"{interrupt.id}:{index}"
+
+
+def _keep_secrets(run: Run, shown: list[Any]) -> None:
+    """A subgraph's state and a pause's payload are in no step, where secrets are looked for."""
+    found = Secrets.found_in(to_json(shown), secret_names(run.agent))
+    if (secrets := run.secrets | found) != run.secrets:
+        run.update(secrets=secrets)
 
 
 def _open_once(run: Run, key: str, item: Item, live: StateSnapshot, where: StateSnapshot) -> None:
@@ -124,11 +135,7 @@ def _outcomes(run: Run, keys: list[str], items: list[Item]) -> list[Outcome] | N
         answered = [review for review in reviews if review.status == ReviewStatus.ANSWERED]
         return [Outcome("answer", content=review.answer) for review in answered]
     actions = [run.actions.get(scope=key) for key in keys]
-    for action in actions:
-        execution.claim(run, action, as_status=ActionStatus.RELEASED)
-    if any(action.status == ActionStatus.APPROVED for action in actions):
-        return None  # held by the kill switch
-    return [_outcome(action) for action in actions]
+    return list(map(_outcome, actions)) if execution.release_together(actions) else None
 
 
 def _outcome(action: Action) -> Outcome:

@@ -1,5 +1,6 @@
 """One approval, one effect: claim an action, then record how it went."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django.db.models import Q, QuerySet
@@ -24,7 +25,7 @@ _WHAT_HAPPENED = {
 }
 
 
-def claim(run: Run, action: Action, *, as_status: str = ActionStatus.EXECUTING) -> bool:
+def claim(run: Run, action: Action) -> bool:
     """True once for each approval: the caller may then run the tool.
 
     Call with the run locked under the worker's lease, so that a replaced worker cannot claim.
@@ -33,7 +34,22 @@ def claim(run: Run, action: Action, *, as_status: str = ActionStatus.EXECUTING) 
         wake(run)  # a twin call is running it; look again for its result
     if action.status != ActionStatus.APPROVED or is_stopped(action):
         return False
-    begin_attempt(action, as_status)
+    begin_attempt(action)
+    return True
+
+
+def release_together(actions: Sequence[Action]) -> bool:
+    """Hand approved actions to the graph that asked about them in one pause: all, or none.
+
+    One that went while another was held would wait in the graph, past the reach of a kill switch.
+    """
+    approved = [action for action in actions if action.status == ActionStatus.APPROVED]
+    stopped = [action for action in approved if is_stopped(action)]
+    if any(action.status != ActionStatus.DENIED for action in stopped):
+        return False
+    for action in approved:
+        if action not in stopped:
+            begin_attempt(action, ActionStatus.RELEASED)
     return True
 
 

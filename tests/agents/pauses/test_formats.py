@@ -97,6 +97,31 @@ def test_the_kill_switch_holds_an_approval_back_from_the_graph(desk, bank, sendi
     assert (desk.work(run).status, bank.paid) == ("completed", [1])
 
 
+@pytest.mark.parametrize("stop", ["kill switch", "deny rule"])
+def test_a_call_that_waits_for_a_held_one_can_still_be_stopped(desk, stop):
+    def request(action):
+        return INBOX | {"action_request": {"action": action, "args": {}}}
+
+    run = desk.start(returning(lambda: interrupt([request("send"), request("mail")])))
+    admin = user("admin", "admin")
+    switch = kill_switch.engage(admin, tool="mail")
+    for review in open_reviews(run):
+        desk.decide(review)
+
+    if stop == "kill switch":
+        kill_switch.engage(admin, tool="send")
+    else:
+        desk.publish("rules: [{name: never, when: tool == 'send', then: deny}]")
+    kill_switch.release(switch, admin)
+
+    statuses = dict(desk.work(run).actions.values_list("tool", "status"))
+    if stop == "kill switch":
+        assert (run.status, statuses) == ("waiting", {"send": "approved", "mail": "approved"})
+    else:
+        assert statuses == {"send": "denied", "mail": "released"}
+        assert [reply["type"] for reply in final_state(desk, run)["result"]] == ["ignore", "accept"]
+
+
 INBOX = {
     "action_request": {"action": "send", "args": {"amount": 1}},
     "config": dict.fromkeys(["allow_accept", "allow_edit", "allow_respond", "allow_ignore"], True),
