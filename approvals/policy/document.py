@@ -165,7 +165,7 @@ class Policy(Frozen):
 
     def secret_arguments(self, call: Call) -> set[str]:
         """The policy adds to a tool's secrets and cannot reveal one."""
-        entries = (call.declared, self.declaration_for(call))
+        entries = (call.declared, *map(self.tools.get, (call.tool, f"{call.agent}.{call.tool}")))
         written = (name for entry in entries if entry for name in entry.secret or ())
         # A name is masked at any depth, so `args.card` and `payment.card` both mean `card`.
         return {spelled for name in written for spelled in (name, name.rpartition(".")[2])}

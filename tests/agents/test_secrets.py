@@ -3,6 +3,7 @@ from urllib.parse import urlencode
 
 import pytest
 from langchain_core.tools import tool
+from langgraph.types import interrupt
 
 from approvals.values.masking import MASK, Secrets
 from hitl_site.sdk import ask, guarded
@@ -61,3 +62,27 @@ def test_a_policy_may_write_a_secret_as_it_writes_a_cost(desk):
     reply = Api(user("app", "agent")).post("/actions", call)
 
     assert reply.json()["args"] == {"by": {"card": MASK}, "memo": f"card {MASK}"}
+
+
+@pytest.mark.parametrize("place", ["a subgraph's state", "a payload"])
+def test_a_secret_that_no_step_holds_is_masked_in_its_review(desk, place):
+    desk.add_agent(agent_calling([charge]))  # the tool is known from here on
+    card = {"card": "4111222233337777"}
+    inner = in_a_row(
+        ("load", lambda _: card), ("pay", lambda _: {}), state=dict, interrupt_before=["pay"]
+    )
+    work = (lambda _: interrupt(card)) if place == "a payload" else inner
+
+    review = desk.review(desk.start(in_a_row(("work", work), state=dict)))
+
+    assert "4111222233337777" not in shown(f"/reviews/{review.pk}")
+    assert MASK in json.dumps(json.loads(shown(f"/reviews/{review.pk}")), ensure_ascii=False)
+
+
+def test_an_agents_own_list_of_secrets_adds_to_the_tools(desk):
+    desk.publish("tools: {pay: {secret: [card]}, shop.pay: {secret: [code]}}")
+    call = {"agent": "shop", "tool": "pay", "args": {"card": "4111", "code": "1234"}}
+
+    action = Api(user("app", "agent")).post("/actions", call).json()
+
+    assert action["args"] == {"card": MASK, "code": MASK}
