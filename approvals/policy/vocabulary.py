@@ -69,6 +69,10 @@ def _parse_period(value: Any) -> timedelta:
     found = _PERIOD.fullmatch(fold(str(value)))
     if not found:
         raise ValueError("Write a number and a unit (s, m, h or d), such as 30m or 24h.")
+    if found[2] == "m" and str(value).rstrip().endswith("M"):
+        raise ValueError(
+            "M could mean minutes or months. Write 30m for minutes, or 30d for a month."
+        )
     seconds = round(float(found[1]) * _UNIT_SECONDS[found[2][0]])
     if not 1 <= seconds <= LONGEST_PERIOD.total_seconds():
         raise ValueError(f"Must be between 1s and {LONGEST_PERIOD.days}d.")

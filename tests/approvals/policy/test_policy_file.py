@@ -33,6 +33,7 @@ def rule(when, more="then: full"):
         ("session_spend_cap: .nan", "session_spend_cap: Input should be a finite number"),
         ("review: {expire_after: 24}", "review.expire_after: Write a number and a unit"),
         ("review: {expire_after: 1 month}", "Write a number and a unit"),
+        ("review: {expire_after: 1M}", "M could mean minutes or months"),
         ("session_spend_cap: 5%", "'5%' is not a number"),
         ("session_spend_cap: 0,500", "'0,500' is not a number"),
         ("spot_check_rate: 120%", "Must be 1 or less"),
