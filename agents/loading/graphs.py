@@ -20,6 +20,24 @@ from agents.loading.importing import LoadError
 Graph = Pregel[Any, Any, Any, Any]
 
 
+class _Errors:
+    """A manager that caught the graph's error would leave its run neither failed nor paused."""
+
+    caught: BaseException | None = None
+
+    @contextmanager
+    def noted(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self.caught = error
+            raise
+
+    def raise_any(self) -> None:
+        if self.caught is not None:
+            raise self.caught
+
+
 @dataclass(frozen=True)
 class GraphSource:
     """`graph` is for reading. To run it, open the source.
@@ -37,14 +55,19 @@ class GraphSource:
         if self.make_manager is None:
             yield self.graph
         else:
-            with self.make_manager() as made:
+            errors = _Errors()
+            with self.make_manager() as made, errors.noted():
                 yield _compiled(made)
+            errors.raise_any()
 
     @asynccontextmanager
     async def opened_async(self) -> AsyncIterator[Graph]:
         if self.make_manager and self.is_async:
+            errors = _Errors()
             async with self.make_manager() as made:
-                yield _compiled(made)
+                with errors.noted():
+                    yield _compiled(made)
+            errors.raise_any()
         else:
             with self.opened() as graph:
                 yield graph

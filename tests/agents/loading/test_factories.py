@@ -1,12 +1,12 @@
 """Graph factories that are context managers."""
 
 import asyncio
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import pytest
 
 from hitl_site.sdk import guarded
-from tests.agents.kit import HELLO, agent_calling, approve, final_state, tool_results
+from tests.agents.kit import HELLO, agent_calling, approve, final_state, returning, tool_results
 
 
 def agent_paying_through(line):
@@ -63,3 +63,20 @@ def test_tools_run_on_the_event_loop_that_opened_it(desk):
     run = approve(desk, desk.start(factory, HELLO))
 
     assert tool_results(final_state(desk, run)) == ["same loop"]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_an_error_that_it_swallows_still_fails_the_run(desk, is_async):
+    @contextmanager
+    def factory():
+        with suppress(Exception):
+            yield returning(lambda: 1 / 0)
+
+    @asynccontextmanager
+    async def async_factory():
+        with factory() as graph:
+            yield graph
+
+    run = desk.start(async_factory if is_async else factory)
+
+    assert (run.status, run.error) == ("failed", "ZeroDivisionError: division by zero")
