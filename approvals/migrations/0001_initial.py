@@ -1,13 +1,15 @@
-import approvals.models.audit
-import approvals.models.fields
-import approvals.values.masking
+import uuid
+
 import django.contrib.auth.validators
 import django.db.models.deletion
 import django.db.models.functions.text
 import django.utils.timezone
-import uuid
 from django.conf import settings
 from django.db import migrations, models
+
+import approvals.models.audit
+import approvals.models.fields
+import approvals.values.masking
 
 
 class Migration(migrations.Migration):
