@@ -47,6 +47,8 @@ def main() -> None:
                 sys.exit(_database_problem(error))
             except KeyboardInterrupt:
                 sys.exit(130)
+            except BrokenPipeError:  # as with `| head`; the flush at exit must not fail too
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _overview() -> str:
@@ -68,6 +70,7 @@ def _execute(command: str, arguments: list[str]) -> None:
     if command in get_commands() and not {"-h", "--help"} & set(arguments):
         prepare_database(command, is_ours=command in COMMANDS)
     execute_from_command_line(sys.argv)
+    sys.stdout.flush()
 
 
 def _database_problem(error: OperationalError) -> str:

@@ -16,11 +16,22 @@ _ONE_EXPRESSION = re.compile(r"\s*\{\{-?((?:(?!\{\{|\}\}).)+?)-?\}\}\s*", re.DOT
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
+    """`state.items` is the key of that name, set or not. Only `state.items()` is the method."""
+
     def getattr(self, obj: Any, attribute: str) -> Any:
-        """`state.items` means the key of that name, rather than the dict's method."""
-        if isinstance(obj, dict) and attribute in obj:
-            return obj[attribute]
+        if isinstance(obj, dict) and (attribute in obj or not attribute.startswith("_")):
+            return self.getitem(obj, attribute)
         return super().getattr(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if isinstance(obj, dict) and isinstance(argument, str):
+            return obj.get(argument, self.undefined(obj=obj, name=argument))
+        return super().getitem(obj, argument)
+
+    def call(self, context: Any, called: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(called, Undefined) and isinstance(called._undefined_obj, dict):
+            called = super().getattr(called._undefined_obj, str(called._undefined_name))
+        return super().call(context, called, *args, **kwargs)
 
 
 # A key that is not set yet makes a condition false, and must not make an argument blank.

@@ -1,5 +1,6 @@
 """The policy as a whole: what a policy file holds and a published version stores."""
 
+from collections import Counter
 from decimal import Decimal
 from typing import Annotated, Any, Self
 
@@ -141,6 +142,15 @@ class Policy(Frozen):
         if not isinstance(given, dict):
             return given
         return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
+
+    @field_validator("agents", "tools", mode="before")
+    @classmethod
+    def _distinct_keys(cls, given: Any) -> Any:
+        """Spaces around a name are dropped, which must not merge two entries."""
+        names = Counter(str(name).strip() for name in given) if isinstance(given, dict) else {}
+        for name in (name for name, times in names.items() if times > 1):
+            raise ValueError(f"Two entries are named {name!r}.")
+        return given
 
     @field_validator("rules")
     @classmethod

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -19,16 +18,20 @@ FUNCTIONS = (
     *("int", "double", "string", "timestamp", "duration"),
 )
 
-_ADDED_FUNCTIONS = {"lowerAscii": str.lower, "decimal_size": lambda value: float(len(value))}
+_ADDED_FUNCTIONS = {
+    "lowerAscii": str.lower,
+    "decimal_size": lambda value: float(len(value)),
+    "decimal_int": lambda value: float(int(value)),
+}
 _ARITHMETIC = {"_+_", "_-_", "_*_", "_/_"}
 _TEXT = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _WHOLE_NUMBER = re.compile(
-    rf"{_TEXT}|(?<=[\w\])])\[\d+\]|\d[eE][+-]\d+|(?<![\w.])(\d+)(?![\w.])|\b(size)(?=\s*\()"
+    rf"{_TEXT}|(?<=[\w\])])\[\d+\]|\d[eE][+-]\d+|(?<![\w.])(\d+)(?![\w.])|\b(size|int)(?=\s*\()"
 )
 _LOOPS = "all|exists|exists_one|existsOne|map|filter"
 _LOOP_VARIABLE = re.compile(rf"\.(?:{_LOOPS})\(\s*(\w+)\s*,")
 _ARGUMENT = re.compile(r"""\bargs(?:\.(\w+)\b(?!\()|\[["'](\w+)["']\])""")
-_TOOL = re.compile(r"""\btool\s*==\s*["']([^"']+)["']""")
+_TAG_TEST = re.compile(rf"({_TEXT})(\s*in\s+tags\b)?")
 _HABITS = {
     r"[“”‘’]": 'Use straight quotes: "text".',  # noqa: RUF001
     r"(?i)\b(?:and|or|not)\b": "Write && for and, || for or, and ! for not.",
@@ -54,6 +57,10 @@ def check(source: str, names: Collection[str]) -> str:
         raise ExpressionError(
             f"{min(unknown)!r} is not a known function. Use has, {', '.join(FUNCTIONS)}."
         )
+    if {"_%_", "_/_"} <= set(program.functions()):
+        raise ExpressionError(
+            "An expression cannot have both % and /, since % needs whole numbers."
+        )
     return source
 
 
@@ -61,8 +68,11 @@ def evaluate(source: str, variables: Mapping[str, Any]) -> Any:
     program = _compile(source)
     try:
         if decimal := _with_decimal_arithmetic(source):
-            with suppress(TypeError):  # a remainder or a worked-out index needs whole numbers
+            try:
                 return decimal.execute(_for_cel(variables, whole_as=float) | _ADDED_FUNCTIONS)
+            except TypeError:  # a remainder or a worked-out index needs whole numbers
+                if "_/_" in program.functions():
+                    raise  # with those, 900 / 1000 would be 0
         return program.execute(_for_cel(variables, whole_as=int) | _ADDED_FUNCTIONS)
     except KeyError as error:
         raise ExpressionError(f"the call has no {error.args[0]!r}") from None
@@ -97,8 +107,10 @@ def arguments_read(source: str) -> set[str]:
     return {dotted or quoted for dotted, quoted in _ARGUMENT.findall(source)}
 
 
-def tools_named(source: str) -> set[str]:
-    return set(_TOOL.findall(source))
+def compared_with(source: str, name: str) -> set[str]:
+    """The texts that a variable is tested against, as in `tool == "a"` or `tool in ["a", "b"]`."""
+    tests = re.findall(rf"(?<![\w.]){name}\s*(?:[=!]=\s*({_TEXT})|in\s*(\[[^\]]*\]))", source)
+    return {text[1:-1] for test in tests for text in re.findall(_TEXT, "".join(test))} - {""}
 
 
 def has_loop(source: str) -> bool:
@@ -115,7 +127,7 @@ def _compile(source: str) -> cel.Program:
         if depth > MAX_NESTING:
             raise ExpressionError(f"An expression may nest at most {MAX_NESTING} brackets.")
     try:
-        return cel.compile(source)
+        return cel.compile(_with_folded_tags(source))
     except ValueError as error:
         found = re.search(r"<input>:(\d+):(\d+): ", str(error))
         line = f"line {found[1]}, " if found and "\n" in source else ""
@@ -134,9 +146,14 @@ def _with_decimal_arithmetic(source: str) -> cel.Program | None:
         return None
 
     def as_decimal(found: re.Match[str]) -> str:
-        return f"{found[1]}.0" if found[1] else "decimal_size" if found[2] else found[0]
+        return f"{found[1]}.0" if found[1] else f"decimal_{found[2]}" if found[2] else found[0]
 
-    return cel.compile(_WHOLE_NUMBER.sub(as_decimal, source))
+    return cel.compile(_WHOLE_NUMBER.sub(as_decimal, _with_folded_tags(source)))
+
+
+def _with_folded_tags(source: str) -> str:
+    """Tags are kept in lower case, so `"PII" in tags` would never be true."""
+    return _TAG_TEST.sub(lambda found: found[0].casefold() if found[2] else found[0], source)
 
 
 def _for_cel(value: Any, whole_as: type) -> Any:

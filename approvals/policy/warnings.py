@@ -17,7 +17,8 @@ def find_warnings(
     """`deciders` says how many people can decide in each group, and under `EVERYONE` in all."""
     return [
         *_missing_arguments(policy, tools),
-        *_misspelt_tools(policy, tools),
+        *_misspelt_names(policy, tools),
+        *_dropped_tags(policy, tools),
         *_idle_caps(policy, tools),
         *_too_few_people(policy, {group.casefold(): size for group, size in deciders.items()}),
     ]
@@ -43,16 +44,40 @@ def _arguments_read(policy: Policy, tool: KnownTool) -> Iterator[tuple[Path, set
             yield ("rules", index), {name for name in names if f"has(args.{name})" not in source}
 
 
-def _misspelt_tools(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[Problem]:
+def _misspelt_names(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[Problem]:
     """A name that is merely new is no mistake: the tool may not have been deployed yet."""
     names = {tool.name for tool in tools}
     keys = names | {f"{tool.agent}.{tool.name}" for tool in tools}
-    named: list[tuple[Path, str, set[str]]] = [(("tools", key), key, keys) for key in policy.tools]
+    agents = {tool.agent for tool in tools}
+    for key in policy.tools:
+        if meant := _nearest(key, keys):
+            yield Problem(("tools", key), f"No agent has a tool {key}. Did you mean {meant}?")
     for index, rule in enumerate(policy.rules):
-        named += [(("rules", index), n, names) for n in sorted(expressions.tools_named(rule.when))]
-    for path, name, known in named:
-        if name not in known and (close := get_close_matches(name.lower(), known, 1, 0.8)):
-            yield Problem(path, f"No agent has a tool {name}. Did you mean {close[0]}?")
+        path = ("rules", index)
+        for name in sorted(expressions.compared_with(rule.when, "tool") - names):
+            # In a rule, a tool's name never has its agent's before it.
+            if meant := name.rpartition(".")[2] if name in keys else _nearest(name, names):
+                yield Problem(path, f"No agent has a tool {name}. Did you mean {meant}?")
+        for name in sorted(expressions.compared_with(rule.when, "agent")):
+            if meant := _nearest(name, agents):
+                yield Problem(path, f"There is no agent {name}. Did you mean {meant}?")
+
+
+def _nearest(name: str, known: set[str]) -> str | None:
+    close = [] if name in known else get_close_matches(name.lower(), known, 1, 0.8)
+    return close[0] if close else None
+
+
+def _dropped_tags(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[Problem]:
+    for tool in tools:
+        declared = tool.declared.tags if tool.declared else None
+        if dropped := set(declared or ()) - set(tool.declaration(policy).tags or ()):
+            key = next(k for k in (f"{tool.agent}.{tool.name}", tool.name) if k in policy.tools)
+            cause = (
+                f"These tags replace those in the code of {tool.name} ({tool.agent}), so no rule "
+                f"or compliance pack will see {', '.join(sorted(dropped))}."
+            )
+            yield Problem(("tools", key, "tags"), cause)
 
 
 def _idle_caps(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[Problem]:

@@ -31,6 +31,13 @@ class _Loader(yaml.SafeLoader):
         for first, pairs in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
+    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+        event = self.peek_event()  # type: ignore[no-untyped-call]
+        if (getattr(event, "tag", None) or "").startswith("!"):  # YAML would drop the ! of `! a`
+            line = event.start_mark.line + 1
+            raise YamlError("Put quotes around a value that starts with !.", line)
+        return super().compose_node(parent, index)
+
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         if node.tag in (f"{_TAG}int", f"{_TAG}float") and _OTHER_BASE.match(str(node.value)):
             return node.value

@@ -1,4 +1,3 @@
-from contextlib import suppress
 from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
@@ -19,6 +18,5 @@ class Command(BaseCommand):
         if note := note_on_pruned():
             self.stderr.write(note)
         actions = replayable().filter(created_at__lte=timezone.now())
-        with suppress(BrokenPipeError):  # as with `| head`
-            for fields in stored_history(actions, context=True, masked=True):
-                self.stdout.write(write_line(fields))
+        for fields in stored_history(actions, context=True, masked=True):
+            self.stdout.write(write_line(fields))

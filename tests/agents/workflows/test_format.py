@@ -196,7 +196,7 @@ def test_templates_keep_types_and_never_expand_the_state(desk, workflow):
     [
         ("{{ state.missing }}", "has no attribute 'missing'"),
         ("Dear {{ state.missing }}", "has no attribute 'missing'"),
-        ("{{ state.items }}", "state.items is not set"),
+        ("{{ state.items }}", "has no attribute 'items'"),
         ("{{ state.__class__.__mro__ }}", "SecurityError"),
         ("{{ state.clear() }}", "SecurityError"),
     ],
@@ -218,6 +218,8 @@ def test_a_template_that_cannot_be_filled_fails_the_run(desk, workflow, template
         ('"{{ state.n > 2 }}"', False),
         ("state.missing", False),
         ("state.items", False),
+        ("not state.items and not state['keys']", True),
+        ("state.get('missing', 5) == 5 and 'n' in state.keys()", True),
         ("not state.missing and state['n'] == 2", True),
         ("false", False),
     ],

@@ -34,6 +34,9 @@ def rule(when, more="then: full"):
         ("review: {expire_after: 24}", "review.expire_after: Write a number and a unit"),
         ("review: {expire_after: 1 month}", "Write a number and a unit"),
         ("review: {expire_after: 1M}", "M could mean minutes or months"),
+        ("rules:\n- name: a\n  when: ! args.safe", "line 3: Put quotes around a value that starts"),
+        ("rules:\n- name: a\n  when: !args.safe", "line 3: Put quotes around a value that starts"),
+        ("tools:\n  pay: {}\n  'pay ': {}", "Two entries are named 'pay'"),
         ("session_spend_cap: 5%", "'5%' is not a number"),
         ("session_spend_cap: 0,500", "'0,500' is not a number"),
         ("spot_check_rate: 120%", "Must be 1 or less"),
@@ -111,6 +114,10 @@ def test_amounts_shares_and_periods_are_read_as_people_write_them(place, typed, 
         (rule("args.amount > 5"), "note (shop) has no argument amount."),
         ("tools: {note: {cost: args.price}}", "note (shop) has no argument price."),
         (rule('tool == "Refunds"'), "No agent has a tool Refunds. Did you mean refund?"),
+        (rule('tool in ["note", "Refund"]'), "No agent has a tool Refund. Did you mean refund?"),
+        (rule('tool == "shop.refund"'), "No agent has a tool shop.refund. Did you mean refund?"),
+        (rule('agent == "Shop"'), "There is no agent Shop. Did you mean shop?"),
+        (rule('has(args.tool) && args.tool == "Refund"'), None),
         ("tools: {shop.refnd: {}}", "No agent has a tool shop.refnd. Did you mean shop.refund?"),
         (rule("true", "then: full, group: legal"), "The group legal has no reviewers in it."),
         (
@@ -136,6 +143,14 @@ def test_a_likely_mistake_is_warned_about(source, warning):
     found = find_warnings(load_policy(source, TOOLS), TOOLS, {EVERYONE: 2, "finance": 1})
 
     assert [problem.cause for problem in found] == ([warning] if warning else [])
+
+
+def test_tags_that_replace_a_tools_own_are_warned_about():
+    tools = [KnownTool("export", "shop", Declaration(tags=("personal_data", "bulk")))]
+
+    (found,) = find_warnings(load_policy("tools: {export: {tags: [bulk]}}"), tools, {})
+
+    assert found.cause.endswith("no rule or compliance pack will see personal_data.")
 
 
 def test_the_manuals_example_does_what_the_manual_says():
