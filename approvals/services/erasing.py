@@ -51,8 +51,12 @@ def _erase_runs(runs: Sequence[Run]) -> None:
 def _still_needed(run: Run) -> Secrets:
     """An audit event cannot be erased, so a secret that one quotes must stay, to be masked."""
     quoted = json.dumps(list(run.events.values_list("data", flat=True)))
-    values = frozenset(value for value in run.secrets.values if json.dumps(value)[1:-1] in quoted)
-    return Secrets(run.secrets.names, values)
+
+    def is_quoted(value: str) -> bool:
+        spellings = Secrets(values=frozenset([value])).spellings
+        return any(json.dumps(spelled)[1:-1] in quoted for spelled in spellings)
+
+    return Secrets(run.secrets.names, frozenset(filter(is_quoted, run.secrets.values)))
 
 
 def _erase_actions(actions: QuerySet[Action]) -> None:

@@ -8,8 +8,6 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from approvals.values.changes import apply_patch, make_patch
-
 MASK = "••••••••"
 # Shorter values are hidden only under their own name: "12" would blank half of any page.
 SHORTEST_HIDDEN_IN_TEXT = 4
@@ -61,29 +59,19 @@ class Secrets:
             return self._pattern.sub(MASK, value) if self.values else value
         return MASK if str(value) in self.values else value
 
-    def unmask(self, edited: Any, stored: Any) -> Any:
-        """Put the stored secrets back wherever an edit left the mask as it was shown."""
-        if not self.names:
-            return edited
-        patch = make_patch(self.mask(stored), edited)
-        if any(MASK in text for entry in patch for text in _texts(entry["value"])):
-            raise ValueError(
-                "A changed value still contains the mask of a secret. "
-                "Leave it exactly as shown, or replace the mask too."
-            )
-        return apply_patch(stored, patch)
-
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
         return re.compile("|".join(map(re.escape, sorted(self.spellings, key=len, reverse=True))))
 
 
 def spellings_of(text: str) -> set[str]:
-    """As it is, and as JSON, repr() and addresses write it."""
+    """As it is, and as JSON, repr() and addresses write it, and on one line."""
     quoted = (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text))
     as_bytes = text.encode(errors="replace")
     in_address = (quote(as_bytes), quote(as_bytes, safe=""), quote_plus(as_bytes))
-    return {text, *(spelled[1:-1] for spelled in quoted), *in_address}
+    on_one_line = " ".join(text.split())
+    plain = {text, on_one_line} if len(on_one_line) >= SHORTEST_HIDDEN_IN_TEXT else {text}
+    return {*plain, *(spelled[1:-1] for spelled in quoted), *in_address}
 
 
 def _under(names: frozenset[str], value: Any) -> Iterator[tuple[str, Any]]:

@@ -1,11 +1,16 @@
 """Check values against the JSON Schemas that tools and graphs declare."""
 
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime, time, timedelta
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError
 from jsonschema.exceptions import best_match
+from jsonschema.validators import extend
 from pydantic import TypeAdapter
 from referencing import Registry
 from referencing.exceptions import Unresolvable
@@ -36,10 +41,25 @@ for _name, _type in {"date-time": datetime, "time": time, "duration": timedelta}
     _FORMATS.checks(_name, ValueError)(partial(_reads_as, TypeAdapter(_type)))
 
 
+def _multiple_of(validator: Any, step: Any, value: Any, _: Any) -> Iterator[ValidationError]:
+    """In floating point, 19.99 is no multiple of 0.01."""
+    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+        yield ValidationError("")
+
+
+def _pattern(*arguments: Any) -> Iterator[ValidationError]:
+    """Pydantic's patterns can do more than Python's. The worker checks those."""
+    with suppress(re.error):
+        yield from Draft202012Validator.VALIDATORS["pattern"](*arguments)
+
+
+_Validator = extend(Draft202012Validator, {"multipleOf": _multiple_of, "pattern": _pattern})
+
+
 def schema_errors(schema: Schema, value: Any, root: str) -> dict[str, str]:
     """Messages by place, such as `args.amount`. Empty when the value fits."""
     # With an empty registry, a `$ref` is never fetched over the network.
-    validator = Draft202012Validator(schema, format_checker=_FORMATS, registry=Registry())
+    validator = _Validator(schema, format_checker=_FORMATS, registry=Registry())
     found: dict[str, str] = {}
     try:
         for error in validator.iter_errors(value):
@@ -82,8 +102,17 @@ def _explain(error: ValidationError) -> list[tuple[list[str | int], str]]:
         "exclusiveMaximum": f"Must be less than {limit}.",
         "minLength": "This cannot be empty." if limit == 1 else f"Use {limit} characters or more.",
         "maxLength": f"Use {limit} characters or fewer.",
+        "multipleOf": f"Must be a multiple of {limit}.",
     }
-    return [(path, wording.get(str(error.validator)) or one_line(error.message, 200) + ".")]
+    return [(path, wording.get(str(error.validator)) or _without_the_value(error))]
+
+
+def _without_the_value(error: ValidationError) -> str:
+    """The value may hold a secret."""
+    before, _, complaint = error.message.partition(repr(error.instance))
+    if not before:
+        return one_line(f"This{complaint}", 200) + "."
+    return f"This does not meet the schema's {error.validator}."
 
 
 def resolve(schema: Any, root: Schema) -> Schema:

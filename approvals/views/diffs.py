@@ -58,7 +58,7 @@ def compare_edit(decision: Decision, secrets: Secrets) -> Diff | None:
 
 
 def _row(change: Change, secrets: Secrets) -> Row:
-    is_secret = not secrets.names.isdisjoint(change.path)
+    is_secret = not secrets.names.isdisjoint(str(k).removeprefix("state.") for k in change.path)
     old, new = (MASK if is_secret else secrets.mask(side) for side in (change.old, change.new))
     place = change.place or "value"
     if isinstance(old, str) and isinstance(new, str) and old != new:

@@ -7,9 +7,10 @@ from langgraph.types import interrupt
 
 from approvals.values.masking import MASK, Secrets
 from hitl_site.sdk import ask, guarded
-from tests.agents.kit import HELLO, agent_calling, answer, in_a_row
+from tests.agents.kit import HELLO, SAFE, agent_calling, answer, in_a_row, returning
 from tests.support.api import Api
 from tests.support.desk import user
+from tests.support.pages import open_page
 
 PASSWORD = "pä\\ss 'wö\"rd"
 
@@ -86,3 +87,39 @@ def test_an_agents_own_list_of_secrets_adds_to_the_tools(desk):
     action = Api(user("app", "agent")).post("/actions", call).json()
 
     assert action["args"] == {"card": MASK, "code": MASK}
+
+
+def test_a_choice_can_be_sent_back_masked(desk):
+    def work():
+        guarded(secret=["card"], **SAFE)(lambda card: "known")("4111222233337777")
+        return ask("Which?", choices=["Card 4111222233337777", "Credit"])
+
+    review, api = desk.review(desk.start(returning(work))), Api(user("reviewer"))
+
+    assert "4111" not in api.decide(review, "answer", answer="Cash").text
+    assert api.decide(review, "answer", answer=f"Card {MASK}").status_code == 201
+    assert desk.state(desk.work(review.run))["result"] == "Card 4111222233337777"
+
+
+def test_the_edit_of_a_short_secret_in_the_state_does_not_show_it(desk):
+    graph = in_a_row(
+        ("pay", lambda _: charge.invoke({"card": "x9z", "amount": 1}) and {}), state=dict
+    )
+    review = desk.review(desk.start(graph, {"card": "x9z"}))
+
+    desk.decide(review, state={"card": "y8w"})
+
+    page = open_page(review).text
+    assert ("state.card" in page, "x9z" in page, "y8w" in page) == (True, False, False)
+
+
+def test_a_secret_of_several_lines_is_masked_in_a_reported_failure(desk):
+    desk.publish("tools: {deploy: {secret: [key], reversibility: reversible, impact: internal}}")
+    api, key = Api(user("app", "agent")), "BEGIN\nhunter2\nEND"
+    action = api.post("/actions", {"agent": "a", "tool": "deploy", "args": {"key": key}}).json()
+
+    reply = api.post(
+        f"/actions/{action['id']}/outcome", {"status": "failed", "result": f"No {key}"}
+    )
+
+    assert reply.json()["reason"] == f"No {MASK}"

@@ -8,6 +8,7 @@ from django.apps import apps
 from django.contrib.admin import site as admin_site
 from django.contrib.sessions.models import Session
 from django.core.management import CommandError, call_command
+from django.db import transaction
 from django.urls import reverse
 from django.utils import timezone
 from langgraph.graph import MessagesState
@@ -27,7 +28,7 @@ from approvals.models import (
     SavedReason,
     Tally,
 )
-from approvals.services import incidents, retention, tallies
+from approvals.services import audit, incidents, retention, tallies
 from approvals.services.accounts import issue_token
 from approvals.services.actions import elsewhere
 from approvals.services.audit_chain import verify
@@ -255,13 +256,14 @@ def test_a_cap_still_counts_what_a_pruned_run_spent(desk, clock):
 def test_a_saved_reason_stays_and_a_secret_that_the_log_quotes_stays_masked(desk, clock):
     SavedReason.objects.create(text="Ask for a receipt.")
     rejected = decided(desk, graphs.caller, refund(), "reject", reason="Ask for a receipt.")
-    logged_in = decided(desk, graphs.caller, call("log_in", account="a", password=PRIVATE))
-    control.rate_run(logged_in.pk, user("reviewer"), 1, f"It used {PRIVATE}")
+    logged_in = decided(desk, graphs.caller, call("log_in", account="a", password="@hunter2"))
+    with transaction.atomic():  # as if it was quoted before it was known to be a secret
+        audit.record("run.failed", logged_in, error="GET /?password=%40hunter2")
 
     prune_later(clock)
 
     assert rejected.reviews.get().reason == "Ask for a receipt."
-    assert PRIVATE not in hitl("audit", "export")
+    assert "hunter2" not in hitl("audit", "export")
 
 
 def test_an_interrupted_prune_is_finished_by_the_next(desk, clock, monkeypatch):

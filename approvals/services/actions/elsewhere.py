@@ -92,8 +92,8 @@ def report(action_id: UUID, user: User, *, succeeded: bool, result: Any) -> Acti
         if action.status == ActionStatus.EXECUTING and succeeded:
             execution.record_success(action, result, replay=None)
         elif action.status == ActionStatus.EXECUTING:
-            cause = "The agent reported a failure." if result is None else one_line(result, 10_000)
-            execution.record_failure(action, cause, replay=None)
+            cause = "The agent reported a failure." if result is None else run.secrets.mask(result)
+            execution.record_failure(action, one_line(cause, 10_000), replay=None)
         elif action.status != status:
             audit.record("action.report_refused", action, user, status=status, stored=action.status)
         wake(run)

@@ -109,10 +109,10 @@ def retry_or_ask(run: Run, action: Action, cause: str, *, run_goes_on: bool = Tr
     """
     if action.idempotent and run_goes_on:
         action.move_to(ActionStatus.APPROVED, failed_its_run=False, ended_at=None)
-        audit.record("action.retried", action, cause=cause)
+        audit.record("action.retried", action, cause=run.secrets.mask(cause))
         return
     action.move_to(ActionStatus.UNKNOWN, failed_its_run=False, ended_at=None)
-    audit.record("action.unknown", action, cause=cause)
+    audit.record("action.unknown", action, cause=run.secrets.mask(cause))
     request = ReviewRequest(
         kind=ReviewKind.UNKNOWN_OUTCOME,
         key=f"outcome:{action.pk}:{action.attempts}",

@@ -1,6 +1,6 @@
 """A person decides a review: lock, check, record, and wake the run, in one transaction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 
@@ -49,6 +49,7 @@ def decide(review_id: UUID, user: User, ballot: Ballot) -> Review:
     if refusal := why_not(user, review, ballot.verdict):
         raise Forbidden(refusal)
     check_open(review, ballot.version)
+    ballot = _with_unmasked_choice(review, ballot)
     _check_ballot(review, ballot)
     reason = ballot.reason.strip()
 
@@ -99,6 +100,12 @@ def check_open(review: Review, version: int | None = None) -> None:
         raise Conflict(f"{changed}: it is now version {review.version}, not {version}.")
 
 
+def _with_unmasked_choice(review: Review, ballot: Ballot) -> Ballot:
+    """The API shows choices with their secrets masked, and gets them back that way."""
+    meant = [c for c in review.choices or () if same(review.run.secrets.mask(c), ballot.answer)]
+    return replace(ballot, answer=meant[0]) if len(meant) == 1 else ballot
+
+
 def _check_ballot(review: Review, ballot: Ballot) -> None:
     offered = [verdict for verdict in review.verdicts if verdict != "edit"]
     if "edit" in review.verdicts and "approve" not in offered:
@@ -128,7 +135,8 @@ def _check_answer(review: Review, answer: Any) -> None:
             raise Invalid({"answer": "Write the text that stands in for the tool's result."})
     elif review.choices is not None:
         if not any(same(answer, choice) for choice in review.choices):
-            raise Invalid({"answer": f"Choose one of {one_line(review.choices, 300)}."})
+            choices = one_line(review.run.secrets.mask(review.choices), 300)
+            raise Invalid({"answer": f"Choose one of {choices}."})
     elif review.schema and (errors := schema_errors(review.schema, answer, "answer")):
         raise Invalid(errors)
     elif review.kind == ReviewKind.HANDOVER and not str(answer or "").strip():

@@ -4,7 +4,16 @@ from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
-from approvals.models import Action, Decision, EditedField, Review, ReviewKind, User, Verdict
+from approvals.models import (
+    Action,
+    Decision,
+    EditedField,
+    Quorum,
+    Review,
+    ReviewKind,
+    User,
+    Verdict,
+)
 from approvals.policy.assessment import Assessment
 from approvals.policy.evaluator import stricter
 from approvals.policy.vocabulary import rank
@@ -19,6 +28,7 @@ from approvals.services.runs.steps import state_at
 from approvals.values.changes import changes, place, same
 from approvals.values.schemas import schema_errors
 from approvals.values.text import one_line
+from approvals.values.unmasking import unmask
 
 
 @dataclass(frozen=True)
@@ -63,13 +73,23 @@ def apply_edit(review: Review, edit: Edit, user: User, reason: str) -> None:
         review.answer = edit.args["text"]
     elif review.action and edit.assessment:
         _rewrite(review.action, edit.args, edit.assessment)
-        review.quorums.all().delete()
-        demand_approvers(review)
+        _demand_approvers_anew(review)
     describe(review)
     review.save()
     EditedField.objects.bulk_create(edited_fields(review, before, after), ignore_conflicts=True)
     places = [change.place for change in changes(before, after)]
     audit.record("review.edited", review, user, version=review.version, changed=places[:50])
+
+
+def _demand_approvers_anew(review: Review) -> None:
+    def groups() -> set[int | None]:
+        return set(Quorum.objects.filter(review=review).values_list("group", flat=True))
+
+    before = groups()
+    review.quorums.all().delete()
+    demand_approvers(review)
+    if groups() - before - {None}:
+        review.escalated_to = None  # or escalating first would be a way round the new group
 
 
 def edited_fields(review: Review, before: Any, after: Any) -> list[EditedField]:
@@ -83,7 +103,7 @@ def _checked_args(review: Review, args: Any) -> Any:
     if review.kind not in (ReviewKind.APPROVAL, ReviewKind.OUTPUT):
         raise Invalid({"args": "This review has no arguments to edit."})
     try:
-        args = review.run.secrets.unmask(args, review.args)
+        args = unmask(args, review.args, review.run.secrets)
     except ValueError as error:
         raise Invalid({"args": str(error)}) from None
     if not same(args, review.args) and (errors := schema_errors(review.schema or {}, args, "args")):

@@ -8,6 +8,7 @@ from approvals.services.runs.steps import state_at
 from approvals.values.changes import same
 from approvals.values.conversation import unanswered_calls
 from approvals.values.schemas import schema_errors
+from approvals.values.unmasking import unmask
 
 
 def why_state_is_fixed(review: Review) -> str | None:
@@ -47,7 +48,7 @@ def checked_state_edit(review: Review, submitted: dict[str, Any]) -> dict[str, A
     for key, value in submitted.items():
         try:
             stored = {key: shown[key]} if key in shown else {}
-            edit |= review.run.secrets.unmask({key: value}, stored)
+            edit |= unmask({key: value}, stored, review.run.secrets)
         except ValueError as error:
             raise Invalid({f"state.{key}": str(error)}) from None
     edit = {k: v for k, v in edit.items() if k not in current or not same(v, current[k])}

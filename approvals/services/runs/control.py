@@ -65,8 +65,10 @@ def checked_person(on_behalf_of: str) -> str:
 
 def _end_of_thread(thread: UUID, agent: str, user: User) -> Run:
     lock_name(f"thread:{thread}")
-    latest = Run.objects.filter(thread=thread, elsewhere=False).first()
-    if latest is None or not latest.is_visible_to(user):
+    runs = Run.objects.filter(thread=thread, elsewhere=False)
+    latest = runs.first()
+    # A reviewer's follow-up does not take a conversation away from its application.
+    if latest is None or not (latest.is_visible_to(user) or runs.filter(started_by=user).exists()):
         raise Invalid({"thread": "There is no such thread."})
     if latest.agent != agent:
         raise Invalid({"thread": f"This thread belongs to the agent {latest.agent}."})

@@ -5,6 +5,8 @@ import pytest
 from approvals.models import ApiToken, Decision, Run
 from approvals.services.accounts import revoke_token
 from approvals.values.masking import MASK
+from tests.agents.kit import HELLO, agent_calling
+from tests.support.api import Api
 from tests.support.desk import user
 from tests.support.work import call, label, refund
 
@@ -212,3 +214,12 @@ def test_the_api_reference_needs_a_login_or_a_token(app, client):
     assert client.get("/api/v1/docs").status_code == 302
     assert client.get("/api/v1/openapi.json").status_code == 302
     assert "/api/v1/reviews/{id}/decisions" in app.get("/openapi.json").json()["paths"]
+
+
+def test_a_reviewers_follow_up_leaves_the_thread_with_its_application(desk):
+    first = desk.start(agent_calling([]), HELLO)
+    desk.start("agent", HELLO, by=user("reviewer"), thread=first.thread)
+    body = {"agent": "agent", "input": HELLO, "thread": str(first.thread)}
+
+    assert Api(user("another-app", "agent")).post("/runs", body).status_code == 422
+    assert Api(user("app", "agent")).post("/runs", body).status_code == 201

@@ -184,3 +184,15 @@ def test_a_refused_note_is_kept(waiting):
     page = open_page(waiting(refund())).press("Add the note", {"note": "x" * 10_001})
 
     assert (page.status, len(page.field("note"))) == (422, 10_001)
+
+
+def test_escalating_before_an_edit_is_no_way_round_the_group_that_the_edit_needs(desk, waiting):
+    desk.publish("rules: [{name: large, when: args.amount > 1000, then: full, group: finance}]")
+    review, editor = waiting(refund(240)), user("editor", groups=["support"])
+    teamwork.escalate(review.pk, editor, Group.objects.get(name="support"))
+
+    run = desk.decide(review, by=editor, args=refund(5_000)["args"])
+
+    assert (run.status, review.status, review.version) == ("waiting", "open", 2)
+    with pytest.raises(Forbidden, match="Only members of finance"):
+        desk.decide(review, by=editor)
