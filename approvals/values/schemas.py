@@ -53,7 +53,8 @@ def _pattern(*arguments: Any) -> Iterator[ValidationError]:
         yield from Draft202012Validator.VALIDATORS["pattern"](*arguments)
 
 
-_Validator = extend(Draft202012Validator, {"multipleOf": _multiple_of, "pattern": _pattern})
+_KEYWORDS = {"multipleOf": _multiple_of, "pattern": _pattern}
+_Validator = extend(Draft202012Validator, _KEYWORDS)  # type: ignore[no-untyped-call]
 
 
 def schema_errors(schema: Schema, value: Any, root: str) -> dict[str, str]:
