@@ -27,7 +27,7 @@ def to_json(value: Any, unknown: Callable[[Any], Any] = repr, depth: int = 0) ->
         return _number(value)
     if depth > MAX_DEPTH:
         return unknown("…")
-    if (fields := _fields(value)) is not None:
+    if (fields := fields_of(value)) is not None:
         return {str(inner(key)): inner(item) for key, item in fields.items()}
     if isinstance(value, set | frozenset):
         return sorted(map(inner, value), key=str)
@@ -53,7 +53,7 @@ def _number(value: float | Decimal) -> float | str:
     return float(value) if exact else str(value)
 
 
-def _fields(value: Any) -> Mapping[Any, Any] | None:
+def fields_of(value: Any) -> Mapping[Any, Any] | None:
     if isinstance(value, BaseModel):
         return dict(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):

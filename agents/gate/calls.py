@@ -1,6 +1,7 @@
 """One call's way through the gate: be admitted, run, have the result recorded."""
 
 import asyncio
+import inspect
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,6 +12,11 @@ from agents.gate import places, tool_results
 from agents.gate.host import ActionRejected, Finished, Permit, ToolUse, current_gate, on_host_thread
 from agents.gate.parameters import KEY, Parameters
 from approvals.policy.facts import Declaration
+
+_NOT_AWAITED = (
+    "returned a coroutine, whose effects would come after the gate, so it did not run. "
+    "Put @guarded directly on the async def."
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,9 @@ class GuardedCall:
         try:
             with places.inside(admitted):
                 value = self.parameters.call(self.values, admitted.args, admitted.key)
+            if inspect.iscoroutine(value):
+                value.close()
+                raise TypeError(f"{self.guard.name} {_NOT_AWAITED}")
         except Exception as error:
             on_host_thread(self._record_error, admitted, error).result()
             raise
@@ -99,7 +108,8 @@ class GuardedCall:
     def _reply(self, finished: Finished) -> Any:
         if self.call_id is None:
             return finished.value
-        if not self.parameters.returns_tuple:
+        is_pair = type(finished.value) is tuple and len(finished.value) == 2
+        if not (self.parameters.returns_tuple or is_pair):
             return tool_results.with_note(finished.value, finished.note)
         content, *rest = (finished.value, None) if finished.stands_in else finished.value
         return (tool_results.with_note(content, finished.note), *rest)

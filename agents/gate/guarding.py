@@ -60,6 +60,8 @@ def guarded(
         if isinstance(target, BaseTool):
             wrapped: Any = guard_tool(target, declared)
             known = set(tool_schema(wrapped).get("properties", ()))
+        elif not hasattr(target, "__name__"):
+            raise TypeError("guarded() needs a function with a name. Wrap this one in a def.")
         else:
             wrapped = _wrap(Guard(target.__name__, declared, Parameters(target)))
             parameters = inspect.signature(target).parameters.values()

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -99,10 +100,18 @@ class Gate(BaseCallbackHandler):
     def __init__(self, host: Host) -> None:
         self.host = host
         self.call_ids: dict[UUID | None, str | None] = {}
+        self.retries: dict[UUID | None, int] = {}  # these two by a tool's run
+        self._requests: dict[UUID, tuple[str | None, str]] = {}
+        self._failures: Counter[tuple[str | None, str]] = Counter()
         self.calls: set[asyncio.Task[Any]] = set()
 
-    def on_tool_start(self, *_: Any, run_id: UUID, **details: Any) -> None:
-        self.call_ids[run_id] = details.get("tool_call_id")
+    def on_tool_start(self, _: Any, input_str: str, *, run_id: UUID, **details: Any) -> None:
+        self.call_ids[run_id] = call_id = details.get("tool_call_id")
+        self._requests[run_id] = request = call_id, input_str
+        self.retries[run_id] = self._failures[request] if call_id else 0
+
+    def on_tool_error(self, _: BaseException, *, run_id: UUID, **__: Any) -> None:
+        self._failures[self._requests[run_id]] += 1
 
     async def finish_calls(self) -> None:
         """When one parallel call pauses, the graph stops waiting for the others. We must not."""

@@ -15,6 +15,7 @@ from langgraph.store.base import BaseStore
 from pydantic import BaseModel, Field, PydanticUserError, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
+from agents.gate.restoring import ABSENT, restore
 from agents.plain_json import to_json
 from approvals.values.changes import place, same
 
@@ -67,6 +68,8 @@ class Parameters:
         except ValidationError as invalid:
             causes = (f"{place(e['loc'])}: {e['msg']}.".lstrip(": ") for e in invalid.errors())
             return f"The tool refuses the edited arguments. {' '.join(causes)}"
+        except ValueError as error:
+            return f"The edited arguments cannot be passed to the tool. {error}"
         return None
 
     @cached_property
@@ -93,10 +96,12 @@ class Parameters:
         if isinstance(model, type) and issubclass(model, BaseModel):
             injected = {name: values[name] for name in self._injected & values.keys()}
             typed = dict(model.model_validate(injected | stored | kept, by_name=True))
-            return {k: v for k, v in typed.items() if k not in self._injected and k != KEY}
-        for name in stored.keys() - kept.keys():
-            kept[name] = self._typed(name, stored[name], values.get(name))
-        return kept
+            typed = {k: v for k, v in typed.items() if k not in self._injected and k != KEY}
+        else:
+            changed = stored.keys() - kept.keys()
+            typed = kept | {k: self._typed(k, stored[k], values.get(k)) for k in changed}
+        approved = stored.keys() & typed.keys()
+        return typed | {k: restore(stored[k], values.get(k, ABSENT), typed[k]) for k in approved}
 
     def _typed(self, name: str, value: Any, live: Any) -> Any:
         annotation = self._annotations.get(name, Any)

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from uuid import UUID
 
 from langchain_core.runnables import ensure_config
 
@@ -15,7 +16,11 @@ _enclosing: ContextVar[Permit | None] = ContextVar("hitl_enclosing_action", defa
 
 def tool_call_id(gate: Gate) -> str | None:
     """The model's id for the tool call that we are inside, if any."""
-    return gate.call_ids.get(getattr(ensure_config().get("callbacks"), "parent_run_id", None))
+    return gate.call_ids.get(_enclosing_run())
+
+
+def _enclosing_run() -> UUID | None:
+    return getattr(ensure_config().get("callbacks"), "parent_run_id", None)
 
 
 def here(gate: Gate, name: str) -> Place:
@@ -36,6 +41,7 @@ def here(gate: Gate, name: str) -> Place:
         visit=(
             execution and (execution.node_first_attempt_time, execution.node_attempt),
             outer and outer.attempt,
+            gate.retries.get(_enclosing_run(), 0),  # a retried tool makes the same calls again
         ),
     )
 

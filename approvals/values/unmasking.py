@@ -12,7 +12,7 @@ _MASK_CHANGED = (
 )
 _ITEM_UNCLEAR = (
     "It is not clear which item each masked secret belongs to. Either change items where they "
-    "stand, or add, remove and move them, but not both. Items that look alike must stay in place."
+    "stand, or add and remove them, but not both. Do not move or copy one, or make two look alike."
 )
 
 
@@ -30,11 +30,13 @@ def _restored(edited: Any, stored: Any, shown: Any) -> Any:
         return edited
     if not (isinstance(edited, list) and isinstance(shown, list)):
         raise ValueError(_MASK_CHANGED)
+    origins = {at: _origin(at, edited, shown) for at, item in enumerate(edited) if _has_mask(item)}
+    # Two items that change places look the same as two that swap their values.
+    if [*origins.values()] != sorted({*origins.values()}):
+        raise ValueError(_ITEM_UNCLEAR)
     items = list(edited)
-    for index, item in enumerate(edited):
-        if _has_mask(item):
-            origin = _origin(index, edited, shown)
-            items[index] = _restored(item, stored[origin], shown[origin])
+    for index, origin in origins.items():
+        items[index] = _restored(edited[index], stored[origin], shown[origin])
     return items
 
 

@@ -22,13 +22,12 @@ def after_editing(stored, wanted):
     ("stored", "wanted"),
     [
         (ROWS, [BOB, DI]),
-        (ROWS, ROWS[::-1]),
         (ROWS, [row("Eve", 5, "NEW"), *ROWS]),
         (ROWS, [row("Ann", 10), row("Bob", 20), CY, DI]),
         (TWINS, [TWINS[0], TWINS[1] | {"amount": 9}]),
         ([ANN], [row("Eve", 5, "NEW"), row("Ann", 10)]),
     ],
-    ids=["removed", "moved", "added", "changed", "twin changed", "the only secret"],
+    ids=["removed", "added", "changed", "twin changed", "the only secret"],
 )
 def test_each_item_keeps_its_own_secret(stored, wanted):
     assert after_editing(stored, wanted) == wanted
@@ -41,8 +40,10 @@ def test_each_item_keeps_its_own_secret(stored, wanted):
         ([ANN, BOB], [row("Bob", 10), row("Eve", 5, "NEW")]),
         ([ANN, BOB], [row("Bob", 1), row("Ann", 2)]),
         (TWINS, TWINS[1:]),
+        (ROWS, ROWS[::-1]),
+        ([ANN], [ANN, row("Eve", 1)]),
+        ([ANN, row("Ann", 9, "OTHER")], [ANN, row("Ann", 1, "OTHER")]),
     ],
-    ids=["removed and changed", "replaced and changed", "moved and changed", "twin removed"],
 )
 def test_an_edit_that_could_swap_secrets_is_refused(stored, wanted):
     with pytest.raises(ValueError, match="which item each masked secret belongs to"):
