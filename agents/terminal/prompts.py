@@ -1,6 +1,8 @@
 """Ask a person at the terminal for their decision on a review."""
 
+import re
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 from agents.terminal.keyboard import Keyboard
@@ -9,6 +11,7 @@ from approvals.services.reviews.decisions import Ballot
 from approvals.values.strict_json import parse_json
 from approvals.values.text import as_text
 
+_NUMBER = re.compile(r"-?\d*\.?\d+")
 _ABORTED = "Aborted at the terminal."
 
 
@@ -119,15 +122,23 @@ class Prompts:
         return parse_json("\n".join(lines))
 
 
+def is_numbered(review: Review) -> bool:
+    """Not where a number could be the answer itself: 2 must not be taken for the second choice."""
+    labels = (as_text(offer) for offer in review.buttons or review.choices or ())
+    return not review.buttons_are_guesses and not any(map(_NUMBER.fullmatch, labels))
+
+
+def _as_number(text: str) -> Decimal | str:
+    return Decimal(text) if _NUMBER.fullmatch(text) else text
+
+
 def read_answer(review: Review, typed: str) -> Any:
     """Raises ValueError for what should be JSON and is not. The service checks the rest."""
     mask = review.run.secrets.mask
     offered = [(as_text(mask(choice)), choice) for choice in review.choices or ()]
     offered = list(review.buttons.items()) or offered
-    # Where the choices are numbers themselves, 2 must not be taken for the second one.
-    has_numbers = any(label.isdecimal() for label, _ in offered)
-    numbered = [] if has_numbers else [(str(n), v) for n, (_, v) in enumerate(offered, start=1)]
-    for normal in (str, str.casefold):
+    numbered = [(str(n), v) for n, (_, v) in enumerate(offered, start=1) if is_numbered(review)]
+    for normal in (str, str.casefold, _as_number):
         for label, value in (*offered, *numbered):
             if normal(label.strip()) == normal(typed):
                 return value

@@ -9,6 +9,7 @@ from django.conf import settings
 from django.db import connection
 
 from agents.loading.registry import LoadedAgent
+from agents.terminal.prompts import is_numbered
 from agents.terminal.screen import Screen, titled
 from agents.workflows.options import RunOptions
 from approvals.models import Review, ReviewKind, Run, RunStatus
@@ -113,7 +114,8 @@ class Report:
         if review.raised_by_graph and payload not in (review.prompt, {"question": review.prompt}):
             self.screen.quote("Details" if review.prompt else "Agent", self.mask(payload))
         for number, label in enumerate(review.buttons or review.choices or (), start=1):
-            self.screen.say(f"  {number}. {one_line(self.mask(label), 200)}")
+            mark = f"{number}." if is_numbered(review) else "-"
+            self.screen.say(f"  {mark} {one_line(self.mask(label), 200)}")
         if review.schema and review.schema.get("type") != "string" and not review.choices:
             self.screen.quote("Answer in JSON that fits", review.schema)
 

@@ -181,6 +181,11 @@ class Review(Stateful):
         return self.status == ReviewStatus.OPEN
 
     @property
+    def buttons_are_guesses(self) -> bool:
+        """True of the yes and no pairs that a question gets until the policy names its own."""
+        return self.choices is None and all(no in self.buttons.values() for no in (False, "reject"))
+
+    @property
     def is_spot_check(self) -> bool:
         return self.kind == ReviewKind.SPOT_CHECK
 

@@ -22,6 +22,10 @@ class DraftForm(forms.Form):
 
     def __init__(self, data: Any, seen: Entries, initial: dict[str, Any]) -> None:
         super().__init__(data, initial=initial | {"seen": seen}, label_suffix="")
+        for name, field in self.fields.items():
+            # A box of one line would join an expression's lines, and a // comment would eat one.
+            if isinstance(field.widget, forms.TextInput) and "\n" in str(initial.get(name, "")):
+                field.widget = forms.Textarea({"rows": 3, "class": "code", "spellcheck": "false"})
 
     def wanted(self) -> Entries:
         """The entries as the form would have them."""

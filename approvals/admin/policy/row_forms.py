@@ -96,7 +96,7 @@ class RuleForm(RowForm):
         ),
     ]
 
-    name = _name_field("Reviewers see it. Under a new name, a cap starts again from nothing.")
+    name = _name_field("Reviewers see it. Under a new name, its cap starts again and it goes last.")
     when = PolicyField(
         _RULE["when"],
         required=True,

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from datetime import date
 from typing import Any, Literal
 
 from approvals.values.masking import MASK
@@ -52,10 +53,18 @@ def control_for(key: str, schema: Schema, value: Any) -> Control:
 
 
 def _control_for_string(key: str, schema: Schema, value: str) -> Control:
-    if schema.get("format") == "date" and re.fullmatch(r"(\d{4}-\d\d-\d\d)?", value):
+    if schema.get("format") == "date" and _fits_a_date_picker(value):
         return "date"
     is_long = len(value) > LONGEST_LINE or "\n" in value or "\r" in value
     return "text" if is_long or "contentMediaType" in schema or _PROSE.fullmatch(key) else "line"
+
+
+def _fits_a_date_picker(value: str) -> bool:
+    """A browser would empty it of anything else, which would count as an edit."""
+    try:
+        return not value or date.fromisoformat(value).isoformat() == value
+    except ValueError:
+        return False
 
 
 def options_for(schema: Schema, value: Any, *, may_be_empty: bool) -> list[tuple[str, str]]:

@@ -52,12 +52,6 @@ class DecisionForm:
         return [(choice_label(mask(choice)), choice) for choice in review.choices or ()]
 
     @property
-    def answers_are_guesses(self) -> bool:
-        """True of the yes and no pairs that a question gets until the policy names its own."""
-        values = self.review.buttons.values()
-        return self.review.choices is None and all(no in values for no in (False, "reject"))
-
-    @property
     def typed(self) -> list[tuple[str, str]]:
         """For showing again once the form itself is gone."""
         fields = list(changed_controls(self.posted))
@@ -130,7 +124,8 @@ class DecisionForm:
                 raise Invalid({"state": self.state_is_fixed or "You cannot edit the state."})
             return None
         _value_of(self.state)
-        return {f.key: f.value for f in self.state.root.children if f.touched} or None
+        edited = (f for f in self.state.root.children if f.touched and f.value is not ABSENT)
+        return {field.key: field.value for field in edited} or None
 
     def _answer(self) -> Any:
         which = self.do.removeprefix("answer").removeprefix(":")
@@ -144,10 +139,10 @@ class DecisionForm:
             has_result = which == "happened" and typed not in (ABSENT, "")
             return {"happened": which == "happened"} | ({"result": typed} if has_result else {})
         if self.answer.root.control == "object" and typed is ABSENT:
-            return {}
+            self.answer.root.value = {}
         if _value_of(self.answer) in (ABSENT, ""):
             raise Invalid({"answer": "This is required."})
-        return typed
+        return self.answer.root.as_shown()
 
 
 def _is_chat(value: Any) -> bool:

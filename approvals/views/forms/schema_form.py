@@ -47,6 +47,14 @@ class Field:
     in_list: bool = False
     removed: bool = False
     is_spare: bool = False
+    if_left: Any = ABSENT  # what it shows while it has no value
+
+    def as_shown(self) -> Any:
+        """For an answer, which no tool will add defaults to."""
+        if self.control == "object" and isinstance(self.value, dict):
+            parts = {child.key: child.as_shown() for child in self.children}
+            return self.value | {key: part for key, part in parts.items() if part is not ABSENT}
+        return self.if_left if self.value is ABSENT else self.value
 
     def walk(self, place: str) -> Iterator[tuple[str, "Field"]]:
         """Each field that counts, with the place that an error would name it by."""
@@ -92,14 +100,20 @@ class SchemaForm:
         self, name: str, key: str, schema: Any, value: Any, *, required: bool, depth: int
     ) -> Field:
         schema, nullable = without_null(schema, self.schema)
-        control = self._control(name, key, schema, value, depth)
+        default = schema.get("default", ABSENT)
+        shown = default if value is ABSENT else value
+        control = self._control(name, key, schema, shown, depth)
         made = Field(name, key, label(key), control, value, help=str(schema.get("description", "")))
+        made.if_left = default
+        if required and default is ABSENT:
+            made.if_left = None if nullable else [] if control == "list" else ABSENT
         if control == "object":
-            self._fill_object(made, schema, depth)
+            self._fill_object(made, schema, shown, depth)
         elif control == "list":
-            self._fill_list(made, schema, depth)
+            self._fill_list(made, schema, shown, depth)
         else:
-            shown = schema.get("default", ABSENT) if value is ABSENT else value
+            # Leaving it out would bring its default back, unseen.
+            required = required or not (nullable or default is ABSENT or default is None)
             if control == "choice":
                 made.options = options_for(schema, shown, may_be_empty=nullable or not required)
             is_text = control in ("line", "text")
@@ -138,8 +152,8 @@ class SchemaForm:
         if made.value is ABSENT and required and not made.error:
             made.error = "This is required."
 
-    def _fill_object(self, made: Field, schema: Schema, depth: int) -> None:
-        held = made.value if isinstance(made.value, dict) else {}
+    def _fill_object(self, made: Field, schema: Schema, shown: Any, depth: int) -> None:
+        held = shown if isinstance(shown, dict) else {}
         properties = schema.get("properties", {})
         is_closed = schema.get("additionalProperties") is False
         for key in properties if is_closed else properties | held:
@@ -155,9 +169,9 @@ class SchemaForm:
             made.value = {k: v for k, v in (held | touched).items() if v is not ABSENT}
             made.touched = True
 
-    def _fill_list(self, made: Field, schema: Schema, depth: int) -> None:
+    def _fill_list(self, made: Field, schema: Schema, shown: Any, depth: int) -> None:
         """The last item is an empty one. Filling it in adds it to the list."""
-        held = made.value if isinstance(made.value, list) else []
+        held = shown if isinstance(shown, list) else []
         part = schema.get("items") or ({"type": "string"} if _all_text(held) else {})
         for index in count():
             value, name = held[index] if index < len(held) else ABSENT, f"{made.name}.{index}"

@@ -184,3 +184,9 @@ def test_a_bad_answer_button_is_explained_and_kept(first, labels, values, messag
 
     assert message in page.text
     assert page.values["answers-value"][: len(values)] == values
+
+
+def test_an_expression_of_several_lines_keeps_them(desk, first):
+    desk.publish('tools: {buy: {cost: "args.price // each\\n* args.count"}}')
+
+    assert '<textarea name="cost"' in first.open("policy/tools/edit/?name=buy").html
