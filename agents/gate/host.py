@@ -105,12 +105,14 @@ class Gate(BaseCallbackHandler):
         self._failures: Counter[tuple[str | None, str]] = Counter()
         self.calls: set[asyncio.Task[Any]] = set()
 
-    def on_tool_start(self, _: Any, input_str: str, *, run_id: UUID, **details: Any) -> None:
+    def on_tool_start(
+        self, serialized: Any, input_str: str, *, run_id: UUID, **details: Any
+    ) -> None:
         self.call_ids[run_id] = call_id = details.get("tool_call_id")
         self._requests[run_id] = request = call_id, input_str
         self.retries[run_id] = self._failures[request] if call_id else 0
 
-    def on_tool_error(self, _: BaseException, *, run_id: UUID, **__: Any) -> None:
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         self._failures[self._requests[run_id]] += 1
 
     async def finish_calls(self) -> None:
