@@ -133,7 +133,9 @@ def history(desk, clock):
 
 
 def figures():
-    return sorted(row for row in count(Stretch(None)) if row.measure != "reason")
+    """To the microsecond, since PostgreSQL adds floats up in whichever order the rows lie."""
+    rows = (row for row in count(Stretch(None)) if row.measure != "reason")
+    return sorted(row._replace(seconds=round(row.seconds, 6)) for row in rows)
 
 
 def test_pruning_leaves_no_content_and_the_same_figures_and_a_valid_chain(history, clock):
