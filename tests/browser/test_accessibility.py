@@ -1,8 +1,5 @@
-from tests.support.browser import serious_violations
+from tests.support.browser import faults_when_unfolded
 from tests.support.work import SHIPMENT, call, label, refund
-
-UNFOLD = "document.querySelectorAll('main details:not(.popup)').forEach(d => d.open = true)"
-OVERFLOW = "document.documentElement.scrollWidth - innerWidth"
 
 
 def test_every_page_passes_axe_in_both_themes_and_fits_a_phone(workbench, visit, waiting):
@@ -20,12 +17,7 @@ def test_every_page_passes_axe_in_both_themes_and_fits_a_phone(workbench, visit,
     page, found = visit(workbench, "admin"), []
 
     def check():
-        page.evaluate(UNFOLD)
-        found.extend(serious_violations(page))
-        page.set_viewport_size({"width": 360, "height": 740})
-        if page.evaluate(OVERFLOW) > 0:
-            found.append((page.url, "wider than a phone"))
-        page.set_viewport_size({"width": 1360, "height": 900})
+        found.extend(faults_when_unfolded(page))
 
     page.get_by_role("button", name="Stop all agents").click()
     addresses = [

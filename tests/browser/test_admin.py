@@ -1,7 +1,7 @@
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from tests.support.browser import serious_violations
 from tests.support.site import Site
 from tests.system.conftest import PROJECT
 
@@ -11,10 +11,9 @@ tools:
 rules:
   - {name: large, when: cost > 1000, then: full, approvals: 2, group: legal}
 """
-RULES = {
-    "light": ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa"],
-    "dark": ["color-contrast", "link-in-text-block"],  # nothing else differs
-}
+
+# Django's own search box misses one of axe's further best practices.
+WCAG = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa"]
 
 
 @pytest.fixture(scope="module")
@@ -53,20 +52,11 @@ def test_an_admin_changes_a_threshold_sees_it_take_effect_and_rolls_back(site, v
 
 
 def test_the_admin_pages_have_no_serious_accessibility_violation(site, visit):
-    page, axe, found = visit(site, "admin"), Axe(), []
+    page, found = visit(site, "admin"), []
     site.decide(site.wait_for_review(pay_fifty_cents(site, on_behalf_of="ana")["id"]))
 
     def check():
-        for scheme, rules in RULES.items():
-            page.emulate_media(color_scheme=scheme)
-            page.evaluate("document.getAnimations().forEach(animation => animation.finish())")
-            # Preloading would copy the stylesheets inline, which the site forbids.
-            options = {"runOnly": rules, "resultTypes": ["violations"], "preload": False}
-            found.extend(
-                (page.url, scheme, violation["id"], violation["nodes"][0]["html"])
-                for violation in axe.run(page, options=options).response["violations"]
-                if violation["impact"] in ("serious", "critical")
-            )
+        found.extend(serious_violations(page, only=WCAG))
 
     page.goto("/admin/policy/rules/edit/?name=large")
     for condition in ("cost >", "cost > 500"):

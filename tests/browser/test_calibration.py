@@ -2,11 +2,9 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.support.browser import serious_violations
+from tests.support.browser import faults_when_unfolded
 from tests.support.site import Site
 
-UNFOLD = "document.querySelectorAll('main details').forEach(d => d.open = true)"
-OVERFLOW = "document.documentElement.scrollWidth - innerWidth"
 POLICY = "tools: {look_up_order: {spot_check_rate: 1}}"
 
 
@@ -16,12 +14,7 @@ def test_a_lead_goes_from_the_figures_to_a_draft_on_accessible_pages(tmp_path, v
         page, found = visit(site, "admin"), []
 
         def check():
-            page.evaluate(UNFOLD)
-            found.extend(serious_violations(page))
-            page.set_viewport_size({"width": 360, "height": 740})
-            if page.evaluate(OVERFLOW) > 0:
-                found.append((page.url, "wider than a phone"))
-            page.set_viewport_size({"width": 1360, "height": 900})
+            found.extend(faults_when_unfolded(page))
 
         page.get_by_role("link", name="Calibration").click()
         expect(page.get_by_text("Simulated history.")).to_be_visible()

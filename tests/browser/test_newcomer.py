@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 REFUNDS = """
@@ -6,6 +7,7 @@ print([str(refund.amount) for refund in Refund.objects.filter(order="ORD-5001")]
 """
 
 
+@pytest.mark.long("production")
 def test_a_newcomer_edits_a_refund_rejects_an_email_and_starts_a_run(site, visit):
     site.env["HITL_EXAMPLES"] = "1"  # for the production worker, a process of its own
     page = visit(site.start("--demo"), "demo", site.demo_password())

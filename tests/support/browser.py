@@ -8,17 +8,34 @@ expect.set_options(timeout=PATIENCE_SECONDS * 1000 / 3)
 
 # A theme changes only colours, so the second pass needs only the rules that look at them.
 _RULES = {"light": {}, "dark": {"runOnly": ["color-contrast", "link-in-text-block"]}}
+_RUN_AXE = "options => axe.run(options).then(results => results.violations)"
+_UNFOLD = "document.querySelectorAll('main details:not(.popup)').forEach(d => d.open = true)"
+_OVERFLOW = "document.documentElement.scrollWidth - innerWidth"
 
 
-def serious_violations(page):
+def faults_when_unfolded(page):
+    """Serious violations, and being wider than a phone."""
+    page.evaluate(_UNFOLD)
+    found = serious_violations(page)
+    page.set_viewport_size({"width": 360, "height": 740})
+    if page.evaluate(_OVERFLOW) > 0:
+        found.append((page.url, "wider than a phone"))
+    page.set_viewport_size({"width": 1360, "height": 900})
+    return found
+
+
+def serious_violations(page, only=None):
     """What axe finds on the page as it stands, in the light theme and in the dark one."""
     found = []
+    if not page.evaluate("'axe' in window"):  # half a megabyte of script, so only once a page
+        page.evaluate(Axe().axe_script)
     for theme, rules in _RULES.items():
         page.emulate_media(color_scheme=theme)
         page.evaluate("document.getAnimations().forEach(animation => animation.finish())")
         # Preloading would copy the stylesheets inline, which the site forbids.
-        options = {"resultTypes": ["violations"], "preload": False} | rules
-        for violation in Axe().run(page, options=options).response["violations"]:
+        options = {"resultTypes": ["violations"], "preload": False}
+        options |= rules or ({"runOnly": only} if only else {})
+        for violation in page.evaluate(_RUN_AXE, options):
             if violation["impact"] in ("serious", "critical"):
                 found.append((page.url, theme, violation["id"], violation["nodes"][0]["html"]))
     return found
