@@ -100,7 +100,7 @@ class Gate(BaseCallbackHandler):
     def __init__(self, host: Host) -> None:
         self.host = host
         self.call_ids: dict[UUID | None, str | None] = {}
-        self.retries: dict[UUID | None, int] = {}  # these two by a tool's run
+        self.retries: dict[UUID | None, int] = {}  # by a tool's run, as call_ids is
         self._requests: dict[UUID, tuple[str | None, str]] = {}
         self._failures: Counter[tuple[str | None, str]] = Counter()
         self.calls: set[asyncio.Task[Any]] = set()

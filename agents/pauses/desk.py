@@ -83,9 +83,7 @@ def _key(interrupt: Interrupt[Any], index: int) -> str:
 
 def _keep_secrets(run: Run, shown: list[Any]) -> None:
     """A subgraph's state and a pause's payload are in no step, where secrets are looked for."""
-    found = Secrets.found_in(to_json(shown), secret_names(run.agent))
-    if (secrets := run.secrets | found) != run.secrets:
-        run.update(secrets=secrets)
+    run.add_secrets(Secrets.found_in(to_json(shown), secret_names(run.agent)))
 
 
 def _open_once(run: Run, key: str, item: Item, live: StateSnapshot, where: StateSnapshot) -> None:

@@ -137,7 +137,8 @@ def read_answer(review: Review, typed: str) -> Any:
     mask = review.run.secrets.mask
     offered = [(as_text(mask(choice)), choice) for choice in review.choices or ()]
     offered = list(review.buttons.items()) or offered
-    numbered = [(str(n), v) for n, (_, v) in enumerate(offered, start=1) if is_numbered(review)]
+    positions = enumerate(offered, start=1) if is_numbered(review) else ()
+    numbered = [(str(number), value) for number, (_, value) in positions]
     for normal in (str, str.casefold, _as_number):
         for label, value in (*offered, *numbered):
             if normal(label.strip()) == normal(typed):

@@ -113,8 +113,9 @@ class Report:
             self.screen.quote("Agent", self.mask(review.prompt))
         if review.raised_by_graph and payload not in (review.prompt, {"question": review.prompt}):
             self.screen.quote("Details" if review.prompt else "Agent", self.mask(payload))
+        numbered = is_numbered(review)
         for number, label in enumerate(review.buttons or review.choices or (), start=1):
-            mark = f"{number}." if is_numbered(review) else "-"
+            mark = f"{number}." if numbered else "-"
             self.screen.say(f"  {mark} {one_line(self.mask(label), 200)}")
         if review.schema and review.schema.get("type") != "string" and not review.choices:
             self.screen.quote("Answer in JSON that fits", review.schema)

@@ -114,6 +114,11 @@ class Run(Stateful):
     def shown_title(self) -> str:
         return self.secrets.mask(self.title) or str(self)
 
+    def add_secrets(self, found: Secrets) -> None:
+        """Call with the run locked."""
+        if (secrets := self.secrets | found) != self.secrets:
+            self.update(secrets=secrets)
+
     def is_visible_to(self, user: User) -> bool:
         return user.can_review or self.started_by_id == user.pk
 

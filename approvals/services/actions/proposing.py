@@ -76,8 +76,7 @@ def _new_action(run: Run, proposal: Proposal, position: int) -> Action:
     version = active_version()
     call = Call(proposal.tool, proposal.args, run.agent, declared=proposal.declared)
     secrets = run.secrets.including(version.policy.secret_arguments(call), proposal.args)
-    if secrets != run.secrets:
-        run.update(secrets=secrets)
+    run.add_secrets(secrets)
     action = Action(
         run=run,
         scope=proposal.scope,

@@ -73,8 +73,7 @@ def begin(run_id: UUID) -> Turn | None:
 
 def record_step(run: Run, step: Step, in_state: Secrets) -> None:
     """Call inside `leased_run`."""
-    if (secrets := run.secrets | in_state) != run.secrets:
-        run.update(secrets=secrets)
+    run.add_secrets(in_state)
     step.run = run
     step.save(force_insert=True)
     _check_nothing_waits(run, before=step.checkpoint)
