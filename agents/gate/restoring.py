@@ -23,8 +23,10 @@ from pydantic import (
 
 from agents.plain_json import fields_of, to_json
 from approvals.values.changes import same
+from approvals.values.unmasking import origins
 
 ABSENT: Any = object()
+_SECRET_IN_JSON = f'"{SecretStr("any")}"'
 
 
 def restore(stored: Any, live: Any, validated: Any) -> Any:
@@ -61,8 +63,12 @@ def _with_fields(stored: dict[str, Any], live: Any, validated: Any) -> Any:
 def _with_items(stored: list[Any], live: Any, validated: Any) -> Any:
     passed = live if isinstance(live, list | tuple) else ()
     shown = to_json(passed)
+    holding_secrets = origins(stored, shown, _SECRET_IN_JSON)
 
     def passed_for(index: int) -> Any:
+        if index in holding_secrets:
+            return passed[holding_secrets[index]]
+        # Any other item takes only its types from the live one, so a guess does no harm.
         if len(passed) == len(stored) and same(shown[index], stored[index]):
             return passed[index]
         identical = [at for at, item in enumerate(shown) if same(item, stored[index])]

@@ -26,38 +26,43 @@ def _restored(edited: Any, stored: Any, shown: Any) -> Any:
         return stored
     if isinstance(edited, dict) and isinstance(shown, dict):
         return {k: _restored(v, stored.get(k), shown.get(k)) for k, v in edited.items()}
-    if not _has_mask(edited):
+    if not _has(MASK, edited):
         return edited
-    if not (isinstance(edited, list) and isinstance(shown, list)):
+    if not (isinstance(edited, list) and isinstance(shown, list) and _has(MASK, shown)):
         raise ValueError(_MASK_CHANGED)
-    origins = {at: _origin(at, edited, shown) for at, item in enumerate(edited) if _has_mask(item)}
-    # Two items that change places look the same as two that swap their values.
-    if [*origins.values()] != sorted({*origins.values()}):
-        raise ValueError(_ITEM_UNCLEAR)
     items = list(edited)
-    for index, origin in origins.items():
+    for index, origin in origins(edited, shown, MASK).items():
         items[index] = _restored(edited[index], stored[origin], shown[origin])
     return items
 
 
-def _origin(index: int, edited: list[Any], shown: list[Any]) -> int:
-    """Which of the items that were shown has become the one at this index."""
-    item = edited[index]
-    masked = [at for at, original in enumerate(shown) if _has_mask(original)]
-    if not masked:
-        raise ValueError(_MASK_CHANGED)
+def origins(edited: list[Any], shown: list[Any], mask: str) -> dict[int, int]:
+    """For each edited item that has the mask in it, which of the shown items it used to be."""
+    masked = [at for at, item in enumerate(shown) if _has(mask, item)]
+    still_masked = [at for at, item in enumerate(edited) if _has(mask, item)] if masked else []
+    in_place = still_masked == masked and len(edited) >= len(shown)
+    found = {
+        at: _origin(edited[at], shown, masked, at if in_place else None) for at in still_masked
+    }
+    # Two items that change places look the same as two that swap their values.
+    if [*found.values()] != sorted({*found.values()}):
+        raise ValueError(_ITEM_UNCLEAR)
+    return found
+
+
+def _origin(item: Any, shown: list[Any], masked: list[int], index: int | None) -> int:
+    """`index` is where the item stands, if every masked item stands where one was shown."""
     identical = [at for at in masked if same(shown[at], item)]
     for candidates in (masked, identical):
         if len(candidates) == 1:
             return candidates[0]
-    stands_as_shown = [at for at, now in enumerate(edited) if _has_mask(now)] == masked
-    if stands_as_shown and len(edited) >= len(shown):
-        distances = {at: sum(1 for _ in changes(shown[at], item)) for at in masked}
-        as_near = (shown[at] for at in masked if distances[at] <= distances[index])
-        if all(same(original, shown[index]) for original in as_near):
+    if index is not None:
+        edits = {at: {change.path for change in changes(shown[at], item)} for at in masked}
+        # Its place decides, unless it has come to resemble another item as much as its old self.
+        if all(edit == edits[index] or len(edit) > len(edits[index]) for edit in edits.values()):
             return index
     raise ValueError(_ITEM_UNCLEAR)
 
 
-def _has_mask(value: Any) -> bool:
-    return MASK in json.dumps(value, ensure_ascii=False)
+def _has(mask: str, value: Any) -> bool:
+    return mask in json.dumps(value, ensure_ascii=False)

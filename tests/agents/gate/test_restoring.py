@@ -61,17 +61,29 @@ def test_an_edit_keeps_an_objects_subclass_and_its_secret(desk, bank):
     assert bank.paid == [(4, "4111")]
 
 
-def test_an_edit_that_leaves_a_secret_without_an_owner_is_sent_back(desk, bank):
+@pytest.mark.parametrize(
+    ("amounts", "paid"),
+    [
+        ([2], [(2, "second")]),
+        ([1, 3], [(1, "first"), (3, "second")]),
+        ([3], []),
+        ([2, 2], []),
+        ([2, 1], []),
+        ([2, 3], []),
+    ],
+)
+def test_a_secret_stays_with_its_item_or_the_edit_is_sent_back(desk, bank, amounts, paid):
     @guarded
     def pay(payments: list[CardPayment]):
-        return bank.record(payments)
+        return [bank.record((p.amount, p.card.get_secret_value())) for p in payments]
 
     cards = [CardPayment(amount=1, card="first"), CardPayment(amount=2, card="second")]
     run = desk.start(returning(lambda: pay(cards)))
 
-    run = approve(desk, run, args={"payments": [{"amount": 3, "card": "**********"}]})
+    edited = [{"amount": amount, "card": "**********"} for amount in amounts]
+    run = approve(desk, run, args={"payments": edited})
 
-    assert (desk.review(run).is_open, bank.paid) == (True, [])
+    assert (bank.paid, run.status) == (paid, "completed" if paid else "waiting")
 
 
 def test_values_made_afresh_run_as_they_were_shown_and_in_their_own_types(desk, bank):

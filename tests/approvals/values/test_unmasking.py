@@ -42,6 +42,7 @@ def test_each_item_keeps_its_own_secret(stored, wanted):
         (TWINS, TWINS[1:]),
         (ROWS, ROWS[::-1]),
         ([ANN], [ANN, row("Eve", 1)]),
+        ([ANN, BOB], [ANN, row("Ann", 2)]),
         ([ANN, row("Ann", 9, "OTHER")], [ANN, row("Ann", 1, "OTHER")]),
     ],
 )
