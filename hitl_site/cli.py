@@ -1,5 +1,6 @@
 """The `hitl` command: Django's command line, on a database that is ready for use."""
 
+import gc
 import os
 import sys
 from importlib.metadata import version
@@ -66,6 +67,7 @@ def _execute(command: str, arguments: list[str]) -> None:
         os.environ["HITL_EXAMPLES"] = "1"  # settings are read before arguments are
     if (arguments[0] if command == "help" else command) in COMMANDS:
         BaseCommand.suppressed_base_arguments = _DJANGOS_FLAGS  # from the help only
+    gc.set_threshold(50_000)  # at Python's 700, a fifth of the start goes on collecting
     django.setup()
     if command in get_commands() and not {"-h", "--help"} & set(arguments):
         prepare_database(command, is_ours=command in COMMANDS)

@@ -112,3 +112,9 @@ def test_a_port_in_use_is_named(site):
         done = site.hitl("serve", "--port", site.port, check=False)
 
     assert f"Cannot listen on 127.0.0.1:{site.port}" in done.stderr
+
+
+def test_a_command_that_runs_no_graph_does_not_wait_for_langgraph(tmp_path):
+    with Site(tmp_path, PYTHONPROFILEIMPORTTIME=1) as site:
+        assert "langgraph" in site.hitl("migrate").stderr
+        assert "langgraph" not in site.hitl("audit", "verify").stderr

@@ -7,13 +7,14 @@ from django.core.management.commands import migrate
 from django.db import connection
 from filelock import FileLock
 
-from agents.checkpoints.threads import set_up_checkpoints
-
 
 class Command(migrate.Command):
     """Also creates LangGraph's tables, and takes turns with other processes that start."""
 
     def handle(self, *args: Any, **options: Any) -> None:
+        # A system check loads this module for every command, and LangGraph takes a second.
+        from agents.checkpoints.threads import set_up_checkpoints
+
         with _alone():
             super().handle(*args, **options)
         if not (options["plan"] or options["check_unapplied"]):
