@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# Most installed modules are never imported, and compiling them is the slow part of an install.
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check \
+	-c constraints.txt
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -12,8 +15,8 @@ demo: .venv/installed
 
 # The second pass repeats the database tests on PostgreSQL.
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
-	TEST_DATABASE=postgres $(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(PYTEST)
+	TEST_DATABASE=postgres $(PYTEST)
 
 # `make test` runs a seeded sample of these.
 faults: .venv/installed-dev

@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib import import_module
 from pathlib import Path
@@ -27,6 +28,9 @@ ABOVE_THE_DATABASE = (
     "tests/agents/terminal/",
     "tests/hitl_site/test_permissions.py",
 )
+QUICK = ("tests/agents/", "tests/approvals/")
+
+gc.set_threshold(50_000)  # as the `hitl` command does
 
 # Roles grant every right, so nothing reads these rows. Django would remake them after each test.
 post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
@@ -50,7 +54,8 @@ def pytest_collection_modifyitems(config, items):
         return uses_database(item) or not ON_POSTGRES
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
-    items[:] = filter(is_wanted, items)
+    # The files that start processes go first, or one of them would run alone at the end.
+    items[:] = sorted(filter(is_wanted, items), key=lambda item: item.nodeid.startswith(QUICK))
 
 
 @pytest.fixture(scope="session")
