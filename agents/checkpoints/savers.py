@@ -13,7 +13,8 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.base import BaseStore
 
-from agents.checkpoints.watch import Watch, Writes, running_graph
+from agents.checkpoints.running import running_graph
+from agents.checkpoints.watch import Watch, Writes
 from agents.loading.graphs import Graph
 from approvals.values.text import storable
 

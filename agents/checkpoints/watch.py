@@ -1,6 +1,5 @@
 """Look at each write on its way to storage, and mend what LangGraph would get wrong later."""
 
-import inspect
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,7 +7,6 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import Checkpoint
-from langgraph.pregel import Pregel
 from langgraph.types import Send
 
 from agents.loading.graphs import Graph
@@ -38,6 +36,7 @@ class FailedTask:
     id: str
     config: RunnableConfig
     answers: Writes
+    error: Exception
 
 
 @dataclass
@@ -72,13 +71,14 @@ class Watch:
             self.misrouted = UnknownNode(
                 f"The graph routed to {unknown[0]!r}, but it has no node of that name."
             )
-            self.failed.append(FailedTask(task_id, config, answers))
+            self.failed.append(FailedTask(task_id, config, answers, self.misrouted))
             raise self.misrouted
         if _ERROR not in channels or _HANDLED in channels:
             return writes
         errors = [(channel, value) for channel, value in writes if channel == _ERROR]
-        if isinstance(errors[0][1], Exception):  # not one cancelled for a sibling's failure
-            self.failed.append(FailedTask(task_id, config, answers))
+        _, error = errors[0]
+        if isinstance(error, Exception):  # not one cancelled for a sibling's failure
+            self.failed.append(FailedTask(task_id, config, answers, error))
         return errors
 
     def marks_for(self, config: RunnableConfig, checkpoint: Checkpoint) -> dict[str, str]:
@@ -102,20 +102,6 @@ class Watch:
         targets = [c.removeprefix(_ROUTE_TO) for c, _ in writes if c.startswith(_ROUTE_TO)]
         targets += [value.node for _, value in writes if isinstance(value, Send)]
         return [name for name in targets if graph and name not in graph.nodes and name != "__end__"]
-
-
-def running_graph() -> Graph | None:
-    """The graph that is asking for its checkpoint in order to run.
-
-    Only the stack knows: a node or a tool may call any graph, even one that it has just built.
-    """
-    frame = inspect.currentframe()
-    while frame:
-        if frame.f_code in (Pregel.stream.__code__, Pregel.astream.__code__):
-            graph: Graph = frame.f_locals["self"]
-            return graph
-        frame = frame.f_back
-    return None
 
 
 def listed(nodes: Sequence[str], breakpoints: str | Sequence[str]) -> list[str]:

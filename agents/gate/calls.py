@@ -9,6 +9,7 @@ from typing import Any
 from langgraph.errors import GraphInterrupt, ParentCommand
 
 from agents.gate import places, tool_results
+from agents.gate.counters import Counters
 from agents.gate.host import ActionRejected, Finished, Permit, ToolUse, current_gate, on_host_thread
 from agents.gate.parameters import KEY, Parameters
 from approvals.policy.facts import Declaration
@@ -28,7 +29,7 @@ class Guard:
 
 class GuardedCall:
     def __init__(self, guard: Guard, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.guard, self.parameters = guard, guard.parameters
+        self.parameters, self.counters = guard.parameters, Counters()
         self.gate = current_gate(guard.name)
         self.host = self.gate.host
         # LangChain passes `callbacks` only when it calls the function as a tool.
@@ -38,16 +39,19 @@ class GuardedCall:
         if as_tool and self.parameters.idempotent:
             kwargs.pop(KEY, None)
         self.call_id = places.tool_call_id(self.gate) if as_tool else None
+        # Under @tool("other_name"), that is the name which the model and the policy know.
+        name = (as_tool and places.tool_name(self.gate)) or guard.name
         self.values = self.parameters.bind(args, kwargs)
         self.use = ToolUse(
-            tool=guard.name,
+            tool=name,
             args=self.parameters.reviewed(self.values),
             schema=self.parameters.schema,
             declared=guard.declared,
             idempotent=self.parameters.idempotent,
             from_model=self.call_id is not None,
-            place=places.here(self.gate, guard.name),
+            place=places.here(self.gate, name),
             problem_with=partial(self.parameters.problem_with, self.values),
+            skip_interrupts=self.counters.skip_interrupts,
         )
 
     def run(self) -> Any:
@@ -58,11 +62,11 @@ class GuardedCall:
         if isinstance(admitted, Finished):
             return self._reply(admitted)
         try:
-            with places.inside(admitted):
+            with places.inside(admitted), self.counters.apart(admitted):
                 value = self.parameters.call(self.values, admitted.args, admitted.key)
             if inspect.iscoroutine(value):
                 value.close()
-                raise TypeError(f"{self.guard.name} {_NOT_AWAITED}")
+                raise TypeError(f"{self.use.tool} {_NOT_AWAITED}")
         except Exception as error:
             on_host_thread(self._record_error, admitted, error).result()
             raise
@@ -83,7 +87,7 @@ class GuardedCall:
         if isinstance(admitted, Finished):
             return self._reply(admitted)
         try:
-            with places.inside(admitted):
+            with places.inside(admitted), self.counters.apart(admitted):
                 value = await self.parameters.call(self.values, admitted.args, admitted.key)
         except Exception as error:
             await asyncio.wrap_future(on_host_thread(self._record_error, admitted, error))
@@ -93,7 +97,7 @@ class GuardedCall:
 
     def _record_error(self, permit: Permit, error: Exception) -> None:
         if isinstance(error, GraphInterrupt):
-            self.host.paused(permit)
+            self.host.paused(permit, self.counters.interrupts_reached)
         elif isinstance(error, ParentCommand):
             self.host.succeeded(permit, error.args[0])
         else:
@@ -102,7 +106,7 @@ class GuardedCall:
     def _refused(self, rejection: ActionRejected) -> Any:
         if self.call_id is None:
             raise rejection
-        message = tool_results.refusal(self.guard.name, self.call_id, rejection.reason)
+        message = tool_results.refusal(self.use.tool, self.call_id, rejection.reason)
         return (message, None) if self.parameters.returns_tuple else message
 
     def _reply(self, finished: Finished) -> Any:

@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable
 from decimal import Decimal
+from types import MethodType
 from typing import Annotated, Any, Literal, TypeVar, cast, overload
 
 from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool
@@ -62,6 +63,8 @@ def guarded(
             known = set(tool_schema(wrapped).get("properties", ()))
         elif not hasattr(target, "__name__"):
             raise TypeError("guarded() needs a function with a name. Wrap this one in a def.")
+        elif target.__name__ in ("_run", "_arun"):
+            raise TypeError("Guard a tool class by its instance: guarded(...)(MyTool()).")
         else:
             wrapped = _wrap(Guard(target.__name__, declared, Parameters(target)))
             parameters = inspect.signature(target).parameters.values()
@@ -84,7 +87,9 @@ def guard_tool(tool: BaseTool, declared: Declaration | None = None) -> BaseTool:
             continue  # another decorator sits around the gate, and must stay there
         if guard:
             inner, facts = guard.parameters.function, declared or guard.declared
-            setattr(copy, field, _wrap(Guard(guard.name, facts, Parameters(inner, copy))))
+            if inspect.ismethod(function):
+                inner = MethodType(inner, function.__self__)
+            setattr(copy, field, _wrap(Guard(tool.name, facts, Parameters(inner, copy))))
         elif function:
             setattr(copy, field, _wrap(Guard(tool.name, declared, Parameters(function, copy))))
     return copy
@@ -96,7 +101,7 @@ def describe_tool(tool: BaseTool) -> tuple[str, Declaration | None, dict[str, An
     guard: Guard | None = getattr(function, _GUARD, None)
     if guard is None:
         return tool.name, None, tool_schema(tool)
-    return guard.name, guard.declared, guard.parameters.schema
+    return tool.name, guard.declared, guard.parameters.schema
 
 
 def guard_of(function: Any) -> Guard | None:

@@ -14,6 +14,7 @@ from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tracers.context import register_configure_hook
+from langgraph.errors import GraphBubbleUp
 
 from approvals.policy.facts import Declaration
 
@@ -37,7 +38,8 @@ class Place:
     checkpoint: str
     in_subgraph: bool
     checkpoints: dict[str, str]  # those of all the graphs around it, by namespace
-    visit: tuple[Any, ...]  # differs each time the node runs
+    visit: tuple[Any, ...]  # differs for each node or enclosing tool, and each time that it runs
+    follows_an_error: bool  # some node has raised, so a retry may have started a subgraph afresh
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class ToolUse:
     place: Place
     # Why the tool would refuse these arguments.
     problem_with: Callable[[dict[str, Any]], str | None]
+    # If it does not run again, the answers to its own interrupts must go to nobody else.
+    skip_interrupts: Callable[[int], None]
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,7 @@ class Permit:
     args: dict[str, Any]
     note: str = ""  # what the agent should know: an edit, or guidance
     attempt: int = 1
+    is_recorded: bool = True  # so that a replay skips the tool
 
 
 @dataclass(frozen=True)
@@ -87,20 +92,22 @@ class Host(Protocol):
     def admit(self, use: ToolUse) -> Permit | Finished: ...
     def succeeded(self, permit: Permit, value: Any) -> None: ...
     def failed(self, permit: Permit, error: Exception) -> None: ...
-    def paused(self, permit: Permit) -> None: ...
+    def paused(self, permit: Permit, interrupts: int) -> None: ...
     def consult(self, consultation: Consultation) -> Any: ...
 
 
 class Gate(BaseCallbackHandler):
-    """Open for one call of a graph. As a callback handler, it learns the model's tool call ids."""
+    """Open for one call of a graph. As a callback handler, it learns of tool calls and errors."""
 
     run_inline = True
-    ignore_llm = ignore_chat_model = ignore_chain = ignore_retriever = True
+    ignore_llm = ignore_chat_model = ignore_retriever = True
 
     def __init__(self, host: Host) -> None:
         self.host = host
         self.call_ids: dict[UUID | None, str | None] = {}
-        self.retries: dict[UUID | None, int] = {}  # by a tool's run, as call_ids is
+        self.tool_names: dict[UUID | None, str] = {}  # by a tool's run, as call_ids is
+        self.retries: dict[UUID | None, int] = {}
+        self.has_seen_an_error = False
         self._requests: dict[UUID, tuple[str | None, str]] = {}
         self._failures: Counter[tuple[str | None, str]] = Counter()
         self.calls: set[asyncio.Task[Any]] = set()
@@ -109,11 +116,16 @@ class Gate(BaseCallbackHandler):
         self, serialized: Any, input_str: str, *, run_id: UUID, **details: Any
     ) -> None:
         self.call_ids[run_id] = call_id = details.get("tool_call_id")
+        self.tool_names[run_id] = serialized["name"]
         self._requests[run_id] = request = call_id, input_str
         self.retries[run_id] = self._failures[request] if call_id else 0
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         self._failures[self._requests[run_id]] += 1
+
+    def on_chain_error(self, error: BaseException, **_: Any) -> None:
+        is_error = isinstance(error, Exception) and not isinstance(error, GraphBubbleUp)
+        self.has_seen_an_error |= is_error
 
     async def finish_calls(self) -> None:
         """When one parallel call pauses, the graph stops waiting for the others. We must not."""

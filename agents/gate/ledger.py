@@ -9,6 +9,7 @@ from langgraph.types import Interrupt
 
 from agents.checkpoints.watch import CANNOT_PAUSE, Watch
 from agents.gate import replay
+from agents.gate.failures import Failures
 from agents.gate.host import ActionRejected, Consultation, Finished, Permit, Place, ToolUse
 from agents.gate.positions import Positions
 from agents.plain_json import to_json
@@ -22,11 +23,11 @@ from approvals.services.locks import LeaseLost, leased_run
 from approvals.services.reviews.lifecycle import ReviewRequest, open_review
 from approvals.services.reviews.reopening import reopen
 from approvals.services.runs.leases import Turn
-from approvals.values.changes import changes
+from approvals.values.changes import changes, same
 from approvals.values.text import one_line
 
 INTERRUPT_PREFIX = "hitl:"
-MAY_BE_A_REPEAT = "The node ran again with other calls, so this may repeat an earlier one"
+MAY_BE_A_REPEAT = "Its step ran again and went another way, so this may repeat an earlier call"
 
 
 class Ledger:
@@ -35,14 +36,16 @@ class Ledger:
     def __init__(self, turn: Turn, watch: Watch) -> None:
         self.lease, self.watch = turn.lease, watch
         self.positions = Positions()
-        self.running: dict[str, Action] = {}
-        self.errors: dict[UUID, Exception] = {}
+        self.running: dict[str, tuple[Action, Place]] = {}
+        self.failures = Failures()
         # By task, for telling whether a failure followed straight from an answer.
         self.last_answers: dict[str, UUID] = {}
         self.acting_tasks: set[str] = set()
 
     def admit(self, use: ToolUse) -> Permit | Finished:
         self._check_can_pause(use.place, use.tool)
+        if not use.from_model:  # a model's calls are side by side, and none follows another
+            self.failures.note_going_on(use.place)
         try:
             with leased_run(self.lease) as run:
                 action, reviews = self._find_or_propose(run, use)
@@ -55,9 +58,10 @@ class Ledger:
         if must_wait:
             _pause(action.pk)
         if not claimed:
-            return self._outcome(action, reviews)
+            use.skip_interrupts(action.interrupts)
+            return self._outcome(action, reviews, use.place)
         self.acting_tasks.add(use.place.task)
-        self.running[str(action.pk)] = action
+        self.running[str(action.pk)] = action, use.place
         return Permit(str(action.pk), action.args, _note(action, reviews), action.attempts)
 
     def _find_or_propose(self, run: Run, use: ToolUse) -> tuple[Action, list[Review]]:
@@ -73,42 +77,45 @@ class Ledger:
         if action := earlier.get(position):
             action.run = run
             return action, _reviews_of(action.pk)
-        may_be_a_repeat = self.positions.has_left_out(use.place, earlier)
+        may_be_a_repeat = self.positions.has_left_out(use.place, earlier) or _was_tried(run, use)
         return propose(run, _proposal(use, may_be_a_repeat), position), []
 
     def _claim(self, run: Run, action: Action) -> bool:
-        if action.idempotent and action.status == ActionStatus.FAILED and action.pk in self.errors:
+        has_failed = action.status == ActionStatus.FAILED
+        if action.idempotent and has_failed and self.failures.is_unhandled(action.pk):
             execution.retry_or_ask(run, action, "The graph retried it after an error.")
         return execution.claim(run, action)
 
-    def _outcome(self, action: Action, reviews: list[Review]) -> Finished:
+    def _outcome(self, action: Action, reviews: list[Review], place: Place) -> Finished:
         if action.status == ActionStatus.SUCCEEDED and action.replay is not None:
             return Finished(replay.unpack_value(bytes(action.replay)), _note(action, reviews))
         if action.status in (ActionStatus.SUCCEEDED, ActionStatus.ANSWERED):
             return Finished(action.result, stands_in=True)
         if action.status == ActionStatus.FAILED:
             stored = replay.unpack_error(bytes(action.replay or b""))
-            raise self.errors.setdefault(action.pk, stored)
+            raise self.failures.replayed(action.pk, place, stored)
         if action.status not in REFUSED:
             _pause(action.pk)
         raise ActionRejected(action.reason)
 
     def succeeded(self, permit: Permit, value: Any) -> None:
-        action = self.running.pop(permit.key)
+        action, _ = self.running.pop(permit.key)
         execution.record_success(action, to_json(value), replay.pack_value(value))
 
     def failed(self, permit: Permit, error: Exception) -> None:
-        action = self.running.pop(permit.key)
-        self.errors[action.pk] = error
+        action, place = self.running.pop(permit.key)
+        self.failures.add(action.pk, place, error)
         execution.record_failure(
             action, f"{type(error).__name__}: {error}", replay.pack_error(error)
         )
 
-    def paused(self, permit: Permit) -> None:
-        execution.record_pause(self.running.pop(permit.key))
+    def paused(self, permit: Permit, interrupts: int) -> None:
+        action, _ = self.running.pop(permit.key)
+        execution.record_pause(action, interrupts)
 
     def consult(self, consultation: Consultation) -> Any:
         self._check_can_pause(consultation.place, "A question for a person")
+        self.failures.note_going_on(consultation.place)
         try:
             with leased_run(self.lease) as run:
                 review = self._find_review(run, consultation)
@@ -146,13 +153,6 @@ class Ledger:
         )
         return earlier.get(position) or open_review(run, request)
 
-    def action_that_raised(self, error: BaseException | None) -> UUID | None:
-        while error is not None:
-            if found := [pk for pk, raised in self.errors.items() if raised is error]:
-                return found[0]
-            error = error.__cause__ or error.__context__
-        return None
-
     def _check_can_pause(self, place: Place, name: str) -> None:
         if not place.checkpoint or not self.watch.stores_all(place.checkpoints):
             raise RuntimeError(f"{name} did not run. {CANNOT_PAUSE}")
@@ -163,6 +163,14 @@ def _pause(waiting_for: UUID | str) -> NoReturn:
     raise GraphInterrupt(
         [Interrupt({"waiting_for": str(waiting_for)}, f"{INTERRUPT_PREFIX}{waiting_for}")]
     )
+
+
+def _was_tried(run: Run, use: ToolUse) -> bool:
+    """A retried node starts its subgraphs and tasks afresh, so their calls come from new places."""
+    if not use.place.follows_an_error:
+        return False
+    tried = run.actions.filter(checkpoint=use.place.checkpoint, tool=use.tool, attempts__gt=0)
+    return any(same(a.proposed_args, use.args) for a in tried.exclude(scope=use.place.scope))
 
 
 def _proposal(use: ToolUse, may_be_a_repeat: bool) -> Proposal:

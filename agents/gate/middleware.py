@@ -15,8 +15,8 @@ _REMEMBERED_TOOLS = 1_000
 class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
     """Puts every tool of a `create_agent` agent under the risk policy.
 
-    It swaps the tool for a guarded copy rather than deciding here. So the gate is innermost
-    wherever this sits in the list, and a retry middleware cannot repeat an effect.
+    It swaps the tool for a guarded copy rather than deciding here. So a retry middleware cannot
+    repeat an effect, wherever it sits. One that swaps tools too must come before this in the list.
     """
 
     def __init__(self) -> None:

@@ -20,7 +20,7 @@ from agents.plain_json import to_json
 from approvals.values.changes import place, same
 
 KEY = "idempotency_key"
-_PLUMBING_NAMES = {"self", "cls", "callbacks", "run_manager"}
+_PLUMBING_NAMES = {"callbacks", "run_manager"}
 _PLUMBING_TYPES = (RunnableConfig, ToolRuntime, Runtime, BaseStore)
 _Parameter = inspect.Parameter
 
@@ -136,6 +136,7 @@ class Parameters:
         if isinstance(model, type) and issubclass(model, BaseModel):
             fields = model.model_fields.items()
             names |= {name for name, field in fields if _is_injected(field.rebuild_annotation())}
+        names |= {"self", "cls"} & set(list(self.signature.parameters)[:1])
         return names | (_PLUMBING_NAMES & self.signature.parameters.keys())
 
     @cached_property

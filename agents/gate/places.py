@@ -19,6 +19,10 @@ def tool_call_id(gate: Gate) -> str | None:
     return gate.call_ids.get(_enclosing_run())
 
 
+def tool_name(gate: Gate) -> str | None:
+    return gate.tool_names.get(_enclosing_run())
+
+
 def _enclosing_run() -> UUID | None:
     return getattr(ensure_config().get("callbacks"), "parent_run_id", None)
 
@@ -31,18 +35,20 @@ def here(gate: Gate, name: str) -> Place:
     # which is needed because models reuse tool call ids between turns.
     namespace = settings.get("checkpoint_ns", "")
     scope = json.dumps([namespace, outer and outer.key, tool_call_id(gate), name])
-    checkpoints = settings.get("checkpoint_map", {})
+    checkpoints, task = settings.get("checkpoint_map", {}), settings.get("__pregel_task_id", "")
     return Place(
         scope=hashlib.sha256(scope.encode()).hexdigest()[:32],
-        task=settings.get("__pregel_task_id", ""),
+        task=task,
         checkpoint=checkpoints.get("", "") if settings.get("__pregel_checkpointer") else "",
         in_subgraph="|" in namespace,
         checkpoints=dict(checkpoints),
         visit=(
+            task,
             execution and (execution.node_first_attempt_time, execution.node_attempt),
-            outer and outer.attempt,
+            outer and (outer.key, outer.attempt),
             gate.retries.get(_enclosing_run(), 0),  # a retried tool makes the same calls again
         ),
+        follows_an_error=gate.has_seen_an_error,
     )
 
 

@@ -13,6 +13,8 @@ from pydantic import BaseModel
 
 from agents.plain_json import to_json
 
+_OUTSIDE_VARS = ("errno", "strerror", "filename", "filename2")  # those of an OSError
+
 
 def pack_value(value: Any) -> bytes:
     try:
@@ -37,15 +39,17 @@ def unpack_value(packed: bytes) -> Any:
 
 def pack_error(error: Exception) -> bytes:
     classes = [(cls.__module__, cls.__qualname__) for cls in type(error).__mro__]
-    details = {"classes": classes, "args": error.args, "text": str(error), "attrs": vars(error)}
+    builtin = {name: getattr(error, name, None) for name in _OUTSIDE_VARS}
+    attrs = {name: value for name, value in builtin.items() if value is not None} | vars(error)
+    details = {"classes": classes, "args": error.args, "text": str(error), "attrs": attrs}
     return json.dumps(to_json(details)).encode()
 
 
 def unpack_error(packed: bytes) -> Exception:
     """An exception that the same `except` clauses catch. Its own __init__ is not run."""
     details = json.loads(packed)
-    for name in details["classes"]:
-        cls = _loaded(*name)
+    for qualified in details["classes"]:
+        cls = _loaded(*qualified)
         if isinstance(cls, type) and issubclass(cls, Exception):
             try:
                 error = cls.__new__(cls)
@@ -53,6 +57,9 @@ def unpack_error(packed: bytes) -> Exception:
                 continue
             error.args = tuple(details["args"] or [details["text"]])
             vars(error).update(details["attrs"])
+            if isinstance(error, OSError):
+                for name in details["attrs"].keys() & _OUTSIDE_VARS:
+                    setattr(error, name, details["attrs"][name])
             return error
     return RuntimeError(details["text"])
 

@@ -37,7 +37,8 @@ class _Reviewer:
         self.calls.append((use.tool, use.args))
         if use.tool in self.reject:
             raise ActionRejected(self.reject[use.tool])
-        return Permit(str(uuid4()), {**use.args, **self.edit.get(use.tool, {})})
+        args = {**use.args, **self.edit.get(use.tool, {})}
+        return Permit(str(uuid4()), args, is_recorded=False)
 
     def consult(self, consultation: Consultation) -> Any:
         if not self.answers and consultation.kind == "output":
@@ -54,5 +55,5 @@ class _Reviewer:
 
     failed = succeeded
 
-    def paused(self, permit: Permit) -> None:
+    def paused(self, permit: Permit, interrupts: int) -> None:
         self.calls.pop()  # it is proposed again when the graph resumes

@@ -28,6 +28,8 @@ def with_note(result: Any, note: str) -> Any:
             for message in result.update["messages"]
         ]
         return replace(result, update=result.update | {"messages": messages})
+    if isinstance(result, list) and any(isinstance(i, Command | ToolMessage) for i in result):
+        return [with_note(item, note) for item in result]
     if isinstance(result, list) and result and all(map(_is_content_block, result)):
         return [*result, {"type": "text", "text": note}]
     return f"{as_text(to_json(result))}\n\n{note}"

@@ -17,7 +17,7 @@ def ask_again(hosted: HostedGraph, error: Exception, answered: str | None) -> bo
     """`answered` is the interrupt whose answer was just sent. False if no answer is to blame."""
     ledger = hosted.ledger
     to_blame = Q(key__startswith=f"{answered}:") if is_invalid_resume(error) else Q()
-    if ledger.action_that_raised(error):
+    if ledger.failures.behind(error):
         return False
     # Once an action has run on the strength of an answer, that answer stands.
     for task in (task for task in hosted.saver.watch.failed if task.id not in ledger.acting_tasks):

@@ -10,6 +10,7 @@ from agents.pauses.breakpoints import find_breakpoints
 from agents.pauses.desk import Desk, is_ours
 from agents.pauses.snapshots import paused_nodes
 from agents.pauses.state_edits import pending_update
+from agents.runner.follow_ups import opening_input
 from agents.runner.hosted_graph import HostedGraph
 from agents.workflows.conversation import Conversation
 
@@ -29,7 +30,7 @@ def drive(hosted: HostedGraph) -> bool:
         _check_nodes_exist(hosted)
         must_wake, mid_step = True, turn.recovering
     else:
-        hosted.invoke(turn.run.input)
+        hosted.invoke(opening_input(hosted))
         live = hosted.live_state()
         must_wake = mid_step = False
 

@@ -5,8 +5,10 @@ import copy
 from collections.abc import Iterator
 from contextlib import aclosing, closing
 from typing import Any, cast
+from uuid import UUID
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import get_checkpoint_id
 from langgraph.pregel._loop import PregelLoop
 from langgraph.types import StateSnapshot
 
@@ -91,6 +93,13 @@ class HostedGraph:
         with open_gate(self.ledger), closing(stream):
             for event in stream:
                 self.recorder.on_checkpoint(event)
+
+    def actions_behind(self, error: BaseException) -> set[UUID]:
+        """LangGraph raises one branch's error, though its siblings may have failed too."""
+        failed = self.saver.watch.failed
+        steps = [get_checkpoint_id(task.config) for task in failed if task.error is error]
+        siblings = [task.error for task in failed if get_checkpoint_id(task.config) in steps]
+        return self.ledger.failures.behind(error, *siblings)
 
     def needs_event_loop_after(self, error: BaseException) -> bool:
         """An async-only middleware hook or @task cannot be seen until it is reached."""

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from django.db import InterfaceError, OperationalError
 from django.db.models import QuerySet
+from langgraph.errors import GraphInterrupt
 
 from agents.checkpoints.savers import Saver
 from agents.checkpoints.threads import hold_thread, is_connected
@@ -75,8 +76,11 @@ def _take_turn(turn: leases.Turn, saver: Saver) -> None:
     except LeaseLost:
         raise
     except (Exception, SystemExit) as error:
-        culprit = hosted.ledger.action_that_raised(error) if hosted else None
-        if not is_connected(saver) or (isinstance(error, _DATABASE_TROUBLE) and not culprit):
+        culprits = hosted.actions_behind(error) if hosted else set()
+        may_pass = (
+            isinstance(error, _DATABASE_TROUBLE) and turn.run.crashes + 1 < leases.MAX_CRASHES
+        )
+        if not is_connected(saver) or (may_pass and not culprits):
             raise  # the database's fault, not the graph's: the sweep brings the run back
         if hosted and hosted.needs_event_loop_after(error):
             hosted.agent.needs_event_loop = True
@@ -87,14 +91,16 @@ def _take_turn(turn: leases.Turn, saver: Saver) -> None:
             turn.lease,
             _explain(error, hosted),
             "".join(traceback.format_exception(error)),
-            culprit=culprit,
-            withdraw=isinstance(error, leases.PauseIgnored),
+            culprits=culprits,
+            retryable=not isinstance(error, leases.PauseIgnored),
         )
 
 
 def _explain(error: BaseException, hosted: HostedGraph | None) -> str:
     if isinstance(error, _EXPLAIN_THEMSELVES):
         return str(error)
+    if isinstance(error, ExceptionGroup) and error.subgroup(GraphInterrupt):
+        return "A TaskGroup wrapped a pause, so the graph could not wait. Use asyncio.gather."
     text = f"{type(error).__name__}: {error}"
     if hosted and (missing := missing_context(hosted.graph, hosted.turn.run.input)):
         return f"{text}\nThe graph ran without its context: the input lacks {', '.join(missing)}."

@@ -615,6 +615,12 @@ class Migration(migrations.Migration):
                 ("error", approvals.models.fields.AnyTextField(blank=True)),
                 ("traceback", approvals.models.fields.AnyTextField(blank=True)),
                 (
+                    "retryable",
+                    models.BooleanField(
+                        default=True, help_text="Not once the graph ignored a pause."
+                    ),
+                ),
+                (
                     "secrets",
                     approvals.models.fields.SecretsField(default=approvals.values.masking.Secrets),
                 ),
@@ -880,6 +886,18 @@ class Migration(migrations.Migration):
                 (
                     "failed_its_run",
                     models.BooleanField(default=False, help_text="The graph let its error out."),
+                ),
+                (
+                    "may_have_run",
+                    models.BooleanField(
+                        default=False, help_text="It was set to be retried by key."
+                    ),
+                ),
+                (
+                    "interrupts",
+                    models.PositiveSmallIntegerField(
+                        default=0, help_text="Raised by the tool itself."
+                    ),
                 ),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (

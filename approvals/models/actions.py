@@ -49,7 +49,7 @@ class Action(Stateful):
     TRANSITIONS = {
         "pending": {"approved", "rejected", "answered", "expired", "cancelled"},
         # released: the graph asked for the approval itself, and runs the tool itself.
-        "approved": {"executing", "released", "denied", "cancelled", "pending"},
+        "approved": {"executing", "released", "denied", "cancelled", "pending", "unknown"},
         # Back to pending: the graph could not take the decision, or the state edit with it.
         "answered": {"pending"},
         "rejected": {"pending"},
@@ -107,6 +107,8 @@ class Action(Stateful):
     # The tool's return value or exception, in the gate's own encoding.
     replay = models.BinaryField(null=True)
     failed_its_run = models.BooleanField(default=False, help_text="The graph let its error out.")
+    may_have_run = models.BooleanField(default=False, help_text="It was set to be retried by key.")
+    interrupts = models.PositiveSmallIntegerField(default=0, help_text="Raised by the tool itself.")
     created_at = models.DateTimeField(default=timezone.now)
     approved_at = models.DateTimeField(null=True, help_text="When a person approved it.")
     ended_at = models.DateTimeField(null=True)

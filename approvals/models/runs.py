@@ -54,6 +54,7 @@ class Run(Stateful):
     status = models.CharField(max_length=10, choices=RunStatus, default=RunStatus.QUEUED)
     error = AnyTextField(blank=True)
     traceback = AnyTextField(blank=True)
+    retryable = models.BooleanField(default=True, help_text="Not once the graph ignored a pause.")
     secrets = SecretsField(default=Secrets)
     rating = models.PositiveSmallIntegerField(null=True)
     rating_comment = AnyTextField(blank=True)

@@ -17,6 +17,7 @@ from approvals.services.policies import active_version
 from approvals.services.reviews.lifecycle import ReviewRequest, open_review
 from approvals.services.runs.wakeups import wake
 
+NOT_RETRIED = "An attempt was cut short, and the retry that would have settled it was stopped."
 _WHAT_HAPPENED = {
     "type": "object",
     "properties": {"happened": {"type": "boolean"}, "result": {}},
@@ -64,6 +65,9 @@ def is_stopped(action: Action) -> bool:
     if version.number != action.policy_version_id and (
         denial := evaluator.read(version.policy, action.call).denial
     ):
+        if action.may_have_run:
+            ask_what_happened(action.run, action, NOT_RETRIED)
+            return True
         action.move_to(ActionStatus.DENIED, reason=denial, held=False, ended_at=timezone.now())
         audit.record("action.denied", action, tool=action.tool, policy_version=version.number)
         return True
@@ -83,9 +87,9 @@ def record_failure(action: Action, error: str, replay: bytes | None) -> None:
     _record(action, ActionStatus.FAILED, reason=error, replay=replay)
 
 
-def record_pause(action: Action) -> None:
+def record_pause(action: Action, interrupts: int) -> None:
     """The tool paused part-way, as one that runs a sub-agent does. It goes on by running again."""
-    _record(action, ActionStatus.APPROVED, event="action.paused")
+    _record(action, ActionStatus.APPROVED, event="action.paused", interrupts=interrupts)
 
 
 def _record(action: Action, status: str, event: str = "", **fields: Any) -> None:
@@ -108,10 +112,18 @@ def retry_or_ask(run: Run, action: Action, cause: str, *, run_goes_on: bool = Tr
     Call with the run locked.
     """
     if action.idempotent and run_goes_on:
-        action.move_to(ActionStatus.APPROVED, failed_its_run=False, ended_at=None)
+        action.move_to(
+            ActionStatus.APPROVED, failed_its_run=False, may_have_run=True, ended_at=None
+        )
         audit.record("action.retried", action, cause=run.secrets.mask(cause))
-        return
-    action.move_to(ActionStatus.UNKNOWN, failed_its_run=False, ended_at=None)
+    else:
+        ask_what_happened(run, action, cause)
+
+
+def ask_what_happened(run: Run, action: Action, cause: str) -> None:
+    action.move_to(
+        ActionStatus.UNKNOWN, failed_its_run=False, may_have_run=False, held=False, ended_at=None
+    )
     audit.record("action.unknown", action, cause=run.secrets.mask(cause))
     request = ReviewRequest(
         kind=ReviewKind.UNKNOWN_OUTCOME,

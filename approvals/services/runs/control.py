@@ -11,7 +11,7 @@ from approvals.models import ActionStatus, ReviewKind, ReviewStatus, Run, RunSta
 from approvals.models.actions import NOT_STARTED
 from approvals.models.compiled import compiled_once, prepared_statements
 from approvals.services import audit
-from approvals.services.actions.execution import retry_or_ask
+from approvals.services.actions.execution import NOT_RETRIED, ask_what_happened, retry_or_ask
 from approvals.services.errors import Conflict, Invalid, NotFound
 from approvals.services.locks import lock_name, lock_run
 from approvals.services.reviews.lifecycle import close_review
@@ -106,6 +106,9 @@ def withdraw_open_work(run: Run, actor: audit.Actor, reason: str) -> None:
         if review.kind != ReviewKind.UNKNOWN_OUTCOME:
             close_review(review, ReviewStatus.CANCELLED, actor, reason)
     for action in run.actions.filter(status__in=NOT_STARTED):
+        if action.may_have_run:
+            ask_what_happened(run, action, NOT_RETRIED)
+            continue
         action.move_to(ActionStatus.CANCELLED, reason=reason, held=False, ended_at=timezone.now())
         audit.record("action.cancelled", action, actor)
 
@@ -120,6 +123,8 @@ def retry_run(run_id: UUID, user: User) -> Run:
         raise Conflict(f"Only a failed run can be retried. This one is {run.status}.")
     if run.pruned_at:
         raise Conflict(_PRUNED)
+    if not run.retryable:
+        raise Conflict("A retry would go on past a step that did not wait. Start a new run.")
     if Run.objects.filter(thread=thread, created_at__gt=run.created_at).exists():
         raise Conflict("A later run has continued this conversation.")
     run.move_to(

@@ -1,5 +1,6 @@
 """A worker's side of a run: take it, record its steps, and leave it waiting or ended."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from uuid import UUID
 
@@ -103,14 +104,14 @@ def fail(
     error: str,
     traceback: str = "",
     *,
-    culprit: UUID | None = None,
-    withdraw: bool = False,
+    culprits: Collection[UUID] = (),
+    retryable: bool = True,
 ) -> None:
-    """`culprit` is the action whose error this is. Open reviews stay for a retry, or `withdraw`."""
+    """`culprits` are the actions whose errors led to this. Open reviews stay for a retry."""
     with leased_run(lease) as run:
-        if culprit:
-            run.actions.filter(pk=culprit).update(failed_its_run=True)
-        if withdraw:
+        run.actions.filter(pk__in=culprits, status=ActionStatus.FAILED).update(failed_its_run=True)
+        if not retryable:
+            run.update(retryable=False)
             withdraw_open_work(run, audit.SYSTEM, "The graph went on without it.")
         _settle_interrupted_actions(run, run_goes_on=False)
         _fail(run, error, traceback)
@@ -137,9 +138,9 @@ def _check_nothing_waits(run: Run, before: str | None = None) -> None:
     for item in waiting:
         if before is None or item.checkpoint < before:
             raise PauseIgnored(
-                f"The graph went on without waiting for “{item}”. Either an `except Exception` "
-                "caught the pause (let GraphInterrupt through), or the node did not make the "
-                "same call when it ran again."
+                f"The graph went on without waiting for “{item}”. Perhaps an `except Exception` "
+                "or `.with_retry()` caught the pause (let GraphInterrupt through), a sub-agent has "
+                "a thread_id of its own, or the node did not make the same call when it ran again."
             )
 
 

@@ -42,7 +42,7 @@ def test_a_call_that_may_repeat_one_left_out_is_not_run_alone(desk):
     run = approve(desk, desk.start(returning(lambda: list(map(work, next(rounds))))))
 
     assert done == ["a", "wait"]
-    assert "may repeat an earlier one" in desk.review(run).reasons[0]
+    assert "may repeat an earlier call" in desk.review(run).reasons[0]
 
 
 def test_rejecting_an_action_does_not_reopen_the_question_before_it(desk, bank):

@@ -296,3 +296,58 @@ def test_outside_a_run_nothing_executes(bank):
         bank.pay(1)
 
     assert bank.paid == []
+
+
+@pytest.mark.parametrize("middleware", [[], [ReviewMiddleware()]])
+def test_a_renamed_tool_is_judged_by_the_name_that_the_model_knows(desk, bank, middleware):
+    @tool("send_money")
+    @guarded(**SAFE)
+    def transfer(amount: int):
+        """Send money."""
+        return bank.record(amount)
+
+    desk.publish("rules: [{name: no-money, when: tool == 'send_money', then: deny}]")
+    agent = agent_calling([transfer], [("send_money", {"amount": 5})], middleware=middleware)
+
+    assert (desk.start(agent, HELLO).actions.get().status, bank.paid) == ("denied", [])
+
+
+def test_a_guarded_method_keeps_its_object_under_the_middleware(desk):
+    class Till:
+        currency = "EUR"
+
+        @guarded(**SAFE)
+        def pay(self, amount: int):
+            """Pay."""
+            return f"{amount} {self.currency}"
+
+    agent = agent_calling([Till().pay], [("pay", {"amount": 3})], middleware=[ReviewMiddleware()])
+
+    assert tool_results(final_state(desk, desk.start(agent, HELLO))) == ["3 EUR"]
+
+
+def test_a_tool_classs_own_method_is_refused_since_it_has_no_name():
+    def _run(self, amount): ...
+
+    with pytest.raises(TypeError, match=r"guarded\(...\)\(MyTool\(\)\)"):
+        guarded(_run)
+
+
+def test_an_argument_that_is_only_named_like_plumbing_is_reviewed(desk):
+    book = guarded(lambda flight, cls: cls)
+
+    run = desk.start(returning(lambda: book("LH1", "first")))
+
+    assert desk.review(run).args == {"flight": "LH1", "cls": "first"}
+
+
+def test_guidance_leaves_a_list_of_commands_working(desk):
+    @guarded
+    def close(call_id: Annotated[str, InjectedToolCallId]):
+        """Close."""
+        return [Command(update={"messages": [ToolMessage("Closed", tool_call_id=call_id)]})]
+
+    run = desk.start(agent_calling([close], [("close", {})]), HELLO)
+    state = final_state(desk, approve(desk, run, reason="Tell them"))
+
+    assert tool_results(state) == ["Closed\n\nThe reviewer adds: Tell them"]

@@ -1,6 +1,7 @@
 """A paused node runs again from its top. Each call must meet its own action again."""
 
 import asyncio
+import errno
 import itertools
 from dataclasses import dataclass
 
@@ -183,6 +184,20 @@ def test_results_and_errors_come_back_as_they_were(desk, bank):
     run = answer(desk, desk.start(returning(work)), True)
 
     assert (final_state(desk, run)["result"], bank.paid) == ([True, 51], [1, 2])
+
+
+def test_an_error_of_the_operating_system_keeps_its_details(desk, tmp_path):
+    read = guarded(**SAFE)(lambda: (tmp_path / "gone").read_text())
+
+    def work():
+        with pytest.raises(FileNotFoundError) as missing:
+            read()
+        interrupt("Go on?")
+        return [missing.value.errno, missing.value.filename]
+
+    run = answer(desk, desk.start(returning(work)), True)
+
+    assert final_state(desk, run)["result"] == [errno.ENOENT, str(tmp_path / "gone")]
 
 
 def test_a_nodes_retry_policy_does_not_repeat_an_effect(desk, bank):

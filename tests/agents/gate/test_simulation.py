@@ -3,17 +3,20 @@ import subprocess
 import sys
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command, interrupt
 
 from hitl_site.sdk import (
     ActionRejected,
     ReviewMiddleware,
     ask,
+    guarded,
     hand_over,
     infer_confidence,
     review_output,
     simulated_reviewer,
 )
-from tests.agents.kit import HELLO, agent_calling
+from tests.agents.kit import HELLO, agent_calling, in_a_row, returning
 
 
 def test_calls_are_approved_and_listed(bank):
@@ -72,3 +75,15 @@ print({"django", "celery"} & set(sys.modules))
 
     assert done.stdout == "ran True\nset()\n", done.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_subgraph_inside_a_tool_goes_on_from_its_own_pause(bank):
+    child = in_a_row(("pay", lambda state: {"note": bank.record(1)}), ("ask", interrupt))
+    graph = returning(guarded(lambda: child.invoke({})), checkpointer=InMemorySaver())
+    config = {"configurable": {"thread_id": "1"}}
+
+    with simulated_reviewer():
+        graph.invoke({}, config)
+        graph.invoke(Command(resume={"amount": 2}), config)
+
+    assert bank.paid == [1]

@@ -1,0 +1,145 @@
+"""A replayed node skips a tool that has finished. What it held must pass to nobody else."""
+
+import pytest
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import tool
+from langgraph.func import task
+from langgraph.types import interrupt
+
+from hitl_site.sdk import guarded
+from tests.agents.kit import (
+    HELLO,
+    SAFE,
+    agent_calling,
+    answer,
+    approve,
+    final_state,
+    in_a_row,
+    open_reviews,
+    returning,
+    tool_results,
+)
+
+
+def approve_all(desk, run):
+    while reviews := open_reviews(run):
+        run = desk.decide(reviews[-1])
+    return run
+
+
+@pytest.fixture
+def ledger_entry(bank):
+    return in_a_row(("enter", lambda state: {"result": bank.record(state["amount"])}))
+
+
+@pytest.mark.parametrize("through", ["subgraph", "task"])
+def test_each_approved_call_reaches_its_own_subgraph_or_task(desk, bank, ledger_entry, through):
+    record = task(lambda amount: bank.record(amount), name="record")
+
+    @guarded()
+    def pay(amount: int):
+        if through == "task":
+            return record(amount).result()
+        return ledger_entry.invoke({"amount": amount})["result"]
+
+    run = approve_all(desk, desk.start(returning(lambda: [pay(1), pay(2), pay(3)])))
+
+    assert final_state(desk, run)["result"] == ["paid 1", "paid 2", "paid 3"]
+    assert bank.paid == [1, 2, 3]
+
+
+def test_so_does_an_async_call(desk, bank, ledger_entry):
+    @guarded()
+    async def pay(amount: int):
+        return (await ledger_entry.ainvoke({"amount": amount}))["result"]
+
+    async def node(state):
+        return {"result": [await pay(1), await pay(2)]}
+
+    run = approve_all(desk, desk.start(in_a_row(node)))
+
+    assert (final_state(desk, run)["result"], bank.paid) == (["paid 1", "paid 2"], [1, 2])
+
+
+def test_so_do_a_models_parallel_calls_that_pass_their_config_on(desk, bank, ledger_entry):
+    @tool
+    @guarded()
+    def pay(amount: int, config: RunnableConfig):
+        """Pay."""
+        return ledger_entry.invoke({"amount": amount}, config)["result"]
+
+    calls = [("pay", {"amount": amount}) for amount in (1, 2, 3)]
+    run = approve_all(desk, desk.start(agent_calling([pay], calls), HELLO))
+
+    assert tool_results(final_state(desk, run)) == ["paid 1", "paid 2", "paid 3"]
+    assert sorted(bank.paid) == [1, 2, 3]
+
+
+def test_the_nodes_own_subgraph_does_not_get_the_result_of_the_tools(desk, bank, ledger_entry):
+    @guarded(**SAFE)
+    def pay(amount: int):
+        return ledger_entry.invoke({"amount": amount})["result"]
+
+    def work():
+        return [pay(1), interrupt("Go on?"), ledger_entry.invoke({"amount": 2})["result"]]
+
+    run = answer(desk, desk.start(returning(work)), True)
+
+    assert (final_state(desk, run)["result"], bank.paid) == (["paid 1", True, "paid 2"], [1, 2])
+
+
+def test_a_later_interrupt_does_not_get_the_answer_that_the_tool_got(desk):
+    @guarded(**SAFE)
+    def choose():
+        return interrupt("Which?")
+
+    run = answer(desk, desk.start(returning(lambda: [choose(), interrupt("Sure?")])), "this")
+
+    assert final_state(desk, answer(desk, run, "no"))["result"] == ["this", "no"]
+
+
+@pytest.mark.parametrize("turns", ["one node", "two turns"])
+def test_a_sub_agent_with_a_memory_takes_each_calls_input(desk, bank, turns):
+    enter = ("enter", lambda state: {"log": [bank.record(state["amount"])]})
+    clerk = in_a_row(enter, checkpointer=True)
+
+    @guarded()
+    def pay(amount: int):
+        """Pay."""
+        return ", ".join(clerk.invoke({"amount": amount})["log"])
+
+    if turns == "one node":
+        run = approve_all(desk, desk.start(returning(lambda: [pay(1), pay(2)])))
+        results = final_state(desk, run)["result"]
+    else:
+        agent = agent_calling([pay], [("pay", {"amount": 1})], [("pay", {"amount": 2})])
+        results = tool_results(final_state(desk, approve_all(desk, desk.start(agent, HELLO))))
+
+    assert (results, bank.paid) == (["paid 1", "paid 1, paid 2"], [1, 2])
+
+
+def test_a_sub_agent_with_a_memory_goes_on_from_its_own_pause(desk, bank):
+    note = ("note", lambda state: {"log": [bank.record(0)]})
+    pay = ("pay", lambda state: {"log": [bank.pay(state["amount"])]})
+    clerk = in_a_row(note, pay, checkpointer=True)
+
+    @guarded()
+    def delegate(amount: int):
+        return clerk.invoke({"amount": amount})["log"][-1]
+
+    run = approve_all(desk, desk.start(returning(lambda: [delegate(10), delegate(20)])))
+
+    assert final_state(desk, run)["result"] == ["paid 10", "paid 20"]
+    assert bank.paid == [0, 10, 0, 20]
+
+
+def test_a_rejected_tool_leaves_the_next_one_its_subgraph(desk, bank, ledger_entry):
+    @guarded()
+    def pay(amount: int):
+        """Pay."""
+        return ledger_entry.invoke({"amount": amount})["result"]
+
+    agent = agent_calling([pay], [("pay", {"amount": 1})], [("pay", {"amount": 2})])
+    run = desk.decide(desk.review(desk.start(agent, HELLO)), "reject", reason="No")
+
+    assert (approve(desk, run).status, bank.paid) == ("completed", [2])

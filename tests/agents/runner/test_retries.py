@@ -1,0 +1,190 @@
+"""A retry, by the graph or by a person, repeats only what failed and nobody dealt with."""
+
+import asyncio
+import threading
+
+import pytest
+from django.db import OperationalError
+from langchain_core.runnables import RunnableLambda
+from langgraph.func import task
+from langgraph.graph import START, StateGraph
+from langgraph.types import RetryPolicy
+
+from agents.gate.ledger import Ledger
+from approvals.models import Run
+from approvals.services import kill_switch
+from approvals.services.errors import Conflict
+from approvals.services.runs import control, leases
+from hitl_site.sdk import guarded
+from tests.agents.kit import (
+    SAFE,
+    State,
+    final_state,
+    in_a_row,
+    killed_at,
+    retry,
+    returning,
+    side_by_side,
+)
+from tests.support.desk import user
+from tests.support.pages import open_page
+
+
+def retrying(node):
+    policy = RetryPolicy(initial_interval=0, jitter=False)
+    return StateGraph(State).add_node("node", node, retry_policy=policy).add_edge(START, "node")
+
+
+def failing_once(name, bank):
+    """A keyed tool whose first attempt fails before it pays."""
+    errors = [ConnectionError(name)]
+
+    def attempt(idempotency_key: str):
+        if errors:
+            raise errors.pop()
+        return bank.record(name)
+
+    attempt.__name__ = name
+    return guarded(**SAFE)(attempt)
+
+
+@pytest.mark.parametrize("by", ["policy", "person"])
+def test_a_failure_that_the_node_worked_around_is_not_retried(desk, bank, by):
+    card, mail = failing_once("card", bank), failing_once("mail", bank)
+    credit = guarded(**SAFE)(bank.record)
+
+    def node(state):
+        try:
+            card()
+        except ConnectionError:
+            credit("store credit")
+        return {"result": mail()}
+
+    run = desk.start(retrying(node)) if by == "policy" else retry(desk, desk.start(in_a_row(node)))
+
+    assert (run.status, bank.paid) == ("completed", ["store credit", "mail"])
+
+
+def test_a_failure_that_the_node_reraised_as_another_is_retried(desk, bank):
+    card = failing_once("card", bank)
+
+    def node(state):
+        try:
+            card()
+        except ConnectionError as error:
+            raise ValueError("No luck") from error
+
+    assert (retry(desk, desk.start(in_a_row(node))).status, bank.paid) == ("completed", ["card"])
+
+
+def test_one_retry_covers_every_branch_that_failed(desk, bank):
+    both = threading.Barrier(2, timeout=10)
+
+    def branch(name):
+        call = failing_once(name, bank)
+
+        def node(state):
+            try:
+                call()
+            finally:
+                both.wait()
+
+        return name, node
+
+    run = retry(desk, desk.start(side_by_side(branch("a"), branch("b"))))
+
+    assert (run.status, sorted(bank.paid)) == ("completed", ["a", "b"])
+
+
+def test_one_retry_covers_a_tool_and_the_tool_inside_it(desk, bank):
+    card = failing_once("card", bank)
+
+    @guarded(**SAFE)
+    def settle(idempotency_key: str):
+        return card()
+
+    assert final_state(desk, retry(desk, desk.start(returning(settle))))["result"] == "paid card"
+
+
+@pytest.mark.parametrize("through", ["subgraph", "task"])
+def test_a_retried_node_does_not_pay_again_through_what_it_starts_afresh(desk, bank, through):
+    record, errors = guarded(**SAFE)(bank.record), [ConnectionError()]
+    child, job = returning(lambda: record(5)), task(lambda: record(5), name="job")
+
+    def node(state):
+        child.invoke({}) if through == "subgraph" else job().result()
+        if errors:
+            raise errors.pop()
+
+    run = desk.start(retrying(node))
+
+    assert bank.paid == [5]
+    assert "may repeat an earlier call" in desk.review(run).reasons[0]
+
+
+@pytest.mark.parametrize("stop", ["cancel", "deny"])
+def test_a_person_is_asked_what_happened_when_a_retry_by_key_is_stopped(desk, bank, stop):
+    review = desk.review(desk.start(returning(lambda: bank.pay_with_key(20))))
+    with killed_at(Ledger, "succeeded"):
+        desk.decide(review)
+
+    if stop == "cancel":
+        kill_switch.engage(user("admin", "admin"))
+        control.cancel_run(desk.work(review.run).pk, "test")
+    else:
+        desk.publish("rules: [{name: none, when: 'true', then: deny}]")
+    run = desk.work(review.run)
+
+    assert (run.actions.get().status, bank.paid) == ("unknown", [20])
+    assert desk.review(run).kind == "unknown_outcome"
+
+
+def test_a_run_that_ignored_a_pause_cannot_be_retried_past_it(desk, bank):
+    def careless(state):
+        try:
+            bank.pay(20)
+        except Exception:
+            return {"result": "carried on"}
+
+    run = desk.start(in_a_row(careless, ("ship", lambda state: bank.record(1))))
+
+    with pytest.raises(Conflict, match="Start a new run"):
+        retry(desk, run)
+    page = open_page(run).text
+    assert ("start a new run" in page, "Retry from" in page) == (True, False)
+
+
+def test_with_retry_is_named_as_what_may_have_caught_a_pause(desk, bank):
+    paying = RunnableLambda(lambda amount: bank.pay(amount)).with_retry(
+        wait_exponential_jitter=False
+    )
+    run = desk.start(returning(lambda: paying.invoke(20)))
+
+    run = desk.decide(run.reviews.earliest("created_at"))
+
+    assert (".with_retry()" in run.error, bank.paid) == (True, [20])
+    assert not run.reviews.open().exists()
+
+
+def test_a_task_group_that_wraps_a_pause_is_named(desk, bank):
+    @guarded()
+    async def pay():
+        bank.record(1)
+
+    async def node(state):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(pay())
+
+    assert ("Use asyncio.gather" in desk.start(in_a_row(node)).error, bank.paid) == (True, [])
+
+
+def test_a_nodes_own_database_error_is_what_the_run_fails_with_in_the_end(desk):
+    def node(state):
+        raise OperationalError("no such table: orders")
+
+    run = control.start_run(desk.add_agent(in_a_row(node)), {}, user("app", "agent"))
+    for _ in range(leases.MAX_CRASHES - 1):
+        with pytest.raises(OperationalError):
+            desk.work(run)
+
+    assert desk.work(Run.objects.get()).error == "OperationalError: no such table: orders"
