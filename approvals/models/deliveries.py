@@ -36,6 +36,7 @@ ON_REQUEST = (Topic.TEST, Topic.PASSWORD_RESET)
 TOPICS_OF_EVENT = {
     "review.opened": (Topic.NEW_REVIEW, Topic.REVIEW_OPENED),
     "review.reopened": (Topic.NEW_REVIEW, Topic.REVIEW_OPENED),
+    "review.rerouted": (Topic.NEW_REVIEW, Topic.REVIEW_OPENED),
     "review.reminded": (Topic.REMINDER,),
     "review.escalated": (Topic.ESCALATION,),
     "review.expired": (Topic.EXPIRY, Topic.REVIEW_DECIDED),

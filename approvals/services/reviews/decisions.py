@@ -5,6 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db import IntegrityError, transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from approvals.models import Decision, Review, ReviewKind, User, Verdict
@@ -73,10 +74,18 @@ def decide(review_id: UUID, user: User, ballot: Ballot) -> Review:
     elif ballot.verdict == Verdict.ANSWER:
         outcomes.answer(review, user, ballot.answer, reason)
     elif has_quorum(review):
-        outcomes.approve(review, user, reason)
+        outcomes.approve(review, user, _guidance(review))
     else:
         _end_own_claim(review, user)
     return review
+
+
+def _guidance(review: Review) -> str:
+    """What was written with each approval of this version, and with the edit that made it."""
+    approvals = Q(verdict=Verdict.APPROVE, version=review.version)
+    edit = Q(verdict=Verdict.EDIT, version=review.version - 1)
+    written = review.decisions.filter(approvals | edit).exclude(reason="")
+    return "\n".join(dict.fromkeys(written.values_list("reason", flat=True)))
 
 
 def _end_own_claim(review: Review, user: User) -> None:

@@ -69,27 +69,33 @@ def apply_edit(review: Review, edit: Edit, user: User, reason: str) -> None:
     )
     review.version += 1
     review.state_edit = edit.state
+    needs_others = False
     if review.kind == ReviewKind.OUTPUT:
         review.answer = edit.args["text"]
     elif review.action and edit.assessment:
         _rewrite(review.action, edit.args, edit.assessment)
-        _demand_approvers_anew(review)
+        needs_others = _demand_approvers_anew(review)
     describe(review)
     review.save()
     EditedField.objects.bulk_create(edited_fields(review, before, after), ignore_conflicts=True)
     places = [change.place for change in changes(before, after)]
     audit.record("review.edited", review, user, version=review.version, changed=places[:50])
+    if needs_others:
+        audit.record("review.rerouted", review, user, version=review.version)
 
 
-def _demand_approvers_anew(review: Review) -> None:
+def _demand_approvers_anew(review: Review) -> bool:
+    """True if a group is now needed that was not before."""
+
     def groups() -> set[int | None]:
         return set(Quorum.objects.filter(review=review).values_list("group", flat=True))
 
     before = groups()
     review.quorums.all().delete()
     demand_approvers(review)
-    if groups() - before - {None}:
+    if added := groups() - before - {None}:
         review.escalated_to = None  # or escalating first would be a way round the new group
+    return bool(added)
 
 
 def edited_fields(review: Review, before: Any, after: Any) -> list[EditedField]:

@@ -55,6 +55,22 @@ def test_only_those_who_may_decide_are_mailed(smtp, desk, waiting):
     assert set(smtp.take()) == {"member"}
 
 
+def test_a_group_is_told_of_a_review_that_an_edit_sends_to_it(smtp, desk, waiting, later):
+    desk.publish(TWO_FROM_FINANCE)
+    editor, _ = person("editor"), person("member", groups=["finance"])
+    review = waiting(refund(240))
+    deliver()
+    smtp.take()
+    later(minutes=2)
+
+    desk.decide(review, by=editor, args=refund(2_000)["args"])
+    deliver()
+
+    assert {name: mail["Subject"] for name, mail in smtp.take().items()} == {
+        "member": "Review needed: Refund · $2,000.00"
+    }
+
+
 def test_someone_who_lost_the_right_while_the_mail_waited_does_not_get_it(
     smtp, desk, waiting, later
 ):

@@ -41,6 +41,26 @@ def test_two_approvers_must_be_two_people_of_the_group(desk, waiting, finance):
     assert desk.state(desk.decide(review, by=finance[1]))["result"] == "refunded 2000"
 
 
+def test_the_agent_gets_the_guidance_of_every_approver_and_of_the_editor(desk, waiting, finance):
+    review = waiting(refund(2000))
+    desk.decide(review, by=finance[0], reason="About an amount that is gone")
+    desk.decide(review, by=finance[1], reason="Less", args=refund(1500)["args"])
+
+    desk.decide(review, by=finance[2], reason="Apologise")
+
+    assert review.reason == "Less\nApologise"
+
+
+def test_guidance_outlasts_an_edit_that_passes_the_review_to_others(desk, waiting, finance):
+    review = waiting(refund(240))
+    desk.decide(review, reason="Both orders", args=refund(2000)["args"])
+
+    for approver in finance[:2]:
+        desk.decide(review, by=approver)
+
+    assert (review.status, review.reason) == ("approved", "Both orders")
+
+
 def test_an_edit_voids_the_earlier_vote_and_counts_as_the_editors(desk, waiting, finance):
     review = waiting(refund(2000))
     desk.decide(review, by=finance[0])
