@@ -17,7 +17,7 @@ CONTINUED = "\n    | "
 SHORTEST_VARIABLE = 8
 
 _NAMES_A_SECRET = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
-_PASSWORD_IN_URL = re.compile(r"(://[^\s:/@]{0,256}:)(\S{1,1024})(?=@)")
+_PASSWORD_IN_URL = re.compile(r"(://[^\s:/]{0,256}:)(\S{1,1024})(?=@)")
 # The first group of each stays.
 _SECRET_FORMS = (
     _PASSWORD_IN_URL,

@@ -118,7 +118,7 @@ class Report:
             mark = f"{number}." if numbered else "-"
             self.screen.say(f"  {mark} {one_line(self.mask(label), 200)}")
         if review.schema and review.schema.get("type") != "string" and not review.choices:
-            self.screen.quote("Answer in JSON that fits", review.schema)
+            self.screen.quote("Answer in JSON that fits", self.mask(review.schema))
 
     def _request(self, review: Review) -> None:
         screen, action = self.screen, review.action

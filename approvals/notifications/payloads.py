@@ -20,7 +20,7 @@ def payload_for(topic: Topic, news: News) -> dict[str, Any]:
         "id": str(news.about.pk),
         "url": link(news.about.get_absolute_url()),
         "agent": run.agent,
-        "on_behalf_of": run.on_behalf_of or None,
+        "on_behalf_of": run.secrets.mask(run.on_behalf_of) or None,
         "status": status,
     }
     if news.review is None:

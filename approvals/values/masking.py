@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,8 @@ from urllib.parse import quote, quote_plus
 MASK = "••••••••"
 # Shorter values are hidden only under their own name: "12" would blank half of any page.
 SHORTEST_HIDDEN_IN_TEXT = 4
+# Such a key stays as it is: the password "content" must not take every message apart.
+_FIELD_NAME = re.compile("[a-z_]+")
 
 
 @dataclass(frozen=True)
@@ -49,15 +51,22 @@ class Secrets:
         if not self.names:
             return value
         if isinstance(value, dict):
-            return {
-                key: MASK if key in self.names and item is not None else self.mask(item)
-                for key, item in value.items()
-            }
+            shown: dict[Any, Any] = {}
+            for key, item in value.items():
+                is_secret = key in self.names and item is not None
+                shown[self._shown_key(key, shown)] = MASK if is_secret else self.mask(item)
+            return shown
         if isinstance(value, list):
             return [self.mask(item) for item in value]
         if isinstance(value, str):
             return self._pattern.sub(MASK, value) if self.values else value
         return MASK if str(value) in self.values else value
+
+    def _shown_key(self, key: Any, taken: Collection[Any]) -> Any:
+        if key in self.names or _FIELD_NAME.fullmatch(str(key)):
+            return key
+        shown = self.mask(key)
+        return f"{shown} ({len(taken) + 1})" if shown in taken else shown
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:

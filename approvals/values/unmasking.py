@@ -25,7 +25,13 @@ def _restored(edited: Any, stored: Any, shown: Any) -> Any:
     if same(edited, shown):
         return stored
     if isinstance(edited, dict) and isinstance(shown, dict):
-        return {k: _restored(v, stored.get(k), shown.get(k)) for k, v in edited.items()}
+        real = dict(zip(shown, stored, strict=True))  # a key can be masked too
+        if _has(MASK, [key for key in edited if key not in real]):
+            raise ValueError(_MASK_CHANGED)
+        return {
+            real.get(key, key): _restored(item, stored.get(real.get(key)), shown.get(key))
+            for key, item in edited.items()
+        }
     if not _has(MASK, edited):
         return edited
     if not (isinstance(edited, list) and isinstance(shown, list) and _has(MASK, shown)):

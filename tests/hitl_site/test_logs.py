@@ -95,6 +95,7 @@ def test_tokens_and_reset_links_are_hidden(db, log):
     [
         ("postgres://hitl:pw@db/hitl", "postgres://hitl:[hidden]@db/hitl"),
         ("redis://:p@w@cache:6379/0", "redis://:[hidden]@cache:6379/0"),
+        ("smtp://me@example.com:pw@mail:587", "smtp://me@example.com:[hidden]@mail:587"),
         ("host=db password=pw user=hitl", "host=db password=[hidden] user=hitl"),
         ("Authorization: Bearer abc.def-123", "Authorization: Bearer [hidden]"),
         ("DETAIL:  Failing row contains (1, (a)).", "DETAIL:  Failing row contains [hidden]"),

@@ -93,7 +93,8 @@ def test_a_decision_that_was_undone_carries_no_later_arguments(desk, waiting, re
 
 def test_secret_arguments_are_masked(desk, waiting, receive):
     webhook(receiver := receive())
-    review = waiting(call("log_in", account="a", password="hunter2-hunter2"))
+    logging_in = call("log_in", account="a", password="hunter2-hunter2")
+    review = waiting(logging_in, on_behalf_of="hunter2-hunter2")
     desk.decide(review, reason="hunter2-hunter2 is right")
 
     deliver()

@@ -55,3 +55,16 @@ def test_an_edit_that_could_swap_secrets_is_refused(stored, wanted):
 def test_a_mask_never_stands_for_itself(edited):
     with pytest.raises(ValueError, match="still contains the mask"):
         unmask(edited, ANN | {"list": []}, Secrets().including(["iban"], ANN))
+
+
+def test_a_secret_that_is_a_key_is_masked_and_comes_back():
+    stored = {"cards": ["4111", "DE89", "rest"], "split": {"4111": 1, "DE89": 2, "rest": 3}}
+    secrets = Secrets().including(["cards"], stored)
+    shown = secrets.mask(stored)
+    assert shown["split"] == {MASK: 1, f"{MASK} (2)": 2, "rest": 3}
+
+    edited = shown | {"split": {f"{MASK} (2)": 20}}
+
+    assert unmask(edited, stored, secrets)["split"] == {"DE89": 20}
+    with pytest.raises(ValueError, match="still contains the mask"):
+        unmask(shown | {"split": {f"card {MASK}": 1}}, stored, secrets)
