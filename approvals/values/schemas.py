@@ -116,6 +116,21 @@ def _without_the_value(error: ValidationError) -> str:
     return f"This does not meet the schema's {error.validator}."
 
 
+def without_null(schema: Any, root: Schema) -> tuple[Schema, bool]:
+    """The schema of `X | None` as that of X, and whether null was allowed."""
+    schema = resolve(schema, root)
+    options = schema.get("anyOf") or schema.get("oneOf") or []
+    if isinstance(schema.get("type"), list):
+        options = [{"type": name} for name in schema["type"]]
+    others = [option for option in options if option != {"type": "null"}]
+    if [resolve(option, root).get("type") for option in others] == ["number", "string"]:
+        others, options = others[:1], [*others[:1], *options[2:]]  # how Pydantic writes a Decimal
+    if len(others) != 1:
+        return schema, len(others) < len(options)
+    beside = {key: value for key, value in schema.items() if key not in ("anyOf", "oneOf", "type")}
+    return resolve(others[0], root) | beside, len(options) > 1
+
+
 def resolve(schema: Any, root: Schema) -> Schema:
     """Follow a local `$ref`, keeping the keywords written beside it."""
     if not isinstance(schema, dict):

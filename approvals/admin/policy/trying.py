@@ -22,6 +22,7 @@ from approvals.policy.vocabulary import Autonomy, Dollars, Share
 from approvals.services import catalog, learning
 from approvals.services.actions.assessing import try_call
 from approvals.services.drafts import current_draft
+from approvals.values.schemas import without_null
 
 
 class TryForm(forms.Form):
@@ -54,14 +55,20 @@ class TryForm(forms.Form):
 
     def __init__(self, data: Any, tool: str) -> None:
         self.known = _find_tool((data or {}).get("tool", tool).strip())
-        arguments = self.known.schema.get("properties", {}) if self.known else {}
+        root = self.known.schema if self.known else {}
+        arguments = {
+            name: without_null(schema, root)[0]
+            for name, schema in root.get("properties", {}).items()
+        }
+        self.defaults = {name: of["default"] for name, of in arguments.items() if "default" in of}
         initial = {"tool": tool, "args": [(name, "") for name in arguments]}
         super().__init__(data, initial=initial, label_suffix="")
         self.fields["args"].types = {  # type: ignore[attr-defined]
-            name: schema.get("type")
-            for name, schema in arguments.items()
-            if isinstance(schema, dict)
+            name: schema.get("type") for name, schema in arguments.items()
         }
+
+    def clean_args(self) -> dict[str, Any]:
+        return {**self.defaults, **self.cleaned_data["args"]}
 
     @cached_property
     def estimate(self) -> Estimate | None:

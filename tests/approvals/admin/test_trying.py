@@ -40,6 +40,19 @@ def test_values_are_read_as_the_tool_takes_them(form):
     assert "“blocked” forbids it" in form.send({"args-value": ["1001", "5"]}).text
 
 
+def test_optional_arguments_keep_their_type_and_their_default(first):
+    arguments = {
+        "order": {"anyOf": [{"type": "string"}, {"type": "null"}], "default": None},
+        "amount": {"type": "number", "default": 25},
+    }
+    catalog.note_tool("shop", "refund", Declaration(cost="args.amount"), {"properties": arguments})
+    policies.publish(load_policy(RULES), "test")
+    form = first.open("policy/try/?tool=shop.refund")
+
+    assert "Costs $25.00" in form.send({"args-value": ["A-1", ""]}).text
+    assert "“blocked” forbids it" in form.send({"args-value": ["1001", ""]}).text
+
+
 def test_what_was_spent_so_far_counts_towards_the_sessions_cap(form):
     text = form.send({"args-value": ["A-1", "0.005"]}, session_spend="$1,000").text
 
