@@ -7,7 +7,7 @@ import sys
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from typing import Any, Literal, TextIO, cast
+from typing import Any, Literal, TextIO
 
 import click
 
@@ -60,7 +60,8 @@ class Screen:
     @contextmanager
     def agent_prints_aside(self) -> Iterator[None]:
         """What a node prints goes to standard error, as plain text."""
-        aside = cast(TextIO, _PlainWriter(self.errors))
+        writer = _PlainWriter(self.errors)
+        aside = io.TextIOWrapper(writer, "utf-8", "backslashreplace", write_through=True)
         with redirect_stdout(aside), redirect_stderr(aside):
             yield
 
@@ -70,13 +71,18 @@ def titled(title: str, value: Any) -> str:
     return f"{title}:\n{textwrap.indent(text, '  ')}" if "\n" in text else f"{title}: {text}"
 
 
-class _PlainWriter(io.TextIOBase):
+class _PlainWriter(io.RawIOBase):
+    name = "<stderr>"
+
     def __init__(self, stream: TextIO) -> None:
         self.stream = stream
 
-    def write(self, text: str) -> int:
-        _write(self.stream, spell_out(text))
-        return len(text)
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        _write(self.stream, spell_out(str(data, "utf-8", "backslashreplace")))
+        return len(data)
 
     def fileno(self) -> int:
         return self.stream.fileno()

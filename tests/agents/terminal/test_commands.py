@@ -88,6 +88,23 @@ def test_stream_prints_one_json_line_an_event(hitl, triage):
     assert events[-1]["state"] == events[-2]["state"] == state_at(Run.objects.get())
 
 
+def test_a_node_may_use_standard_output_as_any_program_does(hitl, write):
+    text = r"""
+    nodes:
+      - name: speak
+        run: |
+          import sys
+          sys.stdout.reconfigure(line_buffering=True)
+          print("é in", sys.stdout.encoding)
+          sys.stdout.buffer.write(b"bytes \x1b[2J")
+    """
+
+    done = hitl("run", write(text))
+
+    assert (done.code, "\x1b" in done.err) == (0, False)
+    assert "é in utf-8\nbytes " in done.err
+
+
 def test_stream_never_prompts(hitl, triage):
     done = hitl("run", triage, "--stream", typed=["c"])
 
