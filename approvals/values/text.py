@@ -19,7 +19,8 @@ def as_text(value: Any, indent: int | None = None) -> str:
 
 
 def one_line(value: Any, limit: int) -> str:
-    line = " ".join(storable(as_text(value)[: limit * 4]).split())
+    words = as_text(value).split(maxsplit=limit)
+    line = storable(" ".join(words)[: limit + 1])
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
 
 
