@@ -48,9 +48,16 @@ def test_each_approved_call_reaches_its_own_subgraph_or_task(desk, bank, ledger_
     assert bank.paid == [1, 2, 3]
 
 
-def test_so_does_an_async_call(desk, bank, ledger_entry):
+@pytest.mark.parametrize("through", ["subgraph", "task"])
+def test_so_does_an_async_call(desk, bank, ledger_entry, through):
+    @task
+    async def record(amount):
+        return bank.record(amount)
+
     @guarded()
     async def pay(amount: int):
+        if through == "task":
+            return await record(amount)
         return (await ledger_entry.ainvoke({"amount": amount}))["result"]
 
     async def node(state):
