@@ -13,10 +13,13 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.base import BaseStore
 
+from agents.checkpoints import callers
 from agents.checkpoints.running import running_graph
 from agents.checkpoints.watch import Watch, Writes
 from agents.loading.graphs import Graph
 from approvals.values.text import storable
+
+_NAMESPACES = "SELECT DISTINCT checkpoint_ns FROM checkpoints WHERE thread_id = %s"
 
 
 @dataclass(frozen=True)
@@ -45,15 +48,18 @@ class Saver(BaseCheckpointSaver[str]):
         return self._load(config, running_graph())
 
     def _load(self, config: RunnableConfig, graph: Graph | None) -> CheckpointTuple | None:
-        found = super().get_tuple(config)
+        found = callers.resume_own_checkpoint(self, config, graph) or super().get_tuple(config)
         if graph:
             self.watch.on_load(config, graph, found.checkpoint if found else None)
         return found
 
+    def namespaces(self, thread_id: str) -> list[str]:
+        raise NotImplementedError
+
     def put(
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: Any, new_versions: Any
     ) -> RunnableConfig:
-        marked = metadata | self.watch.marks_for(config, checkpoint)
+        marked = metadata | self.watch.marks_for(config, checkpoint) | callers.mark_for(config)
         return super().put(config, self._storable(checkpoint), marked, new_versions)
 
     def _storable(self, checkpoint: Checkpoint) -> Checkpoint:
@@ -82,10 +88,16 @@ class Saver(BaseCheckpointSaver[str]):
 
 
 class EmbeddedSaver(Saver, SqliteSaver):
-    pass
+    def namespaces(self, thread_id: str) -> list[str]:
+        with self.cursor(transaction=False) as cursor:
+            return [row[0] for row in cursor.execute(_NAMESPACES % "?", [thread_id])]
 
 
 class ProductionSaver(Saver, PostgresSaver):
+    def namespaces(self, thread_id: str) -> list[str]:
+        with self._cursor() as cursor:
+            return [row["checkpoint_ns"] for row in cursor.execute(_NAMESPACES, [thread_id])]
+
     def _storable(self, checkpoint: Checkpoint) -> Checkpoint:
         safe = checkpoint.copy()
         safe["channel_values"] = {

@@ -62,7 +62,7 @@ class GuardedCall:
         if isinstance(admitted, Finished):
             return self._reply(admitted)
         try:
-            with places.inside(admitted), self.counters.apart(admitted):
+            with places.inside(admitted), self.counters.apart(self.use.tool, admitted):
                 value = self.parameters.call(self.values, admitted.args, admitted.key)
             if inspect.iscoroutine(value):
                 value.close()
@@ -87,7 +87,7 @@ class GuardedCall:
         if isinstance(admitted, Finished):
             return self._reply(admitted)
         try:
-            with places.inside(admitted), self.counters.apart(admitted):
+            with places.inside(admitted), self.counters.apart(self.use.tool, admitted):
                 value = await self.parameters.call(self.values, admitted.args, admitted.key)
         except Exception as error:
             await asyncio.wrap_future(on_host_thread(self._record_error, admitted, error))

@@ -5,15 +5,18 @@ them. Those of a skipped tool would go to whatever came next, which would then n
 """
 
 import itertools
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from threading import Lock
+from typing import Any
 from uuid import UUID
 
 from langchain_core.runnables import ensure_config
 
-from agents.checkpoints.running import running_graph, running_settings
+from agents.checkpoints.callers import name_the_caller
+from agents.checkpoints.running import running_graph
 from agents.gate.host import Permit
 
 Count = Callable[[], int]
@@ -42,23 +45,23 @@ class Counters:
     """Those of one guarded call."""
 
     def __init__(self) -> None:
-        self._subgraphs, self._tasks, self._interrupts = _switches()
+        self._settings = ensure_config().get("configurable", {})
+        self._scratchpad: Any = self._settings.get("__pregel_scratchpad")
+        self._subgraphs, self._tasks, self._interrupts = _switches(self._scratchpad)
         self._callers_interrupts = self._interrupts.current
         self.interrupts_reached = 0
 
     @contextmanager
-    def apart(self, permit: Permit) -> Iterator[None]:
+    def apart(self, tool: str, permit: Permit) -> Iterator[None]:
         first = UUID(permit.key).int % 10**15
         subgraphs = itertools.count()
 
         def next_subgraph() -> int:
             if getattr(running_graph(), "checkpointer", None) is not True:
                 return first + next(subgraphs)
-            # This one finds its memory under the same number in every call. Told that the node
-            # is resuming, it would take that memory for this call's and ignore its input.
-            if permit.attempt == 1:
-                running_settings()["__pregel_resuming"] = False
-            return next(subgraphs)
+            # This one finds its memory under the same number in every call of the tool.
+            name_the_caller(permit.key)
+            return zlib.crc32(tool.encode()) + next(subgraphs)
 
         own = {
             self._subgraphs: next_subgraph,
@@ -78,11 +81,13 @@ class Counters:
 
     def skip_interrupts(self, count: int) -> None:
         for _ in range(count):
-            self._callers_interrupts()
+            # As interrupt() does, or the node's next answer would land in this one's place.
+            reached, answers = self._callers_interrupts() + 1, self._scratchpad.resume
+            answers.extend([None] * (reached - len(answers)))
+            self._settings["__pregel_send"]([("__resume__", answers[:reached])])
 
 
-def _switches() -> list[_Switch]:
-    scratchpad = ensure_config().get("configurable", {}).get("__pregel_scratchpad")
+def _switches(scratchpad: Any) -> list[_Switch]:
     if scratchpad is None:  # a unit test calls the tool outside any graph
         return [_Switch(int) for _ in _NAMES]
     with _installing:

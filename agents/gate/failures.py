@@ -1,7 +1,6 @@
 """The errors that guarded tools have raised in one call of a graph, and which were dealt with."""
 
 from dataclasses import dataclass
-from typing import Any
 from uuid import UUID
 
 from agents.gate.host import Place
@@ -10,7 +9,7 @@ from agents.gate.host import Place
 @dataclass
 class _Failure:
     error: Exception
-    visit: tuple[Any, ...]
+    place: Place
     # Its caller went on to another call or to a person, perhaps to do the job another way.
     was_handled: bool = False
 
@@ -20,34 +19,35 @@ class Failures:
         self._by_action: dict[UUID, _Failure] = {}
 
     def add(self, action: UUID, place: Place, error: Exception) -> None:
-        self._by_action[action] = _Failure(error, place.visit)
+        self._by_action[action] = _Failure(error, place)
 
     def replayed(self, action: UUID, place: Place, stored: Exception) -> Exception:
         """The original, if it is still at hand."""
-        failure = self._by_action.setdefault(action, _Failure(stored, place.visit))
-        failure.visit = place.visit
+        failure = self._by_action.setdefault(action, _Failure(stored, place))
+        failure.place = place
         return failure.error
 
     def note_going_on(self, place: Place) -> None:
         for failure in self._by_action.values():
-            failure.was_handled |= failure.visit == place.visit
+            is_below = place.namespace.startswith(f"{failure.place.namespace}|")
+            failure.was_handled |= is_below or failure.place.visit == place.visit
 
-    def is_unhandled(self, action: UUID) -> bool:
-        return action in self._by_action and not self._by_action[action].was_handled
+    def _is_unhandled(self, action: UUID) -> bool:
+        return not self._by_action[action].was_handled
 
     def behind(self, *errors: BaseException | None) -> set[UUID]:
         """The actions that these errors came from, and those that failed beside them."""
         found = {action for error in errors for action in self._in_chain_of(error)}
-        visits = {self._by_action[action].visit for action in found}
-        beside = (action for action, failure in self._by_action.items() if failure.visit in visits)
-        return found | set(filter(self.is_unhandled, beside))
+        visits = {self._by_action[action].place.visit for action in found}
+        beside = (pk for pk, failure in self._by_action.items() if failure.place.visit in visits)
+        return found | set(filter(self._is_unhandled, beside))
 
     def _in_chain_of(self, error: BaseException | None) -> set[UUID]:
         found: set[UUID] = set()
         is_the_cause = True  # and not only what was being handled at the time
         while error is not None:
             raisers = {pk for pk, failure in self._by_action.items() if failure.error is error}
-            found |= raisers if is_the_cause else set(filter(self.is_unhandled, raisers))
+            found |= raisers if is_the_cause else set(filter(self._is_unhandled, raisers))
             is_the_cause &= error.__cause__ is not None
             error = error.__cause__ or error.__context__
         return found

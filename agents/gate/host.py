@@ -14,8 +14,8 @@ from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tracers.context import register_configure_hook
-from langgraph.errors import GraphBubbleUp
 
+from agents.gate.escapes import Escapes
 from approvals.policy.facts import Declaration
 
 T = TypeVar("T")
@@ -34,12 +34,16 @@ class Place:
     """Where in a run something is asked for. The same when its node runs again."""
 
     scope: str
+    namespace: str
     task: str
     checkpoint: str
-    in_subgraph: bool
     checkpoints: dict[str, str]  # those of all the graphs around it, by namespace
     visit: tuple[Any, ...]  # differs for each node or enclosing tool, and each time that it runs
-    follows_an_error: bool  # some node has raised, so a retry may have started a subgraph afresh
+    escaped: tuple[BaseException, ...]  # the errors that this call may be a retry after
+
+    @property
+    def in_subgraph(self) -> bool:
+        return "|" in self.namespace
 
 
 @dataclass(frozen=True)
@@ -107,7 +111,7 @@ class Gate(BaseCallbackHandler):
         self.call_ids: dict[UUID | None, str | None] = {}
         self.tool_names: dict[UUID | None, str] = {}  # by a tool's run, as call_ids is
         self.retries: dict[UUID | None, int] = {}
-        self.has_seen_an_error = False
+        self.escapes = Escapes()
         self._requests: dict[UUID, tuple[str | None, str]] = {}
         self._failures: Counter[tuple[str | None, str]] = Counter()
         self.calls: set[asyncio.Task[Any]] = set()
@@ -120,12 +124,18 @@ class Gate(BaseCallbackHandler):
         self._requests[run_id] = request = call_id, input_str
         self.retries[run_id] = self._failures[request] if call_id else 0
 
-    def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
         self._failures[self._requests[run_id]] += 1
+        self.on_chain_error(error, run_id=run_id, **details)
 
-    def on_chain_error(self, error: BaseException, **_: Any) -> None:
-        is_error = isinstance(error, Exception) and not isinstance(error, GraphBubbleUp)
-        self.has_seen_an_error |= is_error
+    def on_chain_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
+        self.escapes.note_error(error, run_id, details.get("parent_run_id"))
+
+    def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
+        self.escapes.note_end(run_id)
+
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
+        self.escapes.note_end(run_id)
 
     async def finish_calls(self) -> None:
         """When one parallel call pauses, the graph stops waiting for the others. We must not."""

@@ -17,13 +17,13 @@ from agents.runner.log_context import keep_out_of_logs
 from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, Run
 from approvals.models.actions import REFUSED
 from approvals.models.compiled import compiled_once
-from approvals.services.actions import execution
+from approvals.services.actions import execution, twins
 from approvals.services.actions.proposing import Proposal, propose
 from approvals.services.locks import LeaseLost, leased_run
 from approvals.services.reviews.lifecycle import ReviewRequest, open_review
 from approvals.services.reviews.reopening import reopen
 from approvals.services.runs.leases import Turn
-from approvals.values.changes import changes, same
+from approvals.values.changes import changes
 from approvals.values.text import one_line
 
 INTERRUPT_PREFIX = "hitl:"
@@ -50,7 +50,7 @@ class Ledger:
             with leased_run(self.lease) as run:
                 action, reviews = self._find_or_propose(run, use)
                 must_wait = _waits_for_edit(action, reviews, use)
-                claimed = not must_wait and self._claim(run, action)
+                claimed = not must_wait and self._claim(run, action, use.place)
         except LeaseLost:
             _pause("stopped")
         keep_out_of_logs(action.run_id, action.secrets)
@@ -77,12 +77,17 @@ class Ledger:
         if action := earlier.get(position):
             action.run = run
             return action, _reviews_of(action.pk)
-        may_be_a_repeat = self.positions.has_left_out(use.place, earlier) or _was_tried(run, use)
+        equal = _twins_of(run, use)
+        if action := next(filter(twins.still_waits, equal), None):
+            action.update(scope=use.place.scope, position=position)
+            return action, _reviews_of(action.pk)
+        was_tried = any(twin.attempts for twin in equal)
+        may_be_a_repeat = was_tried or self.positions.has_left_out(use.place, earlier)
         return propose(run, _proposal(use, may_be_a_repeat), position), []
 
-    def _claim(self, run: Run, action: Action) -> bool:
+    def _claim(self, run: Run, action: Action, place: Place) -> bool:
         has_failed = action.status == ActionStatus.FAILED
-        if action.idempotent and has_failed and self.failures.is_unhandled(action.pk):
+        if action.idempotent and has_failed and action.pk in self.failures.behind(*place.escaped):
             execution.retry_or_ask(run, action, "The graph retried it after an error.")
         return execution.claim(run, action)
 
@@ -165,12 +170,13 @@ def _pause(waiting_for: UUID | str) -> NoReturn:
     )
 
 
-def _was_tried(run: Run, use: ToolUse) -> bool:
-    """A retried node starts its subgraphs and tasks afresh, so their calls come from new places."""
-    if not use.place.follows_an_error:
-        return False
-    tried = run.actions.filter(checkpoint=use.place.checkpoint, tool=use.tool, attempts__gt=0)
-    return any(same(a.proposed_args, use.args) for a in tried.exclude(scope=use.place.scope))
+def _twins_of(run: Run, use: ToolUse) -> list[Action]:
+    place = use.place
+    if not place.in_subgraph:
+        return []
+    only = {} if place.escaped else {"follows_an_error": True}
+    equal = twins.equal_calls(run, place.checkpoint, use.tool, use.args, **only)
+    return [action for action in equal if action.scope != place.scope]
 
 
 def _proposal(use: ToolUse, may_be_a_repeat: bool) -> Proposal:
@@ -183,6 +189,7 @@ def _proposal(use: ToolUse, may_be_a_repeat: bool) -> Proposal:
         declared=use.declared,
         idempotent=use.idempotent,
         in_subgraph=use.place.in_subgraph,
+        follows_an_error=bool(use.place.escaped),
         needs_review=MAY_BE_A_REPEAT if may_be_a_repeat else "",
     )
 

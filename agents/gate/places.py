@@ -27,20 +27,26 @@ def _enclosing_run() -> UUID | None:
     return getattr(ensure_config().get("callbacks"), "parent_run_id", None)
 
 
+def scope_of(namespace: str, outer_key: str | None, call_id: str | None, name: str) -> str:
+    """Paused runs have this stored, so it must never change.
+
+    The namespace holds the task's id, which is needed because models reuse call ids between turns.
+    """
+    scope = json.dumps([namespace, outer_key, call_id, name])
+    return hashlib.sha256(scope.encode()).hexdigest()[:32]
+
+
 def here(gate: Gate, name: str) -> Place:
     settings = ensure_config().get("configurable", {})
     execution = getattr(settings.get("__pregel_runtime"), "execution_info", None)
     outer = _enclosing.get()
-    # Paused runs have this stored, so it must never change. The namespace holds the task's id,
-    # which is needed because models reuse tool call ids between turns.
     namespace = settings.get("checkpoint_ns", "")
-    scope = json.dumps([namespace, outer and outer.key, tool_call_id(gate), name])
     checkpoints, task = settings.get("checkpoint_map", {}), settings.get("__pregel_task_id", "")
     return Place(
-        scope=hashlib.sha256(scope.encode()).hexdigest()[:32],
+        scope=scope_of(namespace, outer.key if outer else None, tool_call_id(gate), name),
+        namespace=namespace,
         task=task,
         checkpoint=checkpoints.get("", "") if settings.get("__pregel_checkpointer") else "",
-        in_subgraph="|" in namespace,
         checkpoints=dict(checkpoints),
         visit=(
             task,
@@ -48,7 +54,7 @@ def here(gate: Gate, name: str) -> Place:
             outer and (outer.key, outer.attempt),
             gate.retries.get(_enclosing_run(), 0),  # a retried tool makes the same calls again
         ),
-        follows_an_error=gate.has_seen_an_error,
+        escaped=gate.escapes.current(),
     )
 
 

@@ -1,7 +1,7 @@
 """Walk a graph's live state down through its subgraphs."""
 
+import re
 from collections.abc import Iterator
-from itertools import count
 from typing import Any
 
 from langgraph.checkpoint.base import CheckpointTuple
@@ -58,11 +58,14 @@ def stored_snapshot(saved: CheckpointTuple) -> StateSnapshot:
 def _unlisted_subgraphs(outer: StateSnapshot, saver: Saver) -> Iterator[StateSnapshot]:
     """LangGraph lists at most one subgraph a node, and none that a tool calls."""
     settings = outer.config["configurable"]
-    for task in (task for task in outer.tasks if task.interrupts):
-        first = f"{settings.get('checkpoint_ns', '')}|{task.name}:{task.id}".removeprefix("|")
-        for call in count():
-            place = {"checkpoint_ns": f"{first}|{call}" if call else first}
-            saved = saver.get_tuple({"configurable": {"thread_id": settings["thread_id"], **place}})
-            if saved is None:
-                break
+    above, thread = settings.get("checkpoint_ns", ""), settings["thread_id"]
+    paused = [f"{above}|{t.name}:{t.id}|".removeprefix("|") for t in outer.tasks if t.interrupts]
+    if not paused:
+        return
+    # A subgraph with checkpointer=True is stored without the ids of tasks.
+    prefixes = (*paused, *(re.sub(r":[^|]*", "", prefix) for prefix in paused))
+    for namespace in sorted(saver.namespaces(thread), key=len):
+        place = {"thread_id": thread, "checkpoint_ns": namespace}
+        is_inside = f"{namespace}|".startswith(prefixes)
+        if is_inside and (saved := saver.get_tuple({"configurable": place})):
             yield stored_snapshot(saved)

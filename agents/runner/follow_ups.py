@@ -1,14 +1,19 @@
 """Mend a conversation that was cut off at a tool call, since a model's API would refuse it."""
 
+from collections.abc import Collection, Iterable
 from typing import Any
 
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langgraph.channels import LastValue
+from langgraph.types import PregelTask
 
+from agents.gate.places import scope_of
 from agents.runner.hosted_graph import HostedGraph
-from approvals.models import Run, RunStatus
+from approvals.models import Action, ActionStatus, Run, RunStatus
+from approvals.values.text import as_text
 
-_NO_RESULT = "The run ended before this call had a result. Do not assume that it took effect."
+_DID_NOT_RUN = "The run ended before this call was made, so it had no effect."
+_NO_RESULT = "The run ended before this call had a result. It may or may not have had its effect."
 
 
 def opening_input(hosted: HostedGraph) -> Any:
@@ -16,10 +21,9 @@ def opening_input(hosted: HostedGraph) -> Any:
     is_added = channel is not None and not isinstance(channel, LastValue)
     if not (is_added and isinstance(run.input, dict) and _follows_a_cut(run)):
         return run.input
-    if not (results := _missing_results(hosted)):
-        return run.input
-    new = run.input.get("messages", [])
-    return run.input | {"messages": [*results, *(new if isinstance(new, list) else [new])]}
+    new = _messages_in(run.input)
+    results = _missing_results(hosted, _results_among(new).keys())
+    return run.input | {"messages": [*results, *new]} if results else run.input
 
 
 def _follows_a_cut(run: Run) -> bool:
@@ -27,16 +31,37 @@ def _follows_a_cut(run: Run) -> bool:
     return Run.objects.filter(thread=run.thread, status__in=cut_off).exists()
 
 
-def _missing_results(hosted: HostedGraph) -> list[ToolMessage]:
-    live = hosted.graph.get_state(hosted.config)
-    # New input drops what finished tasks wrote in the last step, which only `live` includes.
-    saved = hosted.graph.get_state(live.config).values.get("messages", [])
-    if not (saved and isinstance(saved[-1], AIMessage)):
+def _missing_results(hosted: HostedGraph, given: Collection[str]) -> list[Any]:
+    if (latest := hosted.saver.get_tuple(hosted.config)) is None:
         return []
-    since = live.values["messages"][len(saved) :]
-    finished = {m.tool_call_id: m for m in since if isinstance(m, ToolMessage)}
+    # By its id, which leaves out what the last step's finished tasks wrote, as new input does.
+    saved = hosted.graph.get_state(latest.config)
+    last = next(reversed(_messages_in(saved.values)), None)
+    if not isinstance(last, AIMessage):
+        return []
+    written = _results_among(m for task in saved.tasks for m in _messages_in(task.result))
     return [
-        finished.get(call["id"] or "")
-        or ToolMessage(_NO_RESULT, tool_call_id=call["id"], name=call["name"], status="error")
-        for call in saved[-1].tool_calls
+        written.get(call["id"] or "") or _result_on_record(hosted.turn.run, saved.tasks, call)
+        for call in last.tool_calls
+        if call["id"] not in given
     ]
+
+
+def _result_on_record(run: Run, tasks: Iterable[PregelTask], call: ToolCall) -> ToolMessage:
+    """A ToolNode writes nothing until all its calls have finished."""
+    scopes = [scope_of(f"{task.name}:{task.id}", None, call["id"], call["name"]) for task in tasks]
+    action = Action.objects.filter(run__thread=run.thread, scope__in=scopes).last()
+    if action and action.status in (ActionStatus.SUCCEEDED, ActionStatus.ANSWERED):
+        return ToolMessage(as_text(action.result), tool_call_id=call["id"], name=call["name"])
+    text = _DID_NOT_RUN if action and not action.attempts else _NO_RESULT
+    return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status="error")
+
+
+def _messages_in(state: Any) -> list[Any]:
+    messages = state.get("messages", []) if isinstance(state, dict) else []
+    return messages if isinstance(messages, list) else [messages]
+
+
+def _results_among(messages: Iterable[Any]) -> dict[str, Any]:
+    fields = ((m, m if isinstance(m, dict) else getattr(m, "__dict__", {})) for m in messages)
+    return {str(of["tool_call_id"]): message for message, of in fields if "tool_call_id" in of}

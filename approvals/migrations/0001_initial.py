@@ -888,6 +888,10 @@ class Migration(migrations.Migration):
                     models.BooleanField(default=False, help_text="The graph let its error out."),
                 ),
                 (
+                    "follows_an_error",
+                    models.BooleanField(default=False, help_text="Its step may be a retry."),
+                ),
+                (
                     "may_have_run",
                     models.BooleanField(
                         default=False, help_text="It was set to be retried by key."

@@ -67,6 +67,7 @@ class Action(Stateful):
     scope = models.CharField(max_length=64)
     position = models.PositiveIntegerField()
     checkpoint = models.CharField(max_length=64)
+    follows_an_error = models.BooleanField(default=False, help_text="Its step may be a retry.")
     agent = models.CharField(max_length=150)
     tool = models.CharField(max_length=150)
     session = models.CharField(max_length=200)

@@ -9,7 +9,8 @@ from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
 
 from approvals.models import Review
 from approvals.services.runs import control
@@ -118,6 +119,24 @@ def answer(desk, run, value, **ballot):
 
 def approve(desk, run, **ballot):
     return desk.decide(desk.review(run), **ballot)
+
+
+def approve_all(desk, run):
+    """And answer each question with true."""
+    while reviews := open_reviews(run):
+        answering = {"verdict": "answer", "answer": True} if reviews[-1].kind == "question" else {}
+        run = desk.decide(reviews[-1], **answering)
+    return run
+
+
+def tool_node_calling(tool, *amounts):
+    """A model that makes these calls once, and a ToolNode that runs them as one task."""
+    calls = [{"name": tool.__name__, "args": {"amount": n}, "id": f"c{n}"} for n in amounts]
+
+    def model(state):
+        return {"messages": [AIMessage("", tool_calls=[] if state["messages"][1:] else calls)]}
+
+    return in_a_row(model, ("tools", ToolNode([tool])), state=MessagesState)
 
 
 def retry(desk, run):

@@ -35,6 +35,7 @@ class Proposal:
     declared: Declaration | None = None
     idempotent: bool = False
     in_subgraph: bool = False
+    follows_an_error: bool = False
     session: str = ""  # the run's thread, unless given
     needs_review: str = ""  # why a person must look, even if the policy would let it run
 
@@ -82,6 +83,7 @@ def _new_action(run: Run, proposal: Proposal, position: int) -> Action:
         scope=proposal.scope,
         position=position,
         checkpoint=proposal.checkpoint,
+        follows_an_error=proposal.follows_an_error,
         agent=run.agent,
         tool=proposal.tool,
         session=proposal.session or str(run.thread),

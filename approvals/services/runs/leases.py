@@ -11,6 +11,7 @@ from approvals.models import Action, ActionStatus, Review, Run, RunStatus, Step
 from approvals.models.compiled import compiled_once
 from approvals.services import audit
 from approvals.services.actions.execution import retry_or_ask
+from approvals.services.actions.twins import withdraw_if_needless
 from approvals.services.locks import Lease, leased_run, locked_run
 from approvals.services.runs.control import withdraw_open_work
 from approvals.services.runs.wakeups import RESEND_AFTER
@@ -134,14 +135,18 @@ def _check_nothing_waits(run: Run, before: str | None = None) -> None:
     """Nothing may still wait at a checkpoint that the graph has left. Their ids sort by time."""
     if not _if_anything_waits(run.pk):
         return
-    waiting: list[Action | Review] = [*_unsettled_actions(run.pk), *run.reviews.open()]
-    for item in waiting:
-        if before is None or item.checkpoint < before:
-            raise PauseIgnored(
-                f"The graph went on without waiting for “{item}”. Perhaps an `except Exception` "
-                "or `.with_retry()` caught the pause (let GraphInterrupt through), a sub-agent has "
-                "a thread_id of its own, or the node did not make the same call when it ran again."
-            )
+
+    def is_passed(item: Action | Review) -> bool:
+        return before is None or item.checkpoint < before
+
+    passed = filter(is_passed, _unsettled_actions(run.pk))
+    needed = [action for action in passed if not withdraw_if_needless(run, action)]
+    if ignored := [*needed, *filter(is_passed, run.reviews.open())]:
+        raise PauseIgnored(
+            f"The graph went on without waiting for “{ignored[0]}”. Perhaps an `except Exception` "
+            "or `.with_retry()` caught the pause (let GraphInterrupt through), a sub-agent has "
+            "a thread_id of its own, or the node did not make the same call when it ran again."
+        )
 
 
 def _unsettled_actions(run_id: UUID) -> QuerySet[Action]:

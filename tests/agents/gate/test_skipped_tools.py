@@ -13,18 +13,13 @@ from tests.agents.kit import (
     agent_calling,
     answer,
     approve,
+    approve_all,
     final_state,
     in_a_row,
-    open_reviews,
+    retry,
     returning,
     tool_results,
 )
-
-
-def approve_all(desk, run):
-    while reviews := open_reviews(run):
-        run = desk.decide(reviews[-1])
-    return run
 
 
 @pytest.fixture
@@ -105,39 +100,14 @@ def test_a_later_interrupt_does_not_get_the_answer_that_the_tool_got(desk):
     assert final_state(desk, answer(desk, run, "no"))["result"] == ["this", "no"]
 
 
-@pytest.mark.parametrize("turns", ["one node", "two turns"])
-def test_a_sub_agent_with_a_memory_takes_each_calls_input(desk, bank, turns):
-    enter = ("enter", lambda state: {"log": [bank.record(state["amount"])]})
-    clerk = in_a_row(enter, checkpointer=True)
+def test_nor_does_one_after_a_tool_that_a_person_settled(desk, bank):
+    pay = guarded(**SAFE)(lambda: bank.record(interrupt("How much?")))
+    bank.after_paying = [TimeoutError()]
+    run = desk.start(returning(lambda: [pay(), interrupt("Receipt?")]))
 
-    @guarded()
-    def pay(amount: int):
-        """Pay."""
-        return ", ".join(clerk.invoke({"amount": amount})["log"])
+    run = answer(desk, retry(desk, answer(desk, run, 5)), {"happened": True, "result": "paid 5"})
 
-    if turns == "one node":
-        run = approve_all(desk, desk.start(returning(lambda: [pay(1), pay(2)])))
-        results = final_state(desk, run)["result"]
-    else:
-        agent = agent_calling([pay], [("pay", {"amount": 1})], [("pay", {"amount": 2})])
-        results = tool_results(final_state(desk, approve_all(desk, desk.start(agent, HELLO))))
-
-    assert (results, bank.paid) == (["paid 1", "paid 1, paid 2"], [1, 2])
-
-
-def test_a_sub_agent_with_a_memory_goes_on_from_its_own_pause(desk, bank):
-    note = ("note", lambda state: {"log": [bank.record(0)]})
-    pay = ("pay", lambda state: {"log": [bank.pay(state["amount"])]})
-    clerk = in_a_row(note, pay, checkpointer=True)
-
-    @guarded()
-    def delegate(amount: int):
-        return clerk.invoke({"amount": amount})["log"][-1]
-
-    run = approve_all(desk, desk.start(returning(lambda: [delegate(10), delegate(20)])))
-
-    assert final_state(desk, run)["result"] == ["paid 10", "paid 20"]
-    assert bank.paid == [0, 10, 0, 20]
+    assert final_state(desk, answer(desk, run, "yes"))["result"] == ["paid 5", "yes"]
 
 
 def test_a_rejected_tool_leaves_the_next_one_its_subgraph(desk, bank, ledger_entry):
@@ -150,3 +120,17 @@ def test_a_rejected_tool_leaves_the_next_one_its_subgraph(desk, bank, ledger_ent
     run = desk.decide(desk.review(desk.start(agent, HELLO)), "reject", reason="No")
 
     assert (approve(desk, run).status, bank.paid) == ("completed", [2])
+
+
+@pytest.mark.parametrize("checkpointer", [None, True])
+@pytest.mark.parametrize("pause", ["interrupt", "guarded call"])
+def test_a_review_in_a_tools_subgraph_shows_its_state(desk, bank, pause, checkpointer):
+    def wait():
+        return interrupt("Sure?") if pause == "interrupt" else bank.pay(500)
+
+    child = returning(wait, checkpointer=checkpointer)
+    delegate = guarded(**SAFE)(lambda: child.invoke({"note": "inner"}))
+
+    review = desk.review(desk.start(returning(delegate), {"note": "outer"}))
+
+    assert (review.in_subgraph, review.subgraph_state["note"]) == (True, "inner")

@@ -8,17 +8,20 @@ from django.db import OperationalError
 from langchain_core.runnables import RunnableLambda
 from langgraph.func import task
 from langgraph.graph import START, StateGraph
-from langgraph.types import RetryPolicy
+from langgraph.types import RetryPolicy, interrupt
 
 from agents.gate.ledger import Ledger
 from approvals.models import Run
 from approvals.services import kill_switch
 from approvals.services.errors import Conflict
 from approvals.services.runs import control, leases
-from hitl_site.sdk import guarded
+from hitl_site.sdk import ask, guarded
 from tests.agents.kit import (
     SAFE,
     State,
+    answer,
+    approve,
+    approve_all,
     final_state,
     in_a_row,
     killed_at,
@@ -33,6 +36,23 @@ from tests.support.pages import open_page
 def retrying(node):
     policy = RetryPolicy(initial_interval=0, jitter=False)
     return StateGraph(State).add_node("node", node, retry_policy=policy).add_edge(START, "node")
+
+
+def started_afresh(work, through):
+    """`work`, inside something that LangGraph starts afresh when it retries the node."""
+    child, job = returning(work), task(work, name="job")
+    return lambda: child.invoke({})["result"] if through == "subgraph" else job().result()
+
+
+def after_an_error(work):
+    errors = [ConnectionError()]
+
+    def flaky():
+        if errors:
+            raise errors.pop()
+        return work()
+
+    return flaky
 
 
 def failing_once(name, bank):
@@ -63,6 +83,36 @@ def test_a_failure_that_the_node_worked_around_is_not_retried(desk, bank, by):
     run = desk.start(retrying(node)) if by == "policy" else retry(desk, desk.start(in_a_row(node)))
 
     assert (run.status, bank.paid) == ("completed", ["store credit", "mail"])
+
+
+@pytest.mark.parametrize("through", ["subgraph", "task", "interrupt"])
+def test_nor_is_one_that_it_worked_around_by_other_means(desk, bank, through):
+    card, errors = failing_once("card", bank), [ConnectionError("later")]
+    credit = started_afresh(lambda: bank.record("credit"), through)
+
+    def node(state):
+        try:
+            card()
+        except ConnectionError:
+            interrupt("Take cash") if through == "interrupt" else credit()
+        if errors:
+            raise errors.pop()
+
+    run = approve_all(desk, desk.start(retrying(node)))
+
+    assert (run.status, "card" in bank.paid) == ("completed", False)
+
+
+def test_a_failure_that_got_out_past_a_guarded_clean_up_is_retried(desk, bank):
+    card, release = failing_once("card", bank), guarded(**SAFE)(bank.record)
+
+    def node(state):
+        try:
+            card()
+        finally:
+            release("unlock")
+
+    assert (desk.start(retrying(node)).status, bank.paid) == ("completed", ["unlock", "card"])
 
 
 def test_a_failure_that_the_node_reraised_as_another_is_retried(desk, bank):
@@ -109,10 +159,10 @@ def test_one_retry_covers_a_tool_and_the_tool_inside_it(desk, bank):
 @pytest.mark.parametrize("through", ["subgraph", "task"])
 def test_a_retried_node_does_not_pay_again_through_what_it_starts_afresh(desk, bank, through):
     record, errors = guarded(**SAFE)(bank.record), [ConnectionError()]
-    child, job = returning(lambda: record(5)), task(lambda: record(5), name="job")
+    pay = started_afresh(lambda: record(5), through)
 
     def node(state):
-        child.invoke({}) if through == "subgraph" else job().result()
+        pay()
         if errors:
             raise errors.pop()
 
@@ -120,6 +170,38 @@ def test_a_retried_node_does_not_pay_again_through_what_it_starts_afresh(desk, b
 
     assert bank.paid == [5]
     assert "may repeat an earlier call" in desk.review(run).reasons[0]
+    assert (approve(desk, run).status, bank.paid) == ("completed", [5])
+    assert "result of an earlier, equal call" in run.actions.last().reason
+
+
+@pytest.mark.parametrize("through", ["subgraph", "task"])
+def test_nor_does_it_when_a_pause_takes_it_back_to_its_first_attempt(desk, bank, through):
+    record = guarded(**SAFE)(bank.record)
+    pay = started_afresh(after_an_error(lambda: record(5)), through)
+
+    run = answer(desk, desk.start(retrying(lambda state: {"result": [pay(), ask("More?")]})), "no")
+
+    assert bank.paid == [5]
+    assert "may repeat an earlier call" in desk.review(run).reasons[0]
+
+
+@pytest.mark.parametrize("through", ["subgraph", "task"])
+def test_a_call_first_reached_on_a_retry_runs_on_its_one_approval(desk, bank, through):
+    pay = started_afresh(after_an_error(lambda: bank.pay(500)), through)
+
+    run = approve(desk, desk.start(retrying(lambda state: {"result": pay()})))
+
+    assert (run.status, bank.paid, run.actions.count()) == ("completed", [500], 1)
+
+
+def test_two_equal_calls_after_an_error_both_run_on_an_approval_each(desk, bank):
+    pay, stumble = task(lambda: bank.pay(500), name="pay"), after_an_error(list)
+    twice = ("twice", lambda state: {"result": [paying.result() for paying in (pay(), pay())]})
+    builder = retrying(lambda state: {"log": stumble()}).add_node(*twice).add_edge("node", "twice")
+
+    run = approve_all(desk, desk.start(builder))
+
+    assert (run.status, bank.paid, run.reviews.count()) == ("completed", [500, 500], 2)
 
 
 @pytest.mark.parametrize("stop", ["cancel", "deny"])
