@@ -6,7 +6,6 @@ from django.shortcuts import render
 from approvals.values.text import storable
 
 _HEADINGS = {403: "Not allowed", 404: "Not found", 409: "Things have moved on"}
-_GO_BACK = "Go back to find what you typed."
 
 
 def error_page(request: HttpRequest, status: int, message: str) -> HttpResponse:
@@ -22,7 +21,11 @@ def plain_error(status: int, message: str) -> HttpResponse:
 
 
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
-    return error_page(request, 403, f"The form is out of date, so reload it. {reason} {_GO_BACK}")
+    advice = "Open its page again, and fill it in anew."  # pages are never cached
+    if request.headers.get("HX-Request"):
+        advice = "Copy what you typed, and reload the page."
+    message = f"The form is out of date, so nothing was saved. {advice} {reason}"
+    return error_page(request, 403, message)
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -36,5 +39,5 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
         message = "The site does not answer under this host name. Set HITL_BASE_URL to its address."
     elif isinstance(exception, RequestDataTooBig):
         megabytes = settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20
-        status, message = 413, f"A form may hold up to {megabytes} MB. {_GO_BACK}"
+        status, message = 413, f"A form may hold up to {megabytes} MB. Nothing was saved."
     return plain_error(status, message)
