@@ -15,6 +15,7 @@ from approvals.values import text
 from approvals.values.changes import same
 from approvals.values.invisible import spell_out
 from approvals.values.strict_json import parse_json
+from approvals.views.access import way_back
 from approvals.views.forms.controls import choice_label
 
 register = template.Library()
@@ -56,15 +57,24 @@ def whole(value: Any) -> SafeString:
 
 @register.simple_tag(takes_context=True)
 def excerpt(context: template.Context, value: Any) -> SafeString:
-    """The start of it, with a link to the page in full. For context, which can be megabytes."""
+    """The start of it, with a link to this page, or `rest_at`, in full. It can be megabytes."""
     full = _as_text(value)
-    if len(full) <= 2 * FOLD_AFTER or context.get("in_full"):
+    if len(full) <= 2 * FOLD_AFTER or "full" in context["request"].GET:
         return whole(full)
     query = context["request"].GET.copy()
     query["full"] = "1"
     rest = f"{len(full) - FOLD_AFTER:,} more characters"
-    link = format_html('<a class="rest" href="?{}">{}</a>', query.urlencode(), rest)
-    return show(full[:FOLD_AFTER]) + link
+    address = f"{context.get('rest_at', '')}?{query.urlencode()}"
+    return show(full[:FOLD_AFTER]) + format_html('<a class="rest" href="{}">{}</a>', address, rest)
+
+
+@register.simple_tag(takes_context=True)
+def back_field(context: template.Context) -> str:
+    """For a form that returns to its page. One that a POST drew may have no address to open."""
+    request = context["request"]
+    if request.method != "POST":
+        return ""
+    return format_html('<input type="hidden" name="back" value="{}">', way_back(request))
 
 
 @register.filter

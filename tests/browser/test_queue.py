@@ -134,6 +134,25 @@ def test_the_list_holds_still_while_a_reason_is_typed_in_a_row(workbench, page, 
     )
 
 
+@pytest.mark.parametrize("in_bulk", [False, True])
+def test_ctrl_enter_sends_a_reason_from_the_queue(workbench, page, waiting, in_bulk):
+    review = waiting(label())
+    page.goto("/")
+    if in_bulk:
+        page.get_by_role("checkbox").check()
+        page.get_by_role("button", name="Reject selected").click()
+        page.wait_for_url("**/decide/")
+    else:
+        page.locator(".row summary.button").click()
+    settled(page)
+
+    page.get_by_label("Reason").fill("No")
+    page.keyboard.press("Control+Enter")
+
+    expect(page.get_by_role("status")).to_contain_text("Label")
+    assert status(workbench, review) == "rejected"
+
+
 def test_filters_apply_as_they_change_and_live_in_the_address(page, waiting):
     waiting(label("alpha")), waiting(refund())
     page.goto("/")

@@ -1,5 +1,6 @@
 import json
 from datetime import timedelta
+from urllib.parse import urljoin
 
 import pytest
 from django.db import connection
@@ -154,3 +155,24 @@ def test_an_admin_stops_all_agents_in_one_click_and_everyone_sees_it(waiting):
     assert "The kill switch is on for all agents." in open_page("/history/").text
     page.press("Switch off")
     assert not KillSwitch.objects.engaged().exists()
+
+
+def test_a_clipped_argument_links_to_all_of_it(waiting):
+    review = waiting(label("word " * 2_000 + "the end"))
+
+    link = open_page("/").html.select_one(".row a.rest")["href"]
+
+    page = open_page(urljoin("/", link))
+    assert "the end" in page.text
+    assert page.url.startswith(review.get_absolute_url())
+
+
+def test_the_link_to_the_rest_works_on_any_page(desk, waiting):
+    review = waiting(label("word " * 2_000 + "the end"))
+    desk.decide(review)
+    page = open_page(f"/incidents/new/action/{review.action_id}/")
+
+    link = page.html.select_one("a.rest")["href"]
+
+    assert "the end" not in page.text
+    assert "the end" in open_page(urljoin(page.url, link)).text
