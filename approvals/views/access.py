@@ -9,8 +9,9 @@ from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django_htmx.middleware import HtmxDetails
 
-from approvals.models import User
+from approvals.models import Review, User
 from approvals.services.errors import Forbidden
+from approvals.services.reviews.permissions import why_not
 
 View = Callable[..., HttpResponseBase]
 
@@ -35,6 +36,10 @@ def _only(allowed: Callable[[User], bool], refusal: str) -> Callable[[View], Vie
 
 reviewers_only = _only(lambda user: user.can_review, "This is for reviewers and admins.")
 admins_only = _only(lambda user: user.is_staff, "Only an admin can do this.")
+
+
+def can_vote(user: User, review: Review) -> bool:
+    return user not in review.approvers and not why_not(user, review)
 
 
 def go_back(request: HttpRequest) -> HttpResponse:

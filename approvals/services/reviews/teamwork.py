@@ -39,6 +39,9 @@ def _assign(review: Review, assignee: User | None, actor: User) -> None:
         return
     if refusal := why_not(assignee, review):
         raise Forbidden(refusal if assignee == actor else f"{assignee} cannot decide this review.")
+    if assignee in review.approvers:
+        who = "You have" if assignee == actor else f"{assignee} has"
+        raise Conflict(f"{who} already approved this version. It needs someone else.")
     until = timezone.now() + active_policy().review.claim_for
     review.update(assignee=assignee, claim_expires_at=until)
     audit.record("review.claimed", review, actor, assignee=assignee.username)

@@ -4,10 +4,9 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_GET
 
-from approvals.models import Review, SavedReason, User
-from approvals.services.reviews.permissions import why_not
+from approvals.models import Review, SavedReason
 from approvals.templatetags.display import time_left
-from approvals.views.access import PageRequest, reviewers_only
+from approvals.views.access import PageRequest, can_vote, reviewers_only
 from approvals.views.forms.filters import HistoryFilters, QueueFilters, SpotCheckFilters
 from approvals.views.live import render_live
 from approvals.views.paging import page_of
@@ -21,7 +20,7 @@ def queue(request: PageRequest) -> HttpResponse:
         return redirect("runs")  # everyone lands here after logging in
     filters = QueueFilters(request.GET, request.user)
     page = page_of(request, filters.reviews().for_listing())
-    rows = [(r, r.is_quick_to_decide and _can_vote(request.user, r)) for r in page.rows]
+    rows = [(r, r.is_quick_to_decide and can_vote(request.user, r)) for r in page.rows]
     shown = [
         (r.pk, r.version, r.claimed_by, r.escalated_at, r.reminded_at, r.approvers, time_left(r))
         for r in page.rows
@@ -39,10 +38,6 @@ def history(request: PageRequest) -> HttpResponse:
     return render(request, "reviews/history.html" + ("#live" if request.htmx else ""), context)
 
 
-def _can_vote(user: User, review: Review) -> bool:
-    return user not in review.approvers and not why_not(user, review)
-
-
 def neighbour(request: PageRequest, review: Review, *, forwards: bool = True) -> Review | None:
     """The nearest review that this person can take, under the queue's filters. It wraps round."""
     user = request.user
@@ -58,6 +53,6 @@ def neighbour(request: PageRequest, review: Review, *, forwards: bool = True) ->
     reviews, ahead = (reviews, later) if forwards else (reviews.reverse(), ~later)
     for stretch in (reviews.filter(ahead), reviews):
         for candidate in stretch[:_LOOK_AHEAD]:
-            if not candidate.is_overdue and _can_vote(user, candidate):
+            if not candidate.is_overdue and can_vote(user, candidate):
                 return candidate
     return None

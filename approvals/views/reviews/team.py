@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.contrib import messages
 from django.contrib.auth.models import Group
-from django.db.models import Model, QuerySet
+from django.db.models import Model, QuerySet, prefetch_related_objects
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_POST
@@ -17,7 +17,7 @@ from approvals.services.errors import Invalid, Refusal
 from approvals.services.policies import active_policy
 from approvals.services.reviews import teamwork
 from approvals.services.reviews.lifecycle import find_review
-from approvals.views.access import PageRequest, go_back, reviewers_only
+from approvals.views.access import PageRequest, can_vote, go_back, reviewers_only
 from approvals.views.forms.controls import unix_lines
 
 EXTENSIONS = {"1 hour": 1, "4 hours": 4, "1 day": 24, "3 days": 72, "1 week": 168}
@@ -27,8 +27,11 @@ Row = TypeVar("Row", bound=Model)
 
 def team_context(request: PageRequest, review: Review) -> dict[str, Any]:
     notes = list(review.notes.select_related("author"))
+    prefetch_related_objects([review], "decisions__user")  # or each colleague costs a query
+    others = User.objects.deciders().exclude(pk=request.user.pk).prefetch_related("groups")
     return {
-        "colleagues": User.objects.deciders().exclude(pk=request.user.pk),
+        "colleagues": [person for person in others if can_vote(person, review)],
+        "can_claim": can_vote(request.user, review),
         "groups": Group.objects.filter(members__in=User.objects.deciders()).distinct(),
         "usual_group": active_policy().review.escalate_to or "",
         "extensions": EXTENSIONS,
