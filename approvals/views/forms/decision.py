@@ -1,18 +1,22 @@
 """Everything that can be typed on a review's page, and the ballot it amounts to."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import unquote
 
 from approvals.models import Review, ReviewKind, User, Verdict
-from approvals.services.errors import Invalid
+from approvals.services.errors import Conflict, Invalid
 from approvals.services.reviews.decisions import Ballot
 from approvals.services.reviews.state_edits import editable_schema, why_state_is_fixed
 from approvals.services.runs.steps import state_at
 from approvals.values.conversation import conversation_in
 from approvals.values.schemas import Schema
+from approvals.values.text import label
 from approvals.views.forms.controls import ABSENT, choice_label, unix_lines
 from approvals.views.forms.schema_form import Field, SchemaForm, changed_controls
 
+_INDEX = re.compile("[0-9]{1,3}")
 _FREE_TEXT = {"type": "string", "contentMediaType": "text/plain"}
 _ANSWER_TITLES: dict[str, str] = {
     ReviewKind.APPROVAL: "What the agent gets instead of the tool's result",
@@ -54,9 +58,14 @@ class DecisionForm:
     @property
     def typed(self) -> list[tuple[str, str]]:
         """For showing again once the form itself is gone."""
-        fields = list(changed_controls(self.posted))
+        fields = self._titled(dict(changed_controls(self.posted)))
         fields += [("Reason", self.reason), ("Note for the agent", self.guidance)]
         return [(name, text) for name, text in fields if text.strip()]
+
+    @property
+    def set_aside(self) -> list[tuple[str, str]]:
+        """What was typed and has no place in the form as it now is."""
+        return self._titled(self._not_taken())
 
     @property
     def can_approve(self) -> bool:
@@ -87,6 +96,8 @@ class DecisionForm:
         if self.do == "reject":
             reason = f"{self.saved_reason} {self.reason.strip()}"
             return Ballot(Verdict.REJECT, self.version, reason)
+        if self._not_taken():
+            raise Conflict("Part of what you edited has changed, or cannot be edited now.")
         if self.do.startswith("answer"):
             state = self._state_edit()
             return Ballot(Verdict.ANSWER, self.version, state=state, answer=self._answer())
@@ -96,6 +107,19 @@ class DecisionForm:
         for place, message in errors.items():
             if not any(part.show_error(place, message) for part in self.parts):
                 self.errors[place] = message
+
+    def _not_taken(self) -> dict[str, str]:
+        taken = {name for part in self.parts for name in part.taken}
+        return {name: text for name, text in changed_controls(self.posted) if name not in taken}
+
+    def _titled(self, changes: dict[str, str]) -> list[tuple[str, str]]:
+        """After those that an earlier drawing of the form set aside."""
+        earlier = {
+            name.removeprefix("aside:"): unix_lines(text)
+            for name, text in self.posted.items()
+            if name.startswith("aside:")
+        }
+        return [*(earlier | {_title(name): text for name, text in changes.items()}).items()]
 
     def _args_form(self) -> SchemaForm:
         args = self.review.run.secrets.mask(self.review.args)
@@ -119,9 +143,6 @@ class DecisionForm:
 
     def _state_edit(self) -> dict[str, Any] | None:
         if self.state is None:
-            # Or an edit typed before the state became fixed would be dropped in silence.
-            if any(name.startswith("state.") for name, _ in changed_controls(self.posted)):
-                raise Invalid({"state": self.state_is_fixed or "You cannot edit the state."})
             return None
         _value_of(self.state)
         edited = (f for f in self.state.root.children if f.touched and f.value is not ABSENT)
@@ -138,11 +159,19 @@ class DecisionForm:
         if self.review.kind == ReviewKind.UNKNOWN_OUTCOME and which in ("happened", "did_not"):
             has_result = which == "happened" and typed not in (ABSENT, "")
             return {"happened": which == "happened"} | ({"result": typed} if has_result else {})
-        if self.answer.root.control == "object" and typed is ABSENT:
-            self.answer.root.value = {}
-        if _value_of(self.answer) in (ABSENT, ""):
+        _value_of(self.answer)
+        if (answer := self.answer.root.as_shown()) in (ABSENT, ""):
             raise Invalid({"answer": "This is required."})
-        return self.answer.root.as_shown()
+        return answer
+
+
+def _title(name: str) -> str:
+    """`state.notes.0` becomes `State · Notes 1`."""
+    form, *keys = name.removeprefix("remove:").split(".")
+    if form == "args":
+        form = "" if keys else "arguments"
+    steps = (f" {int(k) + 1}" if _INDEX.fullmatch(k) else f" · {label(unquote(k))}" for k in keys)
+    return (label(form) + "".join(steps)).removeprefix(" · ")
 
 
 def _is_chat(value: Any) -> bool:

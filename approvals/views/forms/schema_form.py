@@ -2,6 +2,8 @@
 
 Each control is posted with a digest of the text it first showed. One that nobody touched keeps
 the stored value exactly, even if a colleague has changed that value since the page was opened.
+An edit of a list, JSON or long text is not taken once that value has changed: it would land on
+another item, or undo the change.
 """
 
 from collections.abc import Iterator, Mapping
@@ -48,19 +50,37 @@ class Field:
     removed: bool = False
     is_spare: bool = False
     if_left: Any = ABSENT  # what it shows while it has no value
+    has_focus: bool = False
+
+    @property
+    def kept(self) -> list["Field"]:
+        return [child for child in self.children if not (child.removed or child.is_spare)]
+
+    @property
+    def is_left_out(self) -> bool:
+        return self.control == "object" and not isinstance(self.as_shown(), dict)
 
     def as_shown(self) -> Any:
-        """For an answer, which no tool will add defaults to."""
-        if self.control == "object" and isinstance(self.value, dict):
+        """With the defaults that its controls show. For a value that a person makes anew."""
+        value = self.if_left if self.value is ABSENT else self.value
+        if self.control == "object" and isinstance(value, dict):
             parts = {child.key: child.as_shown() for child in self.children}
-            return self.value | {key: part for key, part in parts.items() if part is not ABSENT}
-        return self.if_left if self.value is ABSENT else self.value
+            return value | {key: part for key, part in parts.items() if part is not ABSENT}
+        if self.control == "list" and isinstance(value, list):
+            return [item.as_shown() for item in self.kept]
+        return value
+
+    def focus(self) -> None:
+        """The cursor goes to its first control."""
+        if self.children:
+            self.children[0].focus()
+        else:
+            self.has_focus = True
 
     def walk(self, place: str) -> Iterator[tuple[str, "Field"]]:
         """Each field that counts, with the place that an error would name it by."""
         yield place, self
-        kept = (child for child in self.children if not (child.removed or child.is_spare))
-        for index, child in enumerate(kept):
+        for index, child in enumerate(self.kept):
             yield from child.walk(f"{place}[{index}]" if child.in_list else f"{place}.{child.key}")
 
 
@@ -69,10 +89,12 @@ class SchemaForm:
         self, name: str, title: str, schema: Schema | None, value: Any, posted: Mapping[str, Any]
     ) -> None:
         self.name, self.schema, self.posted = name, schema or {}, posted
+        self.taken: set[str] = set()  # the posted names that found their field
         self.root = self._field(name, name, self.schema, value, required=True, depth=0)
         self.root.label = title
         if posted.get("do") == f"json:{name}" and not self.errors:
             self.root = self._as_json(value)
+            self.root.focus()
 
     @property
     def errors(self) -> dict[str, str]:
@@ -106,7 +128,12 @@ class SchemaForm:
         made = Field(name, key, label(key), control, value, help=str(schema.get("description", "")))
         made.if_left = default
         if required and default is ABSENT:
-            made.if_left = None if nullable else [] if control == "list" else ABSENT
+            made.if_left = None if nullable else {"list": [], "object": {}}.get(control, ABSENT)
+        written_as = "json" if control == "list" else control
+        initial = "" if control == "object" else to_text(written_as, shown)
+        made.was = _digest(initial)
+        if control in ("list", "json", "text"):
+            self._drop_if_stale(made)
         if control == "object":
             self._fill_object(made, schema, shown, depth)
         elif control == "list":
@@ -118,8 +145,21 @@ class SchemaForm:
                 made.options = options_for(schema, shown, may_be_empty=nullable or not required)
             is_text = control in ("line", "text")
             blank = None if nullable else "" if is_text and required else ABSENT
-            self._fill_control(made, to_text(control, shown), blank, required=required)
+            self._fill_control(made, initial, blank, required=required)
+        pressed = self.posted.get("do")
+        if pressed == f"add:{name}" and made.children:
+            made.children[-1].focus()
+        elif pressed == f"open:{name}" or (pressed == f"json:{name}" and not depth):
+            made.focus()
         return made
+
+    def _drop_if_stale(self, made: Field) -> None:
+        if self.posted.get(f"was:{made.name}", made.was) != made.was:
+            self.posted = {
+                key: text
+                for key, text in self.posted.items()
+                if not _is_within(key.removeprefix("remove:"), made.name)
+            }
 
     def _control(self, name: str, key: str, schema: Schema, value: Any, depth: int) -> Control:
         if f"json:{name}" in self.posted:
@@ -136,11 +176,12 @@ class SchemaForm:
         return "json" if control in ("object", "list") and too_much else control
 
     def _fill_control(self, made: Field, initial: str, blank: Any, *, required: bool) -> None:
-        made.text, made.was = initial, _digest(initial)
+        made.text = initial
         if made.name not in self.posted:
             if len(initial) > LONGEST_UNASKED and self.posted.get("do") != f"open:{made.name}":
                 made.control = "folded"
             return
+        self.taken.add(made.name)
         typed = unix_lines(self.posted[made.name])
         if _digest(typed) == self.posted.get(f"was:{made.name}", made.was):
             return
@@ -168,6 +209,8 @@ class SchemaForm:
         if touched := {child.key: child.value for child in made.children if child.touched}:
             made.value = {k: v for k, v in (held | touched).items() if v is not ABSENT}
             made.touched = True
+            if depth and not isinstance(shown, dict):
+                made.value = made.as_shown()
 
     def _fill_list(self, made: Field, schema: Schema, shown: Any, depth: int) -> None:
         """The last item is an empty one. Filling it in adds it to the list."""
@@ -179,31 +222,42 @@ class SchemaForm:
             item.label, item.in_list = f"{made.label} {index + 1}", True
             item.is_spare = value is ABSENT and not item.touched
             emptied = item.value is ABSENT and not (item.is_spare or item.error)
-            item.removed = emptied or f"remove:{name}" in self.posted
+            if is_ticked := f"remove:{name}" in self.posted:
+                self.taken.add(f"remove:{name}")
+            item.removed = emptied or is_ticked
             made.children.append(item)
             if item.is_spare and not self._was_posted(f"{made.name}.{index + 1}"):
                 break
         if any(item.touched or item.removed for item in made.children):
-            made.value = [i.value for i in made.children if not (i.removed or i.is_spare)]
+            made.value = [item.value for item in made.kept]
             made.touched = True
 
     def _was_posted(self, name: str) -> bool:
-        return any(key == name or key.startswith(f"{name}.") for key in self.posted)
+        return any(_is_within(key, name) for key in self.posted)
 
     def _as_json(self, stored: Any) -> Field:
         root = self.root
-        text, was = to_text("json", root.value), _digest(to_text("json", stored))
+        text = to_text("json", root.as_shown() if stored is ABSENT else root.value)
+        if stored is ABSENT:
+            stored = without_null(self.schema, self.schema)[0].get("default", ABSENT)
+        was = _digest(to_text("json", stored))
         return Field(
             root.name, root.key, root.label, "json", root.value, "", text, was, touched=root.touched
         )
 
 
 def changed_controls(posted: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """The name and text of each control that someone typed in."""
+    """The posted name of each control that someone changed, and what they made of it."""
     for name in posted:
         text = unix_lines(posted[name])
-        if posted.get(f"was:{name}") not in (None, _digest(text)):
-            yield name, text
+        if name.startswith("remove:"):
+            yield name, "(removed)"
+        elif posted.get(f"was:{name}") not in (None, _digest(text)):
+            yield name, text if text.strip() else "(emptied)"
+
+
+def _is_within(key: str, name: str) -> bool:
+    return key == name or key.startswith(f"{name}.")
 
 
 def _digest(text: str) -> str:

@@ -86,13 +86,15 @@ def _page(request: PageRequest, review: Review, refusal: Refusal | None = None) 
         context["to_confirm"], refusal = refusal.amount, None
     elif isinstance(refusal, Invalid):
         context["form"].show_errors(refusal.errors)
+    cannot_reject = why_not(user, review, Verdict.REJECT)
     context |= {
         "refusal": None if isinstance(refusal, Invalid) else refusal,
         "evidence": Evidence(review, in_full=in_full),
         "in_full": in_full,
         "has_approved": user in review.approvers,
         "cannot_approve": why_not(user, review),
-        "cannot_reject": why_not(user, review, Verdict.REJECT),
+        "cannot_reject": cannot_reject,
+        "has_form": review.is_open and not review.is_overdue and not cannot_reject,
         "saved": SavedReason.objects.filter(tool__in=["", review.tool]),
         **(team_context(request, review) if user.can_review else {}),
     }

@@ -1,5 +1,6 @@
 """A form sends what it shows, where a schema has defaults."""
 
+import json
 from datetime import date
 
 import pytest
@@ -7,6 +8,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.tools import tool
 from pydantic import BaseModel
 
+from approvals.models import Action, Review
 from hitl_site.sdk import ask
 from tests.agents.kit import HELLO, Bank, agent_calling, in_a_row, logs, returning
 from tests.support.pages import open_page
@@ -23,6 +25,17 @@ class Findings(BaseModel):
     note: str | None
 
 
+class Line(BaseModel):
+    sku: str
+    remark: str | None
+    count: int = 1
+
+
+class Plan(BaseModel):
+    options: Options
+    backup: Options | None = None
+
+
 @pytest.fixture
 def bank():
     return Bank()
@@ -37,6 +50,8 @@ def purging(desk, bank):
         signature: str = "Regards,\nThe team",
         copies: int = 2,
         on: date | None = None,
+        lines: list[Line] | None = None,
+        first: Line | None = None,
     ):
         """Purge."""
         return bank.record((options, cc)) and "done"
@@ -87,6 +102,50 @@ def test_an_answer_holds_what_was_shown_and_left_alone(desk, schema, answer):
 
     review.refresh_from_db()
     assert review.answer == answer
+
+
+@pytest.mark.parametrize(
+    ("schema", "typed", "answer"),
+    [
+        ({"type": "integer", "default": 3}, {}, 3),
+        (list[str], {}, []),
+        (Plan, {}, {"options": {"dry_run": True, "limit": 10}, "backup": None}),
+        (list[Options], {"answer.0.limit": "5"}, [{"dry_run": True, "limit": 5}]),
+        (list[Line], {"answer.0.sku": "A"}, [{"sku": "A", "remark": None, "count": 1}]),
+    ],
+)
+def test_an_answer_holds_what_was_shown_at_any_depth(desk, schema, typed, answer):
+    review = desk.review(desk.start(returning(lambda: ask("Well?", schema=schema))))
+
+    open_page(review).press("Send the answer", typed)
+
+    review.refresh_from_db()
+    assert (review.status, review.answer) == ("answered", answer)
+
+
+def test_what_an_edit_adds_holds_what_was_shown(purging):
+    open_page(purging()).press("Approve", {"args.lines.0.sku": "A", "args.first.sku": "A"})
+
+    line = {"sku": "A", "remark": None, "count": 1}
+    assert Action.objects.get().args == {"lines": [line], "first": line}
+
+
+def test_an_answer_keeps_its_defaults_when_written_as_json(desk):
+    schema = {"type": "object", "properties": {"ok": {"type": "boolean"}, "n": {"default": 3}}}
+    review = desk.review(desk.start(returning(lambda: ask("Well?", schema=schema))))
+    Review.objects.update(raised_by_graph=True)
+
+    page = open_page(review).press("Write it as JSON", {"answer.ok": "true"})
+
+    assert json.loads(page.field("answer")) == {"ok": True, "n": 3}
+
+
+def test_an_object_says_so_if_its_defaults_will_not_be_sent(desk):
+    review = desk.review(desk.start(returning(lambda: ask("Well?", schema=Plan))))
+
+    groups = open_page(review).html.select("[data-sends] .group")
+
+    assert ["Left out unless" in group.get_text() for group in groups] == [False, True]
 
 
 def test_a_space_in_a_key_that_is_not_set_is_no_edit(desk):
