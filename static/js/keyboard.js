@@ -1,5 +1,5 @@
 // A shortcut presses the element that carries it as data-key.
-const FIELD = "textarea, select, input:not([type=hidden], [type=checkbox], [type=radio])";
+export const FIELD = "textarea, select, input:not([type=hidden], [type=checkbox], [type=radio])";
 
 function press(element) {
   if (element.matches("summary")) {
@@ -70,7 +70,9 @@ document.addEventListener("keydown", (event) => {
     event.preventDefault();
     send(target);
   } else if (!isTyping && !isCommand) {
-    if (!document.querySelector("dialog[open]") && shortcut(key)) event.preventDefault();
+    // While a button waits for the form to be redrawn, keys are meant for the field to come.
+    const isBusy = document.querySelector("dialog[open], button.htmx-request");
+    if (!isBusy && shortcut(key)) event.preventDefault();
   }
 });
 

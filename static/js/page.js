@@ -1,6 +1,7 @@
 // Everything here is a convenience: each page works without it.
 import "./keyboard.js";
 import "./live.js";
+import "./redraw.js";
 
 const toast = document.getElementById("toast");
 
