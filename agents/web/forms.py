@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from approvals.services.errors import Invalid
-from approvals.values.schemas import Schema, schema_errors
-from approvals.views.forms.controls import ABSENT, control_for, without_null
+from approvals.values.schemas import Schema, schema_errors, without_null
+from approvals.views.forms.controls import ABSENT, control_for
 from approvals.views.forms.schema_form import SchemaForm
 
 _MESSAGE = {"type": "string", "contentMediaType": "text/plain"}

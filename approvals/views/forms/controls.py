@@ -7,7 +7,7 @@ from datetime import date
 from typing import Any, Literal
 
 from approvals.values.masking import MASK
-from approvals.values.schemas import Schema, resolve
+from approvals.values.schemas import Schema
 from approvals.values.strict_json import parse_json
 from approvals.values.text import as_text, label, storable
 
@@ -19,21 +19,6 @@ _JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "string"}
 _JSON_TYPES |= {dict: "object", list: "array"}
 _PROSE = re.compile(r"(?:.*_)?(?:body|text|content|message|description|notes?|draft|request)")
 _NUMBER = re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d*)(?:\.\d*)?(?:e[+-]?\d+)?", re.ASCII)
-
-
-def without_null(schema: Any, root: Schema) -> tuple[Schema, bool]:
-    """The schema of `X | None` as that of X, and whether null was allowed."""
-    schema = resolve(schema, root)
-    options = schema.get("anyOf") or schema.get("oneOf") or []
-    if isinstance(schema.get("type"), list):
-        options = [{"type": name} for name in schema["type"]]
-    others = [option for option in options if option != {"type": "null"}]
-    if [resolve(option, root).get("type") for option in others] == ["number", "string"]:
-        others, options = others[:1], [*others[:1], *options[2:]]  # how Pydantic writes a Decimal
-    if len(others) != 1:
-        return schema, len(others) < len(options)
-    beside = {key: value for key, value in schema.items() if key not in ("anyOf", "oneOf", "type")}
-    return resolve(others[0], root) | beside, len(options) > 1
 
 
 def control_for(key: str, schema: Schema, value: Any) -> Control:

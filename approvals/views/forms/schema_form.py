@@ -13,7 +13,7 @@ from itertools import count
 from typing import Any
 from urllib.parse import quote
 
-from approvals.values.schemas import Schema
+from approvals.values.schemas import Schema, without_null
 from approvals.values.text import label
 from approvals.views.forms.controls import (
     ABSENT,
@@ -23,7 +23,6 @@ from approvals.views.forms.controls import (
     options_for,
     to_text,
     unix_lines,
-    without_null,
 )
 
 # Past these, a value is edited as JSON; past the last, only once someone asks for it.
