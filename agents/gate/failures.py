@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from uuid import UUID
 
-from agents.gate.host import Place
+from agents.gate.host import Place, ToolUse
 
 
 @dataclass
@@ -31,6 +31,14 @@ class Failures:
         for failure in self._by_action.values():
             is_below = place.namespace.startswith(f"{failure.place.namespace}|")
             failure.was_handled |= is_below or failure.place.visit == place.visit
+
+    def is_retried(self, action: UUID, use: ToolUse) -> bool:
+        """Rather than met again on the way to something else that failed."""
+        failure = self._by_action.get(action)
+        # Only a retry makes a model's call twice, even one that let no error out in between.
+        if use.from_model and failure and failure.place.attempt == use.place.attempt:
+            return True
+        return action in self.behind(*use.place.escaped)
 
     def _is_unhandled(self, action: UUID) -> bool:
         return not self._by_action[action].was_handled

@@ -38,8 +38,13 @@ class Place:
     task: str
     checkpoint: str
     checkpoints: dict[str, str]  # those of all the graphs around it, by namespace
-    visit: tuple[Any, ...]  # differs for each node or enclosing tool, and each time that it runs
+    attempt: tuple[Any, ...]  # differs for each node or enclosing action, and each time it runs
+    tool_retries: int  # of an enclosing tool, which then makes the same calls again
     escaped: tuple[BaseException, ...]  # the errors that this call may be a retry after
+
+    @property
+    def visit(self) -> tuple[Any, ...]:
+        return *self.attempt, self.tool_retries
 
     @property
     def in_subgraph(self) -> bool:
@@ -123,6 +128,10 @@ class Gate(BaseCallbackHandler):
         self.tool_names[run_id] = serialized["name"]
         self._requests[run_id] = request = call_id, input_str
         self.retries[run_id] = self._failures[request] if call_id else 0
+        self.escapes.note_start(run_id, details.get("metadata"))
+
+    def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **details: Any) -> None:
+        self.escapes.note_start(run_id, details.get("metadata"))
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
         self._failures[self._requests[run_id]] += 1

@@ -17,8 +17,9 @@ from agents.runner.log_context import keep_out_of_logs
 from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, Run
 from approvals.models.actions import REFUSED
 from approvals.models.compiled import compiled_once
-from approvals.services.actions import execution, twins
+from approvals.services.actions import execution
 from approvals.services.actions.proposing import Proposal, propose
+from approvals.services.actions.twins import has_twin
 from approvals.services.locks import LeaseLost, leased_run
 from approvals.services.reviews.lifecycle import ReviewRequest, open_review
 from approvals.services.reviews.reopening import reopen
@@ -50,7 +51,7 @@ class Ledger:
             with leased_run(self.lease) as run:
                 action, reviews = self._find_or_propose(run, use)
                 must_wait = _waits_for_edit(action, reviews, use)
-                claimed = not must_wait and self._claim(run, action, use.place)
+                claimed = not must_wait and self._claim(run, action, use)
         except LeaseLost:
             _pause("stopped")
         keep_out_of_logs(action.run_id, action.secrets)
@@ -58,7 +59,8 @@ class Ledger:
         if must_wait:
             _pause(action.pk)
         if not claimed:
-            use.skip_interrupts(action.interrupts)
+            if action.ended_at:  # one that is only held still needs its answers
+                use.skip_interrupts(action.interrupts)
             return self._outcome(action, reviews, use.place)
         self.acting_tasks.add(use.place.task)
         self.running[str(action.pk)] = action, use.place
@@ -77,17 +79,13 @@ class Ledger:
         if action := earlier.get(position):
             action.run = run
             return action, _reviews_of(action.pk)
-        equal = _twins_of(run, use)
-        if action := next(filter(twins.still_waits, equal), None):
-            action.update(scope=use.place.scope, position=position)
-            return action, _reviews_of(action.pk)
-        was_tried = any(twin.attempts for twin in equal)
-        may_be_a_repeat = was_tried or self.positions.has_left_out(use.place, earlier)
+        has_left_out = self.positions.has_left_out(use.place, earlier)
+        may_be_a_repeat = has_left_out or _has_twin_that_ran(run, use)
         return propose(run, _proposal(use, may_be_a_repeat), position), []
 
-    def _claim(self, run: Run, action: Action, place: Place) -> bool:
+    def _claim(self, run: Run, action: Action, use: ToolUse) -> bool:
         has_failed = action.status == ActionStatus.FAILED
-        if action.idempotent and has_failed and action.pk in self.failures.behind(*place.escaped):
+        if action.idempotent and has_failed and self.failures.is_retried(action.pk, use):
             execution.retry_or_ask(run, action, "The graph retried it after an error.")
         return execution.claim(run, action)
 
@@ -170,13 +168,13 @@ def _pause(waiting_for: UUID | str) -> NoReturn:
     )
 
 
-def _twins_of(run: Run, use: ToolUse) -> list[Action]:
-    place = use.place
-    if not place.in_subgraph:
-        return []
-    only = {} if place.escaped else {"follows_an_error": True}
-    equal = twins.equal_calls(run, place.checkpoint, use.tool, use.args, **only)
-    return [action for action in equal if action.scope != place.scope]
+def _has_twin_that_ran(run: Run, use: ToolUse) -> bool:
+    if not use.place.in_subgraph:
+        return False
+    tried = Action.objects.filter(run=run, attempts__gt=0).exclude(scope=use.place.scope)
+    if not use.place.escaped:
+        tried = tried.filter(follows_an_error=True)
+    return has_twin(tried, use.place.checkpoint, use.tool, use.args)
 
 
 def _proposal(use: ToolUse, may_be_a_repeat: bool) -> Proposal:

@@ -48,13 +48,13 @@ def here(gate: Gate, name: str) -> Place:
         task=task,
         checkpoint=checkpoints.get("", "") if settings.get("__pregel_checkpointer") else "",
         checkpoints=dict(checkpoints),
-        visit=(
+        attempt=(
             task,
             execution and (execution.node_first_attempt_time, execution.node_attempt),
             outer and (outer.key, outer.attempt),
-            gate.retries.get(_enclosing_run(), 0),  # a retried tool makes the same calls again
         ),
-        escaped=gate.escapes.current(),
+        tool_retries=gate.retries.get(_enclosing_run(), 0),
+        escaped=gate.escapes.around(namespace),
     )
 
 

@@ -1,12 +1,12 @@
 """Walk a graph's live state down through its subgraphs."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.types import Interrupt, StateSnapshot
 
+from agents.checkpoints.namespaces import lies_in
 from agents.checkpoints.savers import Saver
 from agents.checkpoints.watch import INTERRUPT
 
@@ -59,13 +59,11 @@ def _unlisted_subgraphs(outer: StateSnapshot, saver: Saver) -> Iterator[StateSna
     """LangGraph lists at most one subgraph a node, and none that a tool calls."""
     settings = outer.config["configurable"]
     above, thread = settings.get("checkpoint_ns", ""), settings["thread_id"]
-    paused = [f"{above}|{t.name}:{t.id}|".removeprefix("|") for t in outer.tasks if t.interrupts]
+    paused = [f"{above}|{t.name}:{t.id}".removeprefix("|") for t in outer.tasks if t.interrupts]
     if not paused:
         return
-    # A subgraph with checkpointer=True is stored without the ids of tasks.
-    prefixes = (*paused, *(re.sub(r":[^|]*", "", prefix) for prefix in paused))
     for namespace in sorted(saver.namespaces(thread), key=len):
         place = {"thread_id": thread, "checkpoint_ns": namespace}
-        is_inside = f"{namespace}|".startswith(prefixes)
+        is_inside = any(lies_in(namespace, task) for task in paused)
         if is_inside and (saved := saver.get_tuple({"configurable": place})):
             yield stored_snapshot(saved)

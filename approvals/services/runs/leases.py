@@ -140,7 +140,7 @@ def _check_nothing_waits(run: Run, before: str | None = None) -> None:
         return before is None or item.checkpoint < before
 
     passed = filter(is_passed, _unsettled_actions(run.pk))
-    needed = [action for action in passed if not withdraw_if_needless(run, action)]
+    needed = [action for action in passed if not withdraw_if_needless(action)]
     if ignored := [*needed, *filter(is_passed, run.reviews.open())]:
         raise PauseIgnored(
             f"The graph went on without waiting for “{ignored[0]}”. Perhaps an `except Exception` "

@@ -1,6 +1,6 @@
 import pytest
 from langchain.agents.middleware import ToolRetryMiddleware, wrap_tool_call
-from langchain_core.tools import Tool, tool
+from langchain_core.tools import Tool, ToolException, tool
 
 from hitl_site.sdk import ReviewMiddleware
 from tests.agents.kit import HELLO, agent_calling, approve, final_state, tool_results
@@ -71,6 +71,21 @@ def test_retry_middleware_may_repeat_a_tool_with_a_key(desk, bank):
     run = desk.start(agent_calling([bank.pay_with_key], calls, middleware=[retries]), HELLO)
 
     assert tool_results(final_state(desk, approve(desk, run))) == ["paid 5"]
+    assert (len(bank.keys), len(set(bank.keys))) == (2, 1)
+
+
+def test_so_may_one_that_retries_on_an_error_message(desk, bank):
+    bank.after_paying, pay = [ToolException("busy")], tool(bank.pay_with_key)
+    pay.handle_tool_error = True
+
+    @wrap_tool_call
+    def again(request, handler):
+        result = handler(request)
+        return handler(request) if result.status == "error" else result
+
+    agent = agent_calling([pay], [("pay_with_key", {"amount": 5})], middleware=[again])
+
+    assert tool_results(final_state(desk, approve(desk, desk.start(agent, HELLO)))) == ["paid 5"]
     assert (len(bank.keys), len(set(bank.keys))) == (2, 1)
 
 

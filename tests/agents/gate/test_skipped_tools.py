@@ -6,7 +6,8 @@ from langchain_core.tools import tool
 from langgraph.func import task
 from langgraph.types import interrupt
 
-from hitl_site.sdk import guarded
+from approvals.services import kill_switch
+from hitl_site.sdk import ask, guarded
 from tests.agents.kit import (
     HELLO,
     SAFE,
@@ -16,10 +17,13 @@ from tests.agents.kit import (
     approve_all,
     final_state,
     in_a_row,
+    open_reviews,
     retry,
     returning,
+    side_by_side,
     tool_results,
 )
+from tests.support.desk import user
 
 
 @pytest.fixture
@@ -108,6 +112,18 @@ def test_nor_does_one_after_a_tool_that_a_person_settled(desk, bank):
     run = answer(desk, retry(desk, answer(desk, run, 5)), {"happened": True, "result": "paid 5"})
 
     assert final_state(desk, answer(desk, run, "yes"))["result"] == ["paid 5", "yes"]
+
+
+def test_a_tool_that_is_only_held_still_waits_for_its_answer(desk, bank):
+    pay, admin = guarded(**SAFE)(lambda: bank.record(interrupt("How much?"))), user("boss", "admin")
+    branches = ("a", lambda state: {"result": pay()}), ("b", lambda state: {"note": ask("Why?")})
+    run = desk.start(side_by_side(*branches))
+    switch = kill_switch.engage(admin)
+    desk.decide(next(r for r in open_reviews(run) if r.prompt == "Why?"), "answer", answer="Late")
+
+    kill_switch.release(switch, admin)
+
+    assert (answer(desk, desk.work(run), 7).status, bank.paid) == ("completed", [7])
 
 
 def test_a_rejected_tool_leaves_the_next_one_its_subgraph(desk, bank, ledger_entry):

@@ -25,6 +25,7 @@ from tests.agents.kit import (
     final_state,
     in_a_row,
     killed_at,
+    open_reviews,
     retry,
     returning,
     side_by_side,
@@ -33,9 +34,10 @@ from tests.support.desk import user
 from tests.support.pages import open_page
 
 
-def retrying(node):
+def retrying(node, **options):
     policy = RetryPolicy(initial_interval=0, jitter=False)
-    return StateGraph(State).add_node("node", node, retry_policy=policy).add_edge(START, "node")
+    builder = StateGraph(State).add_node("node", node, retry_policy=policy, **options)
+    return builder.add_edge(START, "node")
 
 
 def started_afresh(work, through):
@@ -171,7 +173,7 @@ def test_a_retried_node_does_not_pay_again_through_what_it_starts_afresh(desk, b
     assert bank.paid == [5]
     assert "may repeat an earlier call" in desk.review(run).reasons[0]
     assert (approve(desk, run).status, bank.paid) == ("completed", [5])
-    assert "result of an earlier, equal call" in run.actions.last().reason
+    assert "outcome of an equal call" in run.actions.last().reason
 
 
 @pytest.mark.parametrize("through", ["subgraph", "task"])
@@ -186,22 +188,47 @@ def test_nor_does_it_when_a_pause_takes_it_back_to_its_first_attempt(desk, bank,
 
 
 @pytest.mark.parametrize("through", ["subgraph", "task"])
-def test_a_call_first_reached_on_a_retry_runs_on_its_one_approval(desk, bank, through):
+def test_a_call_first_reached_on_a_retry_is_asked_again_and_runs_once(desk, bank, through):
     pay = started_afresh(after_an_error(lambda: bank.pay(500)), through)
 
-    run = approve(desk, desk.start(retrying(lambda state: {"result": pay()})))
+    run = approve(desk, approve(desk, desk.start(retrying(lambda state: {"result": pay()}))))
 
-    assert (run.status, bank.paid, run.actions.count()) == ("completed", [500], 1)
+    assert (run.status, bank.paid) == ("completed", [500])
+    assert [action.status for action in run.actions.all()] == ["cancelled", "succeeded"]
 
 
-def test_two_equal_calls_after_an_error_both_run_on_an_approval_each(desk, bank):
-    pay, stumble = task(lambda: bank.pay(500), name="pay"), after_an_error(list)
-    twice = ("twice", lambda state: {"result": [paying.result() for paying in (pay(), pay())]})
-    builder = retrying(lambda state: {"log": stumble()}).add_node(*twice).add_edge("node", "twice")
+def test_a_node_that_is_retried_after_its_timeout_does_not_pay_again(desk, bank):
+    record, waits = guarded(**SAFE)(bank.record), [60]
+    child = returning(lambda: record(5))
 
-    run = approve_all(desk, desk.start(builder))
+    async def node(state):
+        await child.ainvoke({})
+        await asyncio.sleep(waits.pop() if waits else 0)
 
-    assert (run.status, bank.paid, run.reviews.count()) == ("completed", [500, 500], 2)
+    run = desk.start(retrying(node, timeout=3))
+
+    assert (run.status, bank.paid) == ("waiting", [5])
+
+
+def test_another_nodes_retry_sends_no_repeated_call_to_a_person(desk, bank):
+    record, stumble = guarded(**SAFE)(bank.record), after_an_error(list)
+    twice = in_a_row(*((name, lambda state: {"result": record(5)}) for name in "ab"))
+    builder = retrying(lambda state: {"log": stumble()}).add_node("twice", twice)
+
+    assert (desk.start(builder.add_edge("node", "twice")).status, bank.paid) == (
+        "completed",
+        [5, 5],
+    )
+
+
+def test_equal_calls_on_a_retry_have_a_review_each(desk, bank):
+    child = side_by_side(*((name, lambda state: {"log": [bank.pay(50)]}) for name in "ab"))
+    pay_both = after_an_error(lambda: child.invoke({}))
+
+    run = desk.start(retrying(lambda state: pay_both()))
+
+    assert len(open_reviews(run)) == 2
+    assert (approve_all(desk, run).status, bank.paid) == ("completed", [50, 50])
 
 
 @pytest.mark.parametrize("stop", ["cancel", "deny"])
