@@ -3,7 +3,9 @@ BIN := .venv/bin
 # Most installed modules are never imported, and compiling them is the slow part of an install.
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check \
 	-c constraints.txt
-PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+# A test that hangs prints its stacks and fails, and the others go on.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder \
+	-o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true
 
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE

@@ -67,4 +67,8 @@ class Visitors:
 
     def close(self):
         for context in self.contexts:
+            for page in context.pages:
+                # Chromium never closes a page caught mid-navigation (crbug.com/536385539),
+                # and an assertion waits for the navigation to end.
+                expect(page.locator(":root")).to_be_attached()
             context.close()

@@ -215,10 +215,9 @@ def test_another_nodes_retry_sends_no_repeated_call_to_a_person(desk, bank):
     twice = in_a_row(*((name, lambda state: {"result": record(5)}) for name in "ab"))
     builder = retrying(lambda state: {"log": stumble()}).add_node("twice", twice)
 
-    assert (desk.start(builder.add_edge("node", "twice")).status, bank.paid) == (
-        "completed",
-        [5, 5],
-    )
+    run = desk.start(builder.add_edge("node", "twice"))
+
+    assert (run.status, bank.paid) == ("completed", [5, 5])
 
 
 def test_equal_calls_on_a_retry_have_a_review_each(desk, bank):
