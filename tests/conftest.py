@@ -24,8 +24,15 @@ ON_POSTGRES = os.environ.get("TEST_DATABASE") == "postgres"
 # These reach the database only through code that other tests try on both. LONG=1 repeats them too.
 ABOVE_THE_DATABASE = (
     "tests/agents/examples/",
-    "tests/agents/workflows/",
+    "tests/agents/gate/",
+    "tests/agents/pauses/",
     "tests/agents/terminal/",
+    "tests/agents/workflows/",
+    "tests/approvals/admin/test_drafting.py",
+    "tests/approvals/calibration/test_advice.py",
+    "tests/approvals/views/test_form_defaults.py",
+    "tests/approvals/views/test_review_page.py",
+    "tests/approvals/views/test_stale_edits.py",
     "tests/hitl_site/test_permissions.py",
 )
 QUICK = ("tests/agents/", "tests/approvals/")

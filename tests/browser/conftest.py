@@ -8,8 +8,8 @@ from tests.support.work import PROJECT, TWO_FROM_FINANCE
 def _workbench(tmp_path_factory):
     with Site(tmp_path_factory.mktemp("workbench"), HITL_AGENTS=PROJECT) as site:
         (site.folder / "policy.yaml").write_text(TWO_FROM_FINANCE)
-        site.hitl("policy", "import", "policy.yaml")
-        yield site.start()
+        site.start().hitl("policy", "import", "policy.yaml")
+        yield site
 
 
 @pytest.fixture
