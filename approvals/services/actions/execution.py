@@ -87,6 +87,12 @@ def record_failure(action: Action, error: str, replay: bytes | None) -> None:
     _record(action, ActionStatus.FAILED, reason=error, replay=replay)
 
 
+def cancel(action: Action, actor: audit.Actor, reason: str) -> None:
+    """For one that has not started. Call with the run locked."""
+    action.move_to(ActionStatus.CANCELLED, reason=reason, held=False, ended_at=timezone.now())
+    audit.record("action.cancelled", action, actor)
+
+
 def record_pause(action: Action, interrupts: int) -> None:
     """The tool paused part-way, as one that runs a sub-agent does. It goes on by running again."""
     _record(action, ActionStatus.APPROVED, event="action.paused", interrupts=interrupts)

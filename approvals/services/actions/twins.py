@@ -8,11 +8,11 @@ to the other, since they may as well be two calls that only look alike. Call wit
 from typing import Any
 
 from django.db.models import QuerySet
-from django.utils import timezone
 
-from approvals.models import Action, ActionStatus, ReviewStatus
+from approvals.models import Action, ReviewStatus
 from approvals.models.actions import NOT_STARTED
 from approvals.services import audit
+from approvals.services.actions import execution
 from approvals.services.reviews.lifecycle import close_review
 from approvals.values.changes import same
 
@@ -33,6 +33,5 @@ def withdraw_if_needless(action: Action) -> bool:
         return False
     for review in action.reviews.open():
         close_review(review, ReviewStatus.CANCELLED, audit.SYSTEM, _NOT_NEEDED)
-    action.move_to(ActionStatus.CANCELLED, reason=_NOT_NEEDED, held=False, ended_at=timezone.now())
-    audit.record("action.cancelled", action)
+    execution.cancel(action, audit.SYSTEM, _NOT_NEEDED)
     return True

@@ -11,7 +11,7 @@ from approvals.models import ActionStatus, ReviewKind, ReviewStatus, Run, RunSta
 from approvals.models.actions import NOT_STARTED
 from approvals.models.compiled import compiled_once, prepared_statements
 from approvals.services import audit
-from approvals.services.actions.execution import NOT_RETRIED, ask_what_happened, retry_or_ask
+from approvals.services.actions import execution
 from approvals.services.errors import Conflict, Invalid, NotFound
 from approvals.services.locks import lock_name, lock_run
 from approvals.services.reviews.lifecycle import close_review
@@ -107,10 +107,9 @@ def withdraw_open_work(run: Run, actor: audit.Actor, reason: str) -> None:
             close_review(review, ReviewStatus.CANCELLED, actor, reason)
     for action in run.actions.filter(status__in=NOT_STARTED):
         if action.may_have_run:
-            ask_what_happened(run, action, NOT_RETRIED)
-            continue
-        action.move_to(ActionStatus.CANCELLED, reason=reason, held=False, ended_at=timezone.now())
-        audit.record("action.cancelled", action, actor)
+            execution.ask_what_happened(run, action, execution.NOT_RETRIED)
+        else:
+            execution.cancel(action, actor, reason)
 
 
 @transaction.atomic
@@ -133,7 +132,7 @@ def retry_run(run_id: UUID, user: User) -> Run:
     audit.record("run.retried", run, user)
     for action in run.actions.filter(status=ActionStatus.FAILED, failed_its_run=True):
         # An error does not prove that nothing happened: think of a timeout.
-        retry_or_ask(run, action, f"The tool raised an error ({action.reason}).")
+        execution.retry_or_ask(run, action, f"The tool raised an error ({action.reason}).")
     nudge_on_commit(run)
     return run
 
