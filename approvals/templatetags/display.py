@@ -59,7 +59,7 @@ def whole(value: Any) -> SafeString:
 def excerpt(context: template.Context, value: Any) -> SafeString:
     """The start of it, with a link to this page, or `rest_at`, in full. It can be megabytes."""
     full = _as_text(value)
-    if len(full) <= 2 * FOLD_AFTER or "full" in context["request"].GET:
+    if len(full) <= 2 * FOLD_AFTER or context.get("in_full") or "full" in context["request"].GET:
         return whole(full)
     query = context["request"].GET.copy()
     query["full"] = "1"

@@ -90,7 +90,6 @@ def _page(request: PageRequest, review: Review, refusal: Refusal | None = None) 
     context |= {
         "refusal": None if isinstance(refusal, Invalid) else refusal,
         "evidence": Evidence(review, in_full=in_full),
-        "in_full": in_full,
         "has_approved": user in review.approvers,
         "cannot_approve": why_not(user, review),
         "cannot_reject": cannot_reject,

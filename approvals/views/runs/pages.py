@@ -45,7 +45,6 @@ def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> 
     context = {
         "run": run,
         "refusal": refusal,
-        "in_full": in_full,
         "state": run.secrets.mask(state),
         "transcript": transcript_of(run, state, in_full=in_full),
         "timeline": timeline_of(run, in_full=in_full),
@@ -72,8 +71,8 @@ def compare_steps(request: PageRequest, pk: UUID) -> HttpResponse:
     first, second = steps.get(asked[0]), steps[asked[1]]
     old, new = state_at(run, first.number) if first else {}, state_at(run, second.number)
     context = {"run": run, "steps": steps.values(), "first": first, "second": second}
-    details = {"diff": compare(old, new, run.secrets, in_full=in_full), "in_full": in_full}
-    return render(request, "runs/compare.html", context | details)
+    diff = compare(old, new, run.secrets, in_full=in_full)
+    return render(request, "runs/compare.html", context | {"diff": diff})
 
 
 @require_POST

@@ -101,6 +101,12 @@ def test_the_preview_needs_no_javascript_and_decides_nothing(page):
     assert Action.objects.get().status == "pending"
 
 
+def test_the_preview_shows_a_long_edit_whole(page):
+    page = page.press("Preview", {"args.address.city": "Y" * 5_000})
+
+    assert page.text_of("#preview ins").count("Y") == 5_000
+
+
 def test_a_reducer_key_ends_up_as_previewed(desk, waiting):
     review = waiting({}, "noter")
 
