@@ -31,7 +31,8 @@ def test_a_run_parked_by_ctrl_c_is_finished_in_the_browser(site, visit):
     page.goto(re.search(r"Review: (\S+)", shown)[1])
     page.get_by_text("Edit the state").click()
     page.get_by_label("Team", exact=True).fill("accounts")
-    page.locator("#approve").click()
+    # The preview moves the button, which then ignores a click for a moment.
+    page.get_by_role("button", name="Continue with your changes").click()
 
     run = site.wait_for_run(re.search(r"Run (\S+) is parked", shown)[1], "completed")
     assert run["state"]["outcome"] == "Filed in the accounts queue (simulated)."
