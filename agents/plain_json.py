@@ -27,6 +27,8 @@ def to_json(value: Any, unknown: Callable[[Any], Any] = repr, depth: int = 0) ->
         return _number(value)
     if depth > MAX_DEPTH:
         return unknown("…")
+    if is_array(value):
+        return _array(value, inner)
     if (fields := fields_of(value)) is not None:
         return {str(inner(key)): inner(item) for key, item in fields.items()}
     if isinstance(value, set | frozenset):
@@ -34,6 +36,18 @@ def to_json(value: Any, unknown: Callable[[Any], Any] = repr, depth: int = 0) ->
     if isinstance(value, list | tuple):
         return [inner(item) for item in value]
     return _other(value, unknown)
+
+
+def is_array(value: Any) -> bool:
+    """An array or a single number of NumPy's, PyTorch's or JAX's."""
+    return hasattr(type(value), "tolist") and hasattr(type(value), "dtype")
+
+
+def _array(value: Any, inner: Callable[[Any], Any]) -> Any:
+    if getattr(value.dtype, "kind", "") in ("M", "m"):  # tolist() would give nanoseconds
+        return [inner(item) for item in value] if value.shape else str(value)
+    plain = value.tolist()
+    return str(plain) if is_array(plain) else inner(plain)  # a long double fits no float
 
 
 def _other(value: Any, unknown: Callable[[Any], Any]) -> Any:

@@ -13,12 +13,12 @@ from agents.checkpoints.running import running_graph, running_settings
 _SETTING, _MARK = "__hitl_caller", "hitl_caller"
 
 
-def name_the_caller(key: str) -> None:
-    running_settings()[_SETTING] = key, running_graph()
+def name_the_caller(key: str, action: str | None) -> None:
+    running_settings()[_SETTING] = key, action, running_graph()
 
 
 def mark_for(config: RunnableConfig) -> dict[str, str]:
-    key, _ = config["configurable"].get(_SETTING, (None, None))
+    key, *_ = config["configurable"].get(_SETTING, (None,))
     return {_MARK: key} if key else {}
 
 
@@ -26,10 +26,19 @@ def resume_own_checkpoint(
     saver: BaseCheckpointSaver[str], config: RunnableConfig, graph: Any
 ) -> CheckpointTuple | None:
     settings = config["configurable"]
-    key, called = settings.get(_SETTING, (None, None))
+    key, action, called = settings.get(_SETTING, (None, None, None))
     if key is None or called is not graph:  # the graphs inside it inherit the setting
         return None
-    place = {name: settings[name] for name in ("thread_id", "checkpoint_ns")}
-    own = list(saver.list({"configurable": place}, filter={_MARK: key}, limit=1))
+    place: RunnableConfig = {
+        "configurable": {name: settings[name] for name in ("thread_id", "checkpoint_ns")}
+    }
+    own = list(saver.list(place, filter={_MARK: key}, limit=1))
+    # Release 0.1 marked them with the action around them, and outside any action not at all.
+    own = own or list(saver.list(place, filter={_MARK: action} if action else None, limit=1))
+    own = [saved for saved in own if _is_of(saved, (key, action), settings["checkpoint_map"][""])]
     settings["__pregel_resuming"] = bool(own)
     return own[0] if own else None
+
+
+def _is_of(saved: CheckpointTuple, marks: tuple[str, str | None], step: str) -> bool:
+    return saved.metadata.get(_MARK) in marks and saved.metadata["parents"].get("") == step

@@ -1,7 +1,7 @@
 """Look at each write on its way to storage, and mend what LangGraph would get wrong later."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +17,7 @@ Writes = Sequence[tuple[str, Any]]
 BREAKPOINT, BREAKPOINT_UNDER = "hitl_breakpoint", "hitl_breakpoint_under"
 
 # LangGraph's names for the channels that it writes itself.
-INTERRUPT, _RESUME = "__interrupt__", "__resume__"
+INTERRUPT = "__interrupt__"
 _ERROR, _HANDLED = "__error__", "__error_source_node__"
 _SENDS, _ROUTE_TO = "__pregel_tasks", "branch:to:"
 
@@ -35,7 +35,6 @@ class UnknownNode(Exception):
 class FailedTask:
     id: str
     config: RunnableConfig
-    answers: Writes
     error: Exception
 
 
@@ -46,14 +45,16 @@ class Watch:
     graphs: dict[str, Graph] = field(default_factory=dict)  # these two by namespace
     next_nodes: dict[str, list[str]] = field(default_factory=dict)
     failed: list[FailedTask] = field(default_factory=list)
-    took_answer: bool = False
+    resumed_at: str | None = None  # the checkpoint that the outermost graph started from
     misrouted: UnknownNode | None = None
 
     def on_load(self, config: RunnableConfig, graph: Graph, found: Checkpoint | None) -> None:
+        if not self.graphs and found:
+            self.resumed_at = found["id"]
         self.graphs[_namespace(config)] = graph
         self.next_nodes[_namespace(config)] = _next_nodes(graph, found) if found else []
 
-    def stores_all(self, checkpoints: dict[str, str]) -> bool:
+    def stores_all(self, checkpoints: Mapping[str, str]) -> bool:
         """By id, since a @task has a namespace of its own and shares its caller's checkpoint."""
         stored = {id for namespace, id in checkpoints.items() if namespace in self.graphs}
         return stored == set(checkpoints.values())
@@ -61,24 +62,22 @@ class Watch:
     def writes_to_store(self, config: RunnableConfig, writes: Writes, task_id: str) -> Writes:
         """Of a task that failed, only the error.
 
-        With its answers it would fail the same way for ever. With its output, as when only its
-        router raised, it would count as finished, and a retry would end the run early.
+        With its output, as when only its router raised, it would count as finished, and a retry
+        would end the run early.
         """
         channels = {channel for channel, _ in writes}
-        answers = [(channel, value) for channel, value in writes if channel == _RESUME]
-        self.took_answer |= bool(answers)
         if unknown := self._unknown_targets(config, writes):
             self.misrouted = UnknownNode(
                 f"The graph routed to {unknown[0]!r}, but it has no node of that name."
             )
-            self.failed.append(FailedTask(task_id, config, answers, self.misrouted))
+            self.failed.append(FailedTask(task_id, config, self.misrouted))
             raise self.misrouted
         if _ERROR not in channels or _HANDLED in channels:
             return writes
         errors = [(channel, value) for channel, value in writes if channel == _ERROR]
         _, error = errors[0]
         if isinstance(error, Exception):  # not one cancelled for a sibling's failure
-            self.failed.append(FailedTask(task_id, config, answers, error))
+            self.failed.append(FailedTask(task_id, config, error))
         return errors
 
     def marks_for(self, config: RunnableConfig, checkpoint: Checkpoint) -> dict[str, str]:

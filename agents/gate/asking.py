@@ -5,9 +5,10 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from agents.gate import places
 from agents.gate.host import Consultation, current_gate, on_host_thread
+from agents.gate.visits import may_pause
 from agents.plain_json import to_json
+from approvals.values.changes import same
 
 
 def ask(question: str, choices: Sequence[Any] | None = None, schema: Any = None) -> Any:
@@ -20,7 +21,8 @@ def ask(question: str, choices: Sequence[Any] | None = None, schema: Any = None)
         raise ValueError("ask() takes a non-empty list of choices, or a schema, but not both.")
     if choices is not None:
         shown = to_json(list(choices))
-        return choices[shown.index(_consult("ask", "question", question, choices=shown))]
+        answer = _consult("ask", "question", question, choices=shown)
+        return choices[[same(choice, answer) for choice in shown].index(True)]
     if schema is None or isinstance(schema, dict):
         return _consult("ask", "question", question, schema=schema)
     adapter = TypeAdapter(schema)
@@ -45,5 +47,6 @@ def _consult(name: str, kind: Any, text: str, **form: Any) -> Any:
     if not isinstance(text, str):
         raise TypeError(f"{name}() takes text, not {type(text).__name__}.")
     gate = current_gate(name)
-    consultation = Consultation(kind, text, places.here(gate, name), **form)
-    return on_host_thread(gate.host.consult, consultation).result()
+    consultation = Consultation(kind, text, gate.place(name), **form)
+    with may_pause(consultation.place.caller):
+        return on_host_thread(gate.host.consult, consultation).result()

@@ -2,18 +2,33 @@
 
 import asyncio
 import inspect
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
 from langgraph.errors import GraphInterrupt, ParentCommand
 
-from agents.gate import places, tool_results
-from agents.gate.counters import Counters
-from agents.gate.host import ActionRejected, Finished, Permit, ToolUse, current_gate, on_host_thread
+from agents.gate import tool_results
+from agents.gate.executions import Execution, current_execution
+from agents.gate.host import (
+    ActionRejected,
+    Ending,
+    Finished,
+    Permit,
+    ToolUse,
+    current_gate,
+    on_host_thread,
+)
+from agents.gate.identity import Particulars, data_in, secrets_in
+from agents.gate.owners import Unreadable, closure_of, owner_data
 from agents.gate.parameters import KEY, Parameters
+from agents.gate.visits import Pause, acting_as, current_caller, may_pause
 from approvals.policy.facts import Declaration
 
+GUARD = "__hitl_guard__"
 _NOT_AWAITED = (
     "returned a coroutine, whose effects would come after the gate, so it did not run. "
     "Put @guarded directly on the async def."
@@ -25,95 +40,189 @@ class Guard:
     name: str
     declared: Declaration | None
     parameters: Parameters
+    in_node: bool = False  # it was defined there, so what it closes over can differ each time
+
+
+def guard_of(function: Any) -> Guard | None:
+    return getattr(function, GUARD, None)
 
 
 class GuardedCall:
     def __init__(self, guard: Guard, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.parameters, self.counters = guard.parameters, Counters()
+        self.guard, self.parameters = guard, guard.parameters
         self.gate = current_gate(guard.name)
-        self.host = self.gate.host
-        # LangChain passes `callbacks` only when it calls the function as a tool.
-        as_tool = kwargs.get("callbacks") is not None
-        if "callbacks" not in self.parameters.signature.parameters:
-            kwargs.pop("callbacks", None)
-        if as_tool and self.parameters.idempotent:
+        self.host, self.caller = self.gate.host, current_caller()
+        self.execution = execution = self._as_tool()
+        self.call_id = execution.call_id if execution else None
+        if execution and self.parameters.idempotent:
             kwargs.pop(KEY, None)
-        self.call_id = places.tool_call_id(self.gate) if as_tool else None
+        if execution and self.call_id is not None:
+            self.caller.forget(execution.token)
         # Under @tool("other_name"), that is the name which the model and the policy know.
-        name = (as_tool and places.tool_name(self.gate)) or guard.name
+        name = execution.tool.name if execution else guard.name
         self.values = self.parameters.bind(args, kwargs)
+        particulars, unreadable = self._particulars()
         self.use = ToolUse(
             tool=name,
-            args=self.parameters.reviewed(self.values),
+            particulars=particulars,
             schema=self.parameters.schema,
             declared=guard.declared,
             idempotent=self.parameters.idempotent,
             from_model=self.call_id is not None,
-            place=places.here(self.gate, name),
+            place=self.gate.place(name),
             problem_with=partial(self.parameters.problem_with, self.values),
-            skip_interrupts=self.counters.skip_interrupts,
+            approval=execution.approval if execution else None,
+            unreadable=unreadable,
         )
 
     def run(self) -> Any:
-        try:
-            admitted = on_host_thread(self.host.admit, self.use).result()
-        except ActionRejected as rejection:
-            return self._refused(rejection)
-        if isinstance(admitted, Finished):
-            return self._reply(admitted)
-        try:
-            with places.inside(admitted), self.counters.apart(self.use.tool, admitted):
-                value = self.parameters.call(self.values, admitted.args, admitted.key)
-            if inspect.iscoroutine(value):
-                value.close()
-                raise TypeError(f"{self.use.tool} {_NOT_AWAITED}")
-        except Exception as error:
-            on_host_thread(self._record_error, admitted, error).result()
-            raise
-        on_host_thread(self.host.succeeded, admitted, value).result()
-        return self._reply(Finished(value, admitted.note))
+        with may_pause(self.caller):
+            try:
+                admitted = on_host_thread(self.host.admit, self.use).result()
+            except ActionRejected as rejection:
+                return self._refused(rejection)
+            if isinstance(admitted, Finished):
+                return self._reply(admitted)
+            attempt = _Attempt(self, admitted)
+            with attempt.running():
+                attempt.value = self.parameters.call(self.values, admitted.args, admitted.key)
+                if inspect.iscoroutine(attempt.value):
+                    attempt.value.close()
+                    raise TypeError(f"{self.use.tool} {_NOT_AWAITED}")
+            on_host_thread(self.host.report, admitted, attempt.ending()).result()
+            return self._reply(attempt.result())
 
     async def run_async(self) -> Any:
-        # Shielded: cancelling a claimed call would leave its outcome unknown.
-        call = asyncio.ensure_future(self._run_async())
-        self.gate.calls.add(call)
-        return await asyncio.shield(call)
+        with may_pause(self.caller):
+            # Shielded: cancelling a claimed call would leave its outcome unknown.
+            call = asyncio.ensure_future(self._run_async())
+            self.gate.calls.add(call)
+            self.caller.visit.async_calls.add(call)
+            return await asyncio.shield(call)
 
     async def _run_async(self) -> Any:
-        try:
-            admitted = await asyncio.wrap_future(on_host_thread(self.host.admit, self.use))
-        except ActionRejected as rejection:
-            return self._refused(rejection)
-        if isinstance(admitted, Finished):
-            return self._reply(admitted)
-        try:
-            with places.inside(admitted), self.counters.apart(self.use.tool, admitted):
-                value = await self.parameters.call(self.values, admitted.args, admitted.key)
-        except Exception as error:
-            await asyncio.wrap_future(on_host_thread(self._record_error, admitted, error))
-            raise
-        await asyncio.wrap_future(on_host_thread(self.host.succeeded, admitted, value))
-        return self._reply(Finished(value, admitted.note))
+        with may_pause(self.caller):  # again, for when whoever awaited it has been cancelled
+            try:
+                admitted = await asyncio.wrap_future(on_host_thread(self.host.admit, self.use))
+            except ActionRejected as rejection:
+                return self._refused(rejection)
+            if isinstance(admitted, Finished):
+                return self._reply(admitted)
+            attempt = _Attempt(self, admitted)
+            with attempt.running():
+                attempt.value = await self.parameters.call(self.values, admitted.args, admitted.key)
+            await asyncio.wrap_future(on_host_thread(self.host.report, admitted, attempt.ending()))
+            return self._reply(attempt.result())
 
-    def _record_error(self, permit: Permit, error: Exception) -> None:
-        if isinstance(error, GraphInterrupt):
-            self.host.paused(permit, self.counters.interrupts_reached)
-        elif isinstance(error, ParentCommand):
-            self.host.succeeded(permit, error.args[0])
+    def _as_tool(self) -> Execution | None:
+        """None where plain code calls the function, even from inside some tool."""
+        execution = current_execution()
+        if execution is None or execution.caller is not self.caller:
+            return None
+        functions = (getattr(execution.tool, name, None) for name in ("func", "coroutine"))
+        return execution if any(guard_of(f) is self.guard for f in functions) else None
+
+    def _particulars(self) -> tuple[Particulars, str]:
+        shown, injected = (
+            self.parameters.reviewed(self.values),
+            self.parameters.injected_data(self.values),
+        )
+        hidden = [data_in(injected), secrets_in(injected)]
+        unshown = [secrets_in({name: self.values[name] for name in shown}), *hidden]
+        source = None
+        if self.execution:
+            source = source_of(self.execution.input, hidden if injected else None)
+        particulars = Particulars(shown, unshown, source=source)
+        try:
+            return replace(particulars, owner=self.owner()), ""
+        except Unreadable as what:
+            return replace(particulars, owner=uuid4().hex), str(what)
+
+    def owner(self) -> Any:
+        """The data of a method's `self`, or of what a function made in a node closes over."""
+        if self.gate.run_host is None or (self.execution and self.execution.is_fixed):
+            return None
+        function, first = self.parameters.function, next(iter(self.values), "")
+        if inspect.ismethod(function):
+            owner = function.__self__
+        elif first in ("self", "cls"):
+            owner = self.values[first]
+        elif self.guard.in_node and inspect.isfunction(function):
+            owner = closure_of(function)
         else:
-            self.host.failed(permit, error)
+            return None
+        if isinstance(owner, type):
+            return owner.__qualname__
+        return owner_data(owner, self.caller, is_lasting=self.execution is not None)
 
     def _refused(self, rejection: ActionRejected) -> Any:
         if self.call_id is None:
             raise rejection
+        self.caller.visit.overruled.add(self.use.tool)
         message = tool_results.refusal(self.use.tool, self.call_id, rejection.reason)
-        return (message, None) if self.parameters.returns_tuple else message
+        return (message, None) if self._has_artifact else message
 
     def _reply(self, finished: Finished) -> Any:
+        if isinstance(finished.value, ParentCommand):
+            raise finished.value
         if self.call_id is None:
-            return finished.value
-        is_pair = type(finished.value) is tuple and len(finished.value) == 2
-        if not (self.parameters.returns_tuple or is_pair):
+            return (
+                (finished.value, None)
+                if finished.stands_in and self._has_artifact
+                else finished.value
+            )
+        if finished.note or finished.stands_in:
+            self.caller.visit.overruled.add(self.use.tool)
+        if not self._has_artifact:
             return tool_results.with_note(finished.value, finished.note)
         content, *rest = (finished.value, None) if finished.stands_in else finished.value
         return (tool_results.with_note(content, finished.note), *rest)
+
+    @property
+    def _has_artifact(self) -> bool:
+        execution = self.execution
+        return execution is not None and execution.tool.response_format == "content_and_artifact"
+
+
+def source_of(input: Any, injected: Any = None) -> Any:
+    """A tool's input before its validators. With nothing hidden in it, just that."""
+    hidden = [secrets_in(input), injected]
+    return [data_in(input), *hidden] if any(hidden) else data_in(input)
+
+
+class _Attempt:
+    """One execution of the tool's own code."""
+
+    def __init__(self, call: GuardedCall, permit: Permit) -> None:
+        self.call, self.permit = call, permit
+        # Calls that the tool makes are counted apart, since a replay skips them along with it.
+        inside = {"entry": permit.entry, "action": permit.key, "tool": call.use.tool}
+        self.caller = call.caller.within(permit.key, **inside)
+        self.value: Any = None
+        self.error: BaseException | None = None
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        try:
+            with acting_as(self.caller):
+                yield
+        except (Exception, Pause, BaseExceptionGroup) as error:
+            self.error = error
+        self.error = self.caller.pause_to_raise(self.error) or self.error
+        if isinstance(self.error, ParentCommand):  # a hand-off, which is how it succeeds
+            self.value, self.error = self.error, None
+
+    def ending(self) -> Ending:
+        owner = None
+        with suppress(Unreadable):
+            owner = self.call.owner()
+        if isinstance(self.error, Pause | GraphInterrupt):
+            return Ending(paused_in=self.call.parameters.function, owner=owner)
+        if self.error is not None and not isinstance(self.error, Exception):
+            raise self.error  # as at a crash, nobody knows how far it got
+        return Ending(self.value, self.error, owner=owner)
+
+    def result(self) -> Finished:
+        if self.error is not None:
+            raise self.error
+        return Finished(self.value, self.permit.note)

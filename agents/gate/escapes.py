@@ -6,6 +6,7 @@ from uuid import UUID
 from langgraph.errors import GraphBubbleUp
 
 from agents.checkpoints.namespaces import lies_in
+from agents.gate.visits import Pause
 
 
 class Escapes:
@@ -18,7 +19,7 @@ class Escapes:
 
     def note_error(self, error: BaseException, run: UUID, parent: UUID | None) -> None:
         """A CancelledError counts, since that is how a node ends that has timed out."""
-        if not isinstance(error, GraphBubbleUp):
+        if not isinstance(error, GraphBubbleUp | Pause):
             self._by_catcher.setdefault(parent, []).append((self._tasks.get(run, ""), error))
         self.note_end(run)
 

@@ -13,6 +13,10 @@ class _Failure:
     # Its caller went on to another call or to a person, perhaps to do the job another way.
     was_handled: bool = False
 
+    @property
+    def spot(self) -> object:
+        return self.place.visit, self.place.caller.action
+
 
 class Failures:
     def __init__(self) -> None:
@@ -29,14 +33,14 @@ class Failures:
 
     def note_going_on(self, place: Place) -> None:
         for failure in self._by_action.values():
-            is_below = place.namespace.startswith(f"{failure.place.namespace}|")
-            failure.was_handled |= is_below or failure.place.visit == place.visit
+            is_below = place.visit.namespace.startswith(f"{failure.place.visit.namespace}|")
+            failure.was_handled |= is_below or failure.place.caller is place.caller
 
     def is_retried(self, action: UUID, use: ToolUse) -> bool:
         """Rather than met again on the way to something else that failed."""
         failure = self._by_action.get(action)
         # Only a retry makes a model's call twice, even one that let no error out in between.
-        if use.from_model and failure and failure.place.attempt == use.place.attempt:
+        if use.from_model and failure and failure.place.caller is use.place.caller:
             return True
         return action in self.behind(*use.place.escaped)
 
@@ -46,8 +50,8 @@ class Failures:
     def behind(self, *errors: BaseException | None) -> set[UUID]:
         """The actions that these errors came from, and those that failed beside them."""
         found = {action for error in errors for action in self._in_chain_of(error)}
-        visits = {self._by_action[action].place.visit for action in found}
-        beside = (pk for pk, failure in self._by_action.items() if failure.place.visit in visits)
+        spots = {self._by_action[action].spot for action in found}
+        beside = (pk for pk, failure in self._by_action.items() if failure.spot in spots)
         return found | set(filter(self._is_unhandled, beside))
 
     def _in_chain_of(self, error: BaseException | None) -> set[UUID]:

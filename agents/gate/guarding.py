@@ -10,12 +10,14 @@ from typing import Annotated, Any, Literal, TypeVar, cast, overload
 from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool
 from pydantic import BaseModel, ValidationError, create_model
 
-from agents.gate.calls import Guard, GuardedCall
+from agents.gate.calls import GUARD, Guard, GuardedCall, guard_of
+from agents.gate.host import gate_if_open
 from agents.gate.parameters import KEY, Parameters, tool_schema
+from agents.gate.visits import current_caller
+from approvals.policy.expressions import arguments_read
 from approvals.policy.facts import Declaration
 
 Guardable = TypeVar("Guardable", bound=BaseTool | Callable[..., Any])
-_GUARD = "__hitl_guard__"
 
 
 @overload
@@ -29,6 +31,8 @@ def guarded(
     confidence: float | str = ...,
     tags: Iterable[str] = ...,
     secret: Iterable[str] = ...,
+    key: str = ...,
+    resumable: bool = ...,
 ) -> Callable[[Guardable], Guardable]: ...
 def guarded(
     target: Any = None,
@@ -40,17 +44,27 @@ def guarded(
     confidence: float | str = 0.9,
     tags: Iterable[str] = (),
     secret: Iterable[str] = (),
+    key: str | None = None,
+    resumable: bool | None = None,
 ) -> Any:
     """Put a function or a LangChain tool under the risk policy.
 
     `cost` (dollars), `impact` (internal, limited, broad, or a head count) and `confidence`
     (0 to 1) may be expressions such as `args.amount`. `secret` names arguments to mask.
+    `key`, an expression, identifies a call whose other arguments vary when its node runs again.
+    `resumable` lets a tool that pauses part-way start again from its top without a review.
     A parameter named `idempotency_key` is filled in by the gate and hidden from callers.
     """
-    facts = {"cost": cost, "reversibility": reversibility, "impact": impact}
+    facts = {
+        "cost": cost,
+        "reversibility": reversibility,
+        "impact": impact,
+        "confidence": confidence,
+    }
+    replay = {"key": key, "resumable": resumable}
     lists = {"tags": _names(tags), "secret": _names(secret)}
     try:
-        declared = Declaration.model_validate({**facts, "confidence": confidence, **lists})
+        declared = Declaration.model_validate(facts | replay | lists)
     except ValidationError as invalid:
         causes = (
             f"{e['loc'][0]}: {e['msg'].removeprefix('Value error, ')}" for e in invalid.errors()
@@ -58,54 +72,58 @@ def guarded(
         raise ValueError(f"guarded() {' '.join(causes)}") from None
 
     def decorate(target: Any) -> Any:
+        in_node = gate_if_open() is not None and bool(current_caller().visit.task)
         if isinstance(target, BaseTool):
-            wrapped: Any = guard_tool(target, declared)
-            known = set(tool_schema(wrapped).get("properties", ()))
+            wrapped: Any = guard_tool(target, declared, in_node=in_node)
+            known: set[str] | None = set(tool_schema(wrapped).get("properties", ()))
         elif not hasattr(target, "__name__"):
             raise TypeError("guarded() needs a function with a name. Wrap this one in a def.")
         elif target.__name__ in ("_run", "_arun"):
             raise TypeError("Guard a tool class by its instance: guarded(...)(MyTool()).")
         else:
-            wrapped = _wrap(Guard(target.__name__, declared, Parameters(target)))
+            wrapped = _wrap(Guard(target.__name__, declared, Parameters(target), in_node))
             parameters = inspect.signature(target).parameters.values()
             takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
-            known = set(lists["secret"]) if takes_any else {p.name for p in parameters}
-        if unknown := set(lists["secret"]) - known:
-            raise ValueError(f"guarded() secret: there is no parameter {min(unknown)!r}.")
+            known = None if takes_any else {p.name for p in parameters}
+        for fact, names in (("secret", lists["secret"]), ("key", arguments_read(key or ""))):
+            if known is not None and (unknown := set(names) - known):
+                raise ValueError(f"guarded() {fact}: there is no parameter {min(unknown)!r}.")
         return wrapped
 
     return decorate if target is None else decorate(target)
 
 
-def guard_tool(tool: BaseTool, declared: Declaration | None = None) -> BaseTool:
+def guard_tool(
+    tool: BaseTool, declared: Declaration | None = None, *, in_node: bool = False
+) -> BaseTool:
     """A copy of the tool that passes the gate once, even if its function was already guarded."""
     copy = _with_plain_functions(tool)
     for field in ("func", "coroutine"):
         function = getattr(copy, field)
-        guard: Guard | None = getattr(function, _GUARD, None)
+        guard = guard_of(function)
         if guard and getattr(function, "__wrapped__", None) is not guard.parameters.function:
             continue  # another decorator sits around the gate, and must stay there
         if guard:
             inner, facts = guard.parameters.function, declared or guard.declared
             if inspect.ismethod(function):
                 inner = MethodType(inner, function.__self__)
-            setattr(copy, field, _wrap(Guard(tool.name, facts, Parameters(inner, copy))))
+            setattr(
+                copy, field, _wrap(Guard(tool.name, facts, Parameters(inner, copy), guard.in_node))
+            )
         elif function:
-            setattr(copy, field, _wrap(Guard(tool.name, declared, Parameters(function, copy))))
+            setattr(
+                copy, field, _wrap(Guard(tool.name, declared, Parameters(function, copy), in_node))
+            )
     return copy
 
 
 def describe_tool(tool: BaseTool) -> tuple[str, Declaration | None, dict[str, Any]]:
     """Its name under the policy, its declared facts and its schema."""
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
-    guard: Guard | None = getattr(function, _GUARD, None)
+    guard = guard_of(function)
     if guard is None:
         return tool.name, None, tool_schema(tool)
     return tool.name, guard.declared, guard.parameters.schema
-
-
-def guard_of(function: Any) -> Guard | None:
-    return getattr(function, _GUARD, None)
 
 
 def _wrap(guard: Guard) -> Callable[..., Any]:
@@ -122,14 +140,9 @@ def _wrap(guard: Guard) -> Callable[..., Any]:
     wrapper = functools.wraps(function)(
         call_async if inspect.iscoroutinefunction(function) else call
     )
-    parameters = dict(guard.parameters.public.parameters)
-    parameters.setdefault(
-        "callbacks", inspect.Parameter("callbacks", inspect.Parameter.KEYWORD_ONLY, default=None)
-    )
-    ordered = sorted(parameters.values(), key=lambda parameter: parameter.kind)
-    cast(Any, wrapper).__signature__ = guard.parameters.public.replace(parameters=ordered)
+    cast(Any, wrapper).__signature__ = guard.parameters.public
     wrapper.__annotations__ = {k: v for k, v in wrapper.__annotations__.items() if k != KEY}
-    setattr(wrapper, _GUARD, guard)
+    setattr(wrapper, GUARD, guard)
     return wrapper
 
 

@@ -2,20 +2,24 @@
 
 import asyncio
 import os
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal, Protocol, TypeVar
+from types import FrameType
+from typing import Any, Literal, Protocol, TypeVar, cast, runtime_checkable
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables import ensure_config
 from langchain_core.tracers.context import register_configure_hook
 
 from agents.gate.escapes import Escapes
+from agents.gate.executions import current_execution
+from agents.gate.identity import Entry, Particulars
+from agents.gate.visits import Caller, Visit, acting_as, current_caller, scope_of
 from approvals.policy.facts import Declaration
 
 T = TypeVar("T")
@@ -31,30 +35,23 @@ class ActionRejected(Exception):
 
 @dataclass(frozen=True)
 class Place:
-    """Where in a run something is asked for. The same when its node runs again."""
+    """Where in a run something is asked for."""
 
+    caller: Caller
     scope: str
-    namespace: str
-    task: str
-    checkpoint: str
-    checkpoints: dict[str, str]  # those of all the graphs around it, by namespace
-    attempt: tuple[Any, ...]  # differs for each node or enclosing action, and each time it runs
-    tool_retries: int  # of an enclosing tool, which then makes the same calls again
+    execution: object  # of the tool that it is inside, if any
     escaped: tuple[BaseException, ...]  # the errors that this call may be a retry after
+    follows_a_pause: bool  # of its own visit, which it may have been computed from
 
     @property
-    def visit(self) -> tuple[Any, ...]:
-        return *self.attempt, self.tool_retries
-
-    @property
-    def in_subgraph(self) -> bool:
-        return "|" in self.namespace
+    def visit(self) -> Visit:
+        return self.caller.visit
 
 
 @dataclass(frozen=True)
 class ToolUse:
     tool: str
-    args: dict[str, Any]
+    particulars: Particulars
     schema: dict[str, Any] | None
     declared: Declaration | None
     idempotent: bool
@@ -62,19 +59,40 @@ class ToolUse:
     place: Place
     # Why the tool would refuse these arguments.
     problem_with: Callable[[dict[str, Any]], str | None]
-    # If it does not run again, the answers to its own interrupts must go to nobody else.
-    skip_interrupts: Callable[[int], None]
+    approval: "GraphApproval | None" = None
+    unreadable: str = ""  # what in its `self` keeps it from being recognised again
+
+    @property
+    def args(self) -> dict[str, Any]:
+        return cast(dict[str, Any], self.particulars.shown)
+
+
+@dataclass(frozen=True)
+class GraphApproval:
+    """LangChain's own middleware has asked about the call that is now being executed."""
+
+    action: UUID
+    edit: dict[str, Any] | None  # the arguments that it was told to use, past their validators
 
 
 @dataclass(frozen=True)
 class Permit:
-    """Leave to run the tool once, with these arguments."""
+    """Lets the tool run once, with these arguments."""
 
     key: str
     args: dict[str, Any]
     note: str = ""  # what the agent should know: an edit, or guidance
-    attempt: int = 1
-    is_recorded: bool = True  # so that a replay skips the tool
+    entry: Entry | None = None  # if it is recorded, so that a replay skips the tool
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a tool's attempt ended: with a value, an error, or a pause part-way."""
+
+    value: Any = None
+    error: Exception | None = None
+    paused_in: Callable[..., Any] | None = None
+    owner: Any = None  # the data of its `self` afterwards
 
 
 @dataclass(frozen=True)
@@ -95,14 +113,59 @@ class Consultation:
     schema: dict[str, Any] | None = None
 
 
+@dataclass(frozen=True)
+class AskedCall:
+    """A model's call that LangChain's own middleware asks about."""
+
+    name: str  # by which its execution finds the approval
+    args: dict[str, Any] | None = None  # after the tool's validators, where the tool is known
+    schema: dict[str, Any] | None = None
+    declared: Declaration | None = None
+
+
+@dataclass(frozen=True)
+class Child:
+    """A subgraph or a task that a node starts."""
+
+    name: str
+    input: Particulars
+    number: int  # the one that LangGraph would give it
+    keeps_number: bool = False  # since its memory of earlier calls is kept under that
+
+
+@dataclass(frozen=True)
+class Interruption:
+    """A graph's own `interrupt()`."""
+
+    value: Any
+    schema: dict[str, Any] | None
+    place: Place
+    frame: FrameType | None = None  # that of the code which asks
+    calls: Sequence[AskedCall] = ()
+
+
 class Host(Protocol):
-    """`admit` and `consult` raise GraphInterrupt to wait, and ActionRejected to refuse."""
+    """Its methods raise Pause to wait, and ActionRejected to refuse."""
 
     def admit(self, use: ToolUse) -> Permit | Finished: ...
-    def succeeded(self, permit: Permit, value: Any) -> None: ...
-    def failed(self, permit: Permit, error: Exception) -> None: ...
-    def paused(self, permit: Permit, interrupts: int) -> None: ...
+    def report(self, permit: Permit, ending: Ending) -> None: ...
     def consult(self, consultation: Consultation) -> Any: ...
+
+
+@runtime_checkable
+class RunHost(Host, Protocol):
+    """The host of a real run, in which nodes pause and are replayed."""
+
+    gates_every_tool: bool
+
+    def keeps(self, checkpointer: Any) -> bool: ...
+    def interrupt(self, asked: Interruption) -> Any: ...
+    def has_gated(self, visit: Visit, tool: str) -> bool: ...
+    def approval_of(self, names: Collection[str]) -> GraphApproval | None: ...
+    def start_child(self, place: Place, child: Child) -> Entry: ...
+    def recorded_reply(self, place: Place, request: str) -> Entry: ...
+    def remember(self, caller: Caller) -> None: ...
+    def end_visit(self, caller: Caller, is_paused: bool) -> None: ...
 
 
 class Gate(BaseCallbackHandler):
@@ -113,28 +176,33 @@ class Gate(BaseCallbackHandler):
 
     def __init__(self, host: Host) -> None:
         self.host = host
-        self.call_ids: dict[UUID | None, str | None] = {}
-        self.tool_names: dict[UUID | None, str] = {}  # by a tool's run, as call_ids is
-        self.retries: dict[UUID | None, int] = {}
+        self.run_host = host if isinstance(host, RunHost) else None
+        self.call_ids: dict[UUID | None, str | None] = {}  # by a tool's run
         self.escapes = Escapes()
-        self._requests: dict[UUID, tuple[str | None, str]] = {}
-        self._failures: Counter[tuple[str | None, str]] = Counter()
         self.calls: set[asyncio.Task[Any]] = set()
+
+    def place(self, name: str) -> Place:
+        caller, execution = current_caller(), current_execution()
+        tool_run = getattr(ensure_config().get("callbacks"), "parent_run_id", None)
+        namespace = caller.visit.namespace
+        return Place(
+            caller,
+            scope=scope_of(namespace, caller.action, self.call_ids.get(tool_run), name),
+            execution=execution and execution.token,
+            escaped=self.escapes.around(namespace),
+            follows_a_pause=bool(caller.pauses),
+        )
 
     def on_tool_start(
         self, serialized: Any, input_str: str, *, run_id: UUID, **details: Any
     ) -> None:
-        self.call_ids[run_id] = call_id = details.get("tool_call_id")
-        self.tool_names[run_id] = serialized["name"]
-        self._requests[run_id] = request = call_id, input_str
-        self.retries[run_id] = self._failures[request] if call_id else 0
+        self.call_ids[run_id] = details.get("tool_call_id")
         self.escapes.note_start(run_id, details.get("metadata"))
 
     def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **details: Any) -> None:
         self.escapes.note_start(run_id, details.get("metadata"))
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
-        self._failures[self._requests[run_id]] += 1
         self.on_chain_error(error, run_id=run_id, **details)
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
@@ -161,9 +229,14 @@ def open_gate(host: Host) -> Iterator[Gate]:
     gate = Gate(host)
     token = _gate.set(gate)
     try:
-        yield gate
+        with acting_as(Caller("", Visit())):
+            yield gate
     finally:
         _gate.reset(token)
+
+
+def gate_if_open() -> Gate | None:
+    return _gate.get()
 
 
 def current_gate(name: str) -> Gate:

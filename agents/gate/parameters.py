@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, Any, NotRequired
 
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, BaseRunManager
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolArg
 from langgraph.prebuilt import ToolRuntime
@@ -22,6 +23,7 @@ from approvals.values.changes import place, same
 KEY = "idempotency_key"
 _PLUMBING_NAMES = {"callbacks", "run_manager"}
 _PLUMBING_TYPES = (RunnableConfig, ToolRuntime, Runtime, BaseStore)
+_CALLBACK_TYPES = (BaseCallbackHandler, BaseCallbackManager, BaseRunManager)
 _Parameter = inspect.Parameter
 
 
@@ -41,6 +43,19 @@ class Parameters:
         values = dict(bound.arguments)
         return values | values.pop(self._catch_all, {}) if self._catch_all else values
 
+    def bind_some(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The same before the tool executes, when LangChain has yet to add its own."""
+        missing = self._injected & self.public.parameters.keys() - kwargs.keys()
+        return self.bind(
+            args,
+            dict.fromkeys(missing)
+            | {k: v for k, v in kwargs.items() if k != KEY or not self.idempotent},
+        )
+
+    def injected_data(self, values: dict[str, Any]) -> dict[str, Any]:
+        """What the node passes under `InjectedToolArg`, which can decide the effect unseen."""
+        return {name: values[name] for name in self._injected_by_node & values.keys()}
+
     def reviewed(self, values: dict[str, Any]) -> dict[str, Any]:
         def refuse(value: Any) -> Any:
             raise TypeError(
@@ -48,7 +63,14 @@ class Parameters:
                 "cannot be shown. Pass data, or mark the parameter Annotated[..., InjectedToolArg]."
             )
 
-        return {k: to_json(v, refuse) for k, v in values.items() if k not in self._injected}
+        return {k: to_json(v, refuse) for k, v in values.items() if not self._is_hidden(k, v)}
+
+    def _is_hidden(self, name: str, value: Any) -> bool:
+        """A `callbacks` that holds data is an argument like any other."""
+        if name in _PLUMBING_NAMES and value is not None:
+            is_list = isinstance(value, list) and value
+            return isinstance(value[0] if is_list else value, _CALLBACK_TYPES)
+        return name in self._injected
 
     def call(self, values: dict[str, Any], stored: dict[str, Any], key: str) -> Any:
         """Call with the stored arguments, and this visit's injected ones."""
@@ -79,13 +101,6 @@ class Parameters:
         closed = "properties" in schema and (tool is not None or not self._catch_all)
         return ({"additionalProperties": False} if closed else {}) | schema
 
-    @cached_property
-    def returns_tuple(self) -> bool:
-        if self.tool:
-            return self.tool.response_format == "content_and_artifact"
-        returned = self._hints.get("return")
-        return (typing.get_origin(returned) or returned) is tuple
-
     def _restore(self, values: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
         # An argument that still reads as stored keeps its exact type.
         shown = self.reviewed(values)
@@ -109,7 +124,7 @@ class Parameters:
             live, bool | int | float | str | list | dict | None
         ):
             annotation = type(live)
-        return TypeAdapter(annotation).validate_python(value, by_name=True)
+        return TypeAdapter(_describable(annotation)).validate_python(value, by_name=True)
 
     @cached_property
     def _catch_all(self) -> str | None:
@@ -137,7 +152,17 @@ class Parameters:
             fields = model.model_fields.items()
             names |= {name for name, field in fields if _is_injected(field.rebuild_annotation())}
         names |= {"self", "cls"} & set(list(self.signature.parameters)[:1])
-        return names | (_PLUMBING_NAMES & self.signature.parameters.keys())
+        plumbing = _PLUMBING_NAMES & self.signature.parameters.keys()
+        return names | {n for n in plumbing if _describable(self._hints.get(n, Any)) is Any}
+
+    @cached_property
+    def _injected_by_node(self) -> set[str]:
+        marks = {name: getattr(hint, "__metadata__", ()) for name, hint in self._hints.items()}
+        return {
+            name
+            for name, found in marks.items()
+            if any(InjectedToolArg in (mark, type(mark)) for mark in found)
+        }
 
     @cached_property
     def _annotations(self) -> dict[str, Any]:

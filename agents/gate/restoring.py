@@ -21,7 +21,7 @@ from pydantic import (
     ValidationError,
 )
 
-from agents.plain_json import fields_of, to_json
+from agents.plain_json import fields_of, is_array, to_json
 from approvals.values.changes import same
 from approvals.values.unmasking import origins
 
@@ -33,6 +33,8 @@ def restore(stored: Any, live: Any, validated: Any) -> Any:
     """`live` is what the graph has passed this time, and `validated` is `stored` in its types."""
     if live is not ABSENT and same(to_json(live), stored):
         return live
+    if is_array(live):
+        return _like_array(stored, live)
     if isinstance(stored, dict) and fields_of(validated) is not None:
         return _with_fields(stored, live, validated)
     if isinstance(stored, list) and isinstance(validated, list | tuple):
@@ -79,6 +81,18 @@ def _with_items(stored: list[Any], live: Any, validated: Any) -> Any:
     checked = validated if len(validated) == len(stored) else stored
     items = [restore(item, passed_for(at), checked[at]) for at, item in enumerate(stored)]
     return getattr(type(validated), "_make", type(validated))(items)
+
+
+def _like_array(stored: Any, live: Any) -> Any:
+    """In the library's own type, unless that would round it or wrap it round."""
+    with suppress(TypeError, ValueError, OverflowError, AttributeError):
+        made = live.__array_namespace__().asarray(stored, dtype=live.dtype)
+        made = made if made.shape else made[()]
+        if same(to_json(made), stored):
+            return made
+    if isinstance(stored, int | float) and not getattr(live, "shape", ()):
+        return stored
+    raise ValueError(f"It does not fit the tool's {type(live).__name__} of {live.dtype}.")
 
 
 def _single(stored: Any, live: Any, validated: Any) -> Any:

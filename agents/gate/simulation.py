@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from typing import Any
 from uuid import uuid4
 
-from agents.gate.host import ActionRejected, Consultation, Permit, ToolUse, open_gate
+from agents.gate.host import ActionRejected, Consultation, Ending, Permit, ToolUse, open_gate
+from agents.internals import install_hooks
 
 
 @contextmanager
@@ -22,6 +23,7 @@ def simulated_reviewer(
     `review_output`, which accepts the draft once they run out.
     """
     reviewer = _Reviewer(reject or {}, edit or {}, list(answers))
+    install_hooks()
     with open_gate(reviewer):
         yield reviewer.calls
 
@@ -38,7 +40,7 @@ class _Reviewer:
         if use.tool in self.reject:
             raise ActionRejected(self.reject[use.tool])
         args = {**use.args, **self.edit.get(use.tool, {})}
-        return Permit(str(uuid4()), args, is_recorded=False)
+        return Permit(str(uuid4()), args)
 
     def consult(self, consultation: Consultation) -> Any:
         if not self.answers and consultation.kind == "output":
@@ -50,10 +52,7 @@ class _Reviewer:
             raise answer
         return answer
 
-    def succeeded(self, permit: Permit, value: Any) -> None:
+    def report(self, permit: Permit, ending: Ending) -> None:
         """Nothing is replayed in a simulation, so nothing is recorded."""
-
-    failed = succeeded
-
-    def paused(self, permit: Permit, interrupts: int) -> None:
-        self.calls.pop()  # it is proposed again when the graph resumes
+        if ending.paused_in:
+            self.calls.pop()  # it is proposed again when the graph resumes

@@ -1,47 +1,48 @@
-"""Hand a question back to people when its answer makes the node raise."""
-
-from collections.abc import Iterator
+"""Hand a review back to people when their decision makes the next node raise."""
 
 from django.db.models import Q
-from langgraph.errors import is_invalid_resume
+from langgraph.types import StateSnapshot
 
-from agents.checkpoints.watch import INTERRUPT, FailedTask, UnknownNode
+from agents.checkpoints.watch import UnknownNode
+from agents.pauses.snapshots import checkpoint_of
 from agents.runner.hosted_graph import HostedGraph
-from approvals.models import ActionStatus, ReviewStatus
+from approvals.models import ActionStatus, ReviewKind, ReviewStatus
 from approvals.services.locks import leased_run
 from approvals.services.reviews.reopening import reopen
 from approvals.values.text import one_line
 
+_DECIDED = (ReviewStatus.APPROVED, ReviewStatus.REJECTED, ReviewStatus.ANSWERED)
+_UNDONE = (ActionStatus.RELEASED, ActionStatus.REJECTED, ActionStatus.ANSWERED)
 
-def ask_again(hosted: HostedGraph, error: Exception, answered: str | None) -> bool:
-    """`answered` is the interrupt whose answer was just sent. False if no answer is to blame."""
-    ledger = hosted.ledger
-    to_blame = Q(key__startswith=f"{answered}:") if is_invalid_resume(error) else Q()
-    if ledger.failures.behind(error):
+
+def ask_again(hosted: HostedGraph, error: Exception, before: StateSnapshot) -> bool:
+    """False if no decision is to blame."""
+    asked = hosted.ledger.reviews
+    if hosted.ledger.failures.behind(error):
         return False
     # Once an action has run on the strength of an answer, that answer stands.
-    for task in (task for task in hosted.saver.watch.failed if task.id not in ledger.acting_tasks):
-        if task.answers and answered in {*_interrupts_of(hosted, task)}:
-            to_blame |= Q(key__startswith=f"{answered}:")
-        elif task.id in ledger.last_answers:
-            to_blame |= Q(pk=ledger.last_answers[task.id])
-    if not to_blame:
-        return False
+    failed = [task for task in hosted.saver.watch.failed if task.id not in asked.acting_tasks]
+    answers = [pk for task in failed for pk in asked.last_answers.get(task.id, ())]
+    to_blame = Q(pk__in=answers) & (Q(action=None) | Q(action__status__in=_UNDONE))
     cause = str(error) if isinstance(error, UnknownNode) else f"{type(error).__name__}: {error}"
+    problem = f"The agent failed on the last answer. {cause}"
+    is_next = {task.id for task in before.tasks} & {task.id for task in failed}
+    if not answers and is_next and (key := _unset_key(hosted, error, before)):
+        place = {"checkpoint": checkpoint_of(before), "in_subgraph": False, "state_edit": None}
+        to_blame = Q(kind=ReviewKind.BREAKPOINT, **place)
+        problem = f"The next step reads {key} from the state, and nothing has set it."
+    elif not answers:
+        return False
     with leased_run(hosted.turn.lease) as run:
-        reviews = (
-            run.reviews.filter(to_blame)
-            .exclude(status__in=[ReviewStatus.EXPIRED, ReviewStatus.CANCELLED])
-            .exclude(action__status=ActionStatus.DENIED)
-        )
+        reviews = run.reviews.filter(to_blame, status__in=_DECIDED)
         for review in reviews:
-            cause = review.run.secrets.mask(cause)
-            reopen(review, f"The agent failed on the last answer. {one_line(cause, 400)}")
+            reopen(review, one_line(run.secrets.mask(problem), 440))
         return bool(reviews)
 
 
-def _interrupts_of(hosted: HostedGraph, task: FailedTask) -> Iterator[str]:
-    saved = hosted.saver.get_tuple(task.config)
-    for task_id, channel, interrupts in (saved.pending_writes if saved else None) or ():
-        if (task_id, channel) == (task.id, INTERRUPT):
-            yield from (interrupt.id for interrupt in interrupts)
+def _unset_key(hosted: HostedGraph, error: Exception, before: StateSnapshot) -> str | None:
+    """As where a breakpoint stands for an approval, and the graph looks for the verdict."""
+    key = error.args[0] if isinstance(error, KeyError) and error.args else None
+    schema = hosted.agent.state_schema
+    is_known = key in schema.get("properties", {}) or schema.get("additionalProperties")
+    return key if isinstance(key, str) and is_known and key not in before.values else None

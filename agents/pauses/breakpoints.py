@@ -18,6 +18,8 @@ from agents.pauses.snapshots import checkpoint_of, stored_snapshot
 from agents.runner.hosted_graph import HostedGraph
 
 BREAKPOINT_PREFIX = "breakpoint:"
+# In the metadata of a checkpoint that an edit made: the nodes that its review has let run.
+RELEASED = "hitl_released"
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,9 @@ def find_breakpoints(hosted: HostedGraph, live: StateSnapshot) -> list[Breakpoin
 
 
 def _in_root(graph: Graph, live: StateSnapshot) -> Iterator[Breakpoint]:
-    before, after = listed([task.name for task in live.tasks], graph.interrupt_before_nodes), []
+    released = json.loads(cast(dict[str, Any], live.metadata or {}).get(RELEASED, "[]"))
+    coming = [task.name for task in live.tasks if task.name not in released]
+    before, after = listed(coming, graph.interrupt_before_nodes), []
     if graph.interrupt_after_nodes and live.metadata and live.metadata["source"] == "loop":
         previous = graph.get_state(cast(RunnableConfig, live.parent_config))
         after = listed([task.name for task in previous.tasks], graph.interrupt_after_nodes)

@@ -1,5 +1,6 @@
 """Bring a reviewer's state edit into the graph, exactly once."""
 
+import json
 from dataclasses import dataclass
 from typing import Any, cast
 from uuid import UUID
@@ -8,13 +9,17 @@ from django.db.models import QuerySet
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import StateSnapshot
 
+from agents.internals.routing import Router
 from agents.loading.state_types import WHOLE_STATE, StateTypes
+from agents.pauses.breakpoints import BREAKPOINT_PREFIX, RELEASED, Breakpoint
 from agents.pauses.snapshots import checkpoint_of
 from agents.runner.hosted_graph import HostedGraph
 from approvals.models import Review, ReviewStatus
 from approvals.models.compiled import compiled_once
+from approvals.services import audit
 from approvals.services.locks import leased_run
 from approvals.services.reviews.reopening import reopen
+from approvals.services.runs.control import cancel_locked
 from approvals.values.text import one_line
 
 # LangGraph files a Command's update under this task, on the checkpoint that it resumes.
@@ -23,30 +28,53 @@ _NO_TASK = "00000000-0000-0000-0000-000000000000"
 
 @dataclass(frozen=True)
 class Update:
-    values: dict[str, Any] | None = None
+    values: dict[str, Any] | None = None  # to send with the next call of the graph
+    rerouted: bool = False  # it is stored already, in a checkpoint with other next nodes
     refused: bool = False
 
 
-def pending_update(hosted: HostedGraph, live: StateSnapshot) -> Update:
+def pending_update(hosted: HostedGraph, live: StateSnapshot, stops: list[Breakpoint]) -> Update:
     """A bad or second update would break the checkpoint for good, so each is tried first."""
     run_id, checkpoint = hosted.turn.run.pk, checkpoint_of(live)
     if not _any_decided_edit(run_id, checkpoint):
         return Update()
     stored = _has_update(hosted)
-    values, refused = None, False
-    with leased_run(hosted.turn.lease):
-        for review in _decided_edits(run_id, checkpoint).select_related("run", "action"):
-            if review.state_edit_checked and stored:
-                continue
-            try:
-                if stored or values:
-                    raise ValueError("The state has already been edited at this step.")
-                values = _typed(hosted, live, review)
+    edits = _decided_edits(run_id, checkpoint).select_related("run", "action")
+    released = [node for stop in stops if stop.snapshot is live for node in stop.before]
+    values, routes, refused = None, None, False
+    for review in (review for review in edits if not (review.state_edit_checked and stored)):
+        try:
+            if stored or values:
+                raise ValueError("The state has already been edited at this step.")
+            typed = _typed(hosted, live, review)
+            if review.key == BREAKPOINT_PREFIX + checkpoint:
+                routes = _router(hosted, released).routes_after(live, typed)
+        except Exception as error:  # the graph's own validators and edges may raise anything
+            _refuse(
+                hosted, review, f"The graph cannot take the state edit. {one_line(str(error), 400)}"
+            )
+            refused = True
+        else:
+            values = typed
+            with leased_run(hosted.turn.lease):
                 review.update(state_edit_checked=True)
-            except Exception as error:  # the graph's own validators may raise anything
-                reopen(review, f"The graph cannot take the state edit. {one_line(str(error), 400)}")
-                refused = True
-    return Update(values, refused and not values)
+    if values and routes is not None:
+        _router(hosted, released).store(values, routes)
+        return Update(rerouted=True)
+    return Update(values, refused=refused and not values)
+
+
+def _refuse(hosted: HostedGraph, review: Review, problem: str) -> None:
+    with leased_run(hosted.turn.lease) as run:
+        if review.status == ReviewStatus.REJECTED:  # asking again would only be rejected again
+            cancel_locked(run, audit.SYSTEM, f"It was rejected: {review.reason} {problem}")
+        else:
+            reopen(review, problem)
+
+
+def _router(hosted: HostedGraph, released: list[str]) -> Router:
+    metadata = hosted.config["metadata"] | {RELEASED: json.dumps(released)}
+    return Router(cast(Any, hosted.graph), hosted.config | {"metadata": metadata}, hosted.context)
 
 
 def _decided_edits(run_id: UUID, checkpoint: str) -> QuerySet[Review]:

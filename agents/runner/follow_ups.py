@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langgraph.channels import LastValue
 from langgraph.types import PregelTask
 
-from agents.gate.places import scope_of
+from agents.gate.visits import scope_of
 from agents.runner.hosted_graph import HostedGraph
 from approvals.models import Action, ActionStatus, Run, RunStatus
 from approvals.values.text import as_text

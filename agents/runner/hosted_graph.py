@@ -48,6 +48,9 @@ class HostedGraph:
     def __init__(self, agent: LoadedAgent, turn: Turn, saver: Saver) -> None:
         self.agent, self.turn, self.saver = agent, turn, saver
         self.graph = self._hosted(agent.source.graph)
+        self.context = (
+            context_for(self.graph, turn.run.input) if self.graph.context_schema else None
+        )
         self.recorder = StepRecorder(turn)
         saver.watch = Watch()
         self.ledger = Ledger(turn, saver.watch)
@@ -84,9 +87,6 @@ class HostedGraph:
         else:
             with self.agent.source.opened() as graph:
                 self._stream(self._hosted(graph), input, options)
-        # The graph caught these failures itself, so the answers that led to them stand.
-        for task in (task for task in self.saver.watch.failed if task.answers):
-            self.saver.put_writes(task.config, task.answers, task.id)
 
     def _stream(self, graph: Graph, input: Any, options: dict[str, Any]) -> None:
         stream: Any = graph.stream(input, self.config, **options)

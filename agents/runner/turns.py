@@ -7,14 +7,13 @@ from uuid import UUID
 
 from django.db import InterfaceError, OperationalError
 from django.db.models import QuerySet
-from langgraph.errors import GraphInterrupt
 
 from agents.checkpoints.savers import Saver
 from agents.checkpoints.threads import hold_thread, is_connected
 from agents.checkpoints.watch import UnknownNode
 from agents.loading.importing import LoadError
 from agents.loading.registry import agent_of
-from agents.runner.driver import GraphChanged, Unanswerable, drive
+from agents.runner.driver import GraphChanged, drive
 from agents.runner.hosted_graph import HostedGraph
 from agents.runner.log_context import keep_out_of_logs, working_on
 from agents.runner.quarantine import Quarantine
@@ -33,10 +32,9 @@ _DATABASE_TROUBLE = (InterfaceError, OperationalError)
 _EXPLAIN_THEMSELVES = (
     LoadError,
     GraphChanged,
-    Unanswerable,
     UnknownNode,
     WorkflowError,
-    leases.PauseIgnored,
+    leases.CallLeftRunning,
 )
 
 
@@ -92,15 +90,13 @@ def _take_turn(turn: leases.Turn, saver: Saver) -> None:
             _explain(error, hosted),
             "".join(traceback.format_exception(error)),
             culprits=culprits,
-            retryable=not isinstance(error, leases.PauseIgnored),
+            retryable=not isinstance(error, leases.CallLeftRunning),
         )
 
 
 def _explain(error: BaseException, hosted: HostedGraph | None) -> str:
     if isinstance(error, _EXPLAIN_THEMSELVES):
         return str(error)
-    if isinstance(error, ExceptionGroup) and error.subgroup(GraphInterrupt):
-        return "A TaskGroup wrapped a pause, so the graph could not wait. Use asyncio.gather."
     text = f"{type(error).__name__}: {error}"
     if hosted and (missing := missing_context(hosted.graph, hosted.turn.run.input)):
         return f"{text}\nThe graph ran without its context: the input lacks {', '.join(missing)}."

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from agents.terminal.keyboard import Keyboard
-from approvals.models import Review, ReviewKind, Verdict
+from approvals.models import Rejection, Review, ReviewKind, Verdict
 from approvals.services.reviews.decisions import Ballot
 from approvals.values.strict_json import parse_json
 from approvals.values.text import as_text
@@ -27,7 +27,12 @@ class Prompts:
             ReviewKind.OUTPUT: self._at_approval,
             ReviewKind.HANDOVER: self._at_handover,
             ReviewKind.UNKNOWN_OUTCOME: self._at_unknown_outcome,
+            ReviewKind.RERUN: self._at_rerun,
         }[ReviewKind(review.kind)]
+        if Verdict.SAME in review.verdicts and self.keyboard.is_terminal:
+            self.screen.say("Is it the same as the earlier one, which then stands, or a new one?")
+            if self.keyboard.choose("same", "new") == "same":
+                return Ballot(Verdict.SAME, review.version)
         while (ballot := ask(review)) is None:
             pass  # they went back to the menu
         return ballot
@@ -83,8 +88,16 @@ class Prompts:
             return Ballot(Verdict.REJECT, review.version, _ABORTED)
         return Ballot(Verdict.ANSWER, review.version, answer={"happened": choice == "yes"})
 
+    def _at_rerun(self, review: Review) -> Ballot:
+        self.screen.say("Start it again from its top? What it did before its pause is repeated.")
+        if self.keyboard.choose("yes", "abort") == "abort":
+            return Ballot(Verdict.REJECT, review.version, _ABORTED)
+        return Ballot(Verdict.APPROVE, review.version)
+
     def _rejection(self, review: Review) -> Ballot | None:
-        reason = self.keyboard.line("Reason, which the agent reads: ")
+        is_read = review.rejection in ("", Rejection.WITH_REASON)
+        asked = "Why the run is stopped: " if review.rejection_cancels_run else "Reason: "
+        reason = self.keyboard.line("Reason, which the agent reads: " if is_read else asked)
         return Ballot(Verdict.REJECT, review.version, reason) if reason else None
 
     def _edit(self, review: Review) -> Ballot | None:
@@ -125,7 +138,7 @@ class Prompts:
 def is_numbered(review: Review) -> bool:
     """Not where a number could be the answer itself: 2 must not be taken for the second choice."""
     labels = (as_text(offer) for offer in review.buttons or review.choices or ())
-    return not review.buttons_are_guesses and not any(map(_NUMBER.fullmatch, labels))
+    return not any(map(_NUMBER.fullmatch, labels))
 
 
 def _as_number(text: str) -> Decimal | str:

@@ -113,12 +113,18 @@ class Report:
             self.screen.quote("Agent", self.mask(review.prompt))
         if review.raised_by_graph and payload not in (review.prompt, {"question": review.prompt}):
             self.screen.quote("Details" if review.prompt else "Agent", self.mask(payload))
+        self._earlier(review)
         numbered = is_numbered(review)
         for number, label in enumerate(review.buttons or review.choices or (), start=1):
             mark = f"{number}." if numbered else "-"
             self.screen.say(f"  {mark} {one_line(self.mask(label), 200)}")
         if review.schema and review.schema.get("type") != "string" and not review.choices:
             self.screen.quote("Answer in JSON that fits", self.mask(review.schema))
+
+    def _earlier(self, review: Review) -> None:
+        for item in review.left_out:
+            asked = item.payload if isinstance(item, Review) else {item.tool: item.args}
+            self.screen.quote(f"Earlier ({item.get_status_display().lower()})", self.mask(asked))
 
     def _request(self, review: Review) -> None:
         screen, action = self.screen, review.action
@@ -132,6 +138,11 @@ class Report:
             screen.quote("Draft", self.mask(review.args["text"]))
         if review.prompt:
             screen.quote("Agent", self.mask(review.prompt))
+        if review.pending:
+            screen.quote("Pending", self.mask(review.pending))
+        if action and review.kind == ReviewKind.RERUN and action.code:
+            screen.quote("Code", self.mask(action.code))
+        self._earlier(review)
         if review.state_edit:
             screen.quote("State edit", self.mask(review.state_edit))
         for reason in review.reasons:

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -9,7 +10,7 @@ from pydantic import BaseModel, Field, StrictBool, StrictInt
 
 from approvals.api.access import ApiRequest
 from approvals.api.bodies import Body, IdempotencyKey, replies
-from approvals.models import Review, ReviewKind, ReviewStatus
+from approvals.models import Action, Review, ReviewKind, ReviewStatus
 from approvals.policy.vocabulary import AnyCase
 from approvals.services.erasing import REMOVED
 from approvals.services.idempotency import make_once
@@ -18,6 +19,20 @@ from approvals.services.reviews.lifecycle import find_review
 from approvals.services.runs.steps import state_under_review
 
 router = Router(tags=["reviews"])
+
+
+class Earlier(BaseModel):
+    tool: str | None
+    args: dict[str, Any] | None
+    payload: Any
+    status: str
+
+    @classmethod
+    def of(cls, item: Action | Review, mask: Callable[[Any], Any]) -> "Earlier":
+        payload = mask(item.payload) if isinstance(item, Review) else None
+        return cls(
+            tool=item.tool or None, args=mask(item.args), payload=payload, status=item.status
+        )
 
 
 class ReviewReply(BaseModel):
@@ -35,12 +50,16 @@ class ReviewReply(BaseModel):
     score: float | None
     reasons: list[str]
     expires_at: datetime | None
+    earlier: list[Earlier] = Field(description="What its step did before, which this may repeat.")
 
     @classmethod
     def of(cls, review: Review) -> "ReviewReply":
         mask, state = review.run.secrets.mask, state_under_review(review)
         if review.is_open and review.state_edit:
             state = state | review.state_edit  # what an approval of this version would set
+        expected, choices = review.expected_answer, review.choices
+        if expected and not expected.takes_text:
+            choices = list(review.buttons.values())
         return cls(
             id=review.pk,
             run=review.run_id,
@@ -50,12 +69,13 @@ class ReviewReply(BaseModel):
             tool=review.tool or None,
             args=mask(review.args),
             payload=mask(review.payload),
-            choices=mask(review.choices),
+            choices=mask(choices),
             state=REMOVED if review.run.pruned_at else mask(state),
             tier=review.tier,
             score=None if review.score is None else float(review.score),
             reasons=mask([*filter(None, [review.problem]), *review.reasons]),
             expires_at=review.expires_at,
+            earlier=[Earlier.of(item, mask) for item in review.left_out],
         )
 
 
@@ -72,7 +92,7 @@ class ReviewPage(BaseModel):
 
 
 class DecisionBody(Body):
-    verdict: Annotated[Literal["approve", "reject", "answer"], AnyCase]
+    verdict: Annotated[Literal["approve", "reject", "answer", "same"], AnyCase]
     version: StrictInt = Field(description="The version that was looked at.")
     reason: str | None = Field(None, description="Required to reject. The agent reads it.")
     args: dict[str, Any] | None = Field(None, description="The whole edited set.")

@@ -18,7 +18,8 @@ from approvals.models.deliveries import (
 )
 from approvals.models.incidents import Incident, IncidentStatus, Preventable, Severity
 from approvals.models.policies import DraftChange, KillSwitch, PolicyVersion
-from approvals.models.reviews import Quorum, Review, ReviewKind, ReviewStatus
+from approvals.models.recordings import DigestKey, Recording
+from approvals.models.reviews import Quorum, Rejection, Review, ReviewKind, ReviewStatus
 from approvals.models.runs import PrunedThread, Run, RunStatus, Step
 from approvals.models.tallies import Tally, TallyProgress
 from approvals.models.trust import Trust
@@ -40,6 +41,7 @@ __all__ = [
     "Delivery",
     "DeliveryStatus",
     "Destination",
+    "DigestKey",
     "DraftChange",
     "EditedField",
     "Heartbeat",
@@ -55,6 +57,8 @@ __all__ = [
     "Preventable",
     "PrunedThread",
     "Quorum",
+    "Recording",
+    "Rejection",
     "Review",
     "ReviewKind",
     "ReviewStatus",

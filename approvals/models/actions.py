@@ -53,7 +53,8 @@ class Action(Stateful):
         # Back to pending: the graph could not take the decision, or the state edit with it.
         "answered": {"pending"},
         "rejected": {"pending"},
-        "released": {"pending"},
+        # released -> approved: the tool is about to execute, and the gate takes it from there.
+        "released": {"pending", "approved"},
         # executing -> approved: it has an idempotency key, or paused part-way for a person.
         "executing": {"succeeded", "failed", "unknown", "approved"},
         "failed": {"approved", "unknown"},
@@ -63,11 +64,16 @@ class Action(Stateful):
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     run = models.ForeignKey(Run, models.PROTECT, related_name="actions", db_index=False)
-    # Where in the run the call is made, by which a replayed node finds it again.
+    # Where in the run the call is made, and how many were made there before it.
     scope = models.CharField(max_length=64)
     position = models.PositiveIntegerField()
     checkpoint = models.CharField(max_length=64)
-    follows_an_error = models.BooleanField(default=False, help_text="Its step may be a retry.")
+    identity = ExactJSONField(null=True, help_text="By which a replayed node finds it again.")
+    model_call = models.CharField(
+        max_length=32,
+        blank=True,
+        help_text="The tool call that LangChain's middleware asked about.",
+    )
     agent = models.CharField(max_length=150)
     tool = models.CharField(max_length=150)
     session = models.CharField(max_length=200)
@@ -109,7 +115,8 @@ class Action(Stateful):
     replay = models.BinaryField(null=True)
     failed_its_run = models.BooleanField(default=False, help_text="The graph let its error out.")
     may_have_run = models.BooleanField(default=False, help_text="It was set to be retried by key.")
-    interrupts = models.PositiveSmallIntegerField(default=0, help_text="Raised by the tool itself.")
+    paused = models.BooleanField(default=False, help_text="Part-way, and not cleared to restart.")
+    code = AnyTextField(blank=True, help_text="The tool's source, once it has paused part-way.")
     created_at = models.DateTimeField(default=timezone.now)
     approved_at = models.DateTimeField(null=True, help_text="When a person approved it.")
     ended_at = models.DateTimeField(null=True)

@@ -15,6 +15,7 @@ class Verdict(models.TextChoices):
     REJECT = "reject", "Rejected"
     ANSWER = "answer", "Answered"
     EDIT = "edit", "Edited"
+    SAME = "same", "Same as before"
 
 
 class Decision(models.Model):

@@ -12,6 +12,10 @@ from approvals.models.actions import Action
 from approvals.models.fields import AnyTextField, ExactJSONField
 from approvals.models.runs import Run
 from approvals.models.states import Stateful, one_of
+from approvals.values.answers import ExpectedAnswer
+from approvals.values.changes import same
+from approvals.values.schemas import schema_errors
+from approvals.values.text import one_line
 
 
 class ReviewKind(models.TextChoices):
@@ -22,6 +26,15 @@ class ReviewKind(models.TextChoices):
     HANDOVER = "handover"
     UNKNOWN_OUTCOME = "unknown_outcome", "Unknown outcome"
     SPOT_CHECK = "spot_check", "Spot check"
+    RERUN = "rerun"
+
+
+class Rejection(models.TextChoices):
+    """What a graph that raised the pause itself can be told of a rejection."""
+
+    WITH_REASON = "with_reason"
+    WITHOUT_REASON = "without_reason"
+    NOTHING = "nothing"  # so its run is stopped
 
 
 class ReviewStatus(models.TextChoices):
@@ -98,6 +111,13 @@ class Review(Stateful):
     choices = ExactJSONField(null=True, help_text="The only answers allowed.")
     buttons = ExactJSONField(default=dict, help_text="Ready-made answers, by label.")
     raised_by_graph = models.BooleanField(default=False)
+    rejection = models.CharField(max_length=14, choices=Rejection, blank=True)
+    identity = ExactJSONField(null=True, help_text="By which a replayed node finds it again.")
+    earlier = ExactJSONField(null=True, help_text="What its step asked before, and has left out.")
+    node = AnyTextField(blank=True, help_text="The node that asks.")
+    code = AnyTextField(blank=True, help_text="The lines that ask.")
+    expected = ExactJSONField(null=True, help_text="The answers that those lines understand.")
+    pending = ExactJSONField(null=True, help_text="What a breakpoint's state says is about to be.")
 
     # Why, and of whom.
     tier = models.CharField(max_length=5)
@@ -181,9 +201,40 @@ class Review(Stateful):
         return self.status == ReviewStatus.OPEN
 
     @property
-    def buttons_are_guesses(self) -> bool:
-        """True of the yes and no pairs that a question gets until the policy names its own."""
-        return self.choices is None and all(no in self.buttons.values() for no in (False, "reject"))
+    def expected_answer(self) -> ExpectedAnswer | None:
+        return ExpectedAnswer.from_json(self.expected) if self.expected else None
+
+    def problem_with(self, answer: Any) -> dict[str, str]:
+        """Why the agent would not read this answer as it is meant, by place. Empty if it would."""
+        if self.choices is not None:
+            if any(same(answer, choice) for choice in self.choices):
+                return {}
+            return {
+                "answer": f"Choose one of {one_line(self.run.secrets.mask(self.choices), 300)}."
+            }
+        if self.schema:
+            return schema_errors(self.schema, answer, "answer")
+        problem = (expected := self.expected_answer) and expected.problem_with(answer)
+        return {"answer": problem} if problem else {}
+
+    @property
+    def is_plain_question(self) -> bool:
+        """A graph's own `interrupt()` that offers neither choices nor a form."""
+        is_bare = self.choices is None and self.schema is None
+        return self.kind == ReviewKind.QUESTION and self.raised_by_graph and is_bare
+
+    @property
+    def left_out(self) -> "list[Action | Review]":
+        """The earlier calls or questions, the likeliest to be this one first."""
+        ids = self.earlier["ids"] if self.earlier else []
+        rows: Any = self.run.actions if self.action_id else self.run.reviews
+        found = rows.in_bulk(ids) if ids else {}
+        return [found[pk] for pk in map(uuid.UUID, ids) if pk in found]
+
+    @property
+    def is_merged(self) -> bool:
+        """A person has said that it is the same as an earlier one, which stands in its place."""
+        return bool(self.earlier and self.earlier.get("confirmed"))
 
     @property
     def is_spot_check(self) -> bool:
@@ -193,6 +244,8 @@ class Review(Stateful):
     def outcome(self) -> str:
         if self.is_spot_check and self.status in _FINDINGS:
             return _FINDINGS[self.status]
+        if self.is_merged:
+            return "Same as before"
         edited = self.status == ReviewStatus.APPROVED and any(
             decision.verdict == "edit" for decision in self.decisions.all()
         )
@@ -239,6 +292,8 @@ class Review(Stateful):
     def rejection_cancels_run(self) -> bool:
         if self.kind == ReviewKind.BREAKPOINT:
             return (self.state_on_verdict or {}).get("reject") is None
+        if self.rejection:
+            return self.rejection == Rejection.NOTHING
         return self.kind not in (ReviewKind.APPROVAL, ReviewKind.OUTPUT, ReviewKind.SPOT_CHECK)
 
     @property
@@ -247,7 +302,7 @@ class Review(Stateful):
         return (
             self.kind == ReviewKind.APPROVAL
             and self.tier == "quick"
-            and not (self.raised_by_graph or self.state_edit or self.problem)
+            and not (self.raised_by_graph or self.state_edit or self.problem or self.earlier)
         )
 
 

@@ -29,6 +29,7 @@ _ASKS: dict[str, str] = {
     ReviewKind.OUTPUT: "will use this draft if it is approved",
     ReviewKind.HANDOVER: "has handed this over",
     ReviewKind.UNKNOWN_OUTCOME: "started this, and its result was lost",
+    ReviewKind.RERUN: "paused part-way through this, and starts it again if that is approved",
 }
 
 
@@ -97,7 +98,9 @@ def _escalation(review: Review, style: Style) -> str:
 
 
 def _deadline(topic: Topic, review: Review) -> str:
-    is_refused = review.kind in (ReviewKind.APPROVAL, ReviewKind.OUTPUT)
+    is_refused = (
+        review.kind in (ReviewKind.APPROVAL, ReviewKind.OUTPUT) and not review.rejection_cancels_run
+    )
     if topic == Topic.EXPIRY:
         result = "it was refused" if is_refused else "the run was cancelled"
         return f"Nobody decided in time, so {result}."

@@ -55,6 +55,12 @@ class Assessment:
     cap_key: str = ""
     unknown_facts: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def is_harmless(self) -> bool:
+        """Then it does not matter if it repeats a call that was made before."""
+        facts, by_score = self.facts, (self.tier, self.basis) == ("auto", "score")
+        return by_score and (facts.reversibility, facts.impact) == ("reversible", "internal")
+
     def reviewed(self, reason: str) -> "Assessment":
         """The same for an action that a person looks at, whatever the policy makes of it."""
         if self.tier != "auto":

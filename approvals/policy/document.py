@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
 from approvals.policy import expressions
-from approvals.policy.facts import Call, Declaration
+from approvals.policy.facts import Call, Declaration, call_variables
 from approvals.policy.packs import Pack
 from approvals.policy.settings import (
     AutonomySettings,
@@ -80,6 +80,12 @@ class ToolEntry(Declaration):
         "such as 0.1 or 10%. Left empty, the policy's own rate applies.",
     )
 
+    @property
+    def is_only_about_replay(self) -> bool:
+        """Such an entry says nothing of risk, so it must not make an unknown tool a known one."""
+        given = self.model_dump(exclude_none=True).keys()
+        return bool(given) and given <= {"key", "resumable"}
+
 
 class BreakpointVerdicts(Frozen):
     approve: dict[str, JsonValue] = Field({}, description="State to set on approval.")
@@ -96,7 +102,15 @@ class AgentEntry(Frozen):
     answers: dict[Name, JsonValue] = Field(
         {}, description="Buttons for its questions: each label and the value it sends."
     )
+    node_answers: dict[Name, dict[Name, JsonValue]] = Field(
+        {}, description="The same for the questions of one node. These come first."
+    )
     breakpoint: BreakpointVerdicts | None = None
+    policy_decides: bool = Field(
+        False,
+        description="Gate every tool of the graph as it is, and let the policy pass the tool "
+        "approvals that the graph asks for itself.",
+    )
 
 
 class Policy(Frozen):
@@ -163,11 +177,25 @@ class Policy(Frozen):
 
     def declaration_for(self, call: Call) -> Declaration | None:
         """None for a tool that neither its code nor the policy says anything about."""
+        entries = map(self.tools.get, (call.tool, f"{call.agent}.{call.tool}"))
+        is_described = any(entry and not entry.is_only_about_replay for entry in entries)
+        return self.facts_for(call) if is_described or call.declared else None
+
+    def facts_for(self, call: Call) -> Declaration:
         general = self.tools.get(call.tool)
         specific = self.tools.get(f"{call.agent}.{call.tool}")
-        if call.declared is None and general is None and specific is None:
-            return None
         return (call.declared or Declaration()).overridden_by(general).overridden_by(specific)
+
+    def key_of(self, call: Call) -> Any:
+        """None where the tool has no key, or these arguments give it no value."""
+        facts = self.facts_for(call)
+        if facts.key is None:
+            return None
+        try:
+            key = expressions.evaluate(facts.key, call_variables(call, facts.tags or ()))
+        except expressions.ExpressionError:
+            return None
+        return None if key == "" else key
 
     def args_schema(self, agent: str, tool: str) -> Schema | None:
         entries = filter(None, map(self.tools.get, (f"{agent}.{tool}", tool)))

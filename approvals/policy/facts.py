@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import ROUND_UP, Decimal, InvalidOperation
 from typing import Annotated, Any, TypeVar, cast, get_args
 
-from pydantic import Field, PlainSerializer, PlainValidator
+from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator
 
 from approvals.policy import expressions
 from approvals.policy.vocabulary import (
@@ -99,6 +99,16 @@ ImpactFact = Annotated[
 ]
 
 
+def _reads_arguments(source: str) -> str:
+    checked = expressions.check(source.strip(), expressions.CALL_NAMES)
+    if not expressions.reads(checked, "args"):
+        raise ValueError("A key must read the arguments, as args.invoice does.")
+    return checked
+
+
+Key = Annotated[str, AfterValidator(_reads_arguments)]
+
+
 class Declaration(Frozen):
     """A tool's risk facts. One left out falls back to the tool's own, then to the default."""
 
@@ -120,6 +130,14 @@ class Declaration(Frozen):
         None, description="Labels that rules and compliance packs match, such as payment."
     )
     secret: tuple[Name, ...] | None = Field(None, description="Arguments to mask wherever shown.")
+    key: Key | None = Field(
+        None,
+        description="What identifies a call whose other arguments vary when its node runs again, "
+        "such as args.invoice.",
+    )
+    resumable: bool | None = Field(
+        None, description="Whether it may start again from its top after pausing part-way."
+    )
 
     def overridden_by(self, other: "Declaration | None") -> "Declaration":
         if other is None:
@@ -129,7 +147,7 @@ class Declaration(Frozen):
 
     @property
     def expressions(self) -> list[str]:
-        written = (self.cost, self.impact, self.confidence)
+        written = (self.cost, self.impact, self.confidence, self.key)
         return [fact for fact in written if isinstance(fact, str) and fact not in get_args(Impact)]
 
 

@@ -12,6 +12,7 @@ from approvals.models import (
     Delivery,
     Incident,
     Note,
+    Recording,
     Review,
     ReviewKind,
     Run,
@@ -35,6 +36,7 @@ def erase(runs: Sequence[Run]) -> None:
     _erase_decisions(Decision.objects.filter(review__run__in=runs))
     _blank(Note.objects.filter(review__run__in=runs), "text")
     _blank(Incident.objects.filter(run__in=runs), "what_happened", "fix")
+    Recording.objects.filter(run__in=runs).delete()
     Step.objects.filter(run__in=runs).delete()
     Subject.objects.filter(action__run__in=runs).delete()
     Delivery.objects.filter(event__run__in=runs).delete()
@@ -60,7 +62,7 @@ def _still_needed(run: Run) -> Secrets:
 
 
 def _erase_actions(actions: QuerySet[Action]) -> None:
-    actions.update(secrets=Secrets(), replay=None, learned_reasons=None)
+    actions.update(secrets=Secrets(), replay=None, learned_reasons=None, identity=None, code="")
     _blank(actions, "reason")
     _blank_json(actions, "result")
     for action in actions.only("proposed_args", "args", "assessed").iterator(100):
@@ -77,6 +79,9 @@ def _erase_actions(actions: QuerySet[Action]) -> None:
 def _erase_reviews(reviews: QuerySet[Review]) -> None:
     reviews.update(keywords="", problem="", reasons=[REMOVED], buttons={}, schema=None)
     reviews.update(choices=None, subgraph_state=None, state_edit=None, state_on_verdict=None)
+    reviews.update(identity=None, code="", expected=None, pending=None)
+    for review in reviews.filter(earlier__isnull=False).only("earlier"):
+        review.update(earlier=review.earlier | {"same": None})  # its paths may quote arguments
     _blank(reviews, "prompt")
     _blank(_in_own_words(reviews), "reason")
     _blank_json(reviews, "payload", "answer")

@@ -1,6 +1,8 @@
 """The policy in force, and publishing a new one."""
 
 import json
+from collections.abc import Callable
+from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.models import Group
@@ -18,6 +20,7 @@ from approvals.services import audit
 from approvals.services.catalog import known_tools
 from approvals.services.errors import Conflict
 from approvals.services.locks import lock_name
+from approvals.services.reviews.agent_settings import reach_waiting_reviews
 
 
 def active_version() -> PolicyVersion:
@@ -64,7 +67,21 @@ def publish(
             "Look at it first."
         )
     checked = parse_policy(policy.to_json(), known_tools())
-    return _store(active.number + 1, checked, actor, comment, authors)
+    version = _store(active.number + 1, checked, actor, comment, authors)
+    reach_waiting_reviews(active.policy, checked, actor)
+    return version
+
+
+@transaction.atomic
+def change_entry(
+    section: str, name: str, change: Callable[[dict[str, Any]], Any], actor: User, comment: str
+) -> PolicyVersion:
+    """Publish the policy in force with one agent's or tool's entry changed."""
+    lock_name("policy")
+    document = active_policy().to_json()
+    entry = document[section].get(name, {})
+    document[section][name] = entry | change(entry)
+    return publish(parse_policy(document, known_tools()), actor, comment)
 
 
 def roll_back(to: PolicyVersion, actor: audit.Actor, *, replacing: int) -> PolicyVersion:

@@ -113,10 +113,8 @@ def in_words(answer: Any, review: Review) -> Any:
     if review.kind == ReviewKind.UNKNOWN_OUTCOME and isinstance(answer, dict):
         finding = "It happened" if answer["happened"] else "It did not happen"
         return f"{finding}: {_as_text(answer['result'])}" if answer.get("result") else finding
-    if review.choices is None:
-        return answer
     labels = (mask(label) for label, value in review.buttons.items() if same(value, answer))
-    return next(labels, choice_label(answer))
+    return next(labels, answer if review.choices is None else choice_label(answer))
 
 
 @register.filter

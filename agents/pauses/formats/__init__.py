@@ -9,15 +9,11 @@ import pkgutil
 from functools import cache
 from typing import Any, cast
 
-from langgraph.types import Interrupt
-
 from agents.pauses.formats import question
 from agents.pauses.formats.base import Format, Item
-from agents.plain_json import to_json
 
 
-def read_interrupt(interrupt: Interrupt[Any]) -> tuple[Format, list[Item]]:
-    value, schema = to_json(interrupt.value), to_json(interrupt.response_schema)
+def read_interrupt(value: Any, schema: Any) -> tuple[Format, list[Item]]:
     for format in _formats():
         try:
             if items := format.read(value, schema):

@@ -3,6 +3,7 @@
 from typing import Any
 
 from agents.pauses.formats.base import Item, Outcome, approval
+from approvals.models import Rejection
 
 _VERDICTS = {
     "allow_accept": "approve",
@@ -19,6 +20,7 @@ def read(value: Any, schema: Any) -> list[Item]:
             request["action_request"].get("args") or {},
             (verdict for flag, verdict in _VERDICTS.items() if request["config"].get(flag)),
             request.get("description"),
+            rejection=Rejection.WITHOUT_REASON,  # `ignore` has no place for one
         )
         for request in (value if isinstance(value, list) else [value])
     ]

@@ -1,7 +1,8 @@
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
+from approvals.models import Rejection
 from approvals.services.reviews.lifecycle import ReviewRequest
 
 
@@ -12,13 +13,14 @@ class Item:
     request: ReviewRequest
     tool: str | None = None
     args: dict[str, Any] | None = None
-    buttons: dict[str, Any] | None = None  # ready-made answers, by label
+    allowed: Collection[str] = ()  # the replies that the graph takes
+    name: str = ""  # the graph's own for a question, where its reply needs one
 
 
 @dataclass(frozen=True)
 class Outcome:
     verdict: Literal["approve", "edit", "reject", "answer"]
-    tool: str = ""
+    tool: str = ""  # or the name of a question
     args: dict[str, Any] | None = None
     content: Any = None  # a rejection's reason, or an answer
 
@@ -32,11 +34,22 @@ class Format(Protocol):
 
 
 def approval(
-    tool: Any, args: Any, verdicts: Iterable[str], description: Any = None, schema: Any = None
+    tool: Any,
+    args: Any,
+    verdicts: Iterable[str],
+    description: Any = None,
+    schema: Any = None,
+    rejection: Rejection = Rejection.WITH_REASON,
 ) -> Item:
+    """A person can always reject. Where the graph takes no such reply, that stops its run."""
     if not isinstance(tool, str) or not tool or not isinstance(args, Mapping):
         raise TypeError("A call has a name and an object of arguments.")
+    allowed = list(verdicts)
     request = ReviewRequest(
-        kind="approval", prompt=str(description or ""), verdicts=list(verdicts), schema=schema
+        kind="approval",
+        prompt=str(description or ""),
+        verdicts=list(dict.fromkeys([*allowed, "reject"])),
+        schema=schema,
+        rejection=rejection if "reject" in allowed else Rejection.NOTHING,
     )
-    return Item(request, tool, dict(args))
+    return Item(request, tool, dict(args), allowed)

@@ -5,30 +5,45 @@ from typing import Any
 from agents.pauses.formats.base import Item, Outcome
 from approvals.services.reviews.lifecycle import ReviewRequest
 
-# The three ways in which graphs commonly expect a yes or a no.
-READY_ANSWERS = {
-    "Yes": True,
-    "No": False,
-    "Approve": {"approved": True},
-    "Decline": {"approved": False},
-    "Say “approve”": "approve",
-    "Say “reject”": "reject",
-}
+_TEXT_KEYS = ("banner", "question", "message")
+_OTHER_TEXT_KEYS = ("prompt", "text", "query", "instruction", "instructions", "task", "title")
+_DEEPEST = 4
 
 
 def read(value: Any, schema: Any) -> list[Item]:
     fields = value if isinstance(value, dict) else {"question": value}
-    text = _first(fields, str, "banner", "question", "message")
+    asking, text = _question_in(fields)
     choices = _first(fields, list, "resume_choices", "choices", "options")
-    buttons = None if choices or schema else READY_ANSWERS
-    if labelled := _values_by_label(choices or []):
-        buttons, choices = labelled, list(labelled.values())
-    request = ReviewRequest(kind="question", prompt=text or "", schema=schema, choices=choices)
-    return [Item(request, buttons=buttons)]
+    choices = choices or _first(asking, list, "resume_choices", "choices", "options")
+    if buttons := _values_by_label(choices or []):
+        choices = list(buttons.values())
+    request = ReviewRequest(
+        "question", prompt=text, schema=schema, choices=choices, buttons=buttons
+    )
+    return [Item(request)]
 
 
 def reply(outcomes: list[Outcome]) -> Any:
     return outcomes[0].content
+
+
+def _question_in(fields: dict[str, Any]) -> tuple[dict[str, Any], str]:
+    """The object that holds the question, and its text. Graphs nest it under any key."""
+    levels = [[fields]]
+    for _ in range(_DEEPEST):
+        values = [value for found in levels[-1] for value in found.values()]
+        values += [value[0] for value in values if isinstance(value, list) and len(value) == 1]
+        levels.append([value for value in values if isinstance(value, dict)])
+    objects = [found for level in levels for found in level]
+    if text := _first(fields, str, *_TEXT_KEYS):
+        return fields, text
+    for found in objects:
+        asks = (text for text in found.values() if isinstance(text, str) and text.endswith("?"))
+        if text := _first(found, str, "question") or next(asks, None):
+            return found, text
+    named = ((found, _first(found, str, *_TEXT_KEYS, *_OTHER_TEXT_KEYS)) for found in objects)
+    # Options beside anything less sure might be those of the thing that is asked about.
+    return {}, next((text for _, text in named if text), "")
 
 
 def _values_by_label(choices: list[Any]) -> dict[str, Any]:

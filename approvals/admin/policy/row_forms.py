@@ -9,12 +9,12 @@ from approvals.admin.policy.fields import (
     NOTHING,
     JsonField,
     ListField,
-    PairsField,
     PolicyField,
     Suggesting,
 )
 from approvals.admin.policy.settings_form import group_names
 from approvals.admin.policy.wording import EFFECTS, effect_of
+from approvals.form_fields import PairsField
 from approvals.policy.document import AgentEntry, BreakpointVerdicts, Cap, Rule, ToolEntry
 from approvals.policy.facts import Declaration
 from approvals.policy.vocabulary import Impact
@@ -22,6 +22,7 @@ from approvals.services import catalog
 from approvals.values.changes import Path
 
 _FACT, _RULE, _CAP = Declaration.model_fields, Rule.model_fields, Cap.model_fields
+_REPLAY = ["key", "resumable"]
 _CAP_PARTS = [f"cap_{part}" for part in _CAP]
 
 
@@ -44,8 +45,9 @@ class ToolForm(RowForm):
             "Risk facts",
             "An empty box keeps what the tool's code declares. Where that says nothing either, "
             "the tool counts as free, irreversible, of limited impact and 90% sure.",
-            list(_FACT),
+            [fact for fact in _FACT if fact not in _REPLAY],
         ),
+        ("When its node runs again", "A node runs again from its top after each pause.", _REPLAY),
         ("Spot checks", "", ["spot_check_rate"]),
         ("Edits", "", ["args_schema"]),
     ]
@@ -70,6 +72,13 @@ class ToolForm(RowForm):
     confidence = PolicyField(_FACT["confidence"])
     tags = _list_field("tags")
     secret = _list_field("secret")
+    key = PolicyField(_FACT["key"])
+    resumable = PolicyField(
+        _FACT["resumable"],
+        widget=forms.Select(
+            choices=[("", "As declared"), ("True", "Yes, by itself"), ("False", "Ask a person")]
+        ),
+    )
     spot_check_rate = PolicyField(ToolEntry.model_fields["spot_check_rate"])
     args_schema = JsonField(ToolEntry.model_fields["args_schema"])
 
@@ -145,11 +154,12 @@ class AgentForm(RowForm):
     SECTION, NOUN = "agents", "agent"
     SECTIONS = [
         ("", "", ["name"]),
+        ("Tools", "", ["policy_decides"]),
         (
             "Questions",
             'A value is text, a number, true, false, or JSON such as {"approved": true}. '
             "Save to get more empty rows.",
-            ["requester_answers", "answers"],
+            ["requester_answers", "answers", "node_answers"],
         ),
         (
             "Breakpoints",
@@ -166,6 +176,16 @@ class AgentForm(RowForm):
     )
     answers = PairsField(
         "Label", label="Answer buttons", help_text=AgentEntry.model_fields["answers"].description
+    )
+    node_answers = JsonField(
+        AgentEntry.model_fields["node_answers"],
+        label="Buttons for single nodes",
+        help_text="Set on a question's own page. For its node, they come before those above.",
+    )
+    policy_decides = forms.BooleanField(
+        label="The policy decides",
+        required=False,
+        help_text=AgentEntry.model_fields["policy_decides"].description or "",
     )
     approve = PairsField("State key", label="On approval, set")
     goes_on = forms.BooleanField(
@@ -191,5 +211,7 @@ class AgentForm(RowForm):
         return {
             "requester_answers": given["requester_answers"] or None,
             "answers": given["answers"] or None,
+            "node_answers": given["node_answers"] or None,
             "breakpoint": verdicts or None,
+            "policy_decides": given["policy_decides"] or None,
         }

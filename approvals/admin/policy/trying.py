@@ -10,9 +10,10 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_http_methods
 from pydantic.fields import FieldInfo
 
-from approvals.admin.policy.fields import PairsField, PolicyField, Suggesting
+from approvals.admin.policy.fields import PolicyField, Suggesting
 from approvals.admin.policy.pages import render
 from approvals.admin.policy.tools import tool_rows
+from approvals.form_fields import PairsField
 from approvals.learning.model import Estimate
 from approvals.models import Tool
 from approvals.policy.assessment import Assessment, Context

@@ -59,7 +59,7 @@ def submit(user: User, call: Submission) -> Action:
     Step.objects.create(run=run, number=0, patch=make_patch({}, state))
     schema = active_policy().args_schema(call.agent, call.tool)
     proposal = Proposal(call.tool, call.args, "", "", schema, session=session)
-    return _rechecked(run, propose(run, proposal, position=0))
+    return _rechecked(run, propose(run, proposal))
 
 
 def find_action(action_id: UUID, user: User) -> Action:

@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from approvals.models import Action, ActionStatus, KillSwitch, ReviewKind, Run
+from approvals.models import Action, ActionStatus, KillSwitch, ReviewKind, ReviewStatus, Run
 from approvals.models.compiled import compiled_once
 from approvals.models.states import IllegalTransition
 from approvals.policy import evaluator
@@ -14,10 +14,11 @@ from approvals.services import audit
 from approvals.services.actions import spot_checks
 from approvals.services.locks import locked_run
 from approvals.services.policies import active_version
-from approvals.services.reviews.lifecycle import ReviewRequest, open_review
+from approvals.services.reviews.lifecycle import ReviewRequest, close_review, open_review
 from approvals.services.runs.wakeups import wake
 
 NOT_RETRIED = "An attempt was cut short, and the retry that would have settled it was stopped."
+_RAN_IN_PART = "The tool had run as far as its pause."
 _WHAT_HAPPENED = {
     "type": "object",
     "properties": {"happened": {"type": "boolean"}, "result": {}},
@@ -54,8 +55,16 @@ def release_together(actions: Sequence[Action]) -> bool:
     return True
 
 
+def take_back(action: Action, **fields: Any) -> None:
+    """The graph is about to execute a call that it asked about, which then runs like any other."""
+    if action.status == ActionStatus.RELEASED:
+        action.move_to(ActionStatus.APPROVED, attempts=0, **fields)
+    else:
+        action.update(**fields)
+
+
 def begin_attempt(action: Action, as_status: str = ActionStatus.EXECUTING) -> None:
-    action.move_to(as_status, attempts=action.attempts + 1, held=False)
+    action.move_to(as_status, attempts=action.attempts + 1, held=False, paused=False)
     audit.record(f"action.{as_status}", action, attempt=action.attempts)
 
 
@@ -68,6 +77,9 @@ def is_stopped(action: Action) -> bool:
         if action.may_have_run:
             ask_what_happened(action.run, action, NOT_RETRIED)
             return True
+        for review in action.reviews.open():
+            close_review(review, ReviewStatus.CANCELLED, audit.SYSTEM, denial)
+        denial = f"{denial}. {_RAN_IN_PART}" if action.code else denial
         action.move_to(ActionStatus.DENIED, reason=denial, held=False, ended_at=timezone.now())
         audit.record("action.denied", action, tool=action.tool, policy_version=version.number)
         return True
@@ -79,12 +91,12 @@ def is_stopped(action: Action) -> bool:
     return False
 
 
-def record_success(action: Action, result: Any, replay: bytes | None) -> None:
-    _record(action, ActionStatus.SUCCEEDED, result=result, replay=replay, reason="")
+def record_success(action: Action, result: Any, replay: bytes | None, **fields: Any) -> None:
+    _record(action, ActionStatus.SUCCEEDED, result=result, replay=replay, reason="", **fields)
 
 
-def record_failure(action: Action, error: str, replay: bytes | None) -> None:
-    _record(action, ActionStatus.FAILED, reason=error, replay=replay)
+def record_failure(action: Action, error: str, replay: bytes | None, **fields: Any) -> None:
+    _record(action, ActionStatus.FAILED, reason=error, replay=replay, **fields)
 
 
 def cancel(action: Action, actor: audit.Actor, reason: str) -> None:
@@ -93,9 +105,27 @@ def cancel(action: Action, actor: audit.Actor, reason: str) -> None:
     audit.record("action.cancelled", action, actor)
 
 
-def record_pause(action: Action, interrupts: int) -> None:
+def withdraw(action: Action, actor: audit.Actor, reason: str) -> None:
+    """For one that will not be called for again. Call with the run locked."""
+    if action.may_have_run:
+        ask_what_happened(action.run, action, NOT_RETRIED)
+    else:
+        cancel(action, actor, f"{reason} {_RAN_IN_PART}" if action.code else reason)
+
+
+def record_pause(action: Action, **fields: Any) -> None:
     """The tool paused part-way, as one that runs a sub-agent does. It goes on by running again."""
-    _record(action, ActionStatus.APPROVED, event="action.paused", interrupts=interrupts)
+    _record(action, ActionStatus.APPROVED, event="action.paused", **fields)
+
+
+def ask_to_rerun(run: Run, action: Action) -> None:
+    """For a tool that paused part-way, once what it waited for is settled."""
+    request = ReviewRequest(
+        kind=ReviewKind.RERUN,
+        key=f"rerun:{action.pk}:{action.attempts}",
+        checkpoint=action.checkpoint,
+    )
+    open_review(run, request, action)
 
 
 def _record(action: Action, status: str, event: str = "", **fields: Any) -> None:

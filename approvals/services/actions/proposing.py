@@ -3,9 +3,9 @@
 Every function here expects the run to be locked.
 """
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -23,6 +23,7 @@ from approvals.values.changes import same
 
 REJECTIONS_BEFORE_HANDOVER = 2
 FAILURES_BEFORE_HANDOVER = 3
+MAY_BE_A_REPEAT = "Its step ran again and went another way, so this may repeat an earlier call"
 
 
 @dataclass(frozen=True)
@@ -35,40 +36,30 @@ class Proposal:
     declared: Declaration | None = None
     idempotent: bool = False
     in_subgraph: bool = False
-    follows_an_error: bool = False
     session: str = ""  # the run's thread, unless given
+    identity: dict[str, Any] | None = None
+    model_call: str = ""
     needs_review: str = ""  # why a person must look, even if the policy would let it run
+    # The calls that its step made before and has now left out, as `Review.earlier` holds them.
+    earlier: dict[str, Any] | None = None
+    id: UUID = field(default_factory=uuid4)
 
 
-def propose(run: Run, proposal: Proposal, position: int) -> Action:
+def propose(
+    run: Run, proposal: Proposal, position: int = 0, asked: ReviewRequest | None = None
+) -> Action:
+    """`asked` is the review, where the graph has asked for the approval in its own words."""
     action = _new_action(run, proposal, position)
-    stuck = None if action.tier == "deny" else _sign_of_being_stuck(action)
+    stuck = None if action.tier == "deny" or proposal.earlier else _sign_of_being_stuck(action)
     if action.tier == "auto" and not stuck:
         action.status = ActionStatus.APPROVED
         action.spot_check_rate = spot_checks.rate_for(action)
     _store(action, proposal)
     if action.status == ActionStatus.PENDING:
-        open_review(
-            run,
-            ReviewRequest(
-                kind=ReviewKind.HANDOVER if stuck else ReviewKind.APPROVAL,
-                key=f"action:{action.pk}",
-                checkpoint=action.checkpoint,
-                prompt=stuck or "",
-                schema=None if stuck else proposal.schema,
-                in_subgraph=proposal.in_subgraph,
-            ),
-            action,
-        )
-    return action
-
-
-def propose_for_graph(run: Run, proposal: Proposal, request: ReviewRequest) -> Action:
-    """The graph itself asked for this approval, so the policy can only raise its tier."""
-    proposal = replace(proposal, needs_review="The agent's own code asks for this approval")
-    action = _new_action(run, proposal, position=0)
-    _store(action, proposal)
-    if action.status == ActionStatus.PENDING:
+        request = asked or ReviewRequest(ReviewKind.APPROVAL, schema=proposal.schema)
+        request = ReviewRequest(ReviewKind.HANDOVER, prompt=stuck) if stuck else request
+        place = {"checkpoint": action.checkpoint, "in_subgraph": proposal.in_subgraph}
+        request = replace(request, key=f"action:{action.pk}", earlier=proposal.earlier, **place)
         open_review(run, request, action)
     return action
 
@@ -79,11 +70,13 @@ def _new_action(run: Run, proposal: Proposal, position: int) -> Action:
     secrets = run.secrets.including(version.policy.secret_arguments(call), proposal.args)
     run.add_secrets(secrets)
     action = Action(
+        id=proposal.id,
         run=run,
         scope=proposal.scope,
         position=position,
         checkpoint=proposal.checkpoint,
-        follows_an_error=proposal.follows_an_error,
+        identity=proposal.identity,
+        model_call=proposal.model_call,
         agent=run.agent,
         tool=proposal.tool,
         session=proposal.session or str(run.thread),
@@ -109,6 +102,8 @@ def _new_action(run: Run, proposal: Proposal, position: int) -> Action:
         action.trust_snapshot = {"track_record": asdict(trust.record), "trust_reset_at": reset_at}
     if proposal.needs_review:
         assessment = assessment.reviewed(proposal.needs_review)
+    if proposal.earlier and not assessment.is_harmless:
+        assessment = assessment.reviewed(MAY_BE_A_REPEAT)
     if assessment.tier in ("quick", "full") and not rules_need_risk:
         learning.score(action)
     for name, value in assessment_fields(assessment).items():

@@ -17,9 +17,9 @@ from approvals.services.reviews import outcomes
 from approvals.services.reviews.edits import apply_edit, plan_edit
 from approvals.services.reviews.pace import pace_of, previous_vote
 from approvals.services.reviews.permissions import has_quorum, why_not
+from approvals.services.reviews.storable import check_storable
 from approvals.values.changes import same
-from approvals.values.schemas import schema_errors
-from approvals.values.text import dollars, one_line
+from approvals.values.text import dollars
 
 MAX_REASON_LENGTH = 10_000
 NO_ANSWER: Any = object()  # null is an answer
@@ -71,6 +71,8 @@ def decide(review_id: UUID, user: User, ballot: Ballot) -> Review:
         outcomes.judge_spot_check(review, user, was_right=was_right, reason=reason)
     elif ballot.verdict == Verdict.REJECT:
         outcomes.reject(review, user, reason)
+    elif ballot.verdict == Verdict.SAME:
+        outcomes.merge(review, user, reason)
     elif ballot.verdict == Verdict.ANSWER:
         outcomes.answer(review, user, ballot.answer, reason)
     elif has_quorum(review):
@@ -98,6 +100,8 @@ def _end_own_claim(review: Review, user: User) -> None:
 def check_open(review: Review, version: int | None = None) -> None:
     if not review.is_open:
         last = review.decisions.select_related("user").last()
+        if last and review.is_merged:
+            raise Conflict(f"{last.user} has already said that this is the same as before.")
         if last and review.status not in ("expired", "cancelled"):
             raise Conflict(f"{last.user} has already {review.status} this.")
         raise Conflict(f"This review is closed. {review.reason}")
@@ -129,24 +133,21 @@ def _check_ballot(review: Review, ballot: Ballot) -> None:
         _check_answer(review, ballot.answer)
     elif ballot.answer not in (NO_ANSWER, None):
         raise Invalid({"answer": "An answer goes with the verdict answer."})
-    if ballot.verdict == Verdict.REJECT:
-        if not ballot.reason.strip():
-            raise Invalid({"reason": "Say why. The reason is passed on."})
-        if ballot.state:
-            raise Invalid({"state": "A state edit cannot go with a rejection."})
+    if ballot.verdict == Verdict.REJECT and not ballot.reason.strip():
+        raise Invalid({"reason": "Say why."})
+    if ballot.state and ballot.verdict in (Verdict.REJECT, Verdict.SAME):
+        raise Invalid({"state": f"A state edit cannot go with the verdict {ballot.verdict}."})
 
 
 def _check_answer(review: Review, answer: Any) -> None:
     if answer is NO_ANSWER:
         raise Invalid({"answer": "This is required."})
+    if review.choices is None and not review.run.elsewhere:
+        check_storable(answer, "answer")
     if review.kind == ReviewKind.APPROVAL:
         if not isinstance(answer, str) or not answer.strip():
             raise Invalid({"answer": "Write the text that stands in for the tool's result."})
-    elif review.choices is not None:
-        if not any(same(answer, choice) for choice in review.choices):
-            choices = one_line(review.run.secrets.mask(review.choices), 300)
-            raise Invalid({"answer": f"Choose one of {choices}."})
-    elif review.schema and (errors := schema_errors(review.schema, answer, "answer")):
+    elif errors := review.problem_with(answer):
         raise Invalid(errors)
     elif review.kind == ReviewKind.HANDOVER and not str(answer or "").strip():
         raise Invalid({"answer": "Say how it was resolved."})

@@ -24,6 +24,7 @@ from approvals.services.errors import Invalid
 from approvals.services.policies import active_version
 from approvals.services.reviews.lifecycle import demand_approvers, describe
 from approvals.services.reviews.state_edits import checked_state_edit
+from approvals.services.reviews.storable import check_storable
 from approvals.services.runs.steps import state_at
 from approvals.values.changes import changes, place, same
 from approvals.values.schemas import schema_errors
@@ -114,6 +115,8 @@ def _checked_args(review: Review, args: Any) -> Any:
         raise Invalid({"args": str(error)}) from None
     if not same(args, review.args) and (errors := schema_errors(review.schema or {}, args, "args")):
         raise Invalid(errors)
+    if not review.run.elsewhere:
+        check_storable(args, "args", unless_in=review.args)
     return args
 
 

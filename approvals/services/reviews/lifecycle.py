@@ -4,18 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from django.utils import timezone
 
-from approvals.models import Action, Quorum, Review, ReviewKind, ReviewStatus, Run, User
-from approvals.policy.document import Policy
+from approvals.models import Action, Quorum, Review, ReviewKind, ReviewStatus, Run, User, Verdict
+from approvals.policy.document import AgentEntry, Policy
 from approvals.policy.vocabulary import Tier
 from approvals.services import audit
 from approvals.services.accounts import group_named
 from approvals.services.errors import NotFound
 from approvals.services.policies import active_policy
+from approvals.services.reviews.agent_settings import apply_agent_settings
 from approvals.services.runs.steps import latest_step_number
+from approvals.values.answers import ExpectedAnswer
+from approvals.values.pending import in_short
 from approvals.values.text import one_line
 
 VERDICTS: dict[str, tuple[str, ...]] = {
@@ -26,6 +29,7 @@ VERDICTS: dict[str, tuple[str, ...]] = {
     ReviewKind.HANDOVER: ("answer", "reject"),
     ReviewKind.UNKNOWN_OUTCOME: ("answer", "reject"),
     ReviewKind.SPOT_CHECK: ("approve", "reject"),
+    ReviewKind.RERUN: ("approve", "reject"),
 }
 _WHY = {
     ReviewKind.QUESTION: "The agent needs an answer to go on",
@@ -33,6 +37,14 @@ _WHY = {
     ReviewKind.OUTPUT: "The agent wants its draft checked",
     ReviewKind.HANDOVER: "The agent cannot finish this alone",
     ReviewKind.UNKNOWN_OUTCOME: "It may have happened, and trying again could do it twice",
+    ReviewKind.RERUN: "The tool paused part-way, and can go on only by starting again",
+}
+_ALWAYS_FULL = (ReviewKind.HANDOVER, ReviewKind.UNKNOWN_OUTCOME, ReviewKind.RERUN)
+_LETS_A_CALL_RUN = (ReviewKind.APPROVAL, ReviewKind.RERUN)
+_TITLE_LEADS: dict[str, str] = {
+    ReviewKind.HANDOVER: "Stuck on: ",
+    ReviewKind.UNKNOWN_OUTCOME: "Did it happen? ",
+    ReviewKind.RERUN: "Start again? ",
 }
 _DRAFT = {
     "type": "object",
@@ -59,6 +71,15 @@ class ReviewRequest:
     raised_by_graph: bool = False
     in_subgraph: bool = False
     subgraph_state: Any = None
+    buttons: dict[str, Any] | None = None  # the graph's own labels for its choices
+    rejection: str = ""
+    identity: dict[str, Any] | None = None
+    earlier: dict[str, Any] | None = None
+    node: str = ""
+    code: str = ""
+    expected: ExpectedAnswer | None = None
+    pending: dict[str, Any] | None = None
+    id: UUID | None = None
 
 
 def find_review(review_id: UUID, user: User) -> Review:
@@ -69,33 +90,48 @@ def find_review(review_id: UUID, user: User) -> Review:
 
 def open_review(run: Run, request: ReviewRequest, action: Action | None = None) -> Review:
     policy = active_policy()
-    kind = ReviewKind(request.kind)
+    kind, settings = ReviewKind(request.kind), policy.agent(run.agent)
     review = Review(
+        id=request.id or uuid4(),
         run=run,
         action=action,
         key=request.key,
         kind=kind,
         agent=run.agent,
         tool=action.tool if action else "",
-        prompt=request.prompt,
         payload=request.payload,
         verdicts=list(VERDICTS[kind] if request.verdicts is None else request.verdicts),
-        schema=_DRAFT if kind == ReviewKind.OUTPUT else request.schema,
-        choices=request.choices,
         raised_by_graph=request.raised_by_graph,
-        tier="full" if kind in (ReviewKind.HANDOVER, ReviewKind.UNKNOWN_OUTCOME) else request.tier,
+        identity=request.identity,
+        earlier=request.earlier,
+        pending=request.pending,
+        requester_answers=kind == ReviewKind.QUESTION and settings.requester_answers,
+        tier="full" if kind in _ALWAYS_FULL else request.tier,
         reasons=[*request.reasons, _WHY[kind]] if kind in _WHY else [*request.reasons],
         checkpoint=request.checkpoint,
         in_subgraph=request.in_subgraph,
         subgraph_state=request.subgraph_state,
     )
-    _apply_agent_settings(review, policy)
+    if request.earlier and request.earlier["same"]:
+        review.verdicts.append(Verdict.SAME.value)
+    set_form(review, request, settings)
     schedule(review, policy, review.created_at)
     describe(review)
     review.save(force_insert=True)
     demand_approvers(review)
     audit.record("review.opened", review, review_kind=kind.value, tier=review.tier)
     return review
+
+
+def set_form(review: Review, request: ReviewRequest, settings: AgentEntry) -> None:
+    """Set how the review is answered."""
+    review.prompt, review.node, review.code = request.prompt, request.node, request.code
+    review.schema = _DRAFT if review.kind == ReviewKind.OUTPUT else request.schema
+    review.choices, review.buttons = request.choices, request.buttons or {}
+    review.rejection = request.rejection
+    if review.is_plain_question and request.expected:
+        review.expected = request.expected.to_json()
+    apply_agent_settings(review, settings)
 
 
 def schedule(review: Review, policy: Policy, now: datetime) -> None:
@@ -115,15 +151,18 @@ def describe(review: Review) -> None:
     action, secrets = review.action, review.run.secrets
     if action is None:
         text = review.payload if review.kind == ReviewKind.OUTPUT else review.prompt
+        if review.pending:
+            text = f"{text}: {in_short(secrets.mask(review.pending))}"
         review.title = one_line(secrets.mask(text), 160) or review.get_kind_display()
     else:
-        lead = {ReviewKind.HANDOVER: "Stuck on: ", ReviewKind.UNKNOWN_OUTCOME: "Did it happen? "}
-        review.title = lead.get(ReviewKind(review.kind), "") + str(action)
+        review.title = _TITLE_LEADS.get(review.kind, "") + str(action)
     if action and review.kind == ReviewKind.APPROVAL:
         assessment = action.assessment
         review.tier, review.score = assessment.tier, assessment.score
         review.reasons = list(assessment.reasons)
         review.independent, review.needs_confirmation = assessment.independent, assessment.confirm
+    elif action and review.kind == ReviewKind.RERUN:
+        review.independent = action.assessment.independent
     elif action and review.is_spot_check:
         review.score = action.score
     searchable = [review.title, review.tool, review.run.on_behalf_of, review.run.title]
@@ -136,7 +175,7 @@ def _searchable(review: Review, value: Any) -> str:
 
 
 def demand_approvers(review: Review) -> None:
-    if review.action and review.kind == ReviewKind.APPROVAL:
+    if review.action and review.kind in _LETS_A_CALL_RUN:
         Quorum.objects.bulk_create(
             Quorum(review=review, count=d.count, group=group_named(d.group) if d.group else None)
             for d in review.action.assessment.approvers
@@ -156,13 +195,3 @@ def close_review(
         **fields,
     )
     audit.record(f"review.{status}", review, actor, version=review.version)
-
-
-def _apply_agent_settings(review: Review, policy: Policy) -> None:
-    settings = policy.agent(review.agent)
-    if review.kind == ReviewKind.QUESTION:
-        review.requester_answers = settings.requester_answers
-        if settings.answers and review.raised_by_graph and review.choices is None:
-            review.buttons = dict(settings.answers)
-    elif review.kind == ReviewKind.BREAKPOINT and settings.breakpoint:
-        review.state_on_verdict = settings.breakpoint.model_dump(mode="json")

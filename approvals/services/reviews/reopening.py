@@ -3,7 +3,7 @@
 from django.utils import timezone
 
 from approvals.models import ActionStatus, Review, ReviewKind, ReviewStatus
-from approvals.services import audit, tallies
+from approvals.services import audit, tallies, trust
 from approvals.services.policies import active_policy
 from approvals.services.reviews.lifecycle import schedule
 
@@ -11,6 +11,8 @@ from approvals.services.reviews.lifecycle import schedule
 def reopen(review: Review, problem: str, actor: audit.Actor = audit.SYSTEM) -> None:
     """As a new version, so that everyone votes again. Call with the run locked."""
     tallies.forget_since(review.closed_at or timezone.now())
+    if review.action and review.kind == ReviewKind.APPROVAL:
+        trust.take_back(review.action, review.status)
     review.move_to(
         ReviewStatus.OPEN,
         version=review.version + 1,

@@ -4,6 +4,7 @@ from typing import Any
 
 from approvals.models import Agent, Review, ReviewKind
 from approvals.services.errors import Invalid
+from approvals.services.reviews.storable import check_storable
 from approvals.services.runs.steps import state_at
 from approvals.values.changes import same
 from approvals.values.conversation import unanswered_calls
@@ -15,13 +16,15 @@ def why_state_is_fixed(review: Review) -> str | None:
     """None if the state can be edited at this review."""
     if review.kind == ReviewKind.UNKNOWN_OUTCOME:
         return "The state cannot be edited while an outcome is unknown."
+    if review.kind == ReviewKind.RERUN:
+        return "The state cannot be edited while a tool is part-way."
     if review.is_spot_check:
         return "A spot check looks back, and changes nothing."
     if review.run.elsewhere:
         return "This agent runs elsewhere, and keeps its own state."
     if review.in_subgraph:
         return "The run is paused inside a subgraph or a task, whose state cannot be edited."
-    schema = _state_schema(review)
+    schema = state_schema_of(review)
     if not (schema.get("properties") or schema.get("additionalProperties")):
         return "This agent has no state keys to edit."
     siblings = review.run.reviews.filter(checkpoint=review.checkpoint).exclude(pk=review.pk)
@@ -32,11 +35,16 @@ def why_state_is_fixed(review: Review) -> str | None:
 
 def editable_schema(review: Review) -> dict[str, Any]:
     """The state's schema, without the keys that cannot be edited at this step."""
-    schema, unmerged = _state_schema(review), _unmerged_keys(review)
+    schema, unmerged = state_schema_of(review), _unmerged_keys(review)
     undeclared = state_at(review.run) if schema.get("additionalProperties") else {}
     parts = {key: {} for key in undeclared} | schema.get("properties", {})
     keys = {key: part for key, part in parts.items() if key not in unmerged}
     return schema | {"properties": keys}
+
+
+def state_has_key(review: Review, key: str) -> bool:
+    schema = state_schema_of(review)
+    return bool(schema.get("additionalProperties")) or key in schema.get("properties", {})
 
 
 def checked_state_edit(review: Review, submitted: dict[str, Any]) -> dict[str, Any] | None:
@@ -56,7 +64,8 @@ def checked_state_edit(review: Review, submitted: dict[str, Any]) -> dict[str, A
         return None
     if reason := why_state_is_fixed(review):
         raise Invalid({"state": reason})
-    schema = {"additionalProperties": False} | _state_schema(review)
+    check_storable(edit, "state", unless_in=current)
+    schema = {"additionalProperties": False} | state_schema_of(review)
     errors = schema_errors(schema, edit, "state")
     for key in edit.keys() & set(_unmerged_keys(review)):
         errors[f"state.{key}"] = "A parallel branch has just written this, so it cannot be edited."
@@ -71,7 +80,7 @@ def checked_state_edit(review: Review, submitted: dict[str, Any]) -> dict[str, A
     return edit
 
 
-def _state_schema(review: Review) -> dict[str, Any]:
+def state_schema_of(review: Review) -> dict[str, Any]:
     schemas = Agent.objects.filter(name=review.agent).values_list("state_schema", flat=True)
     return schemas.first() or {}
 

@@ -7,9 +7,10 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from approvals.models import ActionStatus, ReviewKind, ReviewStatus, Run, RunStatus, User
+from approvals.models import Action, ActionStatus, ReviewKind, ReviewStatus, Run, RunStatus, User
 from approvals.models.actions import NOT_STARTED
 from approvals.models.compiled import compiled_once, prepared_statements
+from approvals.models.reviews import ReviewQuerySet
 from approvals.services import audit
 from approvals.services.actions import execution
 from approvals.services.errors import Conflict, Invalid, NotFound
@@ -101,15 +102,18 @@ def cancel_locked(run: Run, actor: audit.Actor, reason: str) -> None:
 
 
 def withdraw_open_work(run: Run, actor: audit.Actor, reason: str) -> None:
-    """An unknown outcome stays: someone still has to find out what happened."""
-    for review in run.reviews.open():
-        if review.kind != ReviewKind.UNKNOWN_OUTCOME:
-            close_review(review, ReviewStatus.CANCELLED, actor, reason)
-    for action in run.actions.filter(status__in=NOT_STARTED):
-        if action.may_have_run:
-            execution.ask_what_happened(run, action, execution.NOT_RETRIED)
-        else:
-            execution.cancel(action, actor, reason)
+    withdraw(run.reviews.all(), run.actions.all(), actor, reason)
+    run.recordings.all().delete()
+
+
+def withdraw(
+    reviews: ReviewQuerySet, actions: QuerySet[Action], actor: audit.Actor, reason: str
+) -> None:
+    """Those that still wait. An unknown outcome stays: someone has to find out what happened."""
+    for review in reviews.open().exclude(kind=ReviewKind.UNKNOWN_OUTCOME):
+        close_review(review, ReviewStatus.CANCELLED, actor, reason)
+    for action in actions.filter(status__in=NOT_STARTED):
+        execution.withdraw(action, actor, reason)
 
 
 @transaction.atomic

@@ -2,23 +2,26 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from uuid import UUID
 
-from django.db.models import Exists, QuerySet
+from django.db.models import Exists, Q, QuerySet
 from django.utils import timezone
 
-from approvals.models import Action, ActionStatus, Review, Run, RunStatus, Step
+from approvals.models import Action, ActionStatus, Recording, Review, Run, RunStatus, Step
 from approvals.models.compiled import compiled_once
+from approvals.policy.document import Policy
 from approvals.services import audit
 from approvals.services.actions.execution import retry_or_ask
-from approvals.services.actions.twins import withdraw_if_needless
 from approvals.services.locks import Lease, leased_run, locked_run
-from approvals.services.runs.control import withdraw_open_work
+from approvals.services.policies import active_policy
+from approvals.services.runs.control import withdraw, withdraw_open_work
 from approvals.services.runs.wakeups import RESEND_AFTER
 from approvals.services.trust import count_completed
 from approvals.values.masking import Secrets
 
 MAX_CRASHES = 5
+LEFT_OUT = "Its step ran again, and ended without it."
 _UNSETTLED = (ActionStatus.PENDING, ActionStatus.APPROVED, ActionStatus.EXECUTING)
 _WORKER_DIED = "The worker stopped while this tool was running, before it could note the result."
 _NEVER_REPORTED = "The agent claimed this action, and has not reported how it went."
@@ -32,12 +35,17 @@ class Turn:
     lease: Lease
     recovering: bool  # the turn before ended mid-step
 
+    @cached_property
+    def policy(self) -> Policy:
+        """As it was when the turn began. An action is always assessed under the latest."""
+        return active_policy()
+
     @property
     def is_first(self) -> bool:
         return self.lease.number == 1 and not self.recovering
 
 
-class PauseIgnored(Exception):
+class CallLeftRunning(Exception):
     pass
 
 
@@ -78,7 +86,7 @@ def record_step(run: Run, step: Step, in_state: Secrets) -> None:
     run.add_secrets(in_state)
     step.run = run
     step.save(force_insert=True)
-    _check_nothing_waits(run, before=step.checkpoint)
+    _withdraw_what_is_passed(run, before=step.checkpoint)
     if run.crashes:
         run.update(crashes=0)
 
@@ -94,7 +102,7 @@ def park(lease: Lease) -> None:
 
 def complete(lease: Lease) -> None:
     with leased_run(lease) as run:
-        _check_nothing_waits(run)
+        _withdraw_what_is_passed(run)
         run.move_to(RunStatus.COMPLETED, due_at=None, mid_step=False, ended_at=timezone.now())
         count_completed(run)
         audit.record("run.completed", run)
@@ -131,22 +139,19 @@ def _settle_interrupted_actions(run: Run, *, run_goes_on: bool) -> None:
         retry_or_ask(run, action, cause, run_goes_on=run_goes_on)
 
 
-def _check_nothing_waits(run: Run, before: str | None = None) -> None:
+def _withdraw_what_is_passed(run: Run, before: str | None = None) -> None:
     """Nothing may still wait at a checkpoint that the graph has left. Their ids sort by time."""
     if not _if_anything_waits(run.pk):
         return
-
-    def is_passed(item: Action | Review) -> bool:
-        return before is None or item.checkpoint < before
-
-    passed = filter(is_passed, _unsettled_actions(run.pk))
-    needed = [action for action in passed if not withdraw_if_needless(action)]
-    if ignored := [*needed, *filter(is_passed, run.reviews.open())]:
-        raise PauseIgnored(
-            f"The graph went on without waiting for “{ignored[0]}”. Perhaps an `except Exception` "
-            "or `.with_retry()` caught the pause (let GraphInterrupt through), a sub-agent has "
-            "a thread_id of its own, or the node did not make the same call when it ran again."
+    passed = Q() if before is None else Q(checkpoint__lt=before)
+    actions = run.actions.filter(passed)
+    if running := actions.filter(status=ActionStatus.EXECUTING).first():
+        raise CallLeftRunning(
+            f"A node ended while “{running}” was still running, in a thread that the node had "
+            "started. Wait for that thread before the node returns."
         )
+    withdraw(run.reviews.filter(passed), actions, audit.SYSTEM, LEFT_OUT)
+    run.recordings.filter(passed).delete()
 
 
 def _unsettled_actions(run_id: UUID) -> QuerySet[Action]:
@@ -156,6 +161,7 @@ def _unsettled_actions(run_id: UUID) -> QuerySet[Action]:
 @compiled_once
 def _if_anything_waits(run_id: UUID) -> QuerySet[Run, tuple[UUID]]:
     waits = Exists(_unsettled_actions(run_id)) | Exists(Review.objects.open().filter(run=run_id))
+    waits |= Exists(Recording.objects.filter(run=run_id))
     return Run.objects.filter(waits, pk=run_id).order_by().values_list("pk")
 
 

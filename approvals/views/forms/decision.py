@@ -17,6 +17,7 @@ from approvals.views.forms.controls import ABSENT, choice_label, unix_lines
 from approvals.views.forms.schema_form import Field, SchemaForm, changed_controls
 
 _INDEX = re.compile("[0-9]{1,3}")
+_DECIDING = ("approve", "confirm", "reject", "answer", "same", "respond", "always")
 _FREE_TEXT = {"type": "string", "contentMediaType": "text/plain"}
 _ANSWER_TITLES: dict[str, str] = {
     ReviewKind.APPROVAL: "What the agent gets instead of the tool's result",
@@ -74,7 +75,7 @@ class DecisionForm:
     @property
     def decides(self) -> bool:
         """The other buttons only redraw the form."""
-        return self.do.partition(":")[0] in ("approve", "confirm", "reject", "answer")
+        return self.do.partition(":")[0] in _DECIDING
 
     @property
     def version(self) -> int:
@@ -93,9 +94,15 @@ class DecisionForm:
         return args, self._state_edit()
 
     def ballot(self) -> Ballot:
+        reason = f"{self.saved_reason} {self.reason.strip()}"
         if self.do == "reject":
-            reason = f"{self.saved_reason} {self.reason.strip()}"
             return Ballot(Verdict.REJECT, self.version, reason)
+        if self.do == "respond":  # the reason, for an agent that can be given it only as an answer
+            if not reason.strip():
+                raise Invalid({"reason": "Write what the agent should read."})
+            return Ballot(Verdict.ANSWER, self.version, answer=reason.strip())
+        if self.do == "same":
+            return Ballot(Verdict.SAME, self.version)
         if self._not_taken():
             raise Conflict("Part of what you edited has changed, or cannot be edited now.")
         if self.do.startswith("answer"):
@@ -135,7 +142,8 @@ class DecisionForm:
 
     def _answer_form(self) -> SchemaForm | None:
         review = self.review
-        if review.choices is not None:
+        expected = review.expected_answer
+        if review.choices is not None or (expected and not expected.takes_text):
             return None
         schema = review.schema if review.kind == ReviewKind.QUESTION else None
         title = _ANSWER_TITLES.get(review.kind, "Your answer")
@@ -162,7 +170,9 @@ class DecisionForm:
         _value_of(self.answer)
         if (answer := self.answer.root.as_shown()) in (ABSENT, ""):
             raise Invalid({"answer": "This is required."})
-        return answer
+        expected = self.review.expected_answer
+        is_under_key = expected and expected.key and isinstance(answer, str)
+        return {expected.key: answer} if expected and is_under_key else answer
 
 
 def _title(name: str) -> str:

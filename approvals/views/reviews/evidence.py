@@ -1,6 +1,7 @@
 """What a reviewer weighs beside the call itself."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -57,7 +58,23 @@ class Evidence:
         review = self.review
         labelled = [{"label": text, "value": value} for text, value in review.buttons.items()]
         shown = list(filter(None, [review.prompt, review.choices, labelled]))
-        return {key: value for key, value in review.payload.items() if value not in shown}
+        if review.rejection:  # an MCP server's question, whose payload is all in the form
+            return {"tool": review.payload.get("tool_name")}
+        return dict(_fields(review.payload, shown))
+
+    @property
+    def pending(self) -> dict[str, Any]:
+        return dict(_fields(self.review.pending, []))
+
+    @cached_property
+    def earlier(self) -> list[tuple[Action | Review, Diff]]:
+        """What the step did before and has now left out, each beside what it does instead."""
+        now = self.action.proposed_args if self.action else self.review.payload
+
+        def then(item: Action | Review) -> Any:
+            return item.proposed_args if isinstance(item, Action) else item.payload
+
+        return [(item, compare(then(item), now, self.secrets)) for item in self.review.left_out]
 
     @property
     def other_reasons(self) -> list[str]:
@@ -112,3 +129,14 @@ class Evidence:
         outcomes = Counter(past.outcome for past in latest)
         latest.sort(key=lambda past: abs(past.action.cost - action.cost) if past.action else 0)
         return Precedents(len(latest), outcomes.most_common(), latest[:LISTED])
+
+
+def _fields(payload: dict[str, Any], shown: list[Any], depth: int = 3) -> Iterator[tuple[str, Any]]:
+    """Nested objects as rows of their own, which read better than a block of JSON."""
+    for key, value in payload.items():
+        if isinstance(value, dict) and value and depth:
+            yield from (
+                (f"{key} · {name}", item) for name, item in _fields(value, shown, depth - 1)
+            )
+        elif value not in shown:
+            yield key, value

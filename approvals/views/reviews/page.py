@@ -11,12 +11,14 @@ from django.urls import reverse
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from approvals.models import Review, ReviewStatus, SavedReason, Verdict
-from approvals.services.errors import Conflict, Invalid, Refusal
+from approvals.services.errors import Conflict, Forbidden, Invalid, Refusal
 from approvals.services.reviews.decisions import NeedsConfirmation, check_open, decide
 from approvals.services.reviews.lifecycle import find_review
 from approvals.services.reviews.permissions import why_not
+from approvals.services.reviews.reruns import always_rerun
 from approvals.values.text import one_line
 from approvals.views.access import PageRequest, reviewers_only
+from approvals.views.forms.agent_settings import settings_form_for
 from approvals.views.forms.decision import DecisionForm
 from approvals.views.reviews.evidence import Evidence
 from approvals.views.reviews.preview import preview_of
@@ -32,6 +34,8 @@ def review(request: PageRequest, pk: UUID) -> HttpResponse:
     form = DecisionForm(review, request.user, request.POST)
     try:
         check_open(review, form.version)
+        if form.do == "settings":
+            return _save_settings(request, review)
         if not form.decides:
             return _page(request, review)
         return _go_on(request, _decide(request, review, form), seen=review)
@@ -39,8 +43,20 @@ def review(request: PageRequest, pk: UUID) -> HttpResponse:
         return _page(request, find_review(pk, request.user), refusal)
 
 
+def _save_settings(request: PageRequest, review: Review) -> HttpResponse:
+    settings = settings_form_for(review, request.user, request.POST)
+    if settings is None:
+        raise Forbidden("Only an admin can set how an agent is answered.")
+    if not settings.publish():
+        return _page(request, review, settings=settings)
+    messages.success(request, "Saved, for this review and others like it.")
+    return _redirect(request, review.get_absolute_url())
+
+
 def _decide(request: PageRequest, review: Review, form: DecisionForm) -> Review:
     ballot = form.ballot()
+    if form.do == "always":
+        return always_rerun(review, request.user, ballot)
     try:
         return decide(review.pk, request.user, ballot)
     except NeedsConfirmation as asked:
@@ -79,7 +95,9 @@ def _redirect(request: PageRequest, path: str) -> HttpResponse:
     return redirect(f"{path}?{query.urlencode()}" if query else path)
 
 
-def _page(request: PageRequest, review: Review, refusal: Refusal | None = None) -> HttpResponse:
+def _page(
+    request: PageRequest, review: Review, refusal: Refusal | None = None, settings: Any = None
+) -> HttpResponse:
     user, in_full = request.user, "full" in request.GET
     context = _form_context(request, review)
     if isinstance(refusal, NeedsConfirmation):
@@ -90,6 +108,7 @@ def _page(request: PageRequest, review: Review, refusal: Refusal | None = None) 
     context |= {
         "refusal": None if isinstance(refusal, Invalid) else refusal,
         "evidence": Evidence(review, in_full=in_full),
+        "settings_form": settings or settings_form_for(review, user),
         "has_approved": user in review.approvers,
         "cannot_approve": why_not(user, review),
         "cannot_reject": cannot_reject,
@@ -97,7 +116,7 @@ def _page(request: PageRequest, review: Review, refusal: Refusal | None = None) 
         "saved": SavedReason.objects.filter(tool__in=["", review.tool]),
         **(team_context(request, review) if user.can_review else {}),
     }
-    status = refusal.status if refusal else 200
+    status = refusal.status if refusal else 422 if settings else 200
     return render(request, "reviews/review.html", context, status=status)
 
 

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from approvals.models import Action, ActionStatus, Run
+from approvals.services.runs.leases import LEFT_OUT
 from approvals.views.diffs import compare_edit
 
 LATEST_ENTRIES = 150
@@ -21,6 +22,7 @@ _EVENTS = {
     "run.rated": "{actor} rated the run",
     "action.held": "The kill switch held an action",
     "action.freed": "The kill switch let the action go",
+    "action.paused": "A tool paused part-way",
     "action.retried": "An action was tried again, with the same idempotency key",
     "review.expired": "The review expired",
     "review.escalated": "The review was escalated",
@@ -64,8 +66,9 @@ def timeline_of(run: Run, *, in_full: bool) -> Timeline:
 
 
 def _has_own_entry(action: Action) -> bool:
-    """One that waited and never ran is told by its review."""
-    return bool(action.attempts) or action.tier == "auto" or action.status == ActionStatus.DENIED
+    """One that waited and never ran is told by its review, unless the graph went on without it."""
+    is_untold = action.status == ActionStatus.DENIED or action.reason == LEFT_OUT
+    return bool(action.attempts) or action.tier == "auto" or is_untold
 
 
 def _when(action: Action) -> datetime:

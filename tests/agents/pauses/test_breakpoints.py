@@ -4,7 +4,7 @@ from langgraph.func import entrypoint
 from langgraph.graph import START, StateGraph
 from langgraph.types import Send
 
-from agents.pauses.desk import Desk
+from agents.pauses import stops
 from agents.runner.hosted_graph import HostedGraph
 from approvals.models import Run
 from tests.agents.kit import (
@@ -108,7 +108,7 @@ def called_by_an_entrypoint(child):
     ],
 )
 def test_a_breakpoint_in_a_called_subgraph_survives_a_crash(desk, bank, child, parent):
-    with killed_at(Desk, "ask_about"):
+    with killed_at(stops, "ask_about"):
         desk.start(parent(child), HELLO)
 
     run = desk.work(Run.objects.get())

@@ -1,0 +1,282 @@
+"""What a step has done so far, against which a node that runs again is matched.
+
+An exact match replays. A call that matches nothing is new, and if its caller has left out one
+that it made before, a person is shown both. Nothing else ever makes two calls one, but an equal
+`key` or that person's word.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from agents.gate.host import Place
+from agents.gate.identity import Entry, Identity, Particulars, differences
+from agents.gate.visits import Caller, Pause, Visit
+from approvals.models import Action, DigestKey, Recording, Review, Run
+from approvals.models.compiled import compiled_once
+from approvals.services.locks import Lease, LeaseLost, leased_run
+
+MOST_SHOWN = 5
+_OTHER_OBJECT = "It is made on another object, or the data of that object has changed."
+_OTHER_SECRET = "A secret or an injected argument, which is not shown here, differs."
+
+
+class Journal:
+    """Lives for one call of the graph, on the host thread."""
+
+    def __init__(self, lease: Lease, resumed_at: Callable[[], str | None]) -> None:
+        self.lease, self.resumed_at = lease, resumed_at
+        self._checkpoint = ""
+        self._entries: dict[str, Entry] = {}
+        self._by_name: defaultdict[str, list[Entry]] = defaultdict(list)
+        self._dropped: set[str] = set()  # by a person who said that an earlier one stands
+        self._counts: Counter[str] = Counter()
+
+    @contextmanager
+    def locked_run(self) -> Iterator[Run]:
+        try:
+            with leased_run(self.lease) as run:
+                yield run
+        except LeaseLost:
+            raise Pause.until("stopped") from None
+
+    @cached_property
+    def key(self) -> bytes:
+        return DigestKey.read()
+
+    def entries(self, visit: Visit) -> Collection[Entry]:
+        """Only the step that the graph resumed at can have any from before."""
+        if visit.checkpoint > self._checkpoint:
+            self._dropped, self._counts = set(), Counter()
+            self._checkpoint, self._entries, self._by_name = visit.checkpoint, {}, defaultdict(list)
+            if visit.checkpoint == self.resumed_at():
+                self._load()
+        return self._entries.values()
+
+    def named(self, visit: Visit, name: str) -> list[Entry]:
+        self.entries(visit)
+        return self._by_name[name]
+
+    def identity(self, place: Place, name: str, particulars: Particulars, id: str) -> Identity:
+        levels = [[caller.id, entry.id] for caller, entry in place.caller.levels()]
+        path = [*levels, [place.caller.id, id]]
+        return replace(Identity.of(name, particulars, self.key), path=path)
+
+    def find(
+        self,
+        place: Place,
+        wanted: Identity,
+        value: Any,
+        *,
+        scopes: Collection[str] = (),
+        key_of: Callable[[Any], Any] = lambda value: None,
+    ) -> Entry | None:
+        """The entry that this is again, which no other call of this visit can then have."""
+        caller = place.caller
+        free = [
+            entry
+            for entry in self.named(place.visit, wanted.name)
+            if entry.id not in caller.taken
+            and _is_made_by(entry, caller, scopes or [place.scope])
+            and self._has_same_owner(entry, wanted)
+        ]
+        found = next((entry for entry in free if entry.identity.looks_like(wanted)), None)
+        free = [entry for entry in free if entry.identity.unshown in (None, wanted.unshown)]
+        if not found and free and (key := key_of(value)) is not None:
+            found = next((entry for entry in free if key_of(entry.value) == key), None)
+        if found := found or next((entry for entry in free if entry.covers(value)), None):
+            caller.taken[found.id] = place.execution
+        return found
+
+    def add(self, place: Place, entry: Entry) -> Entry:
+        self.entries(place.visit)
+        place.caller.taken[entry.id] = place.execution
+        if entry.is_stored and entry.id not in self._entries:
+            self._index(entry)
+        return entry
+
+    def get(self, id: UUID | str) -> Entry | None:
+        return self._entries.get(str(id))
+
+    def inside(self, id: str) -> list[Entry]:
+        """What was done inside an action, a subgraph or a task."""
+        return [e for e in self._entries.values() if id in (at for _, at in e.identity.path[:-1])]
+
+    def is_taken(self, id: str) -> bool:
+        return id in self._entries or id in self._dropped
+
+    def holds_no_review(self, id: str) -> bool:
+        """True of a subgraph that was recorded only because it stopped at a breakpoint."""
+        return id in self._entries and all(e.content is not None for e in self.inside(id))
+
+    def next_position(self, visit: Visit, name: str) -> int:
+        """A number that no action of this name has yet had in the step."""
+        self.entries(visit)
+        return self._counts[name]
+
+    def left_out(self, place: Place, new: Entry) -> dict[str, Any] | None:
+        """For `Review.earlier`: what this step did before, and has not done again this time."""
+        levels = [*place.caller.levels(), (place.caller, new)]
+        found = [
+            (earlier, *parting)
+            for earlier in reversed(list(self.entries(place.visit)))
+            if _could_be_repeated_by(earlier, new)
+            for parting in self._parting(earlier, levels, place.scope)
+        ]
+        if not found:
+            return None
+
+        def distance(candidate: tuple[Entry, Entry, Entry]) -> tuple[Any, ...]:
+            earlier, old, ours = candidate
+            is_other = earlier.identity.name != new.identity.name
+            apart = (
+                len(differences(old.value, ours.value)),
+                len(differences(earlier.value, new.value)),
+            )
+            return is_other, bool(self._obstacle(old, ours)), apart
+
+        found.sort(key=distance)
+        _, old, ours = found[0]
+        obstacle, same = self._obstacle(old, ours), None
+        if old.identity.name == ours.identity.name and not obstacle:
+            same = {"keep": old.id, "drop": ours.id, "varies": differences(old.value, ours.value)}
+        ids = [earlier.id for earlier, _, _ in found[:MOST_SHOWN]]
+        return {"ids": ids, "total": len(found), "same": same, "obstacle": obstacle}
+
+    def store_lineage(self, caller: Caller) -> None:
+        """Keep what led to a call or a question, so that the node is led there again."""
+        replies = [reply for above in caller.lineage() for reply in above.replies]
+        children = [entry for _, entry in caller.levels() if not entry.is_stored]
+        if not (entries := [*children, *(r for r in replies if r.content is not None)]):
+            return
+        self.entries(caller.visit)
+        with self.locked_run() as run:
+            Recording.objects.bulk_create(
+                Recording(
+                    run=run,
+                    checkpoint=self._checkpoint,
+                    identity=entry.identity.to_json(),
+                    content={"id": entry.id, "value": entry.value, "content": entry.content},
+                )
+                for entry in entries
+            )
+        for entry in entries:
+            entry.is_stored = True
+            self._index(entry)
+        for above in caller.lineage():
+            above.replies[:] = [reply for reply in above.replies if not reply.is_stored]
+
+    def mark_delivered(self, row: Action | Review) -> None:
+        if entry := self.get(row.pk):
+            entry.identity, entry.is_settled = replace(entry.identity, delivered=True), True
+        if not row.identity.get("delivered"):
+            row.update(identity=row.identity | {"delivered": True})
+
+    def _index(self, entry: Entry) -> None:
+        self._entries[entry.id] = entry
+        self._counts[entry.identity.name] += 1
+        self._by_name[entry.identity.name].append(entry)
+
+    def _load(self) -> None:
+        step = self.lease.run_id, self._checkpoint
+        reviews, recordings = _reviews_at(*step), _recordings_at(*step)
+        entries = [
+            *(Entry(identity=Identity(**r.identity), **r.content) for r in recordings),
+            *(entry_of_action(action) for action in _actions_at(*step) if action.identity),
+            *(entry_of_review(review) for review in reviews if review.identity),
+        ]
+        merges = [review.earlier["same"] for review in reviews if review.is_merged]
+        self._dropped = {merge["drop"] for merge in merges}
+        for entry in entries:
+            if self._dropped.isdisjoint([entry.id, *(id for _, id in entry.identity.path)]):
+                self._index(entry)
+            else:
+                self._counts[entry.identity.name] += 1
+        for merge in merges:
+            if kept := self._entries.get(merge["keep"]):
+                kept.varies = [*(kept.varies or []), *merge["varies"]]
+
+    def _has_same_owner(self, entry: Entry, wanted: Identity) -> bool:
+        """Or one that this step's calls have made of it, as `self.balance -= amount` does."""
+        owners = [entry.identity.owner]
+        if entry.identity.owner not in (None, wanted.owner) and entry.identity.owner_after:
+            identities = [other.identity for other in self._entries.values()]
+            for owner in owners:
+                after = {i.owner_after for i in identities if i.owner == owner and i.owner_after}
+                owners += after.difference(owners)
+        return entry.identity.owner is None or wanted.owner in owners
+
+    def _obstacle(self, old: Entry, new: Entry) -> str:
+        """Why not even a person can make them the same."""
+        if old.identity.name != new.identity.name:
+            return ""
+        if not self._has_same_owner(old, new.identity):
+            return _OTHER_OBJECT
+        return "" if old.identity.unshown in (None, new.identity.unshown) else _OTHER_SECRET
+
+    def _parting(
+        self, earlier: Entry, levels: list[tuple[Caller, Entry]], scope: str
+    ) -> Iterator[tuple[Entry, Entry]]:
+        """Where a caller has left out the way to `earlier`: what it did then, and does now."""
+        ways = dict(map(tuple, earlier.identity.path))
+        if earlier.identity.scope == scope:
+            ways[levels[-1][0].id] = earlier.id
+        for caller, ours in levels:
+            if (way := ways.get(caller.id)) and way not in caller.taken:
+                if old := self._entries.get(way):
+                    yield old, ours
+                return
+
+
+def entry_of_action(action: Action) -> Entry:
+    return Entry(
+        str(action.pk),
+        Identity(**action.identity),
+        action.proposed_args,
+        is_action=True,
+        is_harmless=action.assessment.is_harmless,
+        is_settled=action.ended_at is not None,
+    )
+
+
+def entry_of_review(review: Review) -> Entry:
+    value = {
+        "payload": review.payload,
+        "choices": None if review.raised_by_graph else review.choices,
+    }
+    return Entry(str(review.pk), Identity(**review.identity), value, is_settled=not review.is_open)
+
+
+def _is_made_by(entry: Entry, caller: Caller, scopes: Collection[str]) -> bool:
+    path = entry.identity.path
+    return path[-1][0] == caller.id if path else entry.identity.scope in scopes
+
+
+def _could_be_repeated_by(earlier: Entry, new: Entry) -> bool:
+    """A model that picked `refund` may pick `store_credit` next time, so any tool counts."""
+    if earlier.identity.name == new.identity.name:
+        return True
+    return earlier.is_action and new.is_action and not earlier.is_harmless
+
+
+@compiled_once
+def _actions_at(run_id: UUID, checkpoint: str) -> QuerySet[Action]:
+    actions = Action.objects.filter(run=run_id, checkpoint=checkpoint)
+    return actions.only("identity", "proposed_args", "assessed", "ended_at")
+
+
+@compiled_once
+def _reviews_at(run_id: UUID, checkpoint: str) -> QuerySet[Review]:
+    reviews = Review.objects.filter(run=run_id, checkpoint=checkpoint)
+    return reviews.only("identity", "earlier", "payload", "choices", "raised_by_graph", "status")
+
+
+@compiled_once
+def _recordings_at(run_id: UUID, checkpoint: str) -> QuerySet[Recording]:
+    return Recording.objects.filter(run=run_id, checkpoint=checkpoint)

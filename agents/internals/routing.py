@@ -1,0 +1,103 @@
+"""Choose a breakpoint's conditional edges again, from the state as a person has edited it.
+
+LangGraph chose them when the node before the breakpoint ended. `update_state` would choose again,
+but it also drops what parallel branches and `Command(goto=...)` have scheduled.
+"""
+
+import asyncio
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langgraph.graph._branch import BranchSpec
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel._read import PregelNode
+from langgraph.pregel.main import _coerce_context
+from langgraph.runtime import Runtime
+from langgraph.types import Overwrite, Send, StateSnapshot
+
+from agents.loading.state_types import WHOLE_STATE
+
+_ROUTE_TO, _SENDS, _EDITOR = "branch:to:", "__pregel_tasks", "__edit__"
+Writes = list[tuple[str, Any]]
+
+
+@dataclass(frozen=True)
+class Router:
+    graph: CompiledStateGraph[Any, Any, Any, Any]
+    config: RunnableConfig
+    context: Any
+
+    def routes_after(self, live: StateSnapshot, update: dict[str, Any]) -> Writes | None:
+        """All that would run next after the update, or None if it makes no difference."""
+        if not live.parent_config or not live.metadata or live.metadata["source"] != "loop":
+            return None
+        saver: Any = self.graph.checkpointer
+        ran = {task.name for task in self.graph.get_state(live.parent_config).tasks}
+        edges = [(name, writer) for name in sorted(ran) for writer in self._edges_of(name)]
+        values = {WHOLE_STATE: live.values} if WHOLE_STATE in self.graph.channels else live.values
+        edited = values | {k: v.value if isinstance(v, Overwrite) else v for k, v in update.items()}
+        old, new = ([self._follow(w, state) for _, w in edges] for state in (values, edited))
+        if old == new:
+            return None
+        stored = saver.get_tuple(live.config).checkpoint["channel_values"]
+        routes: Writes = [(name, None) for name in stored if name.startswith(_ROUTE_TO)]
+        routes += [(_SENDS, send) for send in stored.get(_SENDS, ())]
+        fixed = [
+            (f"{_ROUTE_TO}{end}", None) for start, end in self.graph.builder.edges if start in ran
+        ]
+        for (name, writer), was, now in zip(edges, old, new, strict=True):
+            if was != now:
+                routes = self._without(routes, was, name, writer.func.__self__)
+        return [*routes, *fixed, *(route for now in new for route in now if route not in routes)]
+
+    def store(self, update: dict[str, Any], routes: Writes) -> None:
+        """In one new checkpoint, so that no crash can part the edit from its routes."""
+        writes = [*update.items(), *(r for r in routes if r[0] in self.graph.channels)]
+
+        def write(_: Any, config: RunnableConfig) -> None:
+            config["configurable"]["__pregel_send"](writes)
+
+        graph = copy.copy(self.graph)
+        editor = PregelNode(channels=[], triggers=[], writers=[RunnableLambda(write)])
+        graph.nodes = graph.nodes | {_EDITOR: editor}
+        graph.update_state(self.config, {}, as_node=_EDITOR)
+
+    def _edges_of(self, name: str) -> Iterator[Any]:
+        for writer in self.graph.nodes[name].writers if name in self.graph.nodes else ():
+            if isinstance(getattr(getattr(writer, "func", None), "__self__", None), BranchSpec):
+                yield writer
+
+    def _without(self, routes: Writes, was: Writes, name: str, edge: BranchSpec) -> Writes:
+        if any(route not in routes for route in was):
+            raise ValueError(f"The edge after {name} does not always choose alike from one state.")
+        for channel, _ in was:
+            if getattr(
+                self.graph.builder.nodes.get(channel.removeprefix(_ROUTE_TO)), "defer", False
+            ):
+                raise ValueError(f"The edge after {name} has already chosen a deferred node.")
+        return [route for route in routes if route not in was]
+
+    def _follow(self, writer: Any, state: dict[str, Any]) -> Writes:
+        def read(keys: str | list[str], fresh: bool = False) -> Any:
+            return (
+                state.get(keys)
+                if isinstance(keys, str)
+                else {k: state[k] for k in keys if k in state}
+            )
+
+        writes: Writes = []
+        context = _coerce_context(self.graph.context_schema, self.context)
+        own = {
+            "__pregel_read": read,
+            "__pregel_send": writes.extend,
+            "__pregel_runtime": Runtime(context=context, store=self.graph.store),
+        }
+        config: Any = self.config | {"configurable": self.config["configurable"] | own}
+        if getattr(writer.func.__self__.path, "func", True) is None:
+            asyncio.run(writer.ainvoke(None, config))
+        else:
+            writer.invoke(None, config)
+        return [(channel, value if isinstance(value, Send) else None) for channel, value in writes]

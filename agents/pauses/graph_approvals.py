@@ -1,0 +1,160 @@
+"""Tool calls that a graph asks to have approved, in LangChain's format or Agent Inbox's."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cached_property
+from itertools import zip_longest
+from typing import Any
+from uuid import UUID, uuid4
+
+from agents.gate.admission import has_edit_on_its_way
+from agents.gate.host import AskedCall, GraphApproval, Interruption, Place
+from agents.gate.identity import Entry, Particulars
+from agents.gate.journal import Journal, entry_of_action
+from agents.pauses.formats.base import Item, Outcome
+from approvals.models import Action, ActionStatus, Review, Run, Tool
+from approvals.models.actions import REFUSED
+from approvals.policy.facts import Call, Declaration
+from approvals.services import audit
+from approvals.services.actions import execution
+from approvals.services.actions.proposing import Proposal, propose
+from approvals.services.policies import active_policy
+from approvals.services.runs.control import cancel_locked
+
+_ASKED_FOR = "The agent's own code asks for this approval"
+
+
+class GraphApprovals:
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+
+    def propose(
+        self, run: Run, asked: Interruption, items: list[Item], scopes: Collection[str]
+    ) -> list[Action]:
+        """Every item is matched before any is proposed, so that none looks left out."""
+        calls = zip_longest(items, asked.calls)
+        asks = [_Ask(self.journal, run, asked.place, item, call) for item, call in calls]
+        found = [ask.find(scopes) for ask in asks]
+        actions = [action or ask.propose() for ask, action in zip(asks, found, strict=True)]
+        self._by_model_call.update({a.model_call: a.pk for a in actions if a.model_call})
+        return actions
+
+    def outcomes(
+        self, run: Run, actions: list[Action], items: list[Item], reviews: list[Review]
+    ) -> list[Outcome] | None:
+        """None until every call is decided and free to go, or if the run has been stopped."""
+        # The gate has those whose tools have begun, and any review that they have had since.
+        undelivered = [action for action in actions if not action.identity.get("executes")]
+        own = [review for review in reviews if review.action_id in {a.pk for a in undelivered}]
+        is_decided = not any(review.is_open or has_edit_on_its_way(review) for review in own)
+        is_free = is_decided and execution.release_together(undelivered)
+        outcomes = [_outcome(action, item) for action, item in zip(actions, items, strict=True)]
+        for action, outcome in zip(actions, outcomes, strict=True):
+            if outcome is None:
+                cause = f"{action.tool} did not run, and the agent's code takes no refusal."
+                cancel_locked(run, audit.SYSTEM, f"{cause} {action.reason or action.result}")
+                return None
+        if not is_free:
+            return None
+        for action in undelivered:
+            self.journal.mark_delivered(action)
+        return list(filter(None, outcomes))
+
+    def find(self, names: Collection[str]) -> GraphApproval | None:
+        """The approval of a model's call, as its tool is about to execute."""
+        ids = [self._by_model_call[name] for name in names if name in self._by_model_call]
+        if not ids:
+            return None
+        action = Action.objects.only("args", "proposed_args", "identity").get(pk=ids[0])
+        is_past_validators = action.was_edited and action.identity.get("validated")
+        return GraphApproval(action.pk, action.args if is_past_validators else None)
+
+    def any_refused(self, ids: Collection[str]) -> bool:
+        """The middleware's calls meet their verdicts where they execute, asked again or not."""
+        return Action.objects.filter(
+            pk__in=ids, status=ActionStatus.REJECTED, model_call=""
+        ).exists()
+
+    @cached_property
+    def _by_model_call(self) -> dict[str, UUID]:
+        if self.journal.resumed_at() is None:
+            return {}
+        asked = Action.objects.filter(run=self.journal.lease.run_id).exclude(model_call="")
+        return dict(asked.values_list("model_call", "pk"))
+
+
+class _Ask:
+    """One call in a pause."""
+
+    def __init__(
+        self, journal: Journal, run: Run, place: Place, item: Item, call: AskedCall | None
+    ) -> None:
+        assert item.tool
+        self.journal, self.run, self.place = journal, run, place
+        self.item, self.tool, self.call = item, item.tool, call or AskedCall("")
+        is_validated = self.call.args is not None
+        self.args: Any = self.call.args if is_validated else item.args
+        # The middleware's description follows from the call. Another's may say who it is for.
+        shown = {"args": self.args, "description": item.request.prompt}
+        particulars = Particulars(shown, source=item.args if call else None)
+        id = str(uuid4())
+        identity = journal.identity(place, f"approval:{self.tool}", particulars, id)
+        self.new = Entry(id, replace(identity, validated=is_validated), self.args, is_action=True)
+
+    def find(self, scopes: Collection[str]) -> Action | None:
+        entry = self.journal.find(
+            self.place, self.new.identity, self.args, scopes=scopes, key_of=self._key_of
+        )
+        if entry is None:
+            return None
+        action = self.run.actions.get(pk=entry.id)
+        if action.model_call != self.call.name:
+            action.update(model_call=self.call.name)
+        return action
+
+    def propose(self) -> Action:
+        request, visit = self.item.request, self.place.visit
+        schema = self.call.schema or request.schema or self._known.schema or None
+        policy_decides = active_policy().agent(self.run.agent).policy_decides
+        proposal = Proposal(
+            id=UUID(self.new.id),
+            tool=self.tool,
+            args=self.args,
+            scope=self.new.id,
+            checkpoint=visit.checkpoint,
+            schema=schema,
+            declared=self._declared,
+            in_subgraph=visit.in_subgraph,
+            identity=self.new.identity.to_json(),
+            model_call=self.call.name,
+            needs_review="" if policy_decides and "approve" in self.item.allowed else _ASKED_FOR,
+            earlier=self.journal.left_out(self.place, self.new),
+        )
+        action = propose(self.run, proposal, asked=replace(request, schema=schema))
+        self.journal.add(self.place, entry_of_action(action))
+        return action
+
+    def _key_of(self, args: dict[str, Any]) -> Any:
+        return active_policy().key_of(
+            Call(self.tool, args, self.run.agent, declared=self._declared)
+        )
+
+    @property
+    def _declared(self) -> Declaration | None:
+        return self.call.declared or self._known.declaration
+
+    @cached_property
+    def _known(self) -> Tool:
+        return Tool.objects.filter(agent=self.run.agent, name=self.tool).first() or Tool()
+
+
+def _outcome(action: Action, item: Item) -> Outcome | None:
+    """None where the call must not run, and the graph allows no reply that says so."""
+    if action.identity.get("executes") or action.status not in (*REFUSED, ActionStatus.ANSWERED):
+        is_edited = action.was_edited and "edit" in item.allowed
+        return Outcome("edit" if is_edited else "approve", action.tool, action.args)
+    if action.status == ActionStatus.ANSWERED and "answer" in item.allowed:
+        return Outcome("answer", action.tool, content=action.result)
+    if "reject" in item.allowed:
+        return Outcome("reject", action.tool, content=action.reason or action.result)
+    return None

@@ -1,0 +1,168 @@
+"""Open a review for each question that a node asks, and give the node its own answer back."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Any
+from uuid import UUID, uuid4
+
+from django.db.models import QuerySet
+
+from agents.gate.admission import has_edit_on_its_way
+from agents.gate.host import ActionRejected, Consultation, Interruption, Place
+from agents.gate.identity import Entry, Identity, Particulars
+from agents.gate.journal import Journal
+from agents.gate.visits import Pause
+from agents.internals.interrupts import slot_ids
+from agents.pauses.asking_code import read_asking_code
+from agents.pauses.formats import read_interrupt
+from agents.pauses.formats.base import Item, Outcome
+from agents.pauses.graph_approvals import GraphApprovals
+from agents.plain_json import to_json
+from approvals.models import Review, ReviewKind, ReviewStatus, Run
+from approvals.models.compiled import compiled_once
+from approvals.policy.payloads import tier_of_payload
+from approvals.services.policies import active_policy, secret_names
+from approvals.services.reviews.lifecycle import ReviewRequest, describe, open_review, set_form
+from approvals.services.reviews.reopening import reopen
+from approvals.values.masking import Secrets
+
+_INTERRUPT = "interrupt"
+
+
+class InterruptReviews:
+    def __init__(self, journal: Journal) -> None:
+        self.journal, self.approvals = journal, GraphApprovals(journal)
+        # By task, for telling whether a failure followed straight from an answer.
+        self.last_answers: dict[str, list[UUID]] = {}
+        self.acting_tasks: set[str] = set()
+
+    def consult(self, asked: Consultation) -> Any:
+        """For `ask`, `review_output` and `hand_over`."""
+        request = ReviewRequest(
+            kind=asked.kind,
+            prompt="" if asked.kind == "output" else asked.text,
+            payload=asked.text,
+            choices=asked.choices,
+            schema=asked.schema,
+        )
+        with self.journal.locked_run() as run:
+            review = self._find_or_open(run, asked.place, asked.kind, request)
+        if review.is_open or has_edit_on_its_way(review):
+            raise Pause.until(review.pk)
+        if review.kind == ReviewKind.QUESTION:
+            self.last_answers[asked.place.visit.task] = [review.pk]
+        if review.status == ReviewStatus.APPROVED:
+            return review.args["text"]
+        if review.status == ReviewStatus.ANSWERED:
+            return review.answer
+        raise ActionRejected(review.reason)
+
+    def reply_to(self, asked: Interruption) -> Any:
+        """What a graph's own `interrupt()` returns, once all that it asks about is decided."""
+        payload, visit = to_json(asked.value), asked.place.visit
+        format, items = read_interrupt(payload, to_json(asked.schema))
+        own = {"payload": payload, "raised_by_graph": True, "node": visit.node_path}
+        items = [replace(item, request=replace(item.request, **own)) for item in items]
+        # Release 0.1 filed each under LangGraph's id for it, and recorded no path.
+        count = sum(not entry.identity.path for entry in self.journal.entries(visit))
+        scopes = {asked.place.scope, *slot_ids(visit.namespace, count and count + 100)}
+        with self.journal.locked_run() as run:
+            # A pause's payload is in no step, where secrets are looked for.
+            run.add_secrets(Secrets.found_in(payload, secret_names(run.agent)))
+            if items[0].tool is None:
+                reviews = [self._question(run, asked, item, scopes) for item in items]
+                waiting, outcomes = [r.pk for r in reviews], self._answers(reviews, items)
+            else:
+                actions = self.approvals.propose(run, asked, items, scopes)
+                reviews = list(run.reviews.filter(action__in=actions))
+                waiting = [action.pk for action in actions]
+                outcomes = self.approvals.outcomes(run, actions, items, reviews)
+        if outcomes is None:
+            raise Pause.until(*waiting)
+        self.last_answers[visit.task] = [review.pk for review in reviews]
+        visit.overruled.update(outcome.tool for outcome in outcomes if outcome.verdict != "approve")
+        return format.reply(outcomes)
+
+    def unheard_refusal(self, entries: Iterable[Entry]) -> bool:
+        """Whether a node ended without asking again what a person had said no to.
+
+        `if amount > limit() and not interrupt(...)` does that once the limit has been raised.
+        """
+        asked = [e for e in entries if e.identity.name.startswith((_INTERRUPT, "approval:"))]
+        ids = [entry.id for entry in asked if not entry.identity.delivered]
+        # One that it asked instead has had a decision of its own.
+        if not ids or asked[-1].identity.delivered:
+            return False
+        reviews = Review.objects.filter(pk__in=ids, status=ReviewStatus.ANSWERED, state_edit=None)
+        return self.approvals.any_refused(ids) or any(
+            review.expected_answer and review.expected_answer.is_refusal(review.answer)
+            for review in reviews
+        )
+
+    def _question(self, run: Run, asked: Interruption, item: Item, scopes: set[str]) -> Review:
+        request, policy = item.request, active_policy()
+        if asked.frame and request.choices is None and request.schema is None:
+            code = read_asking_code(asked.frame)
+            request = replace(request, code=code.lines, expected=code.expected)
+        tier, reasons = tier_of_payload(policy, request.payload)
+        request = replace(request, tier=tier, reasons=reasons)
+        review = self._find_or_open(run, asked.place, _INTERRUPT, request, scopes)
+        expected = request.expected and request.expected.to_json()
+        if (review.node, review.expected) != (request.node, expected):
+            # The code has changed since the question was asked, or was not read then.
+            set_form(review, request, policy.agent(run.agent))
+            describe(review)
+            review.version += review.is_open
+            review.save()
+        return review
+
+    def _answers(self, reviews: list[Review], items: list[Item]) -> list[Outcome] | None:
+        fresh = [review for review in reviews if not review.identity.get("delivered")]
+        for review in fresh:
+            is_answered = review.status == ReviewStatus.ANSWERED
+            if is_answered and (errors := review.problem_with(review.answer)):
+                reopen(review, f"The last answer does not fit. {' '.join(errors.values())}")
+        if any(review.is_open or has_edit_on_its_way(review) for review in reviews):
+            return None
+        for review in fresh:
+            self.journal.mark_delivered(review)
+        return [
+            Outcome("answer", item.name, content=review.answer)
+            if review.status == ReviewStatus.ANSWERED
+            else Outcome("reject", item.name, content=review.reason)
+            for review, item in zip(reviews, items, strict=True)
+        ]
+
+    def _find_or_open(
+        self,
+        run: Run,
+        place: Place,
+        name: str,
+        request: ReviewRequest,
+        scopes: Collection[str] = (),
+    ) -> Review:
+        """A question is its text and its choices, and a graph's own is its whole payload."""
+        id, choices = uuid4(), None if request.raised_by_graph else request.choices
+        value = {"payload": request.payload, "choices": choices}
+        identity: Identity = self.journal.identity(place, name, Particulars(value), str(id))
+        if entry := self.journal.find(place, identity, value, scopes=scopes):
+            (review,) = _review(UUID(entry.id))
+            review.run, entry.is_settled = run, not review.is_open
+            return review
+        new = Entry(str(id), identity, value)
+        request = replace(
+            request,
+            id=id,
+            key=f"{name}:{id}",
+            checkpoint=place.visit.checkpoint,
+            in_subgraph=place.visit.in_subgraph,
+            identity=identity.to_json(),
+            earlier=self.journal.left_out(place, new),
+        )
+        self.journal.add(place, new)
+        return open_review(run, request)
+
+
+@compiled_once
+def _review(pk: UUID) -> QuerySet[Review]:
+    return Review.objects.filter(pk=pk).order_by()
