@@ -75,6 +75,7 @@ TEMPLATES = [
             "builtins": [
                 "template_partials.templatetags.partials",
                 "approvals.templatetags.display",
+                "approvals.templatetags.attachments",
             ],
             "context_processors": [
                 "django.template.context_processors.request",

@@ -1,12 +1,17 @@
 """Find the conversation in a graph's input or state."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from approvals.values.attachments import Attachment, attachment_in, without_base64
+from approvals.values.strict_json import parse_json
 from approvals.values.text import as_text, one_line
 
 _ROLES = {"human": "user", "ai": "assistant", "developer": "system"}
 _KNOWN_ROLES = {"user", "assistant", "system", "tool"}
+
+Part = str | Attachment
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,8 @@ class Message:
     calls: tuple[dict[str, Any], ...] = ()
     call_id: str = ""
     failed: bool = False
+    # Its text and attachments in order, if it has any attachment. `text` only names them.
+    parts: tuple[Part, ...] = ()
 
 
 def conversation_in(state: Any) -> list[Message]:
@@ -24,7 +31,7 @@ def conversation_in(state: Any) -> list[Message]:
     if not isinstance(state, dict):
         return _messages(state)
     if isinstance(state.get("messages"), str):
-        return [Message("user", state["messages"])]
+        return _messages([["user", state["messages"]]])
     return next(filter(None, map(_messages, [state.get("messages"), *state.values()])), [])
 
 
@@ -35,7 +42,7 @@ def opening_line(input: Any) -> str:
         # Other keys may turn out to be secret, which is not known until a tool is called.
         keys = ("request", "question", "query", "task", "topic", "ticket", "message", "title")
         asked = [input[key] for key in keys if isinstance(input.get(key), str)][:1]
-    return one_line(asked[-1], 2_000) if asked else ""
+    return one_line(without_base64(asked[-1]), 2_000) if asked else ""
 
 
 def unanswered_calls(value: Any) -> list[list[Any]]:
@@ -66,21 +73,61 @@ def _message(item: Any) -> Message | None:
     if role not in _KNOWN_ROLES:
         return None
     calls = item.get("tool_calls")
+    parts = _parts(item["content"])
+    seen = {part.data for part in parts if isinstance(part, Attachment)}
+    results = _result_attachments(item) if role == "tool" else []
+    shown = (*parts, *(each for each in results if each.data not in seen))
     return Message(
         role=role,
-        text=_text(item["content"]),
+        text=_text(parts),
         name=str(item.get("name") or ""),
         calls=tuple(c for c in calls if isinstance(c, dict)) if isinstance(calls, list) else (),
         call_id=str(item.get("tool_call_id") or ""),
         failed=item.get("status") == "error",
+        parts=shown if any(isinstance(part, Attachment) for part in shown) else (),
     )
 
 
-def _text(content: Any) -> str:
+def _text(parts: list[Part]) -> str:
+    return "\n".join(part if isinstance(part, str) else f"[{part.title}]" for part in parts)
+
+
+def _parts(content: Any) -> list[Part]:
     if isinstance(content, list):
-        return "\n".join(filter(None, map(_text, content)))
+        return [part for item in content for part in _parts(item) if part]
     if isinstance(content, dict) and "type" in content:
-        if content["type"] in ("tool_use", "tool_call", "function_call"):
-            return ""
-        return as_text(content["text"]) if "text" in content else f"[{content['type']}]"
-    return "" if content is None else as_text(content)
+        return _block_parts(content)
+    if attachment := attachment_in(content):
+        return [attachment]
+    return [] if content in (None, "") else [as_text(without_base64(content))]
+
+
+def _block_parts(block: dict[str, Any]) -> list[Part]:
+    if block["type"] in ("tool_use", "tool_call", "function_call"):
+        return []
+    if "text" in block:
+        return [as_text(without_base64(block["text"]))]
+    match block:
+        case {"source": {"type": "text", "data": str(text)}} | {"resource": {"text": str(text)}}:
+            return [without_base64(text)]
+    if attachment := attachment_in(block):
+        return [attachment]
+    return [f"[{block['type']}]", *_attachments(block.get("content"))]
+
+
+def _attachments(blocks: Any) -> list[Attachment]:
+    if isinstance(blocks, dict):
+        blocks = blocks.get("content", [blocks])
+    if not isinstance(blocks, list):
+        return []
+    found = (attachment_in(block) for block in blocks if isinstance(block, dict))
+    return [attachment for attachment in found if attachment and attachment.data]
+
+
+def _result_attachments(result: dict[str, Any]) -> list[Attachment]:
+    """An MCP tool's pictures may be in its message's artifact, or in JSON text."""
+    found, content = _attachments(result.get("artifact")), result["content"]
+    if isinstance(content, str) and content.startswith(("[", "{")) and '"type"' in content:
+        with suppress(ValueError):
+            found += _attachments(parse_json(content))
+    return found

@@ -8,6 +8,7 @@ from itertools import islice, takewhile
 from typing import Any, Literal
 
 from approvals.models import Decision, Verdict
+from approvals.values.attachments import without_base64
 from approvals.values.changes import Change, changes, same
 from approvals.values.conversation import conversation_in
 from approvals.values.masking import MASK, Secrets
@@ -44,7 +45,7 @@ def compare(old: Any, new: Any, secrets: Secrets, *, in_full: bool = False) -> D
     unchanged = {}
     if isinstance(old, dict) and isinstance(new, dict):
         unchanged = {key: new[key] for key in new if key in old and same(old[key], new[key])}
-    return Diff(rows, sum(1 for _ in found), secrets.mask(unchanged))
+    return Diff(rows, sum(1 for _ in found), without_base64(secrets.mask(unchanged)))
 
 
 def compare_edit(decision: Decision, secrets: Secrets) -> Diff | None:
@@ -60,6 +61,7 @@ def compare_edit(decision: Decision, secrets: Secrets) -> Diff | None:
 def _row(change: Change, secrets: Secrets) -> Row:
     is_secret = not secrets.names.isdisjoint(str(k).removeprefix("state.") for k in change.path)
     old, new = (MASK if is_secret else secrets.mask(side) for side in (change.old, change.new))
+    old, new = (without_base64(side, *change.path[-1:]) for side in (old, new))
     place = change.place or "value"
     if isinstance(old, str) and isinstance(new, str) and old != new:
         return Row(place, *_by_word(old, new))
