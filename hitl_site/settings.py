@@ -76,6 +76,7 @@ TEMPLATES = [
                 "template_partials.templatetags.partials",
                 "approvals.templatetags.display",
                 "approvals.templatetags.attachments",
+                "approvals.templatetags.markdown",
             ],
             "context_processors": [
                 "django.template.context_processors.request",
