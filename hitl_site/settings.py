@@ -75,6 +75,8 @@ TEMPLATES = [
             "builtins": [
                 "template_partials.templatetags.partials",
                 "approvals.templatetags.display",
+                "approvals.templatetags.attachments",
+                "approvals.templatetags.markdown",
             ],
             "context_processors": [
                 "django.template.context_processors.request",
