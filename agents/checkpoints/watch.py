@@ -21,11 +21,6 @@ INTERRUPT = "__interrupt__"
 _ERROR, _HANDLED = "__error__", "__error_source_node__"
 _SENDS, _ROUTE_TO = "__pregel_tasks", "branch:to:"
 
-CANNOT_PAUSE = (
-    "It is in a subgraph that keeps no checkpoints, and so cannot wait for a person. Compile the "
-    "subgraph without checkpointer=False, and invoke it without a thread_id of its own."
-)
-
 
 class UnknownNode(Exception):
     pass

@@ -225,7 +225,9 @@ def _waits_for_edit(action: Action, reviews: list[Review], use: ToolUse) -> bool
     # A tool's own validators know more than its schema, and only a worker has them.
     is_changed = is_untried and action.was_edited
     if is_changed and (problem := use.problem_with(action.args)):
-        reopen(action.reviews.get(status=ReviewStatus.APPROVED), problem)
+        review = action.reviews.get(status=ReviewStatus.APPROVED)
+        review.checkpoint = action.checkpoint  # the graph may have asked a step earlier
+        reopen(review, problem)
         return True
     return False
 

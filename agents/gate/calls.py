@@ -163,7 +163,7 @@ class GuardedCall:
         return (message, None) if self._has_artifact else message
 
     def _reply(self, finished: Finished) -> Any:
-        if isinstance(finished.value, ParentCommand):
+        if type(finished.value) is ParentCommand:
             raise finished.value
         if self.call_id is None:
             return (

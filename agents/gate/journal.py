@@ -224,7 +224,7 @@ class Journal:
         self, earlier: Entry, levels: list[tuple[Caller, Entry]], scope: str
     ) -> Iterator[tuple[Entry, Entry]]:
         """Where a caller has left out the way to `earlier`: what it did then, and does now."""
-        ways = dict(map(tuple, earlier.identity.path))
+        ways = {path[0]: path[1] for path in earlier.identity.path}
         if earlier.identity.scope == scope:
             ways[levels[-1][0].id] = earlier.id
         for caller, ours in levels:

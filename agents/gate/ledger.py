@@ -8,7 +8,7 @@ from uuid import uuid4
 from django.db.models import Q
 
 from agents.checkpoints.savers import Saver
-from agents.checkpoints.watch import CANNOT_PAUSE, Watch
+from agents.checkpoints.watch import Watch
 from agents.gate.admission import Admission, call_name
 from agents.gate.host import (
     Child,
@@ -23,7 +23,7 @@ from agents.gate.host import (
 )
 from agents.gate.identity import REPLY, Entry, Particulars
 from agents.gate.journal import Journal
-from agents.gate.visits import Caller, Pause, Visit
+from agents.gate.visits import CANNOT_PAUSE, Caller, Pause, Visit
 from agents.internals import install_hooks
 from agents.pauses.interrupt_reviews import InterruptReviews
 from approvals.services import audit

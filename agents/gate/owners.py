@@ -12,7 +12,7 @@ import sysconfig
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any
@@ -153,7 +153,6 @@ def _is_tool_setting(owner: Any, name: Any) -> bool:
     return isinstance(owner, BaseTool) and is_common
 
 
-@cache
 def _is_from_a_library(cls: type) -> bool:
     try:
         return inspect.getfile(cls).startswith(_LIBRARIES)

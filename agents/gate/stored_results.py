@@ -14,6 +14,7 @@ from enum import Enum
 from functools import reduce
 from typing import Any, NoReturn
 
+from langchain_core.messages.base import TextAccessor
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.errors import ParentCommand
 from langgraph.types import Send
@@ -154,6 +155,8 @@ def _read(tree: Any, tool: str) -> Any:
 def _state_of(value: Any) -> Any:
     if isinstance(value, Enum):
         return value.value
+    if isinstance(value, TextAccessor):  # a message's `text`
+        return str(value)
     if isinstance(value, tuple | ParentCommand):
         return list(value if isinstance(value, tuple) else value.args)
     if isinstance(value, BaseModel):
@@ -165,7 +168,7 @@ def _state_of(value: Any) -> Any:
 
 def _from_state(cls: Any, state: Any) -> Any:
     """Without its validators, which would turn dollars into cents a second time."""
-    if issubclass(cls, Enum):
+    if issubclass(cls, Enum | TextAccessor):
         return cls(state)
     if issubclass(cls, tuple | ParentCommand):
         return cls(*state)
@@ -233,7 +236,7 @@ def _defined_in_a_function(module: str, name: str) -> Any:
 
 def _is_data_class(cls: Any) -> bool:
     return isinstance(cls, type) and (
-        issubclass(cls, BaseModel | Enum | Send | ParentCommand)
+        issubclass(cls, BaseModel | Enum | Send | ParentCommand | TextAccessor)
         or dataclasses.is_dataclass(cls)
         or (issubclass(cls, tuple) and hasattr(cls, "_fields"))
     )

@@ -21,6 +21,10 @@ from langgraph.types import Interrupt
 from agents.gate.identity import Entry
 
 INTERRUPT_PREFIX = "hitl:"
+CANNOT_PAUSE = (
+    "It is in a subgraph that keeps no checkpoints, and so cannot wait for a person. Compile the "
+    "subgraph without checkpointer=False, and invoke it without a thread_id of its own."
+)
 
 
 class Pause(BaseException):
@@ -57,7 +61,7 @@ class Visit:
     is_hosted: bool = False  # its pauses become reviews, rather than LangGraph's own affair
     used_gate: bool = False
     overruled: set[str] = field(default_factory=set)  # tools whose results hold a person's words
-    unanswered: set[str] = field(default_factory=set)  # tasks of a graph that it runs by itself
+    unanswered: set[str] = field(default_factory=set)  # threads of graphs that it runs by itself
     model_calls: dict[str, "Caller"] = field(default_factory=dict)
     repeatable: dict[str | None, object] = field(default_factory=dict)  # tools' executions
     # Proposals put off until the node's parallel calls have all come in.
@@ -109,7 +113,7 @@ class Caller:
 
     def within(self, part: str, **differences: Any) -> "Caller":
         """A caller inside this one, in the same visit."""
-        inherited = {"action": self.action, "tool": self.tool} | differences
+        inherited: dict[str, Any] = {"action": self.action, "tool": self.tool} | differences
         return Caller(
             f"{self.visit.task}/{short_hash(self.id, part)}", self.visit, self, **inherited
         )

@@ -19,10 +19,9 @@ from langgraph.types import PregelExecutableTask
 
 from agents.checkpoints.callers import name_the_caller
 from agents.checkpoints.running import running_graph
-from agents.checkpoints.watch import CANNOT_PAUSE
 from agents.gate.host import Child, Gate, gate_if_open, on_host_thread
 from agents.gate.identity import SUBGRAPH, TASK, Entry, Identity, Particulars, data_in, secrets_in
-from agents.gate.visits import Caller, Pause, current_caller, note_pause, short_hash
+from agents.gate.visits import CANNOT_PAUSE, Caller, Pause, current_caller, note_pause, short_hash
 from agents.internals.wrapping import wrap
 
 _ORIGIN, _TASK_ORIGIN = "__hitl_origin", "__hitl_task_origin"
@@ -141,8 +140,12 @@ def _leave_graph(original: Any, loop: PregelLoop, kind: Any, error: Any, traceba
     """A subgraph's pause goes on through the node that called it as a Pause."""
     suppressed, gate = original(loop, kind, error, traceback), gate_if_open()
     caller, _ = loop.config["configurable"].get(_ORIGIN, (None, None))
-    is_paused = isinstance(error, GraphInterrupt) and not suppressed
-    if not (is_paused and gate and gate.run_host and caller and caller.visit.is_hosted):
+    if not (gate and gate.run_host and caller and caller.visit.is_hosted):
+        return suppressed
+    if not loop.is_nested:  # on a thread of its own, so the node resumes it or nobody does
+        unanswered, thread = caller.visit.unanswered, loop.config["configurable"].get("thread_id")
+        (unanswered.add if suppressed else unanswered.discard)(str(thread))
+    if suppressed or not isinstance(error, GraphInterrupt):
         return suppressed
     if loop.checkpointer is None:
         raise RuntimeError(f"A breakpoint was reached. {CANNOT_PAUSE}") from None

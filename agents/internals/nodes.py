@@ -11,9 +11,17 @@ from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.pregel import _runner
 from langgraph.types import PregelExecutableTask
 
-from agents.checkpoints.watch import CANNOT_PAUSE
 from agents.gate.host import Gate, Interruption, RunHost, gate_if_open, on_host_thread
-from agents.gate.visits import Caller, Pause, Visit, acting_as, is_ours, may_pause, note_pause
+from agents.gate.visits import (
+    CANNOT_PAUSE,
+    Caller,
+    Pause,
+    Visit,
+    acting_as,
+    is_ours,
+    may_pause,
+    note_pause,
+)
 from agents.internals import children
 from agents.internals.tools import let_model_reply
 from agents.internals.wrapping import wrap, wrap_async
@@ -107,13 +115,11 @@ class _Attempt:
 
     def finish(self) -> bool:
         """Raises to pause or to fail. False if the node must run again, to be given an answer."""
-        if self.host is None or not self.visit.is_hosted:
-            self._note_own_interrupts()
-        elif not self._settle(self.host):
+        if self.host and self.visit.is_hosted and not self._settle(self.host):
             self.task.writes.clear()
             return False
         if self.error is not None:
-            for above in self.caller.lineage():
+            for above in () if isinstance(self.error, ParentCommand) else self.caller.lineage():
                 above.errors_below.append(self.error)
             raise self.error
         let_model_reply(self.task, self.visit)
@@ -135,7 +141,7 @@ class _Attempt:
         if waiting := self.caller.pause_to_raise(self.error):
             raise GraphInterrupt(waiting.interrupts)
         if self.error is None and self.visit.unanswered:
-            raise RuntimeError(f"A question was never put to a person. {CANNOT_PAUSE}")
+            raise RuntimeError(f"A pause was never put to a person. {CANNOT_PAUSE}")
         return True
 
     def _ask_about(self, host: RunHost, error: GraphInterrupt) -> bool:
@@ -149,10 +155,3 @@ class _Attempt:
                 asked = Interruption(interrupt.value, interrupt.response_schema, place)
                 self.node.answers[interrupt.id] = on_host_thread(host.interrupt, asked).result()
         return bool(theirs)
-
-    def _note_own_interrupts(self) -> None:
-        """A graph with a checkpointer of its own is resumed by the node that calls it, or never."""
-        hosted = (above.visit for above in self.caller.lineage() if above.visit.is_hosted)
-        if visit := next(hosted, None):
-            is_waiting = isinstance(self.error, GraphInterrupt)
-            (visit.unanswered.add if is_waiting else visit.unanswered.discard)(self.task.id)

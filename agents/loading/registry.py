@@ -10,7 +10,8 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from agents.gate.guarding import describe_tool, guard_of
+from agents.gate.calls import guard_of
+from agents.gate.guarding import describe_tool
 from agents.loading import inspection
 from agents.loading.graphs import GraphSource, source_of
 from agents.loading.importing import LoadError, import_object, prepare_imports

@@ -4,6 +4,7 @@ from django.db.models import Q
 from langgraph.types import StateSnapshot
 
 from agents.checkpoints.watch import UnknownNode
+from agents.gate.stored_results import ResultNotKept
 from agents.pauses.snapshots import checkpoint_of
 from agents.runner.hosted_graph import HostedGraph
 from approvals.models import ActionStatus, ReviewKind, ReviewStatus
@@ -18,7 +19,7 @@ _UNDONE = (ActionStatus.RELEASED, ActionStatus.REJECTED, ActionStatus.ANSWERED)
 def ask_again(hosted: HostedGraph, error: Exception, before: StateSnapshot) -> bool:
     """False if no decision is to blame."""
     asked = hosted.ledger.reviews
-    if hosted.ledger.failures.behind(error):
+    if hosted.ledger.failures.behind(error) or isinstance(error, ResultNotKept):
         return False
     # Once an action has run on the strength of an answer, that answer stands.
     failed = [task for task in hosted.saver.watch.failed if task.id not in asked.acting_tasks]

@@ -22,7 +22,7 @@ MOST_LINES = 25
 MOST_HELPERS = 4
 LONGEST_LINE = 200
 # These call nodes and tools. What they do with a returned answer is not the graph's decision.
-_FRAMEWORKS = ("langgraph.", "langchain.", "langchain_core.", "agents.gate.", "agents.runtime.")
+_FRAMEWORKS = ("langgraph.", "langchain.", "langchain_core.", "agents.gate.", "agents.internals.")
 
 
 @dataclass(frozen=True)

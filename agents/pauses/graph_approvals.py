@@ -34,7 +34,8 @@ class GraphApprovals:
         """Every item is matched before any is proposed, so that none looks left out."""
         calls = zip_longest(items, asked.calls)
         asks = [_Ask(self.journal, run, asked.place, item, call) for item, call in calls]
-        found = [ask.find(scopes) for ask in asks]
+        # Retry middleware further out makes LangChain's own ask about one call again.
+        found = [ask.find(scopes, self._by_model_call.get(ask.call.name)) for ask in asks]
         actions = [action or ask.propose() for ask, action in zip(asks, found, strict=True)]
         self._by_model_call.update({a.model_call: a.pk for a in actions if a.model_call})
         return actions
@@ -101,13 +102,13 @@ class _Ask:
         identity = journal.identity(place, f"approval:{self.tool}", particulars, id)
         self.new = Entry(id, replace(identity, validated=is_validated), self.args, is_action=True)
 
-    def find(self, scopes: Collection[str]) -> Action | None:
+    def find(self, scopes: Collection[str], known: UUID | None) -> Action | None:
         entry = self.journal.find(
             self.place, self.new.identity, self.args, scopes=scopes, key_of=self._key_of
         )
-        if entry is None:
+        if not (id := entry.id if entry else known):
             return None
-        action = self.run.actions.get(pk=entry.id)
+        action = self.run.actions.get(pk=id)
         if action.model_call != self.call.name:
             action.update(model_call=self.call.name)
         return action

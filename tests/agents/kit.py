@@ -129,6 +129,16 @@ def approve_all(desk, run):
     return run
 
 
+def say_same(desk, run):
+    return desk.decide(desk.review(run), "same")
+
+
+def drifting(*values):
+    """Gives each value in turn, and the last for ever: a model's reply, or an outside queue."""
+    left = list(values)
+    return lambda: left.pop(0) if left[1:] else left[0]
+
+
 def tool_node_calling(tool, *amounts):
     """A model that makes these calls once, and a ToolNode that runs them as one task."""
     calls = [{"name": tool.__name__, "args": {"amount": n}, "id": f"c{n}"} for n in amounts]

@@ -9,7 +9,7 @@ from langgraph.types import Command
 
 from agents.checkpoints.savers import Saver
 from agents.checkpoints.threads import hold_thread
-from agents.gate.ledger import Ledger
+from agents.gate.admission import Admission
 from agents.loading.registry import load_agent
 from agents.runner.hosted_graph import HostedGraph
 from agents.runner.recorder import StepRecorder
@@ -207,7 +207,7 @@ def test_what_cannot_be_assessed_gets_a_full_review(desk, bank, policy, amount):
 
 
 def test_a_call_does_not_run_when_it_cannot_be_stored(desk, bank, monkeypatch):
-    monkeypatch.setattr(Ledger, "_find_or_propose", lambda *_: 1 / 0)
+    monkeypatch.setattr(Admission, "_find_or_propose", lambda *_: 1 / 0)
 
     run = desk.start(paying(guarded(**SAFE)(bank.record), 0))
 

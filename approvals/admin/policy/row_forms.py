@@ -72,7 +72,7 @@ class ToolForm(RowForm):
     confidence = PolicyField(_FACT["confidence"])
     tags = _list_field("tags")
     secret = _list_field("secret")
-    key = PolicyField(_FACT["key"])
+    key = PolicyField(_FACT["key"])  # type: ignore[assignment]  # Django moves it into `fields`
     resumable = PolicyField(
         _FACT["resumable"],
         widget=forms.Select(

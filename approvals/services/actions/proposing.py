@@ -58,7 +58,10 @@ def propose(
     if action.status == ActionStatus.PENDING:
         request = asked or ReviewRequest(ReviewKind.APPROVAL, schema=proposal.schema)
         request = ReviewRequest(ReviewKind.HANDOVER, prompt=stuck) if stuck else request
-        place = {"checkpoint": action.checkpoint, "in_subgraph": proposal.in_subgraph}
+        place: dict[str, Any] = {
+            "checkpoint": action.checkpoint,
+            "in_subgraph": proposal.in_subgraph,
+        }
         request = replace(request, key=f"action:{action.pk}", earlier=proposal.earlier, **place)
         open_review(run, request, action)
     return action

@@ -66,6 +66,11 @@ def decide(review_id: UUID, user: User, ballot: Ballot) -> Review:
         _check_approval(review, ballot)
 
     _vote(review, user, ballot, reason)
+    _conclude(review, user, ballot, reason)
+    return review
+
+
+def _conclude(review: Review, user: User, ballot: Ballot, reason: str) -> None:
     if review.is_spot_check:
         was_right = ballot.verdict == Verdict.APPROVE
         outcomes.judge_spot_check(review, user, was_right=was_right, reason=reason)
@@ -79,7 +84,6 @@ def decide(review_id: UUID, user: User, ballot: Ballot) -> Review:
         outcomes.approve(review, user, _guidance(review))
     else:
         _end_own_claim(review, user)
-    return review
 
 
 def _guidance(review: Review) -> str:

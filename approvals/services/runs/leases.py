@@ -161,8 +161,8 @@ def _unsettled_actions(run_id: UUID) -> QuerySet[Action]:
 @compiled_once
 def _if_anything_waits(run_id: UUID) -> QuerySet[Run, tuple[UUID]]:
     waits = Exists(_unsettled_actions(run_id)) | Exists(Review.objects.open().filter(run=run_id))
-    waits |= Exists(Recording.objects.filter(run=run_id))
-    return Run.objects.filter(waits, pk=run_id).order_by().values_list("pk")
+    recorded = Exists(Recording.objects.filter(run=run_id))
+    return Run.objects.filter(Q(waits) | recorded, pk=run_id).order_by().values_list("pk")
 
 
 @compiled_once

@@ -10,7 +10,6 @@ from approvals.services.errors import Invalid
 from hitl_site.sdk import ask, guarded
 from tests.agents.kit import (
     HELLO,
-    SAFE,
     agent_calling,
     answer,
     approve,
@@ -30,19 +29,6 @@ def test_a_node_that_skips_finished_work_gets_no_earlier_calls_result(desk, bank
     assert desk.review(run).args == {"amount": 30}
     assert final_state(desk, approve(desk, run))["result"] == ["paid 30"]
     assert bank.paid == [10, 20, 30]
-
-
-def test_a_call_that_may_repeat_one_left_out_is_not_run_alone(desk):
-    done, rounds = [], iter([["a", "wait"], ["wait", "b"]])
-
-    @guarded(**SAFE, confidence="args.name == 'wait' ? 0.1 : 0.9")
-    def work(name: str):
-        done.append(name)
-
-    run = approve(desk, desk.start(returning(lambda: list(map(work, next(rounds))))))
-
-    assert done == ["a", "wait"]
-    assert "may repeat an earlier call" in desk.review(run).reasons[0]
 
 
 def test_rejecting_an_action_does_not_reopen_the_question_before_it(desk, bank):

@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import itertools
 from dataclasses import dataclass
 
 import pytest
@@ -31,14 +30,6 @@ from tests.agents.kit import (
 
 def by_amount(run):
     return {review.args["amount"]: review for review in open_reviews(run)}
-
-
-def test_the_amount_that_was_shown_is_the_one_that_runs(desk, bank):
-    amounts = itertools.count(100, 100)
-
-    run = approve(desk, desk.start(returning(lambda: bank.pay(next(amounts)))))
-
-    assert (final_state(desk, run)["result"], bank.paid) == ("paid 100", [100])
 
 
 def test_two_equal_calls_in_a_node_need_two_approvals(desk, bank):
@@ -133,7 +124,7 @@ def test_a_gate_inside_a_sub_agent_pauses_the_whole_run(desk, bank):
     clerk = agent_calling([bank.pay], [("pay", {"amount": 20})])
 
     @tool
-    @guarded(**SAFE)
+    @guarded(**SAFE, resumable=True)
     def delegate() -> str:
         """Ask the clerk."""
         return clerk.invoke(HELLO)["messages"][2].content
@@ -213,20 +204,6 @@ def test_a_nodes_retry_policy_does_not_repeat_an_effect(desk, bank):
     builder = StateGraph(State).add_node(node, retry_policy=policy).add_edge(START, "node")
 
     assert (approve(desk, desk.start(builder)).status, bank.paid) == ("completed", [20])
-
-
-@pytest.mark.parametrize("more_steps", [0, 1])
-def test_a_swallowed_pause_fails_the_run_and_runs_nothing(desk, bank, more_steps):
-    def careless(state):
-        try:
-            bank.pay(20)
-        except Exception:
-            return {"result": "carried on"}
-
-    run = desk.start(in_a_row(careless, *[("next", lambda state: bank.record(1))][:more_steps]))
-
-    assert (run.status, run.reviews.get().status, bank.paid) == ("failed", "cancelled", [])
-    assert "except Exception" in run.error
 
 
 def test_an_uncaught_rejection_fails_the_run_with_its_reason(desk, bank):

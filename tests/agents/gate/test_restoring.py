@@ -11,7 +11,7 @@ from langchain_core.tools import tool
 from pydantic import BaseModel, Field, SecretStr, field_validator
 
 from hitl_site.sdk import guarded
-from tests.agents.kit import HELLO, SAFE, agent_calling, approve, in_a_row, returning
+from tests.agents.kit import HELLO, SAFE, agent_calling, approve, in_a_row, returning, say_same
 
 
 class InCents(BaseModel):
@@ -97,7 +97,7 @@ def test_values_made_afresh_run_as_they_were_shown_and_in_their_own_types(desk, 
     def send(request: dict):
         return bank.record(request) and "sent"
 
-    approve(desk, desk.start(returning(lambda: send(details(next(visits))))))
+    say_same(desk, approve(desk, desk.start(returning(lambda: send(details(next(visits)))))))
 
     assert repr(bank.paid[0]["amount"]) == "Decimal('1.50')"
     assert bank.paid == [details(1)]

@@ -95,7 +95,7 @@ def test_the_nodes_own_subgraph_does_not_get_the_result_of_the_tools(desk, bank,
 
 
 def test_a_later_interrupt_does_not_get_the_answer_that_the_tool_got(desk):
-    @guarded(**SAFE)
+    @guarded(**SAFE, resumable=True)
     def choose():
         return interrupt("Which?")
 
@@ -105,7 +105,7 @@ def test_a_later_interrupt_does_not_get_the_answer_that_the_tool_got(desk):
 
 
 def test_nor_does_one_after_a_tool_that_a_person_settled(desk, bank):
-    pay = guarded(**SAFE)(lambda: bank.record(interrupt("How much?")))
+    pay = guarded(**SAFE, resumable=True)(lambda: bank.record(interrupt("How much?")))
     bank.after_paying = [TimeoutError()]
     run = desk.start(returning(lambda: [pay(), interrupt("Receipt?")]))
 
@@ -115,7 +115,8 @@ def test_nor_does_one_after_a_tool_that_a_person_settled(desk, bank):
 
 
 def test_a_tool_that_is_only_held_still_waits_for_its_answer(desk, bank):
-    pay, admin = guarded(**SAFE)(lambda: bank.record(interrupt("How much?"))), user("boss", "admin")
+    pay = guarded(**SAFE, resumable=True)(lambda: bank.record(interrupt("How much?")))
+    admin = user("boss", "admin")
     branches = ("a", lambda state: {"result": pay()}), ("b", lambda state: {"note": ask("Why?")})
     run = desk.start(side_by_side(*branches))
     switch = kill_switch.engage(admin)

@@ -176,7 +176,8 @@ def test_a_verdict_that_the_state_cannot_hold_does_not_let_the_graph_go_on(desk,
 
     run = desk.decide(desk.review(desk.start(child())), "reject", reason="No")
 
-    assert ("no state key 'misspelt'" in desk.review(run).problem, bank.paid) == (True, [])
+    assert (run.status, bank.paid) == ("cancelled", [])
+    assert "no state key 'misspelt'" in run.error
 
 
 def test_the_policys_verdicts_leave_a_subgraphs_breakpoint_decidable(desk, bank, child):

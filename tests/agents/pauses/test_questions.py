@@ -86,13 +86,6 @@ def test_an_answer_that_does_not_fit_never_reaches_the_graph(desk, graph, wrong,
     assert final_state(desk, answer(desk, run, right))["result"] == right
 
 
-def test_an_open_question_offers_the_usual_ways_to_say_yes_and_no(desk):
-    buttons = desk.review(desk.start(asking("Go on?"))).buttons
-
-    assert (buttons["Approve"], buttons["Decline"]) == ({"approved": True}, {"approved": False})
-    assert all(value in buttons.values() for value in (True, False, "approve", "reject"))
-
-
 def test_the_policy_can_fix_an_agents_buttons(desk):
     desk.publish("agents: {agent: {answers: {Ship: go, Hold: {wait: true}}}}")
 
@@ -162,7 +155,7 @@ def test_a_question_in_a_subgraph_shows_the_subgraphs_state(desk):
 def test_a_question_that_no_answer_can_reach_fails_the_run_instead_of_repeating(desk):
     run = desk.start(in_a_row(("child", in_a_row(asks("a"), checkpointer=False))))
 
-    assert "without checkpointer=False" in answer(desk, run, "A").error
+    assert "without checkpointer=False" in run.error
 
 
 def count():

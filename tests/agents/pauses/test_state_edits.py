@@ -44,7 +44,8 @@ def test_an_edit_of_the_state_does_not_change_the_approved_call(desk, bank):
 
     run = approve(desk, desk.start(graph, {"amount": 20}), state={"amount": 9000})
 
-    assert final_state(desk, run)["result"] == ["paid 20", 9000]
+    assert (desk.review(run).args, bank.paid) == ({"amount": 9000}, [])
+    assert final_state(desk, desk.decide(desk.review(run), "same"))["result"] == ["paid 20", 9000]
 
 
 def test_an_edit_replaces_a_key_that_has_a_reducer(desk):

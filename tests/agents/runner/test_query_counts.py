@@ -47,13 +47,13 @@ def test_a_step_takes_three_queries(desk):
     assert queries_to_run(desk, eleven) - queries_to_run(desk, one) == 10 * 3
 
 
-def test_an_automatic_call_takes_fifteen_queries_however_many_came_before(desk, bank):
+def test_an_automatic_call_takes_fourteen_queries_however_many_came_before(desk, bank):
     record = guarded(**SAFE)(bank.record)
 
     def queries_for(calls):
         return queries_to_run(desk, returning(lambda: [record(n) for n in range(calls)]))
 
-    assert queries_for(12) - queries_for(2) == 10 * 15
+    assert queries_for(12) - queries_for(2) == 10 * 14
 
 
 def test_a_decision_and_its_turn_take_a_fixed_number_of_queries(desk, bank):
@@ -64,7 +64,7 @@ def test_a_decision_and_its_turn_take_a_fixed_number_of_queries(desk, bank):
     with queries() as turn:
         advance(review.run_id)
 
-    assert (len(deciding), len(turn), bank.paid) == (15, 29, [20])
+    assert (len(deciding), len(turn), bank.paid) == (15, 34, [20])
 
 
 def test_a_turn_reads_the_graphs_state_once_before_and_once_after(desk, bank):

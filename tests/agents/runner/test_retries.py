@@ -2,10 +2,10 @@
 
 import asyncio
 import threading
+from contextvars import copy_context
 
 import pytest
 from django.db import OperationalError
-from langchain_core.runnables import RunnableLambda
 from langgraph.func import task
 from langgraph.graph import START, StateGraph
 from langgraph.types import RetryPolicy, interrupt
@@ -106,7 +106,7 @@ def test_nor_is_one_that_it_worked_around_by_other_means(desk, bank, through):
 
 
 def test_a_failure_that_got_out_past_a_guarded_clean_up_is_retried(desk, bank):
-    card, release = failing_once("card", bank), guarded(**SAFE)(bank.record)
+    card, release = failing_once("card", bank), guarded(**SAFE)(lambda what: bank.record(what))
 
     def node(state):
         try:
@@ -170,10 +170,7 @@ def test_a_retried_node_does_not_pay_again_through_what_it_starts_afresh(desk, b
 
     run = desk.start(retrying(node))
 
-    assert bank.paid == [5]
-    assert "may repeat an earlier call" in desk.review(run).reasons[0]
-    assert (approve(desk, run).status, bank.paid) == ("completed", [5])
-    assert "outcome of an equal call" in run.actions.last().reason
+    assert (run.status, run.actions.count(), bank.paid) == ("completed", 1, [5])
 
 
 @pytest.mark.parametrize("through", ["subgraph", "task"])
@@ -183,18 +180,17 @@ def test_nor_does_it_when_a_pause_takes_it_back_to_its_first_attempt(desk, bank,
 
     run = answer(desk, desk.start(retrying(lambda state: {"result": [pay(), ask("More?")]})), "no")
 
-    assert bank.paid == [5]
-    assert "may repeat an earlier call" in desk.review(run).reasons[0]
+    assert (final_state(desk, run)["result"], bank.paid) == (["paid 5", "no"], [5])
 
 
 @pytest.mark.parametrize("through", ["subgraph", "task"])
-def test_a_call_first_reached_on_a_retry_is_asked_again_and_runs_once(desk, bank, through):
+def test_a_call_first_reached_on_a_retry_is_asked_about_once(desk, bank, through):
     pay = started_afresh(after_an_error(lambda: bank.pay(500)), through)
 
-    run = approve(desk, approve(desk, desk.start(retrying(lambda state: {"result": pay()}))))
+    run = approve(desk, desk.start(retrying(lambda state: {"result": pay()})))
 
     assert (run.status, bank.paid) == ("completed", [500])
-    assert [action.status for action in run.actions.all()] == ["cancelled", "succeeded"]
+    assert [action.status for action in run.actions.all()] == ["succeeded"]
 
 
 def test_a_node_that_is_retried_after_its_timeout_does_not_pay_again(desk, bank):
@@ -207,7 +203,7 @@ def test_a_node_that_is_retried_after_its_timeout_does_not_pay_again(desk, bank)
 
     run = desk.start(retrying(node, timeout=3))
 
-    assert (run.status, bank.paid) == ("waiting", [5])
+    assert (run.status, bank.paid) == ("completed", [5])
 
 
 def test_another_nodes_retry_sends_no_repeated_call_to_a_person(desk, bank):
@@ -233,7 +229,7 @@ def test_equal_calls_on_a_retry_have_a_review_each(desk, bank):
 @pytest.mark.parametrize("stop", ["cancel", "deny"])
 def test_a_person_is_asked_what_happened_when_a_retry_by_key_is_stopped(desk, bank, stop):
     review = desk.review(desk.start(returning(lambda: bank.pay_with_key(20))))
-    with killed_at(Ledger, "succeeded"):
+    with killed_at(Ledger, "report"):
         desk.decide(review)
 
     if stop == "cancel":
@@ -247,43 +243,25 @@ def test_a_person_is_asked_what_happened_when_a_retry_by_key_is_stopped(desk, ba
     assert desk.review(run).kind == "unknown_outcome"
 
 
-def test_a_run_that_ignored_a_pause_cannot_be_retried_past_it(desk, bank):
+def test_a_run_whose_node_left_a_call_running_cannot_be_retried_past_it(desk, bank):
+    began, may_end = threading.Event(), threading.Event()
+    slow = guarded(**SAFE)(lambda: began.set() or may_end.wait(10))
+    threads = []
+
     def careless(state):
-        try:
-            bank.pay(20)
-        except Exception:
-            return {"result": "carried on"}
+        threads.append(threading.Thread(target=copy_context().run, args=[slow]))
+        threads[0].start()
+        began.wait(10)
 
     run = desk.start(in_a_row(careless, ("ship", lambda state: bank.record(1))))
+    may_end.set()
+    threads[0].join()
 
+    assert ("Wait for that thread" in run.error, bank.paid) == (True, [])
     with pytest.raises(Conflict, match="Start a new run"):
         retry(desk, run)
     page = open_page(run).text
     assert ("start a new run" in page, "Retry from" in page) == (True, False)
-
-
-def test_with_retry_is_named_as_what_may_have_caught_a_pause(desk, bank):
-    paying = RunnableLambda(lambda amount: bank.pay(amount)).with_retry(
-        wait_exponential_jitter=False
-    )
-    run = desk.start(returning(lambda: paying.invoke(20)))
-
-    run = desk.decide(run.reviews.earliest("created_at"))
-
-    assert (".with_retry()" in run.error, bank.paid) == (True, [20])
-    assert not run.reviews.open().exists()
-
-
-def test_a_task_group_that_wraps_a_pause_is_named(desk, bank):
-    @guarded()
-    async def pay():
-        bank.record(1)
-
-    async def node(state):
-        async with asyncio.TaskGroup() as group:
-            group.create_task(pay())
-
-    assert ("Use asyncio.gather" in desk.start(in_a_row(node)).error, bank.paid) == (True, [])
 
 
 def test_a_nodes_own_database_error_is_what_the_run_fails_with_in_the_end(desk):

@@ -23,6 +23,7 @@ from tests.agents.kit import (
     agent_calling,
     answer,
     approve,
+    approve_all,
     final_state,
     in_a_row,
     killed_at,
@@ -267,6 +268,7 @@ def test_values_that_jsonb_refuses_do_not_jam_a_run(desk, odd):
         ("use", lambda state: {"note": f"{echo(state['result'])} {interrupt(state['result'])}"}),
     )
 
-    run = answer(desk, approve(desk, desk.start(graph)), "fine")
+    # A checkpoint turns half a character into "?", which makes another call and a second review.
+    run = approve_all(desk, desk.start(graph))
 
-    assert final_state(desk, run)["note"].endswith(" fine")
+    assert final_state(desk, run)["note"].endswith(" True")
