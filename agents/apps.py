@@ -15,6 +15,8 @@ class AgentsConfig(AppConfig):
         super().__init__(app_name, app_module)
 
     def ready(self) -> None:
+        from agents.loading.ignored_keys import check_ignored_keys
         from agents.loading.manifest import check_manifest
 
         checks.register(check_manifest)
+        checks.register(check_ignored_keys)

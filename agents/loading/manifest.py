@@ -1,17 +1,20 @@
 """Which agents exist, read from `langgraph.json` without importing any of them."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
 from django.core import checks
+from pydantic import ValidationError
 
+from agents.loading.store_settings import StoreSettings
 from agents.workflows.document import read_document
 from agents.workflows.source import Source, WorkflowError
 from agents.workflows.state_schema import check_input, json_schema
 from approvals.services.errors import Invalid
+from approvals.values.changes import place
 from approvals.values.strict_json import parse_json
 
 EXAMPLES = Path(__file__).parents[1] / "examples" / "langgraph.json"
@@ -33,6 +36,7 @@ class AgentEntry:
     env: Any = None  # a file's name, or the variables themselves
     folders: tuple[str, ...] = ()
     samples: tuple[str, ...] = ()
+    store: StoreSettings = field(default_factory=StoreSettings)
 
     @property
     def workflow(self) -> Path | None:
@@ -118,7 +122,19 @@ def _entry(path: Path, document: dict[str, Any], name: str, spec: Any) -> AgentE
             if folder.strip().startswith(".")
         ),
         samples=_texts(path, details, "samples"),
+        store=_store_settings(path, document.get("store") or {}),
     )
+
+
+def _store_settings(path: Path, section: Any) -> StoreSettings:
+    if not isinstance(section, dict):
+        raise ManifestError(f'{path}: "store" takes an object, with "index" or "ttl".')
+    try:
+        return StoreSettings.model_validate({k: v for k, v in section.items() if v is not None})
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = "It takes an object" if first["type"] == "model_type" else first["msg"]
+        raise ManifestError(f"{path}: {place(['store', *first['loc']])}: {cause}.") from None
 
 
 def _with_slashes(path: str) -> str:
