@@ -48,7 +48,9 @@ def start_run(
     if thread:
         previous = _end_of_thread(thread, agent, user)
         run.thread, run.secrets = thread, previous.secrets
-        person = person or previous.on_behalf_of
+        # The person whom another account named is not this one's to act for.
+        own = Run.objects.filter(thread=thread, started_by=user)
+        person = person or own.values_list("on_behalf_of", flat=True).first() or ""
     run.on_behalf_of, run.trust, run.due_at = person, trust_for(user, person), first_resend_at()
     run.save(force_insert=True)
     audit.record("run.started", run, user, agent=agent, on_behalf_of=person)
