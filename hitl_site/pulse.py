@@ -1,4 +1,4 @@
-"""The two loops that every worker runs beside its pool: the sweep, and the heartbeat."""
+"""The loops that every worker runs beside its pool: the sweeps, and the heartbeat."""
 
 import logging
 import threading
@@ -10,6 +10,7 @@ from django.conf import settings
 from django.db import Error, close_old_connections, connection
 from django.utils import timezone
 
+from agents.checkpoints.store.expiry import keep_deleting_expired
 from approvals.services import heartbeats
 from approvals.services.sweep import sweep
 
@@ -30,6 +31,9 @@ class Pulse:
     def start(self) -> None:
         self.heart.start()
         threading.Thread(target=self._sweep, name="sweep", daemon=True).start()
+        threading.Thread(
+            target=keep_deleting_expired, args=[self.stopping], name="store-sweep", daemon=True
+        ).start()
 
     def stop(self) -> None:
         self.stopping.set()

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import cache
 from typing import Any, cast
 from uuid import UUID
@@ -14,12 +14,16 @@ import psycopg
 from django.conf import settings
 from django.db import connection
 from filelock import FileLock, Timeout
-from langgraph.store.postgres import PostgresStore
 from psycopg.rows import DictRow, dict_row
 
 from agents.checkpoints.eviction import in_worker
-from agents.checkpoints.long_term_memory import EmbeddedStore
+from agents.checkpoints.metadata import WithoutSentValues
 from agents.checkpoints.savers import EmbeddedSaver, ProductionSaver, Saver, Serializer
+from agents.checkpoints.store import pooled_items
+from agents.checkpoints.store.database import Connection, StoreDatabase
+from agents.checkpoints.store.database_store import DatabaseStore
+from agents.loading.manifest import ManifestError, list_agents
+from approvals.services import catalog
 
 Postgres = psycopg.Connection[DictRow]
 
@@ -31,6 +35,14 @@ _LIMIT_SILENCE = (
 )
 
 
+class _EmbeddedSaver(WithoutSentValues, EmbeddedSaver):
+    pass
+
+
+class _ProductionSaver(WithoutSentValues, ProductionSaver):
+    pass
+
+
 @contextmanager
 def hold_thread(thread: UUID) -> Iterator[Saver | None]:
     """Yields None if another worker holds it."""
@@ -39,20 +51,45 @@ def hold_thread(thread: UUID) -> Iterator[Saver | None]:
         yield saver
 
 
+@contextmanager
+def open_store_database() -> Iterator[StoreDatabase]:
+    """For work outside a run. It connects only if it is used."""
+
+    def connect() -> Connection:
+        if connection.vendor == "postgresql":
+            return opened.enter_context(_postgres_connection())
+        return opened.enter_context(_store_file())
+
+    with ExitStack() as opened, closing(StoreDatabase(connect, Serializer())) as database:
+        yield database
+
+
 def set_up_checkpoints() -> None:
-    """Create LangGraph's tables. They commit on their own, apart from Django's migrations."""
+    """Create these tables and the store's. They commit apart from Django's migrations."""
     if connection.vendor != "postgresql":
         with _checkpoints_file() as checkpoints, _store_file() as store:
             EmbeddedSaver(checkpoints).setup()
             store.execute("PRAGMA journal_mode=WAL")
-            EmbeddedStore(store).setup()
+            _set_up_store(store)
         return
     with _postgres_connection() as postgres:
         # Polled, because CREATE INDEX CONCURRENTLY would wait for a blocked rival for ever.
         while not _try_lock(postgres, "checkpoint-setup"):
             time.sleep(0.1)
         ProductionSaver(postgres).setup()
-        PostgresStore(postgres).setup()
+        _set_up_store(postgres)
+
+
+def _set_up_store(opened: Connection) -> None:
+    database = StoreDatabase(lambda: opened, Serializer())
+    database.create_tables()
+    pooled_items.note_agents(database, _known_agents)
+
+
+def _known_agents() -> Iterator[str]:
+    yield from catalog.agent_names()
+    with suppress(ManifestError):
+        yield from list_agents()
 
 
 def is_connected(saver: Saver) -> bool:
@@ -66,12 +103,14 @@ def _hold_in_postgres(thread: UUID) -> Iterator[Saver | None]:
         if not is_held:
             yield None
             return
-        saver, store = ProductionSaver(postgres, serde=Serializer()), PostgresStore(postgres)
-        saver.store, store.lock = store, saver.lock  # they take turns on the one connection
-        with nullcontext() if in_worker() else _heartbeat(saver):
+        saver = _ProductionSaver(postgres, serde=Serializer())
+        # They take turns on the one connection.
+        memories = StoreDatabase(lambda: postgres, saver.serde, saver.lock)
+        saver.store = DatabaseStore(memories)
+        with closing(memories), nullcontext() if in_worker() else _heartbeat(saver):
             yield saver
         with saver.lock:  # a thread that the graph left behind must store nothing more
-            saver.conn = store.conn = cast(Any, None)
+            saver.conn = cast(Any, None)
         postgres.execute("SELECT pg_advisory_unlock_all()")
 
 
@@ -140,9 +179,10 @@ def _hold_in_files(thread: UUID) -> Iterator[Saver | None]:
         return
     try:
         with _checkpoints_file() as checkpoints, _store_file() as memories:
-            saver, store = EmbeddedSaver(checkpoints, serde=Serializer()), EmbeddedStore(memories)
-            saver.store, saver.is_setup, store.is_setup = store, True, True
-            yield saver
+            saver = _EmbeddedSaver(checkpoints, serde=Serializer())
+            with closing(StoreDatabase(lambda: memories, saver.serde)) as database:
+                saver.store, saver.is_setup = DatabaseStore(database), True
+                yield saver
     finally:
         # Removed while still held: filelock refuses a lock on a file that has lost its name.
         with suppress(OSError):

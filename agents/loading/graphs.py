@@ -10,11 +10,15 @@ from contextlib import (
     contextmanager,
 )
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from langchain_core.runnables import RunnableConfig
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
+from langgraph_sdk.runtime import ServerRuntime
 
+from agents.loading.factories import Factory
 from agents.loading.importing import LoadError
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -47,6 +51,7 @@ class GraphSource:
     """
 
     graph: Graph
+    factory: Factory | None = None
     make_manager: Callable[[], Any] | None = None
     is_async: bool = False
 
@@ -73,38 +78,38 @@ class GraphSource:
                 yield graph
 
 
-def source_of(found: Any) -> GraphSource:
+def source_of(found: Any, config: RunnableConfig, runtime: ServerRuntime[Any]) -> GraphSource:
     if isinstance(found, Pregel | StateGraph) or not callable(found):
         return GraphSource(_compiled(found))
+    return source_from(Factory(found), config, runtime)
 
-    def make() -> Any:
-        return found(*_arguments_for(found))
 
+def source_from(
+    factory: Factory, config: RunnableConfig, runtime: ServerRuntime[Any]
+) -> GraphSource:
+    make = partial(factory.call, config, runtime)
     made = make()
     if isinstance(made, AbstractAsyncContextManager):
-        return GraphSource(asyncio.run(_look_inside(made)), make, is_async=True)
+        return GraphSource(asyncio.run(_look_inside(made)), factory, make, is_async=True)
     if isinstance(made, AbstractContextManager):
         with made as graph:
-            return GraphSource(_compiled(graph), make)
-    return GraphSource(_compiled(asyncio.run(made) if inspect.iscoroutine(made) else made))
+            return GraphSource(_compiled(graph), factory, make)
+    if not inspect.iscoroutine(made):
+        return GraphSource(_compiled(made), factory)
+    graph = _compiled(asyncio.run(made))
+    if factory.wants:  # what it opens for the run must be on the run's event loop
+        return GraphSource(graph, factory, partial(_awaited, make), is_async=True)
+    return GraphSource(graph, factory)
+
+
+@asynccontextmanager
+async def _awaited(make: Callable[[], Any]) -> AsyncIterator[Any]:
+    yield await make()
 
 
 async def _look_inside(manager: AbstractAsyncContextManager[Any]) -> Graph:
     async with manager as graph:
         return _compiled(graph)
-
-
-def _arguments_for(factory: Callable[..., Any]) -> list[Any]:
-    required = [
-        parameter.name
-        for parameter in inspect.signature(factory).parameters.values()
-        if parameter.default is parameter.empty and parameter.kind < parameter.VAR_POSITIONAL
-    ]
-    if len(required) > 1 or "runtime" in required:
-        raise LoadError(
-            f"Its factory needs {' and '.join(required)}. A factory is given a config, or nothing."
-        )
-    return [{"configurable": {}} for _ in required]
 
 
 def _compiled(found: Any) -> Graph:

@@ -1,21 +1,28 @@
 """Read what a compiled graph is made of."""
 
+import dataclasses
+import inspect
 import logging
 import typing
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import MISSING
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from langchain_core.tools import BaseTool
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
-from pydantic import TypeAdapter
+from langgraph.store.base import BaseStore
+from pydantic import BaseModel, TypeAdapter
 from typing_extensions import TypedDict
 
 from agents.loading.graphs import Graph
 from agents.loading.state_types import StateTypes
 
 logger = logging.getLogger(__name__)
+_stores: WeakKeyDictionary[Graph, dict[str, BaseStore]] = WeakKeyDictionary()
 
 
 def graphs_in(graph: Graph) -> dict[str, Graph]:
@@ -39,6 +46,23 @@ def tools_in(graph: Graph) -> Iterator[BaseTool]:
             yield from runnable.tools_by_name.values()
 
 
+def stores_in(graph: Graph) -> dict[str, BaseStore]:
+    """By the path of the graph that was compiled with each, including those that tools call."""
+    if graph not in _stores:
+        _stores[graph] = dict(_find_stores(graph, callers=()))
+    return _stores[graph]
+
+
+def _find_stores(graph: Graph, callers: tuple[Graph, ...]) -> Iterator[tuple[str, BaseStore]]:
+    if graph in callers:
+        return
+    yield from ((path, child.store) for path, child in graphs_in(graph).items() if child.store)
+    for tool in tools_in(graph):
+        for name, called in _graphs_called_by(tool).items():
+            for path, store in _find_stores(called, (*callers, graph)):
+                yield f"{tool.name}:{name}|{path}", store
+
+
 def needs_event_loop(graph: Graph) -> bool:
     def only_async(part: Any, async_name: str) -> bool:
         return getattr(part, "func", True) is None and getattr(part, async_name, None) is not None
@@ -51,8 +75,11 @@ def needs_event_loop(graph: Graph) -> bool:
 
 
 def input_schema(graph: Graph) -> dict[str, Any]:
-    """With the keys of the runtime context, which a run takes from its input."""
-    schema, context = _optional_schema(graph.get_input_jsonschema), context_schema(graph)
+    """With the keys of the runtime context, which a run can take from its input."""
+    schema, context = (
+        _optional_schema(graph.get_input_jsonschema),
+        schema_of_context(graph.context_schema),
+    )
     if not schema and isinstance(graph, CompiledStateGraph):
         # Pydantic cannot read every state, such as a typing.TypedDict before Python 3.12.
         schema, keys = state_schema(graph), graph.builder.schemas[graph.builder.input_schema]
@@ -65,11 +92,14 @@ def input_schema(graph: Graph) -> dict[str, Any]:
     return schema
 
 
-def context_schema(graph: Graph) -> dict[str, Any]:
-    declared: Any = graph.context_schema
+def schema_of_context(declared: Any) -> dict[str, Any]:
+    if declared is None:
+        return {}
     if typing.is_typeddict(declared):
         return _optional_schema(lambda: _typed_dict_schema(declared))
-    return _optional_schema(lambda: graph.get_context_jsonschema() or {})
+    return _optional_schema(lambda: TypeAdapter(declared).json_schema()) or _untyped_schema(
+        declared
+    )
 
 
 def state_schema(graph: Graph) -> dict[str, Any]:
@@ -82,6 +112,34 @@ def _typed_dict_schema(declared: Any) -> dict[str, Any]:
     fields = typing.get_type_hints(declared, include_extras=True)
     readable = typing.cast(Any, TypedDict)(declared.__name__, fields, total=declared.__total__)
     return TypeAdapter(readable).json_schema()
+
+
+def _untyped_schema(declared: Any) -> dict[str, Any]:
+    """One field that JSON cannot hold, such as a client, must not hide the others."""
+    fields: list[tuple[str, Any, bool]]
+    if isinstance(declared, type) and issubclass(declared, BaseModel):
+        fields = [(n, f.annotation, f.is_required()) for n, f in declared.model_fields.items()]
+    elif dataclasses.is_dataclass(declared):
+        given = (field for field in dataclasses.fields(declared) if field.init)
+        fields = [(f.name, f.type, f.default is f.default_factory is MISSING) for f in given]
+    else:
+        return {}
+    texts = (str, str | None, "str", "str | None")
+    return {
+        "properties": {n: {"type": "string"} if hint in texts else {} for n, hint, _ in fields},
+        "required": [name for name, _, is_required in fields if is_required],
+    }
+
+
+def _graphs_called_by(tool: BaseTool) -> dict[str, Graph]:
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+    if function is None or not inspect.isfunction(function := inspect.unwrap(function)):
+        return {}
+    with suppress(ValueError):  # a variable of its closure has no value yet
+        used = inspect.getclosurevars(function)
+        named = {**used.globals, **used.nonlocals}
+        return {name: value for name, value in named.items() if isinstance(value, Pregel)}
+    return {}
 
 
 def _runnables(graph: Graph) -> Iterator[Any]:

@@ -10,11 +10,14 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
+from agents.checkpoints.long_term_memory import RunStores
+from agents.checkpoints.threads import open_store_database
 from agents.gate.guarding import describe_tool, guard_of
 from agents.loading import inspection
-from agents.loading.graphs import GraphSource, source_of
+from agents.loading.graphs import Graph, GraphSource, source_from, source_of
 from agents.loading.importing import LoadError, import_object, prepare_imports
 from agents.loading.manifest import EXAMPLES, AgentEntry, ManifestError, find_agent, list_agents
+from agents.runner.server_values import FactoryArguments, arguments_for_loading
 from agents.workflows.compiler import compile_workflow
 from agents.workflows.conversation_keys import ConversationKeys
 from agents.workflows.options import RunOptions
@@ -31,6 +34,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class LoadedAgent:
+    entry: AgentEntry
     source: GraphSource
     node_paths: list[str]
     needs_event_loop: bool
@@ -50,8 +54,26 @@ class LoadedAgent:
         if self.is_workflow:
             check_input(self.input_schema, input)
 
+    def remade(self, arguments: FactoryArguments) -> "LoadedAgent":
+        """A factory may give one run other nodes and tools than it gave on loading."""
+        assert self.source.factory
+        source = source_from(self.source.factory, *arguments)
+        known = {name for name, *_ in self.tools}
+        for tool in inspection.tools_in(source.graph):
+            if tool.name not in known:
+                catalog.note_tool(self.entry.name, *describe_tool(tool))
+        is_async = source.is_async or inspection.needs_event_loop(source.graph)
+        return replace(
+            self,
+            source=source,
+            node_paths=inspection.node_paths(source.graph),
+            needs_event_loop=self.needs_event_loop or is_async,
+        )
 
-_loaded: dict[tuple[str, str, str, bytes], LoadedAgent] = {}
+
+_Key = tuple[str, str, str, bytes]
+_loaded: dict[_Key, LoadedAgent] = {}
+_failed: set[_Key] = set()
 _lock = threading.Lock()
 
 
@@ -64,12 +86,27 @@ def load_agent(name: str, workflow: str = "") -> LoadedAgent:
         entry = _entry_for_file(name, Path(workflow)) if workflow else find_agent(name)
     except (Invalid, ManifestError) as error:
         raise LoadError(f"This worker cannot find the agent. {error}") from None
-    key = (name, str(entry.manifest), entry.target, _workflow_text(entry))
+    key = _key(entry)
     if key not in _loaded:
         with _lock:
             if key not in _loaded:
-                _loaded[key] = _load(entry)
+                try:
+                    _loaded[key] = _load(entry)
+                except LoadError:
+                    _failed.add(key)
+                    raise
     return _loaded[key]
+
+
+def graphs_beside(entry: AgentEntry) -> dict[str, Graph]:
+    """The graphs of its `langgraph.json`, by agent. A broken one is not imported again for this."""
+    graphs = {}
+    for name, other in list_agents().items():
+        if other.manifest == entry.manifest and not other.workflow:
+            with suppress(LoadError):
+                if _key(other) in _loaded or _key(other) not in _failed:
+                    graphs[name] = (_loaded.get(_key(other)) or load_agent(name)).source.graph
+    return graphs
 
 
 def agent_of(run: Run) -> LoadedAgent:
@@ -89,6 +126,10 @@ def load_all() -> None:
             load_agent(name)
         except LoadError as error:
             logger.error("%s", error)
+
+
+def _key(entry: AgentEntry) -> _Key:
+    return entry.name, str(entry.manifest), entry.target, _workflow_text(entry)
 
 
 def _entry_for_file(name: str, file: Path) -> AgentEntry:
@@ -140,10 +181,13 @@ def _explain(error: BaseException, project: Path) -> str:
 
 
 def _load_graph(entry: AgentEntry) -> LoadedAgent:
-    source = source_of(import_object(entry))
+    found = import_object(entry)
+    with open_store_database() as database, RunStores(database, entry, dict).in_use():
+        source = source_of(found, *arguments_for_loading(entry.name))
     graph = source.graph
     paths = inspection.node_paths(graph)
     return LoadedAgent(
+        entry,
         source,
         node_paths=paths,
         needs_event_loop=source.is_async or inspection.needs_event_loop(graph),
@@ -165,6 +209,7 @@ def _load_workflow(entry: AgentEntry, file: Path) -> LoadedAgent:
     tools = [describe_tool(action) for action in workflow.actions if isinstance(action, BaseTool)]
     guards = filter(None, map(guard_of, workflow.actions))
     return LoadedAgent(
+        entry,
         GraphSource(workflow.graph),
         node_paths=inspection.node_paths(workflow.graph),
         needs_event_loop=False,

@@ -12,7 +12,6 @@ from langgraph.checkpoint.base import get_checkpoint_id
 from langgraph.pregel._loop import PregelLoop
 from langgraph.types import StateSnapshot
 
-from agents.checkpoints.long_term_memory import lasting_store
 from agents.checkpoints.savers import Saver
 from agents.checkpoints.watch import Watch
 from agents.gate.host import on_host_thread, open_gate
@@ -20,7 +19,7 @@ from agents.gate.ledger import Ledger
 from agents.loading.graphs import Graph
 from agents.loading.registry import LoadedAgent
 from agents.runner.recorder import StepRecorder
-from agents.runner.runtime_context import context_for
+from agents.runner.run_setup import RunSetup
 from agents.workflows.options import RunOptions
 from approvals.services.runs.leases import Turn
 
@@ -46,23 +45,24 @@ class HostedGraph:
     """A user's graph on our checkpoints."""
 
     def __init__(self, agent: LoadedAgent, turn: Turn, saver: Saver) -> None:
-        self.agent, self.turn, self.saver = agent, turn, saver
-        self.graph = self._hosted(agent.source.graph)
+        self.setup = RunSetup(agent, turn.run, saver)
+        self.agent, self.turn, self.saver = self.setup.agent, turn, saver
+        self.context = self.setup.context
+        self.graph = self._hosted(self.agent.source.graph)
         self.recorder = StepRecorder(turn)
         saver.watch = Watch()
         self.ledger = Ledger(turn, saver.watch)
         own_limit = (self.graph.config or {}).get("recursion_limit", _LIMIT_OF_CREATE_AGENT)
-        self.config: RunnableConfig = {
-            "configurable": {"thread_id": str(turn.run.thread)},
-            "metadata": {"hitl_run": str(turn.run.pk)},
+        self.config: RunnableConfig = self.setup.config | {
             "recursion_limit": MAX_STEPS if own_limit >= _LIMIT_OF_CREATE_AGENT else own_limit,
         }
 
     def _hosted(self, graph: Graph) -> Graph:
+        store = self.setup.stores.store_for(graph)
         # Compiling again would drop its breakpoints, and graph.copy() its type allowlist.
         graph = copy.copy(graph)
         graph.checkpointer = self.saver
-        graph.store = lasting_store(graph.store, self.saver.store)
+        graph.store = store
         RunOptions.of(self.turn.run).add_breakpoints(graph)
         return graph
 
@@ -77,13 +77,13 @@ class HostedGraph:
         self.saver.watch = Watch()
         self.ledger = Ledger(self.turn, self.saver.watch)
         options: dict[str, Any] = {"stream_mode": "checkpoints", "durability": "sync"}
-        if self.graph.context_schema:  # reading the input costs a query
-            options["context"] = context_for(self.graph, self.turn.run.input)
-        if self.agent.needs_event_loop:
-            asyncio.run(self._open_and_stream(input, options))
-        else:
-            with self.agent.source.opened() as graph:
-                self._stream(self._hosted(graph), input, options)
+        options["context"] = self.context
+        with self.setup.stores.in_use():
+            if self.agent.needs_event_loop:
+                asyncio.run(self._open_and_stream(input, options))
+            else:
+                with self.agent.source.opened() as graph:
+                    self._stream(self._hosted(graph), input, options)
         # The graph caught these failures itself, so the answers that led to them stand.
         for task in (task for task in self.saver.watch.failed if task.answers):
             self.saver.put_writes(task.config, task.answers, task.id)

@@ -18,7 +18,7 @@ from agents.runner.driver import GraphChanged, Unanswerable, drive
 from agents.runner.hosted_graph import HostedGraph
 from agents.runner.log_context import keep_out_of_logs, working_on
 from agents.runner.quarantine import Quarantine
-from agents.runner.runtime_context import missing_context
+from agents.runner.runtime_context import UnfitContext
 from agents.runner.time_limit import TimeLimit, unlimited
 from agents.workflows.source import WorkflowError
 from approvals.models import Run, RunStatus
@@ -34,6 +34,7 @@ _EXPLAIN_THEMSELVES = (
     LoadError,
     GraphChanged,
     Unanswerable,
+    UnfitContext,
     UnknownNode,
     WorkflowError,
     leases.PauseIgnored,
@@ -83,7 +84,7 @@ def _take_turn(turn: leases.Turn, saver: Saver) -> None:
         if not is_connected(saver) or (may_pass and not culprits):
             raise  # the database's fault, not the graph's: the sweep brings the run back
         if hosted and hosted.needs_event_loop_after(error):
-            hosted.agent.needs_event_loop = True
+            agent_of(turn.run).needs_event_loop = True
             _take_turn(leases.Turn(turn.run, turn.lease, recovering=True), saver)
             return
         logger.warning("Run %s failed with %s", turn.run.pk, type(error).__name__)
@@ -102,6 +103,6 @@ def _explain(error: BaseException, hosted: HostedGraph | None) -> str:
     if isinstance(error, ExceptionGroup) and error.subgroup(GraphInterrupt):
         return "A TaskGroup wrapped a pause, so the graph could not wait. Use asyncio.gather."
     text = f"{type(error).__name__}: {error}"
-    if hosted and (missing := missing_context(hosted.graph, hosted.turn.run.input)):
+    if hosted and (missing := hosted.setup.missing_context):
         return f"{text}\nThe graph ran without its context: the input lacks {', '.join(missing)}."
     return text

@@ -38,12 +38,12 @@ def find_run(written: str) -> Run:
 @transaction.atomic
 def add_options(run: Run, added: RunOptions, user: User) -> None:
     locked = lock_run(run.pk)
-    options = RunOptions.of(locked).including(added).to_json()
-    if options == locked.options:
+    options = RunOptions.of(locked).including(added)
+    if options.to_json() == locked.options:
         return
     becomes_conversation = added.interactive and not RunOptions.of(locked).interactive
-    locked.update(options=options)
-    audit.record("run.options_set", locked, user, **options)
+    locked.update(options=options.to_json())
+    audit.record("run.options_set", locked, user, **options.flags())
     if becomes_conversation:
         _ask_breakpoints_again(locked, user)
     run.refresh_from_db()

@@ -5,6 +5,7 @@ from ninja import Router, Status
 from pydantic import Field
 
 from agents.loading.manifest import find_agent
+from agents.runner import starting
 from approvals.api.access import ApiRequest
 from approvals.api.bodies import Body, IdempotencyKey, replies
 from approvals.api.runs import RunReply
@@ -14,11 +15,22 @@ from approvals.services.runs import control
 router = Router(tags=["runs"])
 
 
+class ConfigBody(Body):
+    configurable: dict[str, Any] | None = None
+
+
 class RunBody(Body):
     agent: str
     input: Any
     on_behalf_of: str | None = Field(None, description="The person that the run works for.")
     thread: UUID | None = Field(None, description="Continue an ended run's conversation.")
+    context: dict[str, Any] | None = Field(None, description="The graph's runtime context.")
+    config: ConfigBody | None = Field(None, description="Values for the graph's config.")
+
+    def identifying_fields(self) -> dict[str, Any]:
+        """Without the later fields if unset, so that keys stored by release 0.1 still match."""
+        unset = {name for name in ("context", "config") if getattr(self, name) is None}
+        return self.model_dump(exclude=unset)
 
 
 @router.post("/runs", response=replies(201, RunReply, 409, 413))
@@ -26,10 +38,16 @@ def start_run(request: ApiRequest, body: RunBody, key: IdempotencyKey = None) ->
     def start() -> UUID:
         agent, person = find_agent(body.agent.strip()), body.on_behalf_of or ""
         agent.check_input(body.input)
-        return control.start_run(
-            agent.name, body.input, user, on_behalf_of=person, thread=body.thread
+        return starting.start_run(
+            agent.name,
+            body.input,
+            user,
+            on_behalf_of=person,
+            thread=body.thread,
+            context=body.context,
+            configurable=body.config.configurable if body.config else None,
         ).pk
 
     user = request.auth
-    run_id = make_once(user, key, [request.path, body.model_dump()], start)
+    run_id = make_once(user, key, [request.path, body.identifying_fields()], start)
     return Status(201, RunReply.of(control.find_run(run_id, user)))

@@ -7,6 +7,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from agents.loading.manifest import list_agents
+from agents.runner import starting
 from agents.web.forms import StartForm, user_turn
 from approvals.models import Agent, Tool
 from approvals.services.errors import Conflict, Invalid, NotFound, Refusal
@@ -58,14 +59,9 @@ def _start_once(request: PageRequest, agent: str, input: object) -> UUID:
 @require_POST
 def follow_up(request: PageRequest, pk: UUID) -> HttpResponse:
     run, text = control.find_run(pk, request.user), unix_lines(request.POST.get("message", ""))
-    person = request.user.username
     try:
         if not text.strip():
             raise Invalid({"message": "Write a message first."})
-        return redirect(
-            control.start_run(
-                run.agent, user_turn(text), request.user, on_behalf_of=person, thread=run.thread
-            )
-        )
+        return redirect(starting.follow_up(run, user_turn(text), request.user))
     except Refusal as refusal:
         return run_page(request, run, refusal)

@@ -1,11 +1,13 @@
-"""What the terminal's flags add to one run. They are stored on it, so every worker obeys them."""
+"""What a caller or the terminal's flags add to one run. It is stored, so every worker obeys it."""
 
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from agents.loading.graphs import Graph
 from agents.workflows.conversation_keys import ConversationKeys
 from approvals.models import Run
+
+if TYPE_CHECKING:  # the web process need not import LangGraph
+    from agents.loading.graphs import Graph
 
 
 @dataclass(frozen=True)
@@ -15,13 +17,22 @@ class RunOptions:
     interrupt_after: list[str] = field(default_factory=list)
     interactive: bool = False
     keys: dict[str, Any] = field(default_factory=dict)  # fields of ConversationKeys
+    # These two may hold secrets.
+    context: dict[str, Any] | None = field(default=None, repr=False)
+    configurable: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, run: Run) -> "RunOptions":
         return cls(**run.options)
 
     def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value}
+        """An empty context is kept: it says that the input is not to be searched for one."""
+        stored = {name: value for name, value in asdict(self).items() if value}
+        return stored if self.context is None else stored | {"context": self.context}
+
+    def flags(self) -> dict[str, Any]:
+        """What may go in the audit log, which is never erased."""
+        return replace(self, context=None, configurable={}).to_json()
 
     def including(self, later: "RunOptions") -> "RunOptions":
         return RunOptions(
@@ -30,12 +41,14 @@ class RunOptions:
             _union(self.interrupt_after, later.interrupt_after),
             self.interactive or later.interactive,
             self.keys | later.keys,
+            self.context,
+            self.configurable,
         )
 
     def override(self, keys: ConversationKeys) -> ConversationKeys:
         return replace(keys, **self.keys)
 
-    def add_breakpoints(self, graph: Graph) -> None:
+    def add_breakpoints(self, graph: "Graph") -> None:
         """Changes the graph, so pass a copy."""
         if self.interrupt_before and graph.interrupt_before_nodes != "*":
             before = [*graph.interrupt_before_nodes]

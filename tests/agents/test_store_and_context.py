@@ -49,14 +49,6 @@ def test_items_stored_on_import_are_a_starting_point(desk, topic):
     assert [final_state(desk, run)["result"] for run in runs] == [11, 12]
 
 
-def test_a_store_that_searches_by_meaning_is_kept(desk, topic):
-    store = InMemoryStore(index={"dims": 4, "embed": lambda texts: [[1.0] * 4 for _ in texts]})
-
-    desk.start(in_a_row(remember, store=store), {"note": topic})
-
-    assert store.get((topic,), "visits").value == {"count": 1}
-
-
 @dataclass
 class Defaults:
     language: str = "en"

@@ -24,13 +24,14 @@ class Desk:
     def __init__(self, folder, settings, monkeypatch):
         self.settings, self.monkeypatch, self.graphs = settings, monkeypatch, {}
         self.manifest = folder / "langgraph.json"
+        self.sections = {}  # of the manifest, beside its graphs
 
     def add_agent(self, graph, name="agent"):
         """Put a graph in `langgraph.json`. Under a name already used, this is a deploy."""
         attribute = f"graph_{uuid4().hex}"
         self.monkeypatch.setattr(sys.modules[__name__], attribute, graph, raising=False)
         self.graphs[name] = f"{__name__}:{attribute}"
-        self.manifest.write_text(json.dumps({"graphs": self.graphs}))
+        self.manifest.write_text(json.dumps({"graphs": self.graphs} | self.sections))
         self.settings.HITL_AGENTS = self.manifest
         load_agent(name)
         return name

@@ -12,6 +12,7 @@ from agents.loading.graphs import source_of
 from agents.loading.importing import LoadError, import_object
 from agents.loading.manifest import read_manifest
 from agents.loading.registry import load_agent
+from agents.runner.server_values import arguments_for_loading
 
 BUILDER = """
 from langgraph.graph import START, StateGraph
@@ -39,7 +40,9 @@ def project(tmp_path, monkeypatch):
     def load(target, files, **settings):
         write(files | {"langgraph.json": json.dumps({"graphs": {"it": target}, **settings})})
         entry = read_manifest(tmp_path / "langgraph.json")["it"]
-        return source_of(import_object(entry)).graph.invoke({})["said"]
+        return source_of(import_object(entry), *arguments_for_loading("it")).graph.invoke({})[
+            "said"
+        ]
 
     load.write = write
     yield load
@@ -64,9 +67,9 @@ def test_builders_and_factories_load(project, ending):
     assert project("./shop.py:graph", {"shop.py": source(after=ending)}) == "hello"
 
 
-@pytest.mark.parametrize("parameters", ["runtime", "config, tools"])
+@pytest.mark.parametrize("parameters", ["model, tools", "config, tools"])
 def test_a_factory_that_needs_more_than_a_config_is_told_so(project, parameters):
-    with pytest.raises(LoadError, match="A factory is given a config, or nothing"):
+    with pytest.raises(LoadError, match=r"tools\. A factory is given a config, a runtime,"):
         project("./shop.py:graph", {"shop.py": source(after=f"def graph({parameters}): pass")})
 
 
