@@ -17,7 +17,7 @@ from agents.runner.driver import GraphChanged, drive
 from agents.runner.hosted_graph import HostedGraph
 from agents.runner.log_context import keep_out_of_logs, working_on
 from agents.runner.quarantine import Quarantine
-from agents.runner.runtime_context import missing_context
+from agents.runner.runtime_context import UnfitContext
 from agents.runner.time_limit import TimeLimit, unlimited
 from agents.workflows.source import WorkflowError
 from approvals.models import Run, RunStatus
@@ -32,6 +32,7 @@ _DATABASE_TROUBLE = (InterfaceError, OperationalError)
 _EXPLAIN_THEMSELVES = (
     LoadError,
     GraphChanged,
+    UnfitContext,
     UnknownNode,
     WorkflowError,
     leases.CallLeftRunning,
@@ -81,7 +82,7 @@ def _take_turn(turn: leases.Turn, saver: Saver) -> None:
         if not is_connected(saver) or (may_pass and not culprits):
             raise  # the database's fault, not the graph's: the sweep brings the run back
         if hosted and hosted.needs_event_loop_after(error):
-            hosted.agent.needs_event_loop = True
+            agent_of(turn.run).needs_event_loop = True
             _take_turn(leases.Turn(turn.run, turn.lease, recovering=True), saver)
             return
         logger.warning("Run %s failed with %s", turn.run.pk, type(error).__name__)
@@ -98,6 +99,6 @@ def _explain(error: BaseException, hosted: HostedGraph | None) -> str:
     if isinstance(error, _EXPLAIN_THEMSELVES):
         return str(error)
     text = f"{type(error).__name__}: {error}"
-    if hosted and (missing := missing_context(hosted.graph, hosted.turn.run.input)):
+    if hosted and (missing := hosted.setup.missing_context):
         return f"{text}\nThe graph ran without its context: the input lacks {', '.join(missing)}."
     return text
