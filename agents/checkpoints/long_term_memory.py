@@ -3,10 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import wraps
-from typing import Any, cast
+from typing import cast
 
-from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore, Op, Result, TTLConfig
 from langgraph.store.memory import InMemoryStore
 
@@ -137,15 +135,3 @@ class _SharedStore(BaseStore):
 
 
 SHARED_STORE = _SharedStore()
-_langgraphs_defaults = Pregel._defaults
-
-
-@wraps(_langgraphs_defaults)
-def _defaults_with_own_store(graph: Graph, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-    """LangGraph gives a subgraph its parent's store, even one that was compiled with its own."""
-    defaults = _langgraphs_defaults(graph, *args, **kwargs)
-    own = _lasting(graph.store)
-    return tuple(own if own and isinstance(part, DatabaseStore) else part for part in defaults)
-
-
-cast(Any, Pregel)._defaults = _defaults_with_own_store

@@ -142,10 +142,17 @@ class Journal:
             return is_other, bool(self._obstacle(old, ours)), apart
 
         found.sort(key=distance)
-        _, old, ours = found[0]
+        nearest, old, ours = found[0]
         obstacle, same = self._obstacle(old, ours), None
         if old.identity.name == ours.identity.name and not obstacle:
-            same = {"keep": old.id, "drop": ours.id, "varies": differences(old.value, ours.value)}
+            # A task is given its input anew, so what differs in that reaches the call inside it.
+            pairs = [(old, ours), (nearest, new)]
+            varies = {
+                a.id: differences(a.value, b.value)
+                for a, b in pairs
+                if a.identity.name == b.identity.name
+            }
+            same = {"drop": ours.id, "varies": varies}
         ids = [earlier.id for earlier, _, _ in found[:MOST_SHOWN]]
         return {"ids": ids, "total": len(found), "same": same, "obstacle": obstacle}
 
@@ -198,9 +205,9 @@ class Journal:
                 self._index(entry)
             else:
                 self._counts[entry.identity.name] += 1
-        for merge in merges:
-            if kept := self._entries.get(merge["keep"]):
-                kept.varies = [*(kept.varies or []), *merge["varies"]]
+        for id, paths in (pair for merge in merges for pair in merge["varies"].items()):
+            if kept := self._entries.get(id):
+                kept.varies = [*(kept.varies or []), *paths]
 
     def _has_same_owner(self, entry: Entry, wanted: Identity) -> bool:
         """Or one that this step's calls have made of it, as `self.balance -= amount` does."""

@@ -104,6 +104,7 @@ class Ledger:
         return self.journal.add(place, entry)
 
     def remember(self, caller: Caller) -> None:
+        self._check_can_pause(caller.visit, "What comes after a breakpoint")
         self.journal.store_lineage(caller)
 
     def end_visit(self, caller: Caller, is_paused: bool) -> None:
@@ -127,13 +128,16 @@ class Ledger:
 
     def _arrive(self, place: Place, name: str, *, follows_on: bool = True) -> None:
         visit = place.visit
-        is_kept = visit.is_hosted and visit.thread == str(self.run.thread)
-        if not (is_kept and visit.checkpoint and self.watch.stores_all(visit.checkpoints)):
-            raise RuntimeError(f"{name} did not run. {CANNOT_PAUSE}")
+        self._check_can_pause(visit, name)
         if follows_on:  # a model's calls are side by side, and none follows another
             self.failures.note_going_on(place)
         self.reviews.last_answers.pop(visit.task, None)  # what comes now rests on that answer
         self.journal.store_lineage(place.caller)
+
+    def _check_can_pause(self, visit: Visit, name: str) -> None:
+        is_kept = visit.is_hosted and visit.thread == str(self.run.thread)
+        if not (is_kept and visit.checkpoint and self.watch.stores_all(visit.checkpoints)):
+            raise RuntimeError(f"{name} did not run. {CANNOT_PAUSE}")
 
 
 def _is_of(entry: Entry, visit: Visit) -> bool:

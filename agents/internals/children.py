@@ -70,6 +70,10 @@ def _start_graph(original: Any, loop: PregelLoop, input: Any, **options: Any) ->
         if caller.visit.is_hosted and settings.get("__pregel_task_id") == caller.visit.task:
             caller = _number_subgraph(gate, caller, input, settings)
         settings[_ORIGIN] = caller, options["nodes"]
+    # `execution_info.run_id` is the config's `run_id`, which also names a call's trace. A run makes
+    # a call after each pause, so its id is added only here, once the trace has begun.
+    if run_id := options["config"].get("metadata", {}).get("hitl_run"):
+        options["config"] = options["config"] | {"run_id": run_id}
     original(loop, input, **options)
 
 

@@ -14,7 +14,6 @@ from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langgraph.graph._branch import BranchSpec
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel._read import PregelNode
-from langgraph.pregel.main import _coerce_context
 from langgraph.runtime import Runtime
 from langgraph.types import Overwrite, Send, StateSnapshot
 
@@ -48,9 +47,9 @@ class Router:
         fixed = [
             (f"{_ROUTE_TO}{end}", None) for start, end in self.graph.builder.edges if start in ran
         ]
-        for (name, writer), was, now in zip(edges, old, new, strict=True):
+        for (name, _), was, now in zip(edges, old, new, strict=True):
             if was != now:
-                routes = self._without(routes, was, name, writer.func.__self__)
+                routes = self._without(routes, was, name)
         return [*routes, *fixed, *(route for now in new for route in now if route not in routes)]
 
     def store(self, update: dict[str, Any], routes: Writes) -> None:
@@ -70,7 +69,7 @@ class Router:
             if isinstance(getattr(getattr(writer, "func", None), "__self__", None), BranchSpec):
                 yield writer
 
-    def _without(self, routes: Writes, was: Writes, name: str, edge: BranchSpec) -> Writes:
+    def _without(self, routes: Writes, was: Writes, name: str) -> Writes:
         if any(route not in routes for route in was):
             raise ValueError(f"The edge after {name} does not always choose alike from one state.")
         for channel, _ in was:
@@ -89,11 +88,10 @@ class Router:
             )
 
         writes: Writes = []
-        context = _coerce_context(self.graph.context_schema, self.context)
         own = {
             "__pregel_read": read,
             "__pregel_send": writes.extend,
-            "__pregel_runtime": Runtime(context=context, store=self.graph.store),
+            "__pregel_runtime": Runtime(context=self.context, store=self.graph.store),
         }
         config: Any = self.config | {"configurable": self.config["configurable"] | own}
         if getattr(writer.func.__self__.path, "func", True) is None:

@@ -1,11 +1,9 @@
 """Read what a compiled graph is made of."""
 
 import dataclasses
-import inspect
 import logging
 import typing
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import MISSING
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -47,20 +45,10 @@ def tools_in(graph: Graph) -> Iterator[BaseTool]:
 
 
 def stores_in(graph: Graph) -> dict[str, BaseStore]:
-    """By the path of the graph that was compiled with each, including those that tools call."""
+    """By the path of the graph that was compiled with each."""
     if graph not in _stores:
-        _stores[graph] = dict(_find_stores(graph, callers=()))
+        _stores[graph] = {at: child.store for at, child in graphs_in(graph).items() if child.store}
     return _stores[graph]
-
-
-def _find_stores(graph: Graph, callers: tuple[Graph, ...]) -> Iterator[tuple[str, BaseStore]]:
-    if graph in callers:
-        return
-    yield from ((path, child.store) for path, child in graphs_in(graph).items() if child.store)
-    for tool in tools_in(graph):
-        for name, called in _graphs_called_by(tool).items():
-            for path, store in _find_stores(called, (*callers, graph)):
-                yield f"{tool.name}:{name}|{path}", store
 
 
 def needs_event_loop(graph: Graph) -> bool:
@@ -131,22 +119,13 @@ def _untyped_schema(declared: Any) -> dict[str, Any]:
     }
 
 
-def _graphs_called_by(tool: BaseTool) -> dict[str, Graph]:
-    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
-    if function is None or not inspect.isfunction(function := inspect.unwrap(function)):
-        return {}
-    with suppress(ValueError):  # a variable of its closure has no value yet
-        used = inspect.getclosurevars(function)
-        named = {**used.globals, **used.nonlocals}
-        return {name: value for name, value in named.items() if isinstance(value, Pregel)}
-    return {}
-
-
 def _runnables(graph: Graph) -> Iterator[Any]:
     for child in graphs_in(graph).values():
         for node in child.nodes.values():
             yield node.bound
             yield from node.writers
+        for edges in getattr(getattr(child, "builder", None), "branches", {}).values():
+            yield from (edge.path for edge in edges.values())
 
 
 def _optional_schema(build: Callable[[], dict[str, Any]]) -> dict[str, Any]:

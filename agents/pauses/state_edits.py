@@ -48,7 +48,8 @@ def pending_update(hosted: HostedGraph, live: StateSnapshot, stops: list[Breakpo
                 raise ValueError("The state has already been edited at this step.")
             typed = _typed(hosted, live, review)
             if review.key == BREAKPOINT_PREFIX + checkpoint:
-                routes = _router(hosted, released).routes_after(live, typed)
+                with hosted.setup.stores.in_use():
+                    routes = _router(hosted, released).routes_after(live, typed)
         except Exception as error:  # the graph's own validators and edges may raise anything
             _refuse(
                 hosted, review, f"The graph cannot take the state edit. {one_line(str(error), 400)}"

@@ -1,10 +1,8 @@
 """The ids, the user and the runtime that LangGraph's own server gives a graph."""
 
-from functools import wraps
-from typing import Any, cast
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.pregel._loop import PregelLoop
 from langgraph_sdk.runtime import ServerRuntime, _ExecutionRuntime, _ReadRuntime
 
 from agents.checkpoints.long_term_memory import SHARED_STORE
@@ -57,21 +55,3 @@ def _about(agent: str, user: RunUser) -> dict[str, Any]:
         "langgraph_auth_permissions": user.permissions,
         "user_id": user.identity,
     }
-
-
-_langgraphs_init = PregelLoop.__init__
-
-
-@wraps(_langgraphs_init)
-def _init_with_run_id(*args: Any, config: RunnableConfig, **kwargs: Any) -> None:
-    """`execution_info.run_id` is the config's `run_id`, which also names the call's trace.
-
-    A run makes a call after each pause, and their traces must differ. So the id is added here,
-    once the trace has begun. That reaches subgraphs as well.
-    """
-    if run_id := config.get("metadata", {}).get("hitl_run"):
-        config = config | {"run_id": run_id}
-    _langgraphs_init(*args, config=config, **kwargs)
-
-
-cast(Any, PregelLoop).__init__ = _init_with_run_id

@@ -11,7 +11,6 @@ from uuid import uuid4
 import pytest
 import time_machine
 from django.conf import settings
-from langchain_core.tools import tool
 from langgraph.config import get_store
 from langgraph.store.memory import InMemoryStore
 from langgraph.store.postgres import PostgresStore
@@ -19,7 +18,7 @@ from langgraph.store.sqlite import SqliteStore
 
 from agents.checkpoints import threads
 from agents.checkpoints.store.expiry import keep_deleting_expired
-from tests.agents.kit import HELLO, agent_calling, final_state, in_a_row, returning, tool_results
+from tests.agents.kit import final_state, in_a_row, returning
 
 pytestmark = pytest.mark.usefixtures("store_tables")
 
@@ -138,7 +137,7 @@ def test_agents_that_stop_sharing_keep_what_each_wrote(desk, within):
 
 
 @pytest.mark.parametrize("outer", [lambda: None, InMemoryStore], ids=["none", "its own"])
-def test_a_subgraph_keeps_its_own_store_or_else_uses_its_parents(desk, outer):
+def test_a_subgraph_uses_its_parents_store_as_it_does_in_langgraph(desk, outer):
     def writer(name):
         def write(state):
             get_store().put(NOTES, name, {})
@@ -153,24 +152,7 @@ def test_a_subgraph_keeps_its_own_store_or_else_uses_its_parents(desk, outer):
 
     _, again = (final_state(desk, desk.start(build()))["result"] for _ in range(2))
 
-    assert again == {"top": ["inner", "top"], "apart": ["apart"], "inner": ["inner", "top"]}
-
-
-def test_a_graph_that_a_tool_calls_keeps_its_own_store(desk, within):
-    helper = graph_with(InMemoryStore())
-
-    @tool
-    def delegate() -> str:
-        """Delegate."""
-        helper.invoke({})
-        return str(keys(get_store()))
-
-    desk.add_agent(helper, "helper")
-    jobs[:] = [put("learned")]
-    run = desk.start(agent_calling([delegate], [("delegate", {})]), HELLO)
-
-    assert tool_results(final_state(desk, run)) == ["[]"]
-    assert within("helper", keys) == ["learned"]
+    assert again == {name: ["apart", "inner", "top"] for name in ("top", "apart", "inner")}
 
 
 def test_a_node_may_use_the_store_object_itself(desk, within):
