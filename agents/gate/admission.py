@@ -129,6 +129,7 @@ class Admission:
             )
         if waits and earlier and not is_deferred:
             # What looks left out may be a parallel call that has yet to come in.
+            use.place.caller.take(new, use.place.execution)
             visit.deferred.append(partial(self._propose_deferred, use, new))
             raise Pause.until(new.id)
         if not waits and use.place.follows_a_pause and not is_deferred:

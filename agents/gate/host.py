@@ -72,7 +72,7 @@ class GraphApproval:
     """LangChain's own middleware has asked about the call that is now being executed."""
 
     action: UUID
-    edit: dict[str, Any] | None  # the arguments that it was told to use, past their validators
+    edits: list[Any]  # arguments that it may have been told to use, which are past the validators
 
 
 @dataclass(frozen=True)

@@ -79,12 +79,13 @@ class Entry:
     is_settled: bool = False
     is_stored: bool = True
     # What may differ in it, by the word of a person who said that two were the same.
-    varies: list[Path] | None = None
+    varies: list[Path] = field(default_factory=list)
+    # Their word was about the caller's nth call of this name, and holds for no other.
+    varies_as_nth: set[int] = field(default_factory=set)
 
-    def covers(self, value: Any) -> bool:
-        allowed = self.varies
-        return allowed is not None and all(
-            any(path[: len(start)] == start for start in allowed)
+    def covers(self, value: Any, nth: int) -> bool:
+        return nth in self.varies_as_nth and all(
+            any(path[: len(start)] == start for start in self.varies)
             for path in differences(self.value, value)
         )
 

@@ -8,7 +8,7 @@ that it made before, a person is shown both. Nothing else ever makes two calls o
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 from uuid import UUID
@@ -16,7 +16,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from agents.gate.host import Place
-from agents.gate.identity import Entry, Identity, Particulars, differences
+from agents.gate.identity import Entry, Identity, Particulars, Path, differences
 from agents.gate.visits import Caller, Pause, Visit
 from approvals.models import Action, DigestKey, Recording, Review, Run
 from approvals.models.compiled import compiled_once
@@ -25,6 +25,27 @@ from approvals.services.locks import Lease, LeaseLost, leased_run
 MOST_SHOWN = 5
 _OTHER_OBJECT = "It is made on another object, or the data of that object has changed."
 _OTHER_SECRET = "A secret or an injected argument, which is not shown here, differs."
+
+
+@dataclass(frozen=True)
+class _Swap:
+    """What a caller did before, and what it does now instead."""
+
+    caller: Caller
+    old: Entry
+    new: Entry
+
+    @property
+    def is_alike(self) -> bool:
+        return self.old.identity.name == self.new.identity.name
+
+    @property
+    def nth(self) -> int:
+        return self.caller.nth(self.new.identity.name, self.new.id)
+
+    @cached_property
+    def varies(self) -> list[Path]:
+        return differences(self.old.value, self.new.value)
 
 
 class Journal:
@@ -90,13 +111,16 @@ class Journal:
         free = [entry for entry in free if entry.identity.unshown in (None, wanted.unshown)]
         if not found and free and (key := key_of(value)) is not None:
             found = next((entry for entry in free if key_of(entry.value) == key), None)
-        if found := found or next((entry for entry in free if entry.covers(value)), None):
-            caller.taken[found.id] = place.execution
+        if not found and (varying := [entry for entry in free if entry.varies_as_nth]):
+            nth = caller.nth(wanted.name)
+            found = next((entry for entry in varying if entry.covers(value, nth)), None)
+        if found:
+            caller.take(found, place.execution)
         return found
 
     def add(self, place: Place, entry: Entry) -> Entry:
         self.entries(place.visit)
-        place.caller.taken[entry.id] = place.execution
+        place.caller.take(entry, place.execution)
         if entry.is_stored and entry.id not in self._entries:
             self._index(entry)
         return entry
@@ -122,39 +146,29 @@ class Journal:
 
     def left_out(self, place: Place, new: Entry) -> dict[str, Any] | None:
         """For `Review.earlier`: what this step did before, and has not done again this time."""
-        levels = [*place.caller.levels(), (place.caller, new)]
+        here = _Swap(place.caller, new, new)
         found = [
-            (earlier, *parting)
+            (parting, replace(here, old=earlier))
             for earlier in reversed(list(self.entries(place.visit)))
             if _could_be_repeated_by(earlier, new)
-            for parting in self._parting(earlier, levels, place.scope)
+            and (parting := self._parting(earlier, place, new))
         ]
         if not found:
             return None
 
-        def distance(candidate: tuple[Entry, Entry, Entry]) -> tuple[Any, ...]:
-            earlier, old, ours = candidate
-            is_other = earlier.identity.name != new.identity.name
-            apart = (
-                len(differences(old.value, ours.value)),
-                len(differences(earlier.value, new.value)),
-            )
-            return is_other, bool(self._obstacle(old, ours)), apart
+        def distance(candidate: tuple[_Swap, _Swap]) -> tuple[Any, ...]:
+            parting, call = candidate
+            obstacle = bool(self._obstacle(parting))
+            return not call.is_alike, obstacle, len(parting.varies), len(call.varies)
 
         found.sort(key=distance)
-        nearest, old, ours = found[0]
-        obstacle, same = self._obstacle(old, ours), None
-        if old.identity.name == ours.identity.name and not obstacle:
-            # A task is given its input anew, so what differs in that reaches the call inside it.
-            pairs = [(old, ours), (nearest, new)]
-            varies = {
-                a.id: differences(a.value, b.value)
-                for a, b in pairs
-                if a.identity.name == b.identity.name
-            }
-            same = {"drop": ours.id, "varies": varies}
-        ids = [earlier.id for earlier, _, _ in found[:MOST_SHOWN]]
-        return {"ids": ids, "total": len(found), "same": same, "obstacle": obstacle}
+        parting, same = found[0][0], None
+        if parting.is_alike and not self._obstacle(parting):
+            # Both, since a task is given its input anew and passes what differs on to the call.
+            varies = {swap.old.id: [swap.nth, swap.varies] for swap in found[0] if swap.is_alike}
+            same = {"drop": parting.new.id, "varies": varies}
+        ids = [call.old.id for _, call in found[:MOST_SHOWN]]
+        return {"ids": ids, "total": len(found), "same": same, "obstacle": self._obstacle(parting)}
 
     def store_lineage(self, caller: Caller) -> None:
         """Keep what led to a call or a question, so that the node is led there again."""
@@ -205,9 +219,10 @@ class Journal:
                 self._index(entry)
             else:
                 self._counts[entry.identity.name] += 1
-        for id, paths in (pair for merge in merges for pair in merge["varies"].items()):
+        for id, (nth, paths) in (pair for merge in merges for pair in merge["varies"].items()):
             if kept := self._entries.get(id):
-                kept.varies = [*(kept.varies or []), *paths]
+                kept.varies += paths
+                kept.varies_as_nth.add(nth)
 
     def _has_same_owner(self, entry: Entry, wanted: Identity) -> bool:
         """Or one that this step's calls have made of it, as `self.balance -= amount` does."""
@@ -219,26 +234,24 @@ class Journal:
                 owners += after.difference(owners)
         return entry.identity.owner is None or wanted.owner in owners
 
-    def _obstacle(self, old: Entry, new: Entry) -> str:
+    def _obstacle(self, swap: _Swap) -> str:
         """Why not even a person can make them the same."""
-        if old.identity.name != new.identity.name:
+        if not swap.is_alike:
             return ""
-        if not self._has_same_owner(old, new.identity):
+        if not self._has_same_owner(swap.old, swap.new.identity):
             return _OTHER_OBJECT
-        return "" if old.identity.unshown in (None, new.identity.unshown) else _OTHER_SECRET
+        is_equal = swap.old.identity.unshown in (None, swap.new.identity.unshown)
+        return "" if is_equal else _OTHER_SECRET
 
-    def _parting(
-        self, earlier: Entry, levels: list[tuple[Caller, Entry]], scope: str
-    ) -> Iterator[tuple[Entry, Entry]]:
-        """Where a caller has left out the way to `earlier`: what it did then, and does now."""
+    def _parting(self, earlier: Entry, place: Place, new: Entry) -> _Swap | None:
+        """Where a caller has left out the way to `earlier`, if one has."""
         ways = {path[0]: path[1] for path in earlier.identity.path}
-        if earlier.identity.scope == scope:
-            ways[levels[-1][0].id] = earlier.id
-        for caller, ours in levels:
+        if earlier.identity.scope == place.scope:
+            ways[place.caller.id] = earlier.id
+        for caller, ours in [*place.caller.levels(), (place.caller, new)]:
             if (way := ways.get(caller.id)) and way not in caller.taken:
-                if old := self._entries.get(way):
-                    yield old, ours
-                return
+                return _Swap(caller, self._entries[way], ours) if way in self._entries else None
+        return None
 
 
 def entry_of_action(action: Action) -> Entry:

@@ -91,8 +91,8 @@ class Caller:
     entry: Entry | None = None  # the action, subgraph or task that it is to its parent
     action: str | None = None  # the innermost around it, in this node or one above
     tool: str = ""  # that action's, if it is in this node
-    # What it has matched or made in this visit, each with the tool execution that did so.
-    taken: dict[str, object] = field(default_factory=dict)
+    # What it has matched or made in this visit, in order: its name, and the tool execution.
+    taken: dict[str, tuple[str, object]] = field(default_factory=dict)
     started: Counter[str] = field(default_factory=Counter)  # subgraphs and tasks
     replies: list[Entry] = field(default_factory=list)  # models' replies, until they are stored
     pauses: list[Pause] = field(default_factory=list)  # raised in it or below, caught or not
@@ -118,9 +118,17 @@ class Caller:
             f"{self.visit.task}/{short_hash(self.id, part)}", self.visit, self, **inherited
         )
 
+    def take(self, entry: Entry, execution: object = None) -> None:
+        self.taken[entry.id] = entry.identity.name, execution
+
+    def nth(self, name: str, id: str = "") -> int:
+        """How many of its name came before the entry with this id, or have come so far."""
+        alike = [taken for taken, (its, _) in self.taken.copy().items() if its == name]
+        return alike.index(id) if id in alike else len(alike)
+
     def forget(self, execution: object) -> None:
         """A tool is executed again for the same call, and will make the same calls again."""
-        for entry in [entry for entry, by in self.taken.copy().items() if by is execution]:
+        for entry in [entry for entry, (_, by) in self.taken.copy().items() if by is execution]:
             del self.taken[entry]
 
     def pause_to_raise(self, error: BaseException | None) -> Pause | None:

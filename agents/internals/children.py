@@ -84,7 +84,7 @@ def _number_subgraph(gate: Gate, caller: Caller, input: Any, settings: dict[str,
     if getattr(visit.graph_nodes.get(visit.node), "bound", None) is graph:
         # The node is the subgraph, and its input is the state in the checkpoint.
         entry = Entry(f"{visit.task}/{number}", Identity(SUBGRAPH, ""), content=number)
-        caller.taken[entry.id] = None
+        caller.take(entry)
     else:
         name = f"{SUBGRAPH}:{short_hash(*sorted(getattr(graph, 'nodes', ())))}"
         entry = _entry_for(gate, Child(name, _particulars(input), number, keeps_number=remembers))

@@ -46,7 +46,7 @@ class _Node:
         self.gate, self.task = gate, task
         self.started: Counter[str] = Counter()  # LangGraph counts on through a retry
         self.answers: dict[str, Any] = {}
-        self.asked: dict[str, object] = {}
+        self.asked: dict[str, Any] = {}
 
     def invoke(self, input: Any, config: Any) -> Any:
         while True:

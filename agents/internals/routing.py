@@ -98,4 +98,8 @@ class Router:
             asyncio.run(writer.ainvoke(None, config))
         else:
             writer.invoke(None, config)
+        for channel, value in writes:
+            node = value.node if isinstance(value, Send) else channel.removeprefix(_ROUTE_TO)
+            if node not in self.graph.nodes:
+                raise ValueError(f"An edge would lead to {node!r}, and there is no such node.")
         return [(channel, value if isinstance(value, Send) else None) for channel, value in writes]

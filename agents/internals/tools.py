@@ -152,7 +152,7 @@ def _executing(tool: BaseTool, input: Any, call_id: str | None) -> Iterator[tupl
         return
     caller, made = current_caller(), _call_in_hand()
     given = tool._filter_injected_args(input) if isinstance(input, dict) else input
-    if made and made.approval and same(made.approval.edit, data_in(given)):
+    if made and made.approval and any(same(edit, data_in(given)) for edit in made.approval.edits):
         # The edit is past the validators. The gate puts it in once the model's call is too.
         input = {name: input[name] for name in input.keys() - given.keys()} | made.call["args"]
         given = tool._filter_injected_args(input)

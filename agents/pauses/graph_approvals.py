@@ -12,7 +12,7 @@ from agents.gate.host import AskedCall, GraphApproval, Interruption, Place
 from agents.gate.identity import Entry, Particulars
 from agents.gate.journal import Journal, entry_of_action
 from agents.pauses.formats.base import Item, Outcome
-from approvals.models import Action, ActionStatus, Review, Run, Tool
+from approvals.models import Action, ActionStatus, Decision, Review, Run, Tool, Verdict
 from approvals.models.actions import REFUSED
 from approvals.policy.facts import Call, Declaration
 from approvals.services import audit
@@ -66,9 +66,11 @@ class GraphApprovals:
         ids = [self._by_model_call[name] for name in names if name in self._by_model_call]
         if not ids:
             return None
-        action = Action.objects.only("args", "proposed_args", "identity").get(pk=ids[0])
-        is_past_validators = action.was_edited and action.identity.get("validated")
-        return GraphApproval(action.pk, action.args if is_past_validators else None)
+        action = Action.objects.only("identity").get(pk=ids[0])
+        # Each of them, since the graph keeps the first when a validator has a review reopened.
+        edits = Decision.objects.filter(review__action=action, verdict=Verdict.EDIT).only("after")
+        edits = edits if action.identity.get("validated") else edits.none()
+        return GraphApproval(action.pk, [edit.after["args"] for edit in edits])
 
     def any_refused(self, ids: Collection[str]) -> bool:
         """The middleware's calls meet their verdicts where they execute, asked again or not."""

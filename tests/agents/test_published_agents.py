@@ -30,7 +30,7 @@ class Model(BaseChatModel):
 
     call: tuple
     as_sub_agent: tuple = PAY
-    _llm_type = "stand-in"
+    _llm_type = property(lambda self: "stand-in")
 
     def bind_tools(self, tools, **_):
         return self

@@ -133,7 +133,9 @@ class Evidence:
 
 def _fields(payload: dict[str, Any], shown: list[Any], depth: int = 3) -> Iterator[tuple[str, Any]]:
     """Nested objects as rows of their own, which read better than a block of JSON."""
-    for key, value in payload.items():
+    for key, found in payload.items():
+        is_wrapped = isinstance(found, list) and len(found) == 1 and isinstance(found[0], dict)
+        value = found[0] if is_wrapped and found not in shown else found
         if isinstance(value, dict) and value and depth:
             yield from (
                 (f"{key} · {name}", item) for name, item in _fields(value, shown, depth - 1)

@@ -23,6 +23,7 @@ FIRST = int(os.environ.get("PROGRAMS_FROM", 0))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("PROGRAMS", 60)))
 MOST_DECISIONS = 400
 IMPATIENT_AFTER = 25
+CHILDREN = ("subgraph", "task", "nested")
 FIELDS = ("site", "customer", "note")
 
 
@@ -104,21 +105,26 @@ def statements_in(program):
         yield from statements_in(statement.body)
 
 
-def violations(program, world, person):
-    """The plain model."""
+def wrong_effects(program, world, person):
+    """With `wrong_outcomes`, this is the plain model."""
     kinds = {statement.site: statement.kind for statement in statements_in(program)}
     for call, times in Counter(frozen(*effect) for effect in world.effects).items():
         tool, site = call[:2]
-        is_inside = any(kinds[site[:end]] in _CHILDREN for end in range(1, len(site), 2))
-        written = 2 if kinds[site] == "twice" else 1
+        is_inside = any(kinds[site[:end]] in CHILDREN for end in range(1, len(site), 2))
         if tool == "look" and is_inside:
             continue  # harmless, and rightly made again by each new sub-agent or tool around it
+        # In a loop, a person may have let one customer's call stand for another's as well.
+        is_merged = kinds[site] == "loop" and "customer" in person.may_differ.get(site, ())
+        written = 2 if kinds[site] == "twice" or is_merged else 1
         alone = written * (tool in ("tip", "look"))
         if times > alone + person.allowed[call] + person.restarts[call]:
             yield f"{call} happened {times} times, with {person.allowed[call]} approvals"
         # Inside something that a person let run anew, an equal call is another call.
         if times > written + person.restarts[call] and not is_inside:
             yield f"{call} happened {times} times, and the program makes it {written}"
+
+
+def wrong_outcomes(world, person):
     for tool, asked, got in world.received:
         if tool == "swallowed":
             yield f"`except Exception` caught {got}"
@@ -128,14 +134,11 @@ def violations(program, world, person):
         excused = {"note"} if tool == "keyed" else set()
         for site, fields in person.may_differ.items():
             if site == asked["site"]:
-                excused |= fields
-            elif site.startswith(f"{asked['site']}.") and tool in _CHILDREN:
-                excused |= {"customer", "note"}  # the person's word covered the way there
+                excused |= set(FIELDS[1:]) if tool == "ask" else fields  # its text is one field
+            elif site.startswith(f"{asked['site']}.") and tool in CHILDREN:
+                excused |= set(FIELDS[1:])  # the person's word covered the way there
         if differing - excused:
             yield f"{tool} asked for {asked} and was given the outcome of {got}"
-
-
-_CHILDREN = ("subgraph", "task", "nested")
 
 
 def work(desk, run, random, world):
@@ -157,14 +160,12 @@ def test_only_what_was_approved_happens_once_and_for_the_call_that_asked(desk, m
     agent = desk.add_agent(Node(world, is_async=seed % 2).graph(program))
 
     run = work(desk, control.start_run(agent, {}, user("app", "agent")), random, world)
-    while run.status == "waiting" and person.decisions < MOST_DECISIONS:
-        reviews = sorted(Review.objects.open().filter(run=run), key=lambda r: str(_asked_in(r)))
-        assert reviews, "The run waits for nobody."
+    while (waiting := Review.objects.open().filter(run=run)) and person.decisions < MOST_DECISIONS:
+        reviews = sorted(waiting, key=lambda review: str(_asked_in(review)))
         for review in random.sample(reviews, random.randint(1, len(reviews))):
             person.decide(review)
         run = work(desk, run, random, world)
 
-    assert list(dict.fromkeys(violations(program, world, person))) == []
+    assert {*wrong_effects(program, world, person), *wrong_outcomes(world, person)} == set()
     assert run.status == "completed", run.traceback
-    assert not run.reviews.open().exists()
     assert not run.actions.filter(ended_at=None).exists()

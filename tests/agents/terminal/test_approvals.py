@@ -74,7 +74,9 @@ def test_no_flag_state_or_piped_line_approves_an_action(hitl, payment, paid):
 def test_input_goes_with_the_approval_and_cannot_change_the_call(hitl, payment, paid):
     hitl("run", payment)
 
-    done = hitl("resume", Run.objects.get().pk, "--input", '{"amount": 9000}', typed=["a"])
+    done = hitl("resume", Run.objects.get().pk, "--input", '{"amount": 9000}', typed=["a", "s"])
+
+    assert "Earlier (approved)" in done.text
 
     assert (done.code, paid()) == (0, [(300, CARD)])
     assert state_at(Run.objects.get())["amount"] == 9000

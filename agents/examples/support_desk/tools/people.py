@@ -49,7 +49,7 @@ def open_ticket(
     return {"ticket_id": str(ticket), "priority": ticket.priority}
 
 
-@guarded(reversibility="reversible", impact="internal")
+@guarded(reversibility="reversible", impact="internal", resumable=True)
 @tool
 def ask_supervisor(
     question: Annotated[str, Field(description="With all they need to answer it.", min_length=1)],
@@ -59,7 +59,7 @@ def ask_supervisor(
     return {"answer": ask(question, choices or None)}
 
 
-@guarded(reversibility="reversible", impact="internal")
+@guarded(reversibility="reversible", impact="internal", resumable=True)
 @tool
 def hand_to_supervisor(
     reason: Annotated[str, Field(description="What is wanted, and what stops you.", min_length=1)],
