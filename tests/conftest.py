@@ -24,8 +24,6 @@ ON_POSTGRES = os.environ.get("TEST_DATABASE") == "postgres"
 # These reach the database only through code that other tests try on both. LONG=1 repeats them too.
 ABOVE_THE_DATABASE = (
     "tests/agents/examples/",
-    "tests/agents/gate/",
-    "tests/agents/pauses/",
     "tests/agents/terminal/",
     "tests/agents/workflows/",
     "tests/approvals/admin/test_drafting.py",

@@ -18,7 +18,7 @@ from django.db.models import QuerySet
 from agents.gate.host import Place
 from agents.gate.identity import Entry, Identity, Particulars, Path, differences
 from agents.gate.visits import Caller, Pause, Visit
-from approvals.models import Action, DigestKey, Recording, Review, Run
+from approvals.models import Action, ActionStatus, DigestKey, Recording, Review, ReviewStatus, Run
 from approvals.models.compiled import compiled_once
 from approvals.services.locks import Lease, LeaseLost, leased_run
 
@@ -79,6 +79,11 @@ class Journal:
             if visit.checkpoint == self.resumed_at():
                 self._load()
         return self._entries.values()
+
+    def reload(self) -> None:
+        """After some were withdrawn. What callers have matched is kept by id, and stays."""
+        self._entries, self._by_name, self._counts = {}, defaultdict(list), Counter()
+        self._load()
 
     def named(self, visit: Visit, name: str) -> list[Entry]:
         self.entries(visit)
@@ -206,16 +211,21 @@ class Journal:
 
     def _load(self) -> None:
         step = self.lease.run_id, self._checkpoint
-        reviews, recordings = _reviews_at(*step), _recordings_at(*step)
+        actions, reviews, recordings = _actions_at(*step), _reviews_at(*step), _recordings_at(*step)
         entries = [
             *(Entry(identity=Identity(**r.identity), **r.content) for r in recordings),
-            *(entry_of_action(action) for action in _actions_at(*step) if action.identity),
+            *(entry_of_action(action) for action in actions if action.identity),
             *(entry_of_review(review) for review in reviews if review.identity),
         ]
         merges = [review.earlier["same"] for review in reviews if review.is_merged]
         self._dropped = {merge["drop"] for merge in merges}
+        # What was withdrawn had no decision, so a node that comes back to it is asked anew.
+        gone = self._dropped | {str(r.pk) for r in reviews if r.status == ReviewStatus.CANCELLED}
+        gone |= {
+            str(a.pk) for a in actions if a.status == ActionStatus.CANCELLED and not a.attempts
+        }
         for entry in entries:
-            if self._dropped.isdisjoint([entry.id, *(id for _, id in entry.identity.path)]):
+            if gone.isdisjoint([entry.id, *(id for _, id in entry.identity.path)]):
                 self._index(entry)
             else:
                 self._counts[entry.identity.name] += 1
@@ -288,7 +298,7 @@ def _could_be_repeated_by(earlier: Entry, new: Entry) -> bool:
 @compiled_once
 def _actions_at(run_id: UUID, checkpoint: str) -> QuerySet[Action]:
     actions = Action.objects.filter(run=run_id, checkpoint=checkpoint)
-    return actions.only("identity", "proposed_args", "assessed", "ended_at")
+    return actions.only("identity", "proposed_args", "assessed", "status", "attempts", "ended_at")
 
 
 @compiled_once

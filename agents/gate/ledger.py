@@ -23,7 +23,7 @@ from agents.gate.host import (
 )
 from agents.gate.identity import REPLY, Entry, Particulars
 from agents.gate.journal import Journal
-from agents.gate.visits import CANNOT_PAUSE, Caller, Pause, Visit
+from agents.gate.visits import Caller, Pause, Visit, cannot_wait
 from agents.internals import install_hooks
 from agents.pauses.interrupt_reviews import InterruptReviews
 from approvals.services import audit
@@ -104,7 +104,7 @@ class Ledger:
         return self.journal.add(place, entry)
 
     def remember(self, caller: Caller) -> None:
-        self._check_can_pause(caller.visit, "What comes after a breakpoint")
+        self._check_can_pause(caller, "What comes after a breakpoint")
         self.journal.store_lineage(caller)
 
     def end_visit(self, caller: Caller, is_paused: bool) -> None:
@@ -123,21 +123,23 @@ class Ledger:
                 cancel_locked(run, audit.SYSTEM, _REFUSAL_IGNORED)
             reviews = run.reviews.filter(Q(pk__in=ids) | Q(action__in=ids))
             withdraw(reviews, run.actions.filter(pk__in=ids), audit.SYSTEM, LEFT_OUT)
+        self.journal.reload()
         if unheard:
             raise Pause.until("stopped")
 
     def _arrive(self, place: Place, name: str, *, follows_on: bool = True) -> None:
         visit = place.visit
-        self._check_can_pause(visit, name)
+        self._check_can_pause(place.caller, name)
         if follows_on:  # a model's calls are side by side, and none follows another
             self.failures.note_going_on(place)
         self.reviews.last_answers.pop(visit.task, None)  # what comes now rests on that answer
         self.journal.store_lineage(place.caller)
 
-    def _check_can_pause(self, visit: Visit, name: str) -> None:
+    def _check_can_pause(self, caller: Caller, name: str) -> None:
+        visit = caller.visit
         is_kept = visit.is_hosted and visit.thread == str(self.run.thread)
         if not (is_kept and visit.checkpoint and self.watch.stores_all(visit.checkpoints)):
-            raise RuntimeError(f"{name} did not run. {CANNOT_PAUSE}")
+            raise cannot_wait(caller, name)
 
 
 def _is_of(entry: Entry, visit: Visit) -> bool:

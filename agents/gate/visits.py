@@ -8,7 +8,6 @@ of calls. `[pay(1), pay(2)]` is two calls of one caller; a call inside `pay` bel
 import asyncio
 import hashlib
 import json
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -61,7 +60,7 @@ class Visit:
     is_hosted: bool = False  # its pauses become reviews, rather than LangGraph's own affair
     used_gate: bool = False
     overruled: set[str] = field(default_factory=set)  # tools whose results hold a person's words
-    unanswered: set[str] = field(default_factory=set)  # threads of graphs that it runs by itself
+    unanswered: set[str] = field(default_factory=set)  # pauses in it that reached nobody
     model_calls: dict[str, "Caller"] = field(default_factory=dict)
     repeatable: dict[str | None, object] = field(default_factory=dict)  # tools' executions
     # Proposals put off until the node's parallel calls have all come in.
@@ -93,7 +92,7 @@ class Caller:
     tool: str = ""  # that action's, if it is in this node
     # What it has matched or made in this visit, in order: its name, and the tool execution.
     taken: dict[str, tuple[str, object]] = field(default_factory=dict)
-    started: Counter[str] = field(default_factory=Counter)  # subgraphs and tasks
+    started: dict[str, Iterator[int]] = field(default_factory=dict)  # counts subgraphs and tasks
     replies: list[Entry] = field(default_factory=list)  # models' replies, until they are stored
     pauses: list[Pause] = field(default_factory=list)  # raised in it or below, caught or not
     errors_below: list[BaseException] = field(default_factory=list)
@@ -154,6 +153,13 @@ def acting_as(caller: Caller) -> Iterator[Caller]:
         yield caller
     finally:
         _caller.reset(token)
+
+
+def cannot_wait(caller: Caller, what: str) -> RuntimeError:
+    """A node that catches this still fails, or its run would succeed with nobody asked."""
+    for above in caller.lineage():
+        above.visit.unanswered.add(what)
+    return RuntimeError(f"{what} did not run. {CANNOT_PAUSE}")
 
 
 def note_pause(caller: Caller, pause: Pause) -> Pause:

@@ -5,6 +5,7 @@ LangGraph numbers them by order, and resumes the nth whatever its input. If a no
 """
 
 import asyncio
+import itertools
 import zlib
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
@@ -21,7 +22,7 @@ from agents.checkpoints.callers import name_the_caller
 from agents.checkpoints.running import running_graph
 from agents.gate.host import Child, Gate, gate_if_open, on_host_thread
 from agents.gate.identity import SUBGRAPH, TASK, Entry, Identity, Particulars, data_in, secrets_in
-from agents.gate.visits import CANNOT_PAUSE, Caller, Pause, current_caller, note_pause, short_hash
+from agents.gate.visits import Caller, Pause, cannot_wait, current_caller, note_pause, short_hash
 from agents.internals.wrapping import wrap
 
 _ORIGIN, _TASK_ORIGIN = "__hitl_origin", "__hitl_task_origin"
@@ -111,8 +112,7 @@ def _start_task(original: Any, loop: PregelLoop, task: Any, number: int, call: A
 
 def _next_number(caller: Caller, kind: str, *, remembers: bool = False) -> int:
     """LangGraph's own count, but apart inside a guarded tool, which a replay may skip."""
-    count = caller.started[kind]
-    caller.started[kind] += 1
+    count = next(caller.started.setdefault(kind, itertools.count()))
     if not (caller.tool and caller.action):
         return count
     # One with checkpointer=True finds its memory under the same number in every call of the tool.
@@ -152,6 +152,6 @@ def _leave_graph(original: Any, loop: PregelLoop, kind: Any, error: Any, traceba
     if suppressed or not isinstance(error, GraphInterrupt):
         return suppressed
     if loop.checkpointer is None:
-        raise RuntimeError(f"A breakpoint was reached. {CANNOT_PAUSE}") from None
+        raise cannot_wait(caller, "What comes after a breakpoint") from None
     on_host_thread(gate.run_host.remember, caller).result()
     raise note_pause(caller, Pause(*error.args[0])) from None

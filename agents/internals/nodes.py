@@ -1,7 +1,6 @@
 """The edge of a node: each execution is a `Visit`, which ends in a pause if anything in it did."""
 
 import asyncio
-from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -44,7 +43,7 @@ class _Node:
 
     def __init__(self, gate: Gate, task: PregelExecutableTask) -> None:
         self.gate, self.task = gate, task
-        self.started: Counter[str] = Counter()  # LangGraph counts on through a retry
+        self.started: dict[str, Iterator[int]] = {}  # LangGraph counts on through a retry
         self.answers: dict[str, Any] = {}
         self.asked: dict[str, Any] = {}
 

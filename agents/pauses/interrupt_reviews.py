@@ -122,7 +122,7 @@ class InterruptReviews:
             is_answered = review.status == ReviewStatus.ANSWERED
             if is_answered and (errors := review.problem_with(review.answer)):
                 reopen(review, f"The last answer does not fit. {' '.join(errors.values())}")
-        if any(review.is_open or has_edit_on_its_way(review) for review in reviews):
+        if not all(_has_reply(review) and not has_edit_on_its_way(review) for review in reviews):
             return None
         for review in fresh:
             self.journal.mark_delivered(review)
@@ -161,6 +161,11 @@ class InterruptReviews:
         )
         self.journal.add(place, new)
         return open_review(run, request)
+
+
+def _has_reply(review: Review) -> bool:
+    is_declined = review.status == ReviewStatus.REJECTED and not review.rejection_cancels_run
+    return is_declined or review.status == ReviewStatus.ANSWERED
 
 
 @compiled_once

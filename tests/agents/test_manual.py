@@ -1,5 +1,6 @@
 """The examples in docs/agents.md, run as they are written."""
 
+import json
 import runpy
 import sys
 
@@ -7,6 +8,8 @@ import pytest
 
 from tests.agents.kit import HELLO, ScriptedModel, answer, approve, final_state
 from tests.support.manual import examples
+
+GRAPHS = {"refunds": "./shop.py:graph", "letters": "./shop.py:letters"}
 
 
 def blocks(language):
@@ -17,14 +20,15 @@ def blocks(language):
 def shop(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "shop.py").write_text(blocks("python"))
-    (tmp_path / "langgraph.json").write_text(blocks("json"))
+    (tmp_path / "langgraph.json").write_text(json.dumps({"graphs": GRAPHS}))
     yield runpy.run_path(str(tmp_path / "shop.py"))
     sys.modules.pop("shop", None)
 
 
-def test_its_graphs_run_under_its_policy(desk, shop, settings, tmp_path):
+@pytest.mark.parametrize("policy", examples("agents.md", "yaml"))
+def test_its_graphs_run_under_its_policies(desk, shop, settings, tmp_path, policy):
     settings.HITL_AGENTS = tmp_path / "langgraph.json"
-    desk.publish(blocks("yaml"))
+    desk.publish(policy)
 
     refund = approve(desk, desk.start("refunds", {"order_id": "A1", "amount": 240}))
     letter = answer(desk, desk.start("letters", {"problem": "the delay"}), "warm")

@@ -60,11 +60,11 @@ class Evidence:
         shown = list(filter(None, [review.prompt, review.choices, labelled]))
         if review.rejection:  # an MCP server's question, whose payload is all in the form
             return {"tool": review.payload.get("tool_name")}
-        return dict(_fields(review.payload, shown))
+        return _rows(self.secrets.mask(review.payload), self.secrets.mask(shown))
 
     @property
     def pending(self) -> dict[str, Any]:
-        return dict(_fields(self.review.pending, []))
+        return _rows(self.secrets.mask(self.review.pending), [])
 
     @cached_property
     def earlier(self) -> list[tuple[Action | Review, Diff]]:
@@ -129,6 +129,13 @@ class Evidence:
         outcomes = Counter(past.outcome for past in latest)
         latest.sort(key=lambda past: abs(past.action.cost - action.cost) if past.action else 0)
         return Precedents(len(latest), outcomes.most_common(), latest[:LISTED])
+
+
+def _rows(payload: dict[str, Any], shown: list[Any]) -> dict[str, Any]:
+    """Give it masked, since secrets are known by keys that this joins."""
+    rows = dict(_fields(payload, shown))
+    wrapper = f"{next(iter(payload), '')} · " if len(payload) == 1 else ""
+    return {name.removeprefix(wrapper): value for name, value in rows.items()}
 
 
 def _fields(payload: dict[str, Any], shown: list[Any], depth: int = 3) -> Iterator[tuple[str, Any]]:

@@ -172,7 +172,11 @@ def test_a_subgraph_that_cannot_wait_fails_the_run_with_the_remedy(desk, bank, w
     child = returning(wait, checkpointer=checkpointer)
     config = {} if own == "no checkpoints" else {"configurable": {"thread_id": "mine"}}
 
-    run = desk.start(returning(lambda: child.invoke({}, config)))
+    def careless():
+        with suppress(Exception):
+            child.invoke({}, config)
+
+    run = desk.start(returning(careless))
 
     assert "without a thread_id of its own" in run.error
     assert (bank.paid, run.reviews.open().count()) == ([], 0)

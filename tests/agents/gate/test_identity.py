@@ -10,6 +10,7 @@ from uuid import uuid4
 
 import httpx
 import pytest
+from django.db import transaction
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
@@ -18,8 +19,10 @@ from langgraph.func import task
 from langgraph.types import interrupt
 from pydantic import BaseModel, Field, SecretStr
 
+from agents.gate.ledger import Ledger
 from approvals.models import Recording
 from approvals.services.errors import Invalid
+from approvals.services.runs.wakeups import wake
 from hitl_site.sdk import ActionRejected, ask, guarded, review_output
 from tests.agents.kit import (
     HELLO,
@@ -31,6 +34,7 @@ from tests.agents.kit import (
     drifting,
     final_state,
     in_a_row,
+    killed_at,
     logs,
     open_reviews,
     returning,
@@ -478,3 +482,15 @@ def test_a_node_that_stops_asking_does_not_get_past_a_no(desk, bank):
 
     assert (run.status, bank.paid) == ("cancelled", [])
     assert "went on without asking" in run.error
+
+
+def test_a_withdrawn_question_that_comes_back_is_asked_anew(desk):
+    name = drifting("ann", "bob", "bob", "ann")
+    run = desk.start(returning(lambda: "deleted" if interrupt(f"Delete {name()}?") else "kept"))
+    with transaction.atomic():
+        wake(run)
+    bob = open_reviews(desk.work(run))[-1]
+    with killed_at(Ledger, "end_visit", after=True):
+        desk.decide(bob, "answer", answer=False)
+
+    assert desk.review(desk.work(run)).prompt == "Delete ann?"

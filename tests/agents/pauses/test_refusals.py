@@ -7,9 +7,11 @@ import time_machine
 from django.utils import timezone
 from langgraph.types import interrupt
 
+from approvals.models import Tool
 from approvals.services import policies
 from approvals.services.errors import Conflict
 from approvals.services.reviews.deadlines import pass_deadlines
+from approvals.values.masking import MASK
 from tests.agents.kit import answer, final_state, in_a_row, open_reviews, returning
 from tests.support.api import Api
 from tests.support.desk import user
@@ -195,3 +197,12 @@ def test_a_request_that_takes_only_a_response_promises_no_run_and_reads_as_markd
 
     assert "this runs" not in page.text
     assert page.text_of(".markdown strong") == "really"
+
+
+def test_a_short_secret_stays_masked_in_a_nested_payload(desk):
+    desk.publish("tools: {pay: {secret: [pin]}}")
+    Tool.objects.create(agent="agent", name="pay")
+
+    run = desk.start(returning(lambda: interrupt({"question": "Pay?", "card": {"pin": "917"}})))
+
+    assert open_page(desk.review(run)).text_of(".request dd") == MASK
