@@ -23,7 +23,7 @@ from agents.runner.log_context import keep_out_of_logs
 from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, Run
 from approvals.models.actions import REFUSED
 from approvals.models.compiled import compiled_once
-from approvals.policy.facts import Call
+from approvals.policy.facts import Call, Declaration
 from approvals.services.actions import execution
 from approvals.services.actions.proposing import Proposal, propose
 from approvals.services.policies import active_policy
@@ -89,8 +89,8 @@ class Admission:
         """With the reviews that the action had before now."""
         id, name = uuid4(), call_name(use.tool)
         identity = self.journal.identity(use.place, name, use.particulars, str(id))
-        key_of = partial(_key_of, run.agent, use)
-        if entry := self.journal.find(use.place, identity, use.args, key_of=key_of):
+        keys = key_of(run.agent, use.tool, use.declared)
+        if entry := self.journal.find(use.place, identity, use.args, key_of=keys):
             (action,) = _action(UUID(entry.id))
             action.run = run
             return action, entry, _reviews_of(action.pk)
@@ -202,8 +202,9 @@ def has_edit_on_its_way(review: Review) -> bool:
     return review.state_edit is not None and not review.state_edit_checked
 
 
-def _key_of(agent: str, use: ToolUse, args: dict[str, Any]) -> Any:
-    return active_policy().key_of(Call(use.tool, args, agent, declared=use.declared))
+def key_of(agent: str, tool: str, declared: Declaration | None) -> Callable[[Any], Any]:
+    """Under the policy in force, so that a key which an admin adds reaches the runs that wait."""
+    return lambda args: active_policy().key_of(Call(tool, args, agent, declared=declared))
 
 
 def _may_restart(action: Action, *, unless_declared: bool = False) -> bool:

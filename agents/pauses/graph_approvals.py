@@ -7,14 +7,14 @@ from itertools import zip_longest
 from typing import Any
 from uuid import UUID, uuid4
 
-from agents.gate.admission import has_edit_on_its_way
+from agents.gate.admission import has_edit_on_its_way, key_of
 from agents.gate.host import AskedCall, GraphApproval, Interruption, Place
 from agents.gate.identity import Entry, Particulars
 from agents.gate.journal import Journal, entry_of_action
 from agents.pauses.formats.base import Item, Outcome
 from approvals.models import Action, ActionStatus, Decision, Review, Run, Tool, Verdict
 from approvals.models.actions import REFUSED
-from approvals.policy.facts import Call, Declaration
+from approvals.policy.facts import Declaration
 from approvals.services import audit
 from approvals.services.actions import execution
 from approvals.services.actions.proposing import Proposal, propose
@@ -106,7 +106,11 @@ class _Ask:
 
     def find(self, scopes: Collection[str], known: UUID | None) -> Action | None:
         entry = self.journal.find(
-            self.place, self.new.identity, self.args, scopes=scopes, key_of=self._key_of
+            self.place,
+            self.new.identity,
+            self.args,
+            scopes=scopes,
+            key_of=key_of(self.run.agent, self.tool, self._declared),
         )
         if not (id := entry.id if entry else known):
             return None
@@ -136,11 +140,6 @@ class _Ask:
         action = propose(self.run, proposal, asked=replace(request, schema=schema))
         self.journal.add(self.place, entry_of_action(action))
         return action
-
-    def _key_of(self, args: dict[str, Any]) -> Any:
-        return active_policy().key_of(
-            Call(self.tool, args, self.run.agent, declared=self._declared)
-        )
 
     @property
     def _declared(self) -> Declaration | None:

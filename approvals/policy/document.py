@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
 from approvals.policy import expressions
-from approvals.policy.facts import Call, Declaration, call_variables
+from approvals.policy.facts import REPLAY_FACTS, Call, Declaration, call_variables
 from approvals.policy.packs import Pack
 from approvals.policy.settings import (
     AutonomySettings,
@@ -84,7 +84,7 @@ class ToolEntry(Declaration):
     def is_only_about_replay(self) -> bool:
         """Such an entry says nothing of risk, so it must not make an unknown tool a known one."""
         given = self.model_dump(exclude_none=True).keys()
-        return bool(given) and given <= {"key", "resumable"}
+        return bool(given) and given <= set(REPLAY_FACTS)
 
 
 class BreakpointVerdicts(Frozen):

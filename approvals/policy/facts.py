@@ -24,6 +24,7 @@ from approvals.policy.vocabulary import (
 from approvals.values.text import one_line
 
 T = TypeVar("T")
+REPLAY_FACTS = ("key", "resumable")  # these say nothing of risk
 DEFAULT_CONFIDENCE = Decimal("0.9")
 
 

@@ -28,7 +28,6 @@ def reviewing(site, visit):
         page = visit(site, "admin")
         address = f"/reviews/{site.wait_for_review(run)['id']}/"
         page.goto(address)
-        shot(page, agent)
         assert faults_when_unfolded(page) == []
         page.goto(address)
         return run, page
@@ -85,7 +84,6 @@ def test_sending_a_reason_as_a_response(site, reviewing):
     run, page = reviewing("inbox")
     page.locator("#reject summary").click()
     page.get_by_label("Reason, for the record").fill("Phone her")
-    shot(page, "inbox2")
 
     press(page, "Send it to the agent as a response")
 
@@ -101,22 +99,3 @@ def test_choosing_the_key_for_a_breakpoints_verdict(site, reviewing):
     press(page, "Continue")
 
     assert result_of(site, run) == "approved"
-
-
-def shot(page, name):
-    for w, tag in ((390, "p"), (1360, "w")):
-        page.set_viewport_size({"width": w, "height": 800})
-        page.screenshot(path=f"/tmp/shots/{name}-{tag}.png", full_page=True)
-    if name in ("staged", "drifting"):
-        back = page.url
-        for n, u in (
-            ("queue", "/"),
-            ("tool", "/admin/policy/tools/add/"),
-            ("agent", "/admin/policy/agents/add/"),
-        ):
-            page.goto(u)
-            page.screenshot(path=f"/tmp/shots/{n}-w.png", full_page=True)
-            page.set_viewport_size({"width": 390, "height": 800})
-            page.screenshot(path=f"/tmp/shots/{n}-p.png", full_page=True)
-            page.set_viewport_size({"width": 1360, "height": 800})
-        page.goto(back)

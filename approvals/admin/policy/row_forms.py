@@ -16,13 +16,12 @@ from approvals.admin.policy.settings_form import group_names
 from approvals.admin.policy.wording import EFFECTS, effect_of
 from approvals.form_fields import PairsField
 from approvals.policy.document import AgentEntry, BreakpointVerdicts, Cap, Rule, ToolEntry
-from approvals.policy.facts import Declaration
+from approvals.policy.facts import REPLAY_FACTS, Declaration
 from approvals.policy.vocabulary import Impact
 from approvals.services import catalog
 from approvals.values.changes import Path
 
 _FACT, _RULE, _CAP = Declaration.model_fields, Rule.model_fields, Cap.model_fields
-_REPLAY = ["key", "resumable"]
 _CAP_PARTS = [f"cap_{part}" for part in _CAP]
 
 
@@ -45,9 +44,13 @@ class ToolForm(RowForm):
             "Risk facts",
             "An empty box keeps what the tool's code declares. Where that says nothing either, "
             "the tool counts as free, irreversible, of limited impact and 90% sure.",
-            [fact for fact in _FACT if fact not in _REPLAY],
+            [fact for fact in _FACT if fact not in REPLAY_FACTS],
         ),
-        ("When its node runs again", "A node runs again from its top after each pause.", _REPLAY),
+        (
+            "When its node runs again",
+            "A node runs again from its top after each pause.",
+            [*REPLAY_FACTS],
+        ),
         ("Spot checks", "", ["spot_check_rate"]),
         ("Edits", "", ["args_schema"]),
     ]

@@ -7,7 +7,7 @@ from typing import Any
 from approvals.admin.policy.wording import shown
 from approvals.models import Tool
 from approvals.policy.entries import rows_of
-from approvals.policy.facts import Facts
+from approvals.policy.facts import REPLAY_FACTS, Facts
 from approvals.services.catalog import argument_names
 from approvals.services.drafts import Draft
 
@@ -29,7 +29,8 @@ class ToolRow:
 
     @property
     def is_unknown(self) -> bool:
-        return self.declared is None and self.overrides is None
+        is_replay_only = bool(self.overrides) and set(self.overrides or ()) <= set(REPLAY_FACTS)
+        return self.declared is None and (self.overrides is None or is_replay_only)
 
     @property
     def full_name(self) -> str:

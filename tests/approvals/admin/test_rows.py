@@ -190,3 +190,26 @@ def test_an_expression_of_several_lines_keeps_them(desk, first):
     desk.publish('tools: {buy: {cost: "args.price // each\\n* args.count"}}')
 
     assert '<textarea name="cost"' in first.open("policy/tools/edit/?name=buy").html
+
+
+@pytest.mark.parametrize("resumable", ["True", "False"])
+def test_a_key_and_resumable_are_kept_and_leave_a_tool_unknown(first, resumable):
+    first.open("policy/tools/edit/?name=wire").send(key=" args.invoice ", resumable=resumable)
+
+    page = first.open("policy/tools/edit/?name=wire").send()
+
+    assert "wire shop" in page.text
+    assert "No risk facts" in page.text
+    expected = f"tools: {{wire: {{key: args.invoice, resumable: {resumable}}}}}"
+    assert current_draft().policy() == load_policy(expected)
+
+
+def test_saving_an_agent_keeps_the_buttons_that_were_set_on_its_questions(first):
+    published("agents: {shop: {node_answers: {ask: {Go: true}}}}")
+
+    page = first.open("policy/agents/edit/?name=shop").send(policy_decides="on")
+
+    assert "Set for 1 node" in page.text
+    assert current_draft().policy() == load_policy(
+        "agents: {shop: {node_answers: {ask: {Go: true}}, policy_decides: true}}"
+    )
