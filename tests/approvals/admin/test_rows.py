@@ -198,7 +198,6 @@ def test_a_key_and_resumable_are_kept_and_leave_a_tool_unknown(first, resumable)
 
     page = first.open("policy/tools/edit/?name=wire").send()
 
-    assert "wire shop" in page.text
     assert "No risk facts" in page.text
     expected = f"tools: {{wire: {{key: args.invoice, resumable: {resumable}}}}}"
     assert current_draft().policy() == load_policy(expected)

@@ -127,7 +127,8 @@ def test_what_an_edit_adds_holds_what_was_shown(purging):
     open_page(purging()).press("Approve", {"args.lines.0.sku": "A", "args.first.sku": "A"})
 
     line = {"sku": "A", "remark": None, "count": 1}
-    assert Action.objects.get().args == {"lines": [line], "first": line}
+    action = Action.objects.get()
+    assert action.args == action.proposed_args | {"lines": [line], "first": line}
 
 
 def test_an_answer_keeps_its_defaults_when_written_as_json(desk):

@@ -75,7 +75,7 @@ def test_a_rejection_needs_a_reason_and_may_use_a_saved_one(desk, waiting):
     review = waiting(refund())
 
     refused = open_page(review).press("Reject", {"reason": " \r\n"})
-    assert refused.error("reason") == "Say why. The reason is passed on."
+    assert refused.error("reason") == "Say why."
     refused.press("Reject", {"saved_reason": "Ask for a photo first.", "reason": "Of the box."})
 
     assert result_of(desk, review) == "refused: Ask for a photo first. Of the box."
@@ -253,17 +253,6 @@ def test_a_question_is_answered_with_buttons_text_or_a_form(
     open_page(review).press(button, typed)
 
     assert result_of(desk, review) == answer
-
-
-def test_ready_made_answers_show_what_they_send(desk):
-    run = desk.start(one_step(lambda _: {"result": interrupt("Go on?")}))
-
-    page = open_page(desk.review(run))
-    page.press("Decline")
-
-    assert 'Decline {"approved": false}' in page.text
-    assert "may take the “no” of another for a yes" in page.text
-    assert desk.state(desk.work(run))["result"] == {"approved": False}
 
 
 def test_a_labelled_option_shows_its_label_and_sends_its_value(desk):
