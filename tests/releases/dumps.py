@@ -1,13 +1,16 @@
 """A site's whole storage as SQL text, which can be read in a diff."""
 
+import re
 import sqlite3
 import subprocess
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from tests.support.site import Site
 
 STORED = Path(__file__).parent / "stored"
+CLOCK = Path(__file__).parent / "clock"
 PROJECT = Path(__file__).parent / "project"
 
 
@@ -33,7 +36,18 @@ def dump(site, postgres, folder):
             (folder / f"{file.stem}.sql").write_text("\n".join(database.iterdump()) + "\n")
 
 
+def go_back_to_when_it_was_recorded(site, folder):
+    """Or its reviews would have expired."""
+    first_event = re.search(
+        r"([\d-]{10} [\d:]{8}).{0,20}user\.added", (folder / "hitl.sql").read_text()
+    )
+    then = datetime.fromisoformat(f"{first_event[1]}Z") + timedelta(minutes=10)
+    behind = (datetime.now(UTC) - then).total_seconds()
+    site.env |= {"PYTHONPATH": str(CLOCK), "CLOCK_BEHIND": str(behind)}
+
+
 def load(site, postgres, folder):
+    go_back_to_when_it_was_recorded(site, folder)
     if postgres:
         psql = [postgres.program.with_name("psql"), "--no-psqlrc", "--set=ON_ERROR_STOP=1"]
         command = [*psql, f"--file={folder / 'hitl.sql'}", site.env["DATABASE_URL"]]

@@ -216,13 +216,16 @@ CASES = {
     "own store": Case("own_store", [], [NEXT], ["from own", "changed"], []),
     "no store": Case("no_store", [], [NEXT], ["from none", "changed"], []),
 }
-for mode in ("batched", "per_call"):
+# A batch is heard only after the upgrade, and LangChain puts its refusals first.
+EDITED = "A reviewer changed boxes from null to 3 before this ran."
+ENDS = {"batched": f"refused, {EDITED}", "per_call": "did ship ann 3, refused"}
+for mode, ann_and_bob in ENDS.items():
     CASES |= {
         f"{mode}, partly decided": Case(
             mode,
             [approve("ship ann", args={"to": "ann", "boxes": 3}), reject("ship bob")],
             [approve("ship cy")],
-            "did ship ann 3, refused, did ship cy 1",
+            f"{ann_and_bob}, did ship cy 1",
             ["ship ann 3", "ship cy 1"],
             says="ship ann, ship bob, ship cy",
         ),
@@ -231,7 +234,12 @@ for mode in ("batched", "per_call"):
         ),
         f"{mode}, guarded": Case(mode, [], [ANN], "did pay ann", ["pay ann"], says="pay ann"),
         f"{mode}, guarded and half done": Case(
-            mode, [ANN], [BOB], "did pay ann, did pay bob", BOTH, says="pay ann, pay bob"
+            mode,
+            [ANN],
+            [BOB] if mode == "batched" else [BOB, ANN],  # 0.1 has asked about Ann a second time
+            "did pay ann, did pay bob",
+            BOTH,
+            says="pay ann, pay bob",
         ),
     }
 
