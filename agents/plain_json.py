@@ -73,3 +73,9 @@ def fields_of(value: Any) -> Mapping[Any, Any] | None:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return value if isinstance(value, Mapping) else None
+
+
+def attributes_of(value: Any) -> dict[str, Any]:
+    slots = (name for cls in type(value).__mro__ for name in getattr(cls, "__slots__", ()))
+    in_slots = {n: getattr(value, n) for n in slots if not n.startswith("__") and hasattr(value, n)}
+    return dict(getattr(value, "__dict__", {})) | in_slots

@@ -1,22 +1,20 @@
 """Find or propose a guarded call's action, let it run once, and record how it ended."""
 
-import inspect
-import textwrap
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 from uuid import UUID, uuid4
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from langgraph.errors import ParentCommand
 
-from agents.gate import stored_results
+from agents.gate import reruns, stored_results
 from agents.gate.failures import Failures
 from agents.gate.host import ActionRejected, Ending, Finished, Permit, ToolUse
 from agents.gate.identity import Entry, Identity, digest
 from agents.gate.journal import Journal, entry_of_action
+from agents.gate.left_out import LeftOut
 from agents.gate.visits import Pause
 from agents.plain_json import to_json
 from agents.runner.log_context import keep_out_of_logs
@@ -32,10 +30,8 @@ from approvals.services.runs.wakeups import wake
 from approvals.values.changes import changes, same
 from approvals.values.text import one_line
 
-MOST_CODE = 6_000
+MOST_TRIES = 10
 _CHANGED = "The call that was approved differs from the one that is about to run"
-# Tools that only run a sub-agent, which goes on from its own checkpoints.
-_DELEGATING_MODULES = ("deepagents.middleware.subagents",)
 
 
 def call_name(tool: str) -> str:
@@ -51,7 +47,8 @@ class Admission:
     def admit(self, use: ToolUse) -> Permit | Finished:
         with self.journal.locked_run() as run:
             action, entry, reviews = self._find_or_propose(run, use)
-            must_wait = _waits_for_edit(action, reviews, use) or self._waits_to_rerun(run, action)
+            must_wait = _waits_for_edit(action, reviews, use)
+            must_wait = must_wait or reruns.must_wait(self.journal, run, action, use.declared)
             claimed = not must_wait and self._claim(run, action, use)
         keep_out_of_logs(action.run_id, action.secrets)
         if must_wait:
@@ -71,18 +68,20 @@ class Admission:
             )
             fields["identity"] = entry.identity.to_json()
         entry.is_settled = ending.paused_in is None
+        if ending.error is None:
+            use.place.caller.failed.pop(entry.id, None)
         if function := ending.paused_in:
-            delegates = getattr(function, "__module__", "") in _DELEGATING_MODULES
-            must_ask = not _may_restart(action, unless_declared=delegates)
-            execution.record_pause(action, paused=must_ask, code=_source_of(function), **fields)
+            reruns.record_pause(action, function, **fields)
         elif error := ending.error:
             self.failures.add(action.pk, use.place, error)
-            cause, packed = f"{type(error).__name__}: {error}", stored_results.pack_error(error)
-            execution.record_failure(action, cause, packed, **fields)
+            packed = stored_results.pack_error(error, ending.side_changes)
+            execution.record_failure(action, f"{type(error).__name__}: {error}", packed, **fields)
         else:
             value = ending.value
             shown = to_json(value.args[0] if isinstance(value, ParentCommand) else value)
-            packed = stored_results.pack_value(value, for_model=use.from_model)
+            packed = stored_results.pack_value(
+                value, for_model=use.from_model, besides=ending.side_changes
+            )
             execution.record_success(action, shown, packed, **fields)
 
     def _find_or_propose(self, run: Run, use: ToolUse) -> tuple[Action, Entry, list[Review]]:
@@ -90,7 +89,9 @@ class Admission:
         id, name = uuid4(), call_name(use.tool)
         identity = self.journal.identity(use.place, name, use.particulars, str(id))
         keys = key_of(run.agent, use.tool, use.declared)
-        if entry := self.journal.find(use.place, identity, use.args, key_of=keys):
+        find = partial(self.journal.find, use.place, identity, use.args, key_of=keys)
+        # Made again after its error, as `.with_retry()` does, it must have the same key.
+        if entry := find() or (use.idempotent and find(among=use.place.caller.failed)):
             (action,) = _action(UUID(entry.id))
             action.run = run
             return action, entry, _reviews_of(action.pk)
@@ -104,7 +105,8 @@ class Admission:
         self, run: Run, use: ToolUse, new: Entry, *, is_deferred: bool = False
     ) -> tuple[Action, Entry]:
         """Raising here rolls the proposal back."""
-        visit, earlier = use.place.visit, self.journal.left_out(use.place, new)
+        visit, left_out = use.place.visit, LeftOut(self.journal, use.place, new)
+        earlier, question = left_out.for_review(), left_out.question()
         proposal = Proposal(
             id=UUID(new.id),
             tool=use.tool,
@@ -118,6 +120,7 @@ class Admission:
             identity=new.identity.to_json(),
             needs_review=_CHANGED if use.approval else "",
             earlier=earlier,
+            unasked=run.reviews.get(pk=question.id).title if question else "",
         )
         action = propose(run, proposal, self.journal.next_position(visit, new.identity.name))
         waits = action.status == ActionStatus.PENDING
@@ -127,7 +130,9 @@ class Admission:
                 "it could not be told from another. Make the object once, outside the node, and "
                 "pass what varies as an argument."
             )
-        if waits and earlier and not is_deferred:
+        if waits and earlier and is_deferred:
+            _check_is_recognisable(run, left_out.unseen_twins(), use.tool)
+        if waits and (earlier or question) and not is_deferred:
             # What looks left out may be a parallel call that has yet to come in.
             use.place.caller.take(new, use.place.execution)
             visit.deferred.append(partial(self._propose_deferred, use, new))
@@ -148,7 +153,11 @@ class Admission:
         (action,) = _action(use.approval.action)
         action.run, identity = run, Identity(**action.identity)
         is_as_shown = same(use.args, action.args) or same(use.args, action.proposed_args)
-        is_as_asked = identity.validated and identity.source == wanted.source
+        if identity.validated:
+            is_as_asked = identity.source == wanted.source
+        else:  # it was shown without its defaults
+            is_asked = digest(action.args, self.journal.key) == wanted.source
+            is_as_asked = is_asked and same(use.args, use.args | action.args)
         if action.tool != use.tool or not (is_as_shown or is_as_asked):
             return None
         if not identity.executes:
@@ -157,33 +166,25 @@ class Admission:
             execution.take_back(action, checkpoint=use.place.visit.checkpoint, **fields)
         return action
 
-    def _waits_to_rerun(self, run: Run, action: Action) -> bool:
-        """A tool that paused part-way would repeat what it did before the pause."""
-        if not (action.paused and action.status == ActionStatus.APPROVED):
-            return False
-        if execution.is_stopped(action):
-            return action.status == ActionStatus.APPROVED
-        if _may_restart(action) and not action.reviews.open().exists():
-            return False
-        ids = [entry.id for entry in self.journal.inside(str(action.pk)) if entry.content is None]
-        inner = list(run.actions.filter(pk__in=ids, status=ActionStatus.APPROVED))
-        waiting = run.reviews.open().filter(Q(pk__in=ids) | Q(action__in=[*ids, action.pk]))
-        is_held = any(execution.is_stopped(other) and other.held for other in inner)
-        if not (is_held or waiting.exists()):
-            # The innermost first, so that the outer ones start again only once.
-            paused = (a for a in reversed(inner) if a.paused and not a.ended_at)
-            execution.ask_to_rerun(run, next((a for a in paused if not _may_restart(a)), action))
-        return True
-
     def _claim(self, run: Run, action: Action, use: ToolUse) -> bool:
-        has_failed = action.status == ActionStatus.FAILED
-        if action.idempotent and has_failed and self.failures.is_retried(action.pk, use):
-            execution.retry_or_ask(run, action, "The graph retried it after an error.")
+        # A tool that imports nothing of ours has no way to take a key.
+        is_a_lookup = use.declared is None and action.assessment.is_harmless
+        if action.status == ActionStatus.FAILED and (action.idempotent or is_a_lookup):
+            # A replayed node meets the errors of all its earlier tries first.
+            asks_again = use.place.caller.failed[str(action.pk)] >= action.attempts
+            if asks_again and action.attempts >= MOST_TRIES:
+                execution.ask_what_happened(run, action, f"It has failed {MOST_TRIES} times.")
+            elif asks_again or self.failures.is_retried(action.pk, use):
+                execution.retry(run, action, "The graph retried it after an error.")
         return execution.claim(run, action)
 
     def _outcome(self, action: Action, reviews: list[Review], use: ToolUse) -> Finished:
         if action.ended_at and (entry := self.journal.get(action.pk)):
             entry.is_settled = True
+        if action.replay and action.status in (ActionStatus.SUCCEEDED, ActionStatus.FAILED):
+            use.repeat(stored_results.unpack_besides(bytes(action.replay), use.tool) or ([], []))
+        if action.status != ActionStatus.FAILED:
+            use.place.caller.failed.pop(str(action.pk), None)
         if action.status == ActionStatus.SUCCEEDED and action.replay is not None:
             value = stored_results.unpack_value(bytes(action.replay), use.tool)
             return Finished(value, _note(action, reviews))
@@ -207,16 +208,15 @@ def key_of(agent: str, tool: str, declared: Declaration | None) -> Callable[[Any
     return lambda args: active_policy().key_of(Call(tool, args, agent, declared=declared))
 
 
-def _may_restart(action: Action, *, unless_declared: bool = False) -> bool:
-    resumable = active_policy().facts_for(action.call).resumable
-    return action.idempotent or (unless_declared if resumable is None else resumable)
-
-
-def _source_of(function: Callable[..., Any]) -> str:
-    with suppress(OSError, TypeError):
-        code = textwrap.dedent(inspect.getsource(function))
-        return code if len(code) <= MOST_CODE else f"{code[:MOST_CODE]}\n…"
-    return ""
+def _check_is_recognisable(run: Run, twins: list[str], tool: str) -> None:
+    """Or a person would approve it for ever, with no way to say that it is the same call."""
+    unused = run.actions.filter(pk__in=twins, status=ActionStatus.APPROVED, attempts=0)
+    if unused.count() > 1:
+        raise RuntimeError(
+            f"{tool} has been approved twice and has not run, since its `self`, a SecretStr or an "
+            "injected argument is different each time that its node runs. Keep what changes, such "
+            "as a token or a counter, out of those."
+        )
 
 
 def _waits_for_edit(action: Action, reviews: list[Review], use: ToolUse) -> bool:

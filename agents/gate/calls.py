@@ -9,6 +9,8 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
+from langchain_core.runnables import ensure_config
+from langchain_core.tools import BaseTool
 from langgraph.errors import GraphInterrupt, ParentCommand
 
 from agents.gate import tool_results
@@ -23,9 +25,11 @@ from agents.gate.host import (
     on_host_thread,
 )
 from agents.gate.identity import Particulars, data_in, secrets_in
-from agents.gate.owners import Unreadable, closure_of, owner_data
+from agents.gate.lasting import LastingObjects, closure_of
+from agents.gate.objects import Unreadable, context_of, owner_data
 from agents.gate.parameters import KEY, Parameters
-from agents.gate.visits import Pause, acting_as, current_caller, may_pause
+from agents.gate.side_changes import SideChanges, Snapshot, repeat
+from agents.gate.visits import Pause, acting_as, current_caller, may_pause, send_writes
 from approvals.policy.facts import Declaration
 
 GUARD = "__hitl_guard__"
@@ -45,6 +49,11 @@ class Guard:
 
 def guard_of(function: Any) -> Guard | None:
     return getattr(function, GUARD, None)
+
+
+def guards_in(tool: BaseTool) -> list[Guard]:
+    functions = (getattr(tool, name, None) for name in ("func", "coroutine", "_run", "_arun"))
+    return [guard for function in functions if (guard := guard_of(function))]
 
 
 class GuardedCall:
@@ -71,6 +80,7 @@ class GuardedCall:
             from_model=self.call_id is not None,
             place=self.gate.place(name),
             problem_with=partial(self.parameters.problem_with, self.values),
+            repeat=self._repeat,
             approval=execution.approval if execution else None,
             unreadable=unreadable,
         )
@@ -97,8 +107,19 @@ class GuardedCall:
             # Shielded: cancelling a claimed call would leave its outcome unknown.
             call = asyncio.ensure_future(self._run_async())
             self.gate.calls.add(call)
-            self.caller.visit.async_calls.add(call)
-            return await asyncio.shield(call)
+            self.caller.visit.async_calls[call] = self.caller
+            try:
+                return await asyncio.shield(call)
+            except (Exception, Pause):
+                await self._let_others_finish()
+                raise
+
+    async def _let_others_finish(self) -> None:
+        """A sync node's own `asyncio.run` would cancel them as this exception leaves it."""
+        visit = self.caller.visit
+        running = [] if visit.is_async else visit.calls_running_on(asyncio.get_running_loop())
+        if others := [call for call in running if visit.async_calls[call] is self.caller]:
+            await asyncio.wait(others)
 
     async def _run_async(self) -> Any:
         with may_pause(self.caller):  # again, for when whoever awaited it has been cancelled
@@ -119,8 +140,7 @@ class GuardedCall:
         execution = current_execution()
         if execution is None or execution.caller is not self.caller:
             return None
-        functions = (getattr(execution.tool, name, None) for name in ("func", "coroutine"))
-        return execution if any(guard_of(f) is self.guard for f in functions) else None
+        return execution if any(its is self.guard for its in guards_in(execution.tool)) else None
 
     def _particulars(self) -> tuple[Particulars, str]:
         shown, injected = (
@@ -132,28 +152,49 @@ class GuardedCall:
         source = None
         if self.execution:
             source = source_of(self.execution.input, hidden if injected else None)
-        particulars = Particulars(shown, unshown, source=source)
+        particulars = Particulars(shown, unshown, context=self._context(), source=source)
         try:
             return replace(particulars, owner=self.owner()), ""
         except Unreadable as what:
             return replace(particulars, owner=uuid4().hex), str(what)
 
+    def _context(self) -> Any:
+        if self.gate.run_host is None or (self.execution and self.execution.is_fixed):
+            return None
+        given = self.parameters.injected_data(self.values, with_state=self.call_id is None)
+        configs = [ensure_config(), *self.parameters.configs_in(self.values)]
+        settings = [config.get("configurable", {}) for config in configs]
+        return context_of(self.caller, given, settings, with_data=True)
+
     def owner(self) -> Any:
         """The data of a method's `self`, or of what a function made in a node closes over."""
+        if (owner := self._owner) is None or isinstance(owner, type):
+            return owner and owner.__qualname__
+        return owner_data(owner, self.caller, is_lasting=self.execution is not None)
+
+    @property
+    def _owner(self) -> Any:
         if self.gate.run_host is None or (self.execution and self.execution.is_fixed):
             return None
         function, first = self.parameters.function, next(iter(self.values), "")
         if inspect.ismethod(function):
-            owner = function.__self__
-        elif first in ("self", "cls"):
-            owner = self.values[first]
-        elif self.guard.in_node and inspect.isfunction(function):
-            owner = closure_of(function)
-        else:
-            return None
-        if isinstance(owner, type):
-            return owner.__qualname__
-        return owner_data(owner, self.caller, is_lasting=self.execution is not None)
+            return function.__self__
+        if first in ("self", "cls"):
+            return self.values[first]
+        return closure_of(function) if self.guard.in_node and inspect.isfunction(function) else None
+
+    def changeable(self) -> dict[str, Any]:
+        """What the node holds too, and would see changed. A model holds nothing."""
+        if self.gate.run_host is None or self.call_id is not None:
+            return {}
+        own = self.use.args.keys() | self.parameters.injected_data(self.values).keys()
+        return {"": None if self.execution else self._owner} | {n: self.values[n] for n in own}
+
+    def _repeat(self, changes: SideChanges) -> None:
+        writes, in_place = changes
+        repeat(in_place, self.changeable())
+        if writes:
+            send_writes(self.caller, writes)
 
     def _refused(self, rejection: ActionRejected) -> Any:
         if self.call_id is None:
@@ -200,6 +241,7 @@ class _Attempt:
         self.caller = call.caller.within(permit.key, **inside)
         self.value: Any = None
         self.error: BaseException | None = None
+        self.before = Snapshot(call.changeable())
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -220,7 +262,10 @@ class _Attempt:
             return Ending(paused_in=self.call.parameters.function, owner=owner)
         if self.error is not None and not isinstance(self.error, Exception):
             raise self.error  # as at a crash, nobody knows how far it got
-        return Ending(self.value, self.error, owner=owner)
+        changes = self.caller.writes, self.before.changes(LastingObjects(self.call.caller).name_of)
+        return Ending(
+            self.value, self.error, owner=owner, side_changes=changes if any(changes) else None
+        )
 
     def result(self) -> Finished:
         if self.error is not None:

@@ -5,14 +5,15 @@ import inspect
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from types import MethodType
-from typing import Annotated, Any, Literal, TypeVar, cast, overload
+from typing import Any, Literal, TypeVar, cast, overload
 
-from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool
-from pydantic import BaseModel, ValidationError, create_model
+from langchain_core.tools import BaseTool
+from pydantic import ValidationError
 
-from agents.gate.calls import GUARD, Guard, GuardedCall, guard_of
+from agents.gate.calls import GUARD, Guard, GuardedCall, guard_of, guards_in
 from agents.gate.host import gate_if_open
 from agents.gate.parameters import KEY, Parameters, tool_schema
+from agents.gate.tool_copies import copy_with_functions
 from agents.gate.visits import current_caller
 from approvals.policy.expressions import arguments_read
 from approvals.policy.facts import Declaration
@@ -97,31 +98,23 @@ def guard_tool(
     tool: BaseTool, declared: Declaration | None = None, *, in_node: bool = False
 ) -> BaseTool:
     """A copy of the tool that passes the gate once, even if its function was already guarded."""
-    copy = _with_plain_functions(tool)
-    for field in ("func", "coroutine"):
-        function = getattr(copy, field)
-        guard = guard_of(function)
-        if guard and getattr(function, "__wrapped__", None) is not guard.parameters.function:
-            continue  # another decorator sits around the gate, and must stay there
-        if guard:
-            inner, facts = guard.parameters.function, declared or guard.declared
+    copy, functions = copy_with_functions(tool)
+    for field, function in functions.items():
+        guard = Guard(tool.name, declared, Parameters(function, copy), in_node)
+        if old := guard_of(function):
+            inner = old.parameters.function
+            if getattr(function, "__wrapped__", None) is not inner:
+                continue  # another decorator sits around the gate, and must stay there
             if inspect.ismethod(function):
                 inner = MethodType(inner, function.__self__)
-            setattr(
-                copy, field, _wrap(Guard(tool.name, facts, Parameters(inner, copy), guard.in_node))
-            )
-        elif function:
-            setattr(
-                copy, field, _wrap(Guard(tool.name, declared, Parameters(function, copy), in_node))
-            )
+            guard = Guard(tool.name, declared or old.declared, Parameters(inner, copy), old.in_node)
+        vars(copy)[field] = _wrap(guard)
     return copy
 
 
 def describe_tool(tool: BaseTool) -> tuple[str, Declaration | None, dict[str, Any]]:
     """Its name under the policy, its declared facts and its schema."""
-    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
-    guard = guard_of(function)
-    if guard is None:
+    if (guard := next(iter(guards_in(tool)), None)) is None:
         return tool.name, None, tool_schema(tool)
     return tool.name, guard.declared, guard.parameters.schema
 
@@ -144,27 +137,6 @@ def _wrap(guard: Guard) -> Callable[..., Any]:
     wrapper.__annotations__ = {k: v for k, v in wrapper.__annotations__.items() if k != KEY}
     setattr(wrapper, GUARD, guard)
     return wrapper
-
-
-def _with_plain_functions(tool: BaseTool) -> StructuredTool | Tool:
-    schema = _without_key(tool.args_schema or tool.get_input_schema())
-    if type(tool) in (StructuredTool, Tool):
-        hidden = {"args_schema": schema} if tool.args_schema else {}
-        return cast(StructuredTool, tool.model_copy(update=hidden))
-    settings = {name: getattr(tool, name) for name in BaseTool.model_fields}
-    is_async = type(tool)._arun is not BaseTool._arun
-    return StructuredTool(
-        **settings | {"args_schema": schema},
-        func=tool._run,
-        coroutine=tool._arun if is_async else None,
-    )
-
-
-def _without_key(schema: Any) -> Any:
-    if isinstance(schema, type) and issubclass(schema, BaseModel) and KEY in schema.model_fields:
-        hidden: Any = {KEY: (Annotated[Any, InjectedToolArg], None)}
-        return create_model(schema.__name__, __base__=schema, __doc__=schema.__doc__, **hidden)
-    return schema
 
 
 def _names(given: Iterable[str]) -> list[str]:

@@ -19,6 +19,7 @@ from langchain_core.tracers.context import register_configure_hook
 from agents.gate.escapes import Escapes
 from agents.gate.executions import current_execution
 from agents.gate.identity import Entry, Particulars
+from agents.gate.side_changes import SideChanges
 from agents.gate.visits import Caller, Visit, acting_as, current_caller, scope_of
 from approvals.policy.facts import Declaration
 
@@ -59,6 +60,8 @@ class ToolUse:
     place: Place
     # Why the tool would refuse these arguments.
     problem_with: Callable[[dict[str, Any]], str | None]
+    # Makes what the tool changed besides returning, in place of running it again.
+    repeat: Callable[[SideChanges], None]
     approval: "GraphApproval | None" = None
     unreadable: str = ""  # what in its `self` keeps it from being recognised again
 
@@ -93,6 +96,7 @@ class Ending:
     error: Exception | None = None
     paused_in: Callable[..., Any] | None = None
     owner: Any = None  # the data of its `self` afterwards
+    side_changes: SideChanges | None = None
 
 
 @dataclass(frozen=True)
@@ -166,6 +170,7 @@ class RunHost(Host, Protocol):
     def recorded_reply(self, place: Place, request: str) -> Entry: ...
     def remember(self, caller: Caller) -> None: ...
     def end_visit(self, caller: Caller, is_paused: bool) -> None: ...
+    def fail_visit(self, caller: Caller) -> None: ...
 
 
 class Gate(BaseCallbackHandler):

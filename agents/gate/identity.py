@@ -29,6 +29,8 @@ class Particulars:
     shown: Any
     unshown: Any = None  # what SecretStrs hold, and data that the node injects
     owner: Any = None  # the data of a method's `self`
+    # The other objects that it is given, and the config. A person may say that these are the same.
+    context: Any = None
     # A tool's input before its validators, which may add a time or an id of their own.
     source: Any = None
 
@@ -41,6 +43,7 @@ class Identity:
     shown: str
     unshown: str | None = None
     owner: str | None = None
+    context: str | None = None
     source: str | None = None
     owner_after: str | None = None  # the tool may change its own `self`
     # Each caller from the outermost down, with its entry that leads here.
@@ -52,15 +55,18 @@ class Identity:
 
     @classmethod
     def of(cls, name: str, particulars: Particulars, key: bytes) -> "Identity":
-        shown, unshown, owner = particulars.shown, particulars.unshown, particulars.owner
+        parts = particulars.shown, particulars.unshown, particulars.owner, particulars.context
+        shown, unshown, owner, context = (digest(part, key) for part in parts)
         source = None if particulars.source is None else digest(particulars.source, key)
-        return cls(name, digest(shown, key), digest(unshown, key), digest(owner, key), source)
+        return cls(name, shown, unshown, owner, context, source)
 
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value}
 
     def looks_like(self, other: "Identity") -> bool:
         """But for `self`, which is compared apart."""
+        if self.context not in (None, other.context):
+            return False
         if self.source is not None and self.source == other.source:
             return True
         return self.shown == other.shown and self.unshown in (None, other.unshown)
@@ -82,6 +88,10 @@ class Entry:
     varies: list[Path] = field(default_factory=list)
     # Their word was about the caller's nth call of this name, and holds for no other.
     varies_as_nth: set[int] = field(default_factory=set)
+
+    @property
+    def is_question(self) -> bool:
+        return not (self.is_action or self.identity.name.startswith((REPLY, SUBGRAPH, TASK)))
 
     def covers(self, value: Any, nth: int) -> bool:
         return nth in self.varies_as_nth and all(

@@ -1,14 +1,13 @@
 """What a step has done so far, against which a node that runs again is matched.
 
-An exact match replays. A call that matches nothing is new, and if its caller has left out one
-that it made before, a person is shown both. Nothing else ever makes two calls one, but an equal
-`key` or that person's word.
+An exact match replays, and a call that matches nothing is new. Nothing else ever makes two calls
+one, but an equal `key` or a person's word.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 from uuid import UUID
@@ -16,36 +15,11 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from agents.gate.host import Place
-from agents.gate.identity import Entry, Identity, Particulars, Path, differences
+from agents.gate.identity import Entry, Identity, Particulars
 from agents.gate.visits import Caller, Pause, Visit
 from approvals.models import Action, ActionStatus, DigestKey, Recording, Review, ReviewStatus, Run
 from approvals.models.compiled import compiled_once
 from approvals.services.locks import Lease, LeaseLost, leased_run
-
-MOST_SHOWN = 5
-_OTHER_OBJECT = "It is made on another object, or the data of that object has changed."
-_OTHER_SECRET = "A secret or an injected argument, which is not shown here, differs."
-
-
-@dataclass(frozen=True)
-class _Swap:
-    """What a caller did before, and what it does now instead."""
-
-    caller: Caller
-    old: Entry
-    new: Entry
-
-    @property
-    def is_alike(self) -> bool:
-        return self.old.identity.name == self.new.identity.name
-
-    @property
-    def nth(self) -> int:
-        return self.caller.nth(self.new.identity.name, self.new.id)
-
-    @cached_property
-    def varies(self) -> list[Path]:
-        return differences(self.old.value, self.new.value)
 
 
 class Journal:
@@ -102,15 +76,16 @@ class Journal:
         *,
         scopes: Collection[str] = (),
         key_of: Callable[[Any], Any] = lambda value: None,
+        among: Collection[str] | None = None,
     ) -> Entry | None:
         """The entry that this is again, which no other call of this visit can then have."""
         caller = place.caller
         free = [
             entry
             for entry in self.named(place.visit, wanted.name)
-            if entry.id not in caller.taken
+            if (entry.id not in caller.taken if among is None else entry.id in among)
             and _is_made_by(entry, caller, scopes or [place.scope])
-            and self._has_same_owner(entry, wanted)
+            and self.has_same_owner(entry, wanted)
         ]
         found = next((entry for entry in free if entry.identity.looks_like(wanted)), None)
         free = [entry for entry in free if entry.identity.unshown in (None, wanted.unshown)]
@@ -149,32 +124,6 @@ class Journal:
         self.entries(visit)
         return self._counts[name]
 
-    def left_out(self, place: Place, new: Entry) -> dict[str, Any] | None:
-        """For `Review.earlier`: what this step did before, and has not done again this time."""
-        here = _Swap(place.caller, new, new)
-        found = [
-            (parting, replace(here, old=earlier))
-            for earlier in reversed(list(self.entries(place.visit)))
-            if _could_be_repeated_by(earlier, new)
-            and (parting := self._parting(earlier, place, new))
-        ]
-        if not found:
-            return None
-
-        def distance(candidate: tuple[_Swap, _Swap]) -> tuple[Any, ...]:
-            parting, call = candidate
-            obstacle = bool(self._obstacle(parting))
-            return not call.is_alike, obstacle, len(parting.varies), len(call.varies)
-
-        found.sort(key=distance)
-        parting, same = found[0][0], None
-        if parting.is_alike and not self._obstacle(parting):
-            # Both, since a task is given its input anew and passes what differs on to the call.
-            varies = {swap.old.id: [swap.nth, swap.varies] for swap in found[0] if swap.is_alike}
-            same = {"drop": parting.new.id, "varies": varies}
-        ids = [call.old.id for _, call in found[:MOST_SHOWN]]
-        return {"ids": ids, "total": len(found), "same": same, "obstacle": self._obstacle(parting)}
-
     def store_lineage(self, caller: Caller) -> None:
         """Keep what led to a call or a question, so that the node is led there again."""
         replies = [reply for above in caller.lineage() for reply in above.replies]
@@ -197,6 +146,20 @@ class Journal:
             self._index(entry)
         for above in caller.lineage():
             above.replies[:] = [reply for reply in above.replies if not reply.is_stored]
+
+    def drop_recordings(self, entries: Collection[Entry]) -> None:
+        ids = {entry.id for entry in entries}
+        with self.locked_run() as run:
+            stored = _recordings_at(run.pk, self._checkpoint)
+            run.recordings.filter(pk__in=[r.pk for r in stored if r.content["id"] in ids]).delete()
+        self.reload()
+
+    def give_path(self, row: Action | Review, entry: Entry, wanted: Identity) -> None:
+        """One recorded without its caller belongs from now on to the first that has met it."""
+        if not entry.identity.path:
+            path = [*wanted.path[:-1], [wanted.path[-1][0], entry.id]]
+            entry.identity = replace(entry.identity, path=path, scope="")
+            row.update(identity=entry.identity.to_json())
 
     def mark_delivered(self, row: Action | Review) -> None:
         if entry := self.get(row.pk):
@@ -234,7 +197,7 @@ class Journal:
                 kept.varies += paths
                 kept.varies_as_nth.add(nth)
 
-    def _has_same_owner(self, entry: Entry, wanted: Identity) -> bool:
+    def has_same_owner(self, entry: Entry, wanted: Identity) -> bool:
         """Or one that this step's calls have made of it, as `self.balance -= amount` does."""
         owners = [entry.identity.owner]
         if entry.identity.owner not in (None, wanted.owner) and entry.identity.owner_after:
@@ -243,25 +206,6 @@ class Journal:
                 after = {i.owner_after for i in identities if i.owner == owner and i.owner_after}
                 owners += after.difference(owners)
         return entry.identity.owner is None or wanted.owner in owners
-
-    def _obstacle(self, swap: _Swap) -> str:
-        """Why not even a person can make them the same."""
-        if not swap.is_alike:
-            return ""
-        if not self._has_same_owner(swap.old, swap.new.identity):
-            return _OTHER_OBJECT
-        is_equal = swap.old.identity.unshown in (None, swap.new.identity.unshown)
-        return "" if is_equal else _OTHER_SECRET
-
-    def _parting(self, earlier: Entry, place: Place, new: Entry) -> _Swap | None:
-        """Where a caller has left out the way to `earlier`, if one has."""
-        ways = {path[0]: path[1] for path in earlier.identity.path}
-        if earlier.identity.scope == place.scope:
-            ways[place.caller.id] = earlier.id
-        for caller, ours in [*place.caller.levels(), (place.caller, new)]:
-            if (way := ways.get(caller.id)) and way not in caller.taken:
-                return _Swap(caller, self._entries[way], ours) if way in self._entries else None
-        return None
 
 
 def entry_of_action(action: Action) -> Entry:
@@ -286,13 +230,6 @@ def entry_of_review(review: Review) -> Entry:
 def _is_made_by(entry: Entry, caller: Caller, scopes: Collection[str]) -> bool:
     path = entry.identity.path
     return path[-1][0] == caller.id if path else entry.identity.scope in scopes
-
-
-def _could_be_repeated_by(earlier: Entry, new: Entry) -> bool:
-    """A model that picked `refund` may pick `store_credit` next time, so any tool counts."""
-    if earlier.identity.name == new.identity.name:
-        return True
-    return earlier.is_action and new.is_action and not earlier.is_harmless
 
 
 @compiled_once

@@ -127,6 +127,13 @@ class Ledger:
         if unheard:
             raise Pause.until("stopped")
 
+    def fail_visit(self, caller: Caller) -> None:
+        """A retry should ask the model anew, unless the reply has led to something that counts."""
+        own = [entry for entry in self.journal.entries(caller.visit) if _is_of(entry, caller.visit)]
+        replies = [entry for entry in own if entry.identity.name == REPLY]
+        if replies and all(entry.is_harmless or entry.content is not None for entry in own):
+            self.journal.drop_recordings(replies)
+
     def _arrive(self, place: Place, name: str, *, follows_on: bool = True) -> None:
         visit = place.visit
         self._check_can_pause(place.caller, name)

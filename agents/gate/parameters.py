@@ -52,9 +52,15 @@ class Parameters:
             | {k: v for k, v in kwargs.items() if k != KEY or not self.idempotent},
         )
 
-    def injected_data(self, values: dict[str, Any]) -> dict[str, Any]:
+    def injected_data(self, values: dict[str, Any], *, with_state: bool = False) -> dict[str, Any]:
         """What the node passes under `InjectedToolArg`, which can decide the effect unseen."""
-        return {name: values[name] for name in self._injected_by_node & values.keys()}
+        kinds = self._injection_kinds.items()
+        names = (name for name, kind in kinds if with_state or kind is InjectedToolArg)
+        return {name: values[name] for name in names if name in values}
+
+    def configs_in(self, values: dict[str, Any]) -> list[Any]:
+        hidden = (values[name] for name in sorted(self._injected & values.keys()))
+        return [value for value in hidden if isinstance(value, dict) and "configurable" in value]
 
     def reviewed(self, values: dict[str, Any]) -> dict[str, Any]:
         def refuse(value: Any) -> Any:
@@ -146,22 +152,22 @@ class Parameters:
 
     @cached_property
     def _injected(self) -> set[str]:
-        names = {name for name, hint in self._hints.items() if _is_injected(hint)}
+        names = {name for name, hint in self._hints.items() if is_injected(hint)}
         model = self.tool.args_schema if self.tool else None
         if isinstance(model, type) and issubclass(model, BaseModel):
             fields = model.model_fields.items()
-            names |= {name for name, field in fields if _is_injected(field.rebuild_annotation())}
+            names |= {name for name, field in fields if is_injected(field.rebuild_annotation())}
         names |= {"self", "cls"} & set(list(self.signature.parameters)[:1])
         plumbing = _PLUMBING_NAMES & self.signature.parameters.keys()
         return names | {n for n in plumbing if _describable(self._hints.get(n, Any)) is Any}
 
     @cached_property
-    def _injected_by_node(self) -> set[str]:
-        marks = {name: getattr(hint, "__metadata__", ()) for name, hint in self._hints.items()}
+    def _injection_kinds(self) -> dict[str, type]:
         return {
-            name
-            for name, found in marks.items()
-            if any(InjectedToolArg in (mark, type(mark)) for mark in found)
+            name: kind
+            for name, hint in self._hints.items()
+            for mark in getattr(hint, "__metadata__", ())
+            if issubclass(kind := mark if isinstance(mark, type) else type(mark), InjectedToolArg)
         }
 
     @cached_property
@@ -201,14 +207,14 @@ def _describable(annotation: Any) -> Any:
     return annotation
 
 
-def _is_injected(hint: Any) -> bool:
+def is_injected(hint: Any) -> bool:
     origin = typing.get_origin(hint)
     if origin is Annotated:
         return any(
             issubclass(mark if isinstance(mark, type) else type(mark), InjectedToolArg)
             for mark in hint.__metadata__
-        ) or _is_injected(hint.__origin__)
+        ) or is_injected(hint.__origin__)
     options = [option for option in typing.get_args(hint) if option is not type(None)]
     if type(None) in typing.get_args(hint) and len(options) == 1 and origin not in _PLUMBING_TYPES:
-        return _is_injected(options[0])
+        return is_injected(options[0])
     return any((origin or hint) is plumbing for plumbing in _PLUMBING_TYPES)

@@ -7,6 +7,7 @@ true where it had been false, so in its place there is an object that raises on 
 import base64
 import dataclasses
 import json
+import re
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
 from contextlib import suppress
@@ -20,9 +21,9 @@ from langgraph.errors import ParentCommand
 from langgraph.types import Send
 from pydantic import BaseModel
 
-from agents.plain_json import is_array, to_json
+from agents.plain_json import attributes_of, is_array, to_json
 
-_HEADER = b'{"kind": "tree"}\n'
+_REPR = re.compile(r"<.*>|[\w.]+\(.*\)", re.DOTALL)
 _OUTSIDE_VARS = ("errno", "strerror", "filename", "filename2")  # those of an OSError
 _SEQUENCES = {kind.__name__: kind for kind in (tuple, set, frozenset, deque)}
 _MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
@@ -38,20 +39,29 @@ class ResultNotKept(RuntimeError):
     pass
 
 
-def pack_value(value: Any, *, for_model: bool = False) -> bytes:
+def pack_value(value: Any, *, for_model: bool = False, besides: Any = None) -> bytes:
     """A model reads only the text of a result, so that is kept where the result cannot be."""
     writer = _Writer()
     tree = writer.whole(value)
     if for_model and writer.has_lost:
         is_pair = type(value) is tuple and len(value) == 2
         tree = writer.whole((str(value[0]), value[1]) if is_pair else str(value))
-    return _HEADER + json.dumps(tree).encode()
+    return f"{json.dumps(_header(besides))}\n{json.dumps(tree)}".encode()
 
 
 def pack_exactly(value: Any) -> bytes | None:
     writer = _Writer()
     tree = writer.whole(value)
-    return None if writer.has_lost else _HEADER + json.dumps(tree).encode()
+    return None if writer.has_lost else f"{json.dumps(_header())}\n{json.dumps(tree)}".encode()
+
+
+def _header(besides: Any = None) -> dict[str, Any]:
+    return {"kind": "tree"} | ({"besides": _Writer().whole(besides)} if besides else {})
+
+
+def unpack_besides(packed: bytes, tool: str) -> Any:
+    """What was stored beside a value or an error."""
+    return _read(json.loads(packed.partition(b"\n")[0]).get("besides"), tool)
 
 
 def unpack_value(packed: bytes, tool: str) -> Any:
@@ -61,20 +71,36 @@ def unpack_value(packed: bytes, tool: str) -> Any:
         return _read(json.loads(data), tool)
     # The other kinds are those that release 0.1 stored.
     if header["kind"] == "json":
-        return _not_kept(tool, "value")
+        return _without_reprs(json.loads(data), tool)
     allowed = [tuple(name) for name in header["types"] if _is_data_class(_loaded(*name))]
     value = JsonPlusSerializer(allowed_msgpack_modules=allowed).loads_typed((header["kind"], data))
     return tuple(value) if header["tuple"] else value
 
 
-def pack_error(error: Exception) -> bytes:
+def _without_reprs(value: Any, tool: str) -> Any:
+    """Some object in it was stored as its `repr`. If we cannot see which, none of it is given."""
+    found = []
+
+    def read(item: Any) -> Any:
+        if isinstance(item, str) and _REPR.fullmatch(item):
+            found.append(item)
+            return _not_kept(tool, "object")
+        if isinstance(item, dict):
+            return {key: read(part) for key, part in item.items()}
+        return list(map(read, item)) if isinstance(item, list) else item
+
+    kept = read(value)
+    return kept if found else _not_kept(tool, "value")
+
+
+def pack_error(error: Exception, besides: Any = None) -> bytes:
     classes = [(cls.__module__, cls.__qualname__) for cls in type(error).__mro__]
     builtin = {name: getattr(error, name, None) for name in _OUTSIDE_VARS}
     attrs = {name: value for name, value in builtin.items() if value is not None} | vars(error)
     writer = _Writer()
     args = writer.whole(list(error.args))
     kept = {"args": [] if writer.has_lost else args, "attrs": writer.whole(attrs)}
-    return json.dumps({"kind": "tree", "classes": classes, "text": str(error), **kept}).encode()
+    return json.dumps({**_header(besides), "classes": classes, "text": str(error), **kept}).encode()
 
 
 def unpack_error(packed: bytes, tool: str) -> Exception:
@@ -161,9 +187,7 @@ def _state_of(value: Any) -> Any:
         return list(value if isinstance(value, tuple) else value.args)
     if isinstance(value, BaseModel):
         return value.__getstate__()
-    slots = (name for cls in type(value).__mro__ for name in getattr(cls, "__slots__", ()))
-    in_slots = {n: getattr(value, n) for n in slots if not n.startswith("__") and hasattr(value, n)}
-    return getattr(value, "__dict__", {}) | in_slots
+    return attributes_of(value)
 
 
 def _from_state(cls: Any, state: Any) -> Any:

@@ -8,6 +8,7 @@ of calls. `[pay(1), pay(2)]` is two calls of one caller; a call inside `pay` bel
 import asyncio
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -57,6 +58,10 @@ class Visit:
     checkpoints: Mapping[str, str] = field(default_factory=dict)  # of each graph around it
     thread: str = ""
     graph_nodes: Mapping[str, Any] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)  # the node's `configurable`
+    send: Callable[[Any], None] = lambda writes: None  # to the graph's state
+    is_async: bool = False
+    retries: int = 0  # of the node, since the graph last paused
     is_hosted: bool = False  # its pauses become reviews, rather than LangGraph's own affair
     used_gate: bool = False
     overruled: set[str] = field(default_factory=set)  # tools whose results hold a person's words
@@ -65,7 +70,11 @@ class Visit:
     repeatable: dict[str | None, object] = field(default_factory=dict)  # tools' executions
     # Proposals put off until the node's parallel calls have all come in.
     deferred: list[Callable[[], None]] = field(default_factory=list)
-    async_calls: set[asyncio.Task[Any]] = field(default_factory=set)
+    async_calls: dict[asyncio.Task[Any], "Caller"] = field(default_factory=dict)
+
+    def calls_running_on(self, loop: asyncio.AbstractEventLoop) -> list[asyncio.Task[Any]]:
+        calls = self.async_calls.copy()
+        return [call for call in calls if not call.done() and call.get_loop() is loop]
 
     @property
     def checkpoint(self) -> str:
@@ -94,6 +103,8 @@ class Caller:
     taken: dict[str, tuple[str, object]] = field(default_factory=dict)
     started: dict[str, Iterator[int]] = field(default_factory=dict)  # counts subgraphs and tasks
     replies: list[Entry] = field(default_factory=list)  # models' replies, until they are stored
+    failed: Counter[str] = field(default_factory=Counter)  # how often it has met each one's error
+    writes: list[Any] = field(default_factory=list)  # to the state, by the tool that it is
     pauses: list[Pause] = field(default_factory=list)  # raised in it or below, caught or not
     errors_below: list[BaseException] = field(default_factory=list)
 
@@ -153,6 +164,14 @@ def acting_as(caller: Caller) -> Iterator[Caller]:
         yield caller
     finally:
         _caller.reset(token)
+
+
+def send_writes(caller: Caller, writes: Any) -> None:
+    """To the graph's state. Each guarded tool that they come from inside keeps them too."""
+    caller.visit.send(writes := list(writes))
+    for above in caller.lineage():
+        if above.visit is caller.visit and above.tool:
+            above.writes += writes
 
 
 def cannot_wait(caller: Caller, what: str) -> RuntimeError:

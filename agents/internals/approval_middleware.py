@@ -10,10 +10,9 @@ from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolNode, ToolRuntime
 
-from agents.gate.calls import guard_of
+from agents.gate.calls import guards_in
 from agents.gate.guarding import guard_tool
 from agents.gate.host import AskedCall
-from agents.gate.identity import data_in
 from agents.gate.visits import Visit, short_hash
 
 _BATCHED = HumanInTheLoopMiddleware.after_model.__code__
@@ -25,7 +24,7 @@ def calls_asked_about(frame: FrameType, visit: Visit) -> list[AskedCall]:
     if frame.f_code is _PER_CALL:
         request = frame.f_locals["request"]
         call, node = request.tool_call, _node_with(request.tool_call, visit)
-        return [_asked(_name(visit.task, call), call, node, request.tool, request.runtime)]
+        return [_asked(_name(visit.task, None, call), call, node, request.tool, request.runtime)]
     if frame.f_code is not _BATCHED:
         return []
     message, runtime = frame.f_locals["last_ai_msg"], frame.f_locals["runtime"]
@@ -42,7 +41,8 @@ def calls_asked_about(frame: FrameType, visit: Visit) -> list[AskedCall]:
             store=runtime.store,
         )
         tool = node.tools_by_name[call["name"]] if node else None
-        asked.append(_asked(_name(message.id, call), call, node, tool, tool_runtime))
+        name = _name(_graph_of(visit), message.id, call)
+        asked.append(_asked(name, call, node, tool, tool_runtime))
     return asked
 
 
@@ -50,11 +50,17 @@ def names_of(call: ToolCall, state: Any, visit: Visit) -> list[str]:
     """Those that either mode of the middleware would have given this call."""
     messages = state.get("messages") if isinstance(state, Mapping) else None
     latest = (m.id for m in reversed(messages or []) if isinstance(m, AIMessage))
-    return [_name(visit.task, call), _name(next(latest, None), call)]
+    return [_name(visit.task, None, call), _name(_graph_of(visit), next(latest, None), call)]
 
 
-def _name(where: str | None, call: ToolCall) -> str:
-    return short_hash(where, call["id"], call["name"], data_in(call["args"]))
+def _name(where: str, message: str | None, call: ToolCall) -> str:
+    """Without its arguments, so that a call changed after its approval is seen to be that."""
+    return short_hash(where, message, call["id"])
+
+
+def _graph_of(visit: Visit) -> str:
+    """A cached reply has the same ids in every agent that is given it."""
+    return visit.namespace.rpartition("|")[0]
 
 
 def _make_ids_unique(calls: list[ToolCall]) -> None:
@@ -77,8 +83,7 @@ def _asked(
     if tool is None:
         return AskedCall(name)
     gated = guard_tool(tool)
-    guard = guard_of(getattr(gated, "func", None) or getattr(gated, "coroutine", None))
-    assert guard
+    guard = guards_in(gated)[0]
     try:
         input = (node._inject_tool_args(call, runtime, tool) if node else call)["args"]
         values = guard.parameters.bind_some(*gated._to_args_and_kwargs(dict(input), call["id"]))

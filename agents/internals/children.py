@@ -20,11 +20,16 @@ from langgraph.types import PregelExecutableTask
 
 from agents.checkpoints.callers import name_the_caller
 from agents.checkpoints.running import running_graph
+from agents.gate.executions import current_execution
 from agents.gate.host import Child, Gate, gate_if_open, on_host_thread
 from agents.gate.identity import SUBGRAPH, TASK, Entry, Identity, Particulars, data_in, secrets_in
+from agents.gate.objects import context_of
 from agents.gate.visits import Caller, Pause, cannot_wait, current_caller, note_pause, short_hash
 from agents.internals.wrapping import wrap
 
+# LangGraph counts on through a retry, and from 0 after a pause. One subgraph would then be handed
+# the checkpoints of another, so each try has numbers of its own.
+_NUMBERS_A_TRY = 10**6
 _ORIGIN, _TASK_ORIGIN = "__hitl_origin", "__hitl_task_origin"
 
 
@@ -88,7 +93,8 @@ def _number_subgraph(gate: Gate, caller: Caller, input: Any, settings: dict[str,
         caller.take(entry)
     else:
         name = f"{SUBGRAPH}:{short_hash(*sorted(getattr(graph, 'nodes', ())))}"
-        entry = _entry_for(gate, Child(name, _particulars(input), number, keeps_number=remembers))
+        particulars = _particulars(caller, input, graph, settings)
+        entry = _entry_for(gate, Child(name, particulars, number, keeps_number=remembers))
     scratchpad = settings["__pregel_scratchpad"]
     settings["__pregel_scratchpad"] = replace(scratchpad, subgraph_counter=lambda: entry.content)
     if remembers:
@@ -101,7 +107,8 @@ def _start_task(original: Any, loop: PregelLoop, task: Any, number: int, call: A
     if not (gate and call and (caller := current_caller()).visit.is_hosted):
         return original(loop, task, number, call)
     name = f"{TASK}:{getattr(call.func, '__qualname__', type(call.func).__name__)}"
-    entry = _entry_for(gate, Child(name, _particulars(call.input), _next_number(caller, TASK)))
+    particulars = _particulars(caller, call.input, call.func)
+    entry = _entry_for(gate, Child(name, particulars, _next_number(caller, TASK)))
     if pushed := original(loop, task, entry.content, call):
         pushed.config["configurable"][_TASK_ORIGIN] = (
             pushed.id,
@@ -114,7 +121,7 @@ def _next_number(caller: Caller, kind: str, *, remembers: bool = False) -> int:
     """LangGraph's own count, but apart inside a guarded tool, which a replay may skip."""
     count = next(caller.started.setdefault(kind, itertools.count()))
     if not (caller.tool and caller.action):
-        return count
+        return count if remembers else count + caller.visit.retries * _NUMBERS_A_TRY
     # One with checkpointer=True finds its memory under the same number in every call of the tool.
     first = zlib.crc32(caller.tool.encode()) if remembers else UUID(caller.action).int % 10**15
     return first + count
@@ -125,8 +132,12 @@ def _entry_for(gate: Gate, child: Child) -> Entry:
     return on_host_thread(gate.run_host.start_child, gate.place(child.name), child).result()
 
 
-def _particulars(input: Any) -> Particulars:
-    return Particulars(data_in(_without_message_ids(input)), secrets_in(input))
+def _particulars(caller: Caller, input: Any, code: Any, *settings: Any) -> Particulars:
+    execution = current_execution()
+    if execution and execution.call_id is not None:  # the model's call has settled these
+        code, settings = None, ()
+    context = context_of(caller, input, settings, code)
+    return Particulars(data_in(_without_message_ids(input)), secrets_in(input), context=context)
 
 
 def _without_message_ids(value: Any, depth: int = 0) -> Any:

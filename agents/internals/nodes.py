@@ -17,9 +17,11 @@ from agents.gate.visits import (
     Pause,
     Visit,
     acting_as,
+    current_caller,
     is_ours,
     may_pause,
     note_pause,
+    send_writes,
 )
 from agents.internals import children
 from agents.internals.tools import let_model_reply
@@ -28,7 +30,7 @@ from agents.internals.wrapping import wrap, wrap_async
 
 def install() -> None:
     wrap(_runner, "run_with_retry", _run_task)
-    wrap_async(_runner, "arun_with_retry", _run_task)
+    wrap_async(_runner, "arun_with_retry", _run_task_async)
 
 
 def _run_task(original: Any, task: PregelExecutableTask, *args: Any, **kwargs: Any) -> Any:
@@ -38,12 +40,32 @@ def _run_task(original: Any, task: PregelExecutableTask, *args: Any, **kwargs: A
     return original(task, *args, **kwargs)
 
 
+async def _run_task_async(
+    original: Any, task: PregelExecutableTask, *args: Any, **kwargs: Any
+) -> Any:
+    if not (gate := gate_if_open()):
+        return await original(task, *args, **kwargs)
+    node: Any = _Node(gate, task)
+    try:
+        return await original(replace(task, proc=node), *args, **kwargs)
+    except Exception:
+        # A node that has timed out may have left a call running. Its error handler comes after it.
+        await _finish_calls(*node.visits)
+        raise
+
+
+async def _finish_calls(*visits: Visit) -> None:
+    loop = asyncio.get_running_loop()
+    while calls := [call for visit in visits for call in visit.calls_running_on(loop)]:
+        await asyncio.wait(calls)
+
+
 class _Node:
     """Stands in for a task's runnable, which LangGraph invokes once for each attempt."""
 
     def __init__(self, gate: Gate, task: PregelExecutableTask) -> None:
         self.gate, self.task = gate, task
-        self.started: dict[str, Iterator[int]] = {}  # LangGraph counts on through a retry
+        self.visits: list[Visit] = []
         self.answers: dict[str, Any] = {}
         self.asked: dict[str, Any] = {}
 
@@ -67,18 +89,17 @@ class _Node:
 
     async def _attempts(self, config: Any, run: Callable[[Any], Awaitable[Any]]) -> Any:
         while True:
-            attempt = _Attempt(self, config)
+            attempt = _Attempt(self, config, is_async=True)
             with attempt.running():
                 attempt.result = await run(attempt.config)
             # `gather` and TaskGroup stop waiting at the first pause, while the other calls go on.
-            while calls := [call for call in attempt.visit.async_calls if not call.done()]:
-                await asyncio.wait(calls)
+            await _finish_calls(attempt.visit)
             if attempt.finish():
                 return attempt.result
 
 
 class _Attempt:
-    def __init__(self, node: _Node, config: Any) -> None:
+    def __init__(self, node: _Node, config: Any, *, is_async: bool = False) -> None:
         self.node, self.task, self.host = node, node.task, node.gate.run_host
         settings = dict(config["configurable"])
         checkpointer = settings.get("__pregel_checkpointer")
@@ -90,19 +111,28 @@ class _Attempt:
             checkpoints=dict(settings.get("checkpoint_map", {})) if checkpointer else {},
             thread=str(settings.get("thread_id", "")),
             graph_nodes=graph_nodes,
+            settings=settings,
+            send=settings["__pregel_send"],
+            is_async=is_async,
+            retries=len(node.visits),
             is_hosted=self.host is not None and self.host.keeps(checkpointer),
         )
-        self.caller = Caller(
-            self.task.id, self.visit, above, action=above.action, started=node.started
-        )
+        node.visits.append(self.visit)
+        self.caller = Caller(self.task.id, self.visit, above, action=above.action)
         if self.visit.is_hosted:
             settings["__pregel_call"] = children.pausing_calls(settings.get("__pregel_call"))
+            settings["__pregel_send"] = self._send
         if node.answers:
             settings["__pregel_resume_map"] = node.answers
         self.config = config | {"configurable": settings}
         self.is_resumed = bool(settings.get("__pregel_resuming"))
         self.result: Any = None
         self.error: BaseException | None = None
+
+    def _send(self, writes: Any) -> None:
+        callers = current_caller().lineage() if gate_if_open() else ()
+        inside = (caller for caller in callers if caller.visit is self.visit)
+        send_writes(next(inside, self.caller), writes)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -137,6 +167,8 @@ class _Attempt:
                 on_host_thread(host.end_visit, self.caller, is_paused).result()
             except Pause as pause:
                 note_pause(self.caller, pause)
+        elif self.visit.used_gate:
+            on_host_thread(host.fail_visit, self.caller).result()
         if waiting := self.caller.pause_to_raise(self.error):
             raise GraphInterrupt(waiting.interrupts)
         if self.error is None and self.visit.unanswered:

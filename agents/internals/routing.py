@@ -18,6 +18,7 @@ from langgraph.runtime import Runtime
 from langgraph.types import Overwrite, Send, StateSnapshot
 
 from agents.loading.state_types import WHOLE_STATE
+from agents.plain_json import fields_of
 
 _ROUTE_TO, _SENDS, _EDITOR = "branch:to:", "__pregel_tasks", "__edit__"
 Writes = list[tuple[str, Any]]
@@ -34,16 +35,21 @@ class Router:
         if not live.parent_config or not live.metadata or live.metadata["source"] != "loop":
             return None
         saver: Any = self.graph.checkpointer
-        ran = {task.name for task in self.graph.get_state(live.parent_config).tasks}
+        previous = self.graph.get_state(live.parent_config)
+        ran = {task.name for task in previous.tasks}
         edges = [(name, writer) for name in sorted(ran) for writer in self._edges_of(name)]
-        values = {WHOLE_STATE: live.values} if WHOLE_STATE in self.graph.channels else live.values
-        edited = values | {k: v.value if isinstance(v, Overwrite) else v for k, v in update.items()}
-        old, new = ([self._follow(w, state) for _, w in edges] for state in (values, edited))
-        if old == new:
-            return None
+        edit = {k: v.value if isinstance(v, Overwrite) else v for k, v in update.items()}
+        seen = {name: self._seen_after(name, previous, live) for name in ran}
+        old = [self._follow(writer, seen[name]) for name, writer in edges]
+        new = [self._follow(writer, seen[name] | edit) for name, writer in edges]
         stored = saver.get_tuple(live.config).checkpoint["channel_values"]
         routes: Writes = [(name, None) for name in stored if name.startswith(_ROUTE_TO)]
         routes += [(_SENDS, send) for send in stored.get(_SENDS, ())]
+        for route in routes:
+            if route[1] is not None and not any(route in was for was in old):
+                _check_holds_no_copy(route[1], live.values, edit)
+        if old == new:
+            return None
         fixed = [
             (f"{_ROUTE_TO}{end}", None) for start, end in self.graph.builder.edges if start in ran
         ]
@@ -63,6 +69,16 @@ class Router:
         editor = PregelNode(channels=[], triggers=[], writers=[RunnableLambda(write)])
         graph.nodes = graph.nodes | {_EDITOR: editor}
         graph.update_state(self.config, {}, as_node=_EDITOR)
+
+    def _seen_after(self, node: str, previous: StateSnapshot, live: StateSnapshot) -> Any:
+        """The state as the node's edges saw it, which is without what parallel branches wrote."""
+        if WHOLE_STATE in self.graph.channels:
+            return {WHOLE_STATE: live.values}
+        tasks = [task for task in previous.tasks if isinstance(task.result, dict)]
+        written = [(task.name, key) for task in tasks for key in task.result or ()]
+        theirs = {key for _, key in written} - {key for name, key in written if name == node}
+        before = {key: value for key, value in previous.values.items() if key in theirs}
+        return {key: value for key, value in live.values.items() if key not in theirs} | before
 
     def _edges_of(self, name: str) -> Iterator[Any]:
         for writer in self.graph.nodes[name].writers if name in self.graph.nodes else ():
@@ -103,3 +119,11 @@ class Router:
             if node not in self.graph.nodes:
                 raise ValueError(f"An edge would lead to {node!r}, and there is no such node.")
         return [(channel, value if isinstance(value, Send) else None) for channel, value in writes]
+
+
+def _check_holds_no_copy(send: Send, state: Any, edit: dict[str, Any]) -> None:
+    """A node made this `Send`, so there is no edge to make it again."""
+    given, before = fields_of(send.arg) or {}, fields_of(state) or {}
+    for key, value in edit.items():
+        if key in given and given[key] == before.get(key) != value:
+            raise ValueError(f"{send.node} has already been sent its own copy of {key}.")

@@ -17,12 +17,12 @@ from agents.gate.guarding import guard_tool
 from agents.gate.host import Gate, GraphApproval, gate_if_open, on_host_thread
 from agents.gate.identity import SUBGRAPH, data_in
 from agents.gate.middleware import ReviewMiddleware
+from agents.gate.tool_copies import bypasses_run
 from agents.gate.visits import Caller, Visit, acting_as, current_caller, short_hash
 from agents.internals.approval_middleware import names_of
 from agents.internals.wrapping import wrap, wrap_async
 from approvals.values.changes import same
 
-_ENTRY_POINTS = ("invoke", "ainvoke", "run", "arun")
 _EDGES_AFTER_TOOLS = ("tools_to_model", "route_tool_responses")
 _REMEMBERED_TOOLS = 1_000
 _gated: dict[int, tuple[BaseTool, BaseTool]] = {}
@@ -34,8 +34,13 @@ class _ModelCall:
 
     call: ToolCall
     caller: Caller
-    approval: GraphApproval | None
+    names: list[str]  # under which LangChain's own middleware would have asked about it
     is_fixed: bool
+
+    def approval(self, gate: Gate) -> GraphApproval | None:
+        if not (gate.run_host and self.caller.visit.is_hosted):
+            return None
+        return on_host_thread(gate.run_host.approval_of, self.names).result()
 
 
 _model_call: ContextVar[_ModelCall | None] = ContextVar("hitl_model_call", default=None)
@@ -89,16 +94,13 @@ def _calling(node: ToolNode, call: ToolCall, runtime: Any) -> Iterator[None]:
     if is_the_node:  # its calls are in the checkpoint, and none stands in another's place
         part = short_hash(call["id"], call["name"], data_in(call["args"]))
         caller = visit.model_calls.setdefault(part, caller.within(part, started=caller.started))
-    approval = None
-    if gate.run_host and visit.is_hosted:
-        names = names_of(call, runtime.state, visit)
-        approval = on_host_thread(gate.run_host.approval_of, names).result()
+    names = names_of(call, runtime.state, visit)
     is_fixed = is_the_node and all(e.identity.name == SUBGRAPH for _, e in caller.levels())
     with ExitStack() as stack:
         stack.enter_context(acting_as(caller))
         if _holds_our_middleware([node._wrap_tool_call, node._awrap_tool_call]):
             stack.enter_context(gating_every_tool())
-        token = _model_call.set(_ModelCall(call, caller, approval, is_fixed))
+        token = _model_call.set(_ModelCall(call, caller, names, is_fixed))
         stack.callback(_model_call.reset, token)
         yield
 
@@ -121,16 +123,9 @@ def _holds_our_middleware(functions: list[Any]) -> bool:
 def _hand_to_tool(original: Any, node: ToolNode, request: Any, *args: Any) -> Any:
     """A class that has its own `invoke` or `run` may never reach the hook below."""
     tool, gate = request.tool, gate_if_open()
-    if gate and tool and _overrides_entry(type(tool)) and _must_gate(gate, tool):
+    if gate and tool and bypasses_run(tool) and _must_gate(gate, tool, _approval_in_hand(gate)):
         request = request.override(tool=_gated_copy(tool))
     return original(node, request, *args)
-
-
-def _overrides_entry(cls: type) -> bool:
-    own = (
-        vars(base) for base in cls.__mro__ if base not in (StructuredTool, Tool, *BaseTool.__mro__)
-    )
-    return any(name in names for names in own for name in _ENTRY_POINTS)
 
 
 def _run_tool(original: Any, tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
@@ -152,17 +147,18 @@ def _executing(tool: BaseTool, input: Any, call_id: str | None) -> Iterator[tupl
         return
     caller, made = current_caller(), _call_in_hand()
     given = tool._filter_injected_args(input) if isinstance(input, dict) else input
-    if made and made.approval and any(same(edit, data_in(given)) for edit in made.approval.edits):
+    approval = _approval_in_hand(gate)
+    if made and approval and any(same(edit, data_in(given)) for edit in approval.edits):
         # The edit is past the validators. The gate puts it in once the model's call is too.
         input = {name: input[name] for name in input.keys() - given.keys()} | made.call["args"]
         given = tool._filter_injected_args(input)
     execution = Execution(
-        _gated_copy(tool) if _must_gate(gate, tool) else tool,
+        _gated_copy(tool) if _must_gate(gate, tool, approval) else tool,
         caller,
         call_id,
         given,
         token=object(),
-        approval=made.approval if made else None,
+        approval=approval,
         is_fixed=bool(made and made.is_fixed),
     )
     # Executed again for one call, it makes the same calls again rather than further ones.
@@ -185,17 +181,24 @@ def _call_in_hand() -> _ModelCall | None:
     return made if made and made.caller is current_caller() else None
 
 
-def _must_gate(gate: Gate, tool: BaseTool) -> bool:
-    caller, made, host = current_caller(), _call_in_hand(), gate.run_host
+def _approval_in_hand(gate: Gate) -> GraphApproval | None:
+    made = _call_in_hand()
+    return made.approval(gate) if made else None
+
+
+def _must_gate(gate: Gate, tool: BaseTool, approval: GraphApproval | None) -> bool:
+    caller, host = current_caller(), gate.run_host
     if caller.tool == tool.name:  # a wrapper, which has passed the gate under this name
         return False
-    if is_under_middleware() or (made and made.approval) or (host and host.gates_every_tool):
+    if is_under_middleware() or approval or (host and host.gates_every_tool):
         return True
     # A verdict stands, though a new policy or a deploy has since taken the tool out from the gate.
     return host is not None and on_host_thread(host.has_gated, caller.visit, tool.name).result()
 
 
 def _gated_copy(tool: BaseTool) -> BaseTool:
+    if type(tool) not in (StructuredTool, Tool):  # a copy would keep its old attributes
+        return guard_tool(tool)
     if len(_gated) > _REMEMBERED_TOOLS:
         _gated.clear()
     # The tool is kept beside its copy, so that its id cannot pass to another.

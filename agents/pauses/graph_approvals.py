@@ -9,8 +9,9 @@ from uuid import UUID, uuid4
 
 from agents.gate.admission import has_edit_on_its_way, key_of
 from agents.gate.host import AskedCall, GraphApproval, Interruption, Place
-from agents.gate.identity import Entry, Particulars
+from agents.gate.identity import Entry, Identity, Particulars
 from agents.gate.journal import Journal, entry_of_action
+from agents.gate.left_out import LeftOut
 from agents.pauses.formats.base import Item, Outcome
 from approvals.models import Action, ActionStatus, Decision, Review, Run, Tool, Verdict
 from approvals.models.actions import REFUSED
@@ -83,7 +84,7 @@ class GraphApprovals:
         if self.journal.resumed_at() is None:
             return {}
         asked = Action.objects.filter(run=self.journal.lease.run_id).exclude(model_call="")
-        return dict(asked.values_list("model_call", "pk"))
+        return dict(asked.order_by("created_at").values_list("model_call", "pk"))
 
 
 class _Ask:
@@ -115,9 +116,18 @@ class _Ask:
         if not (id := entry.id if entry else known):
             return None
         action = self.run.actions.get(pk=id)
+        if entry:
+            self.journal.give_path(action, entry, self.new.identity)
+        elif not self._is_asked_again(action):
+            return None
         if action.model_call != self.call.name:
             action.update(model_call=self.call.name)
         return action
+
+    def _is_asked_again(self, action: Action) -> bool:
+        identity = Identity(**action.identity)
+        is_of_this_task = identity.path[-1][0].startswith(self.place.visit.task)
+        return is_of_this_task and identity.looks_like(self.new.identity)
 
     def propose(self) -> Action:
         request, visit = self.item.request, self.place.visit
@@ -135,7 +145,7 @@ class _Ask:
             identity=self.new.identity.to_json(),
             model_call=self.call.name,
             needs_review="" if policy_decides and "approve" in self.item.allowed else _ASKED_FOR,
-            earlier=self.journal.left_out(self.place, self.new),
+            earlier=LeftOut(self.journal, self.place, self.new).for_review(),
         )
         action = propose(self.run, proposal, asked=replace(request, schema=schema))
         self.journal.add(self.place, entry_of_action(action))

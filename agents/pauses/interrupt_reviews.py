@@ -11,10 +11,11 @@ from agents.gate.admission import has_edit_on_its_way
 from agents.gate.host import ActionRejected, Consultation, Interruption, Place
 from agents.gate.identity import Entry, Identity, Particulars
 from agents.gate.journal import Journal
+from agents.gate.left_out import LeftOut
 from agents.gate.visits import Pause
 from agents.internals.interrupts import slot_ids
 from agents.pauses.asking_code import read_asking_code
-from agents.pauses.formats import read_interrupt
+from agents.pauses.formats import question, read_interrupt
 from agents.pauses.formats.base import Item, Outcome
 from agents.pauses.graph_approvals import GraphApprovals
 from agents.plain_json import to_json
@@ -24,6 +25,7 @@ from approvals.policy.payloads import tier_of_payload
 from approvals.services.policies import active_policy, secret_names
 from approvals.services.reviews.lifecycle import ReviewRequest, describe, open_review, set_form
 from approvals.services.reviews.reopening import reopen
+from approvals.values.answers import is_a_no
 from approvals.values.masking import Secrets
 
 _INTERRUPT = "interrupt"
@@ -47,7 +49,9 @@ class InterruptReviews:
         )
         with self.journal.locked_run() as run:
             review = self._find_or_open(run, asked.place, asked.kind, request)
-        if review.is_open or has_edit_on_its_way(review):
+            if is_ready := not (review.is_open or has_edit_on_its_way(review)):
+                self.journal.mark_delivered(review)
+        if not is_ready:
             raise Pause.until(review.pk)
         if review.kind == ReviewKind.QUESTION:
             self.last_answers[asked.place.visit.task] = [review.pk]
@@ -88,27 +92,24 @@ class InterruptReviews:
 
         `if amount > limit() and not interrupt(...)` does that once the limit has been raised.
         """
-        asked = [e for e in entries if e.identity.name.startswith((_INTERRUPT, "approval:"))]
+        asked = [e for e in entries if e.is_question or e.identity.name.startswith("approval:")]
         ids = [entry.id for entry in asked if not entry.identity.delivered]
         # One that it asked instead has had a decision of its own.
         if not ids or asked[-1].identity.delivered:
             return False
-        reviews = Review.objects.filter(pk__in=ids, status=ReviewStatus.ANSWERED, state_edit=None)
-        return self.approvals.any_refused(ids) or any(
-            review.expected_answer and review.expected_answer.is_refusal(review.answer)
-            for review in reviews
-        )
+        reviews = Review.objects.filter(pk__in=ids, state_edit=None)
+        return self.approvals.any_refused(ids) or any(map(_is_refused, reviews))
 
     def _question(self, run: Run, asked: Interruption, item: Item, scopes: set[str]) -> Review:
         request, policy = item.request, active_policy()
-        if asked.frame and request.choices is None and request.schema is None:
-            code = read_asking_code(asked.frame)
-            request = replace(request, code=code.lines, expected=code.expected)
+        if asked.frame and request.schema is None:
+            request = question.as_understood(request, read_asking_code(asked.frame))
         tier, reasons = tier_of_payload(policy, request.payload)
         request = replace(request, tier=tier, reasons=reasons)
         review = self._find_or_open(run, asked.place, _INTERRUPT, request, scopes)
         expected = request.expected and request.expected.to_json()
-        if (review.node, review.expected) != (request.node, expected):
+        form = request.node, expected, request.choices
+        if (review.node, review.expected, review.choices) != form:
             # The code has changed since the question was asked, or was not read then.
             set_form(review, request, policy.agent(run.agent))
             describe(review)
@@ -148,6 +149,7 @@ class InterruptReviews:
         if entry := self.journal.find(place, identity, value, scopes=scopes):
             (review,) = _review(UUID(entry.id))
             review.run, entry.is_settled = run, not review.is_open
+            self.journal.give_path(review, entry, identity)
             return review
         new = Entry(str(id), identity, value)
         request = replace(
@@ -157,10 +159,17 @@ class InterruptReviews:
             checkpoint=place.visit.checkpoint,
             in_subgraph=place.visit.in_subgraph,
             identity=identity.to_json(),
-            earlier=self.journal.left_out(place, new),
+            earlier=LeftOut(self.journal, place, new).for_review(),
         )
         self.journal.add(place, new)
         return open_review(run, request)
+
+
+def _is_refused(review: Review) -> bool:
+    if review.status != ReviewStatus.ANSWERED:
+        return review.status == ReviewStatus.REJECTED
+    expected = review.expected_answer
+    return expected.is_refusal(review.answer) if expected else is_a_no(review.answer)
 
 
 def _has_reply(review: Review) -> bool:

@@ -5,8 +5,9 @@ from functools import partial
 from agents.checkpoints.long_term_memory import RunStores
 from agents.checkpoints.savers import Saver
 from agents.checkpoints.store.database_store import DatabaseStore
+from agents.loading.importing import LoadError
 from agents.loading.registry import LoadedAgent, graphs_beside
-from agents.runner.runtime_context import RunContext
+from agents.runner.runtime_context import RunContext, lacking
 from agents.runner.server_values import arguments_for_run, config_for
 from approvals.models import Run
 
@@ -29,5 +30,12 @@ class RunSetup:
             return agent
         self.stores.store_for(loaded)  # the factory may read its own store object
         context = RunContext(run, factory.context_type or loaded.context_schema)
-        with self.stores.in_use():
-            return agent.remade(arguments_for_run(config_for(run, context.values), context.typed()))
+        arguments = arguments_for_run(config_for(run, context.values), context.typed())
+        try:
+            with self.stores.in_use():
+                return agent.remade(arguments)
+        except Exception as error:
+            if not context.missing:
+                raise
+            cause = f"{type(error).__name__}: {error}"
+            raise LoadError(f"{cause}\n{lacking(context.missing)}") from error

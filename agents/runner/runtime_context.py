@@ -63,6 +63,10 @@ class RunContext:
         return schema_errors(schema, sent, "context")
 
 
+def lacking(missing: list[str]) -> str:
+    return f"The graph ran without its context: the input lacks {', '.join(missing)}."
+
+
 def _search(run: Run, schema: Schema, configurable: dict[str, Any]) -> dict[str, Any]:
     offered = (run.input if isinstance(run.input, dict) else {}) | configurable
     return {

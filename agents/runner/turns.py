@@ -17,7 +17,7 @@ from agents.runner.driver import GraphChanged, drive
 from agents.runner.hosted_graph import HostedGraph
 from agents.runner.log_context import keep_out_of_logs, working_on
 from agents.runner.quarantine import Quarantine
-from agents.runner.runtime_context import UnfitContext
+from agents.runner.runtime_context import UnfitContext, lacking
 from agents.runner.time_limit import TimeLimit, unlimited
 from agents.workflows.source import WorkflowError
 from approvals.models import Run, RunStatus
@@ -100,5 +100,5 @@ def _explain(error: BaseException, hosted: HostedGraph | None) -> str:
         return str(error)
     text = f"{type(error).__name__}: {error}"
     if hosted and (missing := hosted.setup.missing_context):
-        return f"{text}\nThe graph ran without its context: the input lacks {', '.join(missing)}."
+        return f"{text}\n{lacking(missing)}"
     return text

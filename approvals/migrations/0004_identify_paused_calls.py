@@ -56,10 +56,12 @@ def _question_identity(review: Any, actions: list[Any], run: Any, key: bytes) ->
         return None
     if not review.raised_by_graph:
         shown = _digest({"payload": review.payload, "choices": review.choices}, key)
-        return {"name": review.kind, "shown": shown, "scope": review.key.split(":")[1]}
+        place = {"name": review.kind, "shown": shown, "scope": review.key.split(":")[1]}
+        return place | {"delivered": review.status != "open" and run.status == "waiting"}
     # One that a finished tool asked is never asked again, and its answer is nobody else's.
     for action in (action for action in actions if action.interrupts and action.ended_at):
-        if action.created_at < review.created_at < action.ended_at:
+        paused = run.events.filter(action=action, kind="action.paused").first()
+        if paused and paused.at <= review.created_at < action.ended_at and review.status != "open":
             return None
     # An MCP server's question was answered with the whole reply, and is now with the form alone.
     is_mcp = isinstance(review.payload, dict) and review.payload.get("type") == "mcp_elicitation"

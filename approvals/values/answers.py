@@ -98,6 +98,17 @@ class ExpectedAnswer:
         value = self._value(answer)
         return not value if self.tests_truth else self._is_among(value, self.refusals)
 
+    def as_meant(self, option: Any) -> Any:
+        """What to send for one of the graph's own options, so that its code reads it rightly."""
+        if not self.problem_with(option) or self.key is not None:
+            return option
+        sent = list(self.buttons.values())
+        if self.tests_truth:
+            is_no = _says_no(option, anywhere=True)
+            return next((value for value in sent if is_no and not value), option)
+        meant = (v for v in sent if _alike(option, v) or (is_a_no(option) and self.is_refusal(v)))
+        return next(meant, option)
+
     def _truth_problem(self, value: Any) -> str | None:
         if not converted(value, self.conversions):
             return None
@@ -152,6 +163,11 @@ def meaning_of(value: Any) -> bool | None:
     if isinstance(value, bool):
         return value
     return _MEANINGS.get(value.lower()) if isinstance(value, str) else None
+
+
+def is_a_no(value: Any) -> bool:
+    """And nothing besides, as "No, make it shorter" is."""
+    return isinstance(value, str | bool) and _says_no(value, anywhere=False)
 
 
 def _words(text: str) -> str:

@@ -64,6 +64,7 @@ class DatabaseStore(BaseStore):
         """As in LangGraph's stores, a batch's reads do not see its writes."""
         for op in ops:
             validate_op_namespace(op)
+            _check_numbers(op)
         results = [None if isinstance(op, PutOp) else self._read(op, loop) for op in ops]
         self._write([op for op in ops if isinstance(op, PutOp)], loop)
         return results
@@ -162,3 +163,10 @@ class DatabaseStore(BaseStore):
             created, updated = (datetime.fromtimestamp(seconds, UTC) for seconds in times)
         address = {"namespace": found.namespace, "key": found.key}
         return address | {"value": value, "created_at": created, "updated_at": updated}
+
+
+def _check_numbers(op: Op) -> None:
+    if isinstance(op, PutOp) and not isinstance(op.ttl, int | float | None):
+        raise TypeError(f"ttl is a number of minutes, not a {type(op.ttl).__name__}.")
+    if isinstance(op, SearchOp | ListNamespacesOp) and min(op.limit, op.offset) < 0:
+        raise ValueError("limit and offset cannot be negative.")

@@ -1,9 +1,13 @@
 """Any other interrupt is a question."""
 
+from dataclasses import replace
 from typing import Any
 
+from agents.pauses.asking_code import AskingCode
 from agents.pauses.formats.base import Item, Outcome
 from approvals.services.reviews.lifecycle import ReviewRequest
+from approvals.values.changes import same
+from approvals.values.text import as_text
 
 _TEXT_KEYS = ("banner", "question", "message")
 _OTHER_TEXT_KEYS = ("prompt", "text", "query", "instruction", "instructions", "task", "title")
@@ -21,6 +25,19 @@ def read(value: Any, schema: Any) -> list[Item]:
         "question", prompt=text, schema=schema, choices=choices, buttons=buttons
     )
     return [Item(request)]
+
+
+def as_understood(request: ReviewRequest, code: AskingCode) -> ReviewRequest:
+    """Beside `if interrupt(...)`, the graph's own option "No" would be a yes. It sends False."""
+    if request.choices is None:
+        return replace(request, code=code.lines, expected=code.expected)
+    if code.expected is None:
+        return request
+    labelled = request.buttons or {as_text(choice): choice for choice in request.choices}
+    buttons = {name: code.expected.as_meant(value) for name, value in labelled.items()}
+    if same(buttons, labelled):
+        return request
+    return replace(request, choices=list(buttons.values()), buttons=buttons)
 
 
 def reply(outcomes: list[Outcome]) -> Any:

@@ -148,12 +148,14 @@ def retry_or_ask(run: Run, action: Action, cause: str, *, run_goes_on: bool = Tr
     Call with the run locked.
     """
     if action.idempotent and run_goes_on:
-        action.move_to(
-            ActionStatus.APPROVED, failed_its_run=False, may_have_run=True, ended_at=None
-        )
-        audit.record("action.retried", action, cause=run.secrets.mask(cause))
+        retry(run, action, cause)
     else:
         ask_what_happened(run, action, cause)
+
+
+def retry(run: Run, action: Action, cause: str) -> None:
+    action.move_to(ActionStatus.APPROVED, failed_its_run=False, may_have_run=True, ended_at=None)
+    audit.record("action.retried", action, cause=run.secrets.mask(cause))
 
 
 def ask_what_happened(run: Run, action: Action, cause: str) -> None:

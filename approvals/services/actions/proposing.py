@@ -42,6 +42,7 @@ class Proposal:
     needs_review: str = ""  # why a person must look, even if the policy would let it run
     # The calls that its step made before and has now left out, as `Review.earlier` holds them.
     earlier: dict[str, Any] | None = None
+    unasked: str = ""  # a question that its step asked before and has now left out
     id: UUID = field(default_factory=uuid4)
 
 
@@ -107,6 +108,8 @@ def _new_action(run: Run, proposal: Proposal, position: int) -> Action:
         assessment = assessment.reviewed(proposal.needs_review)
     if proposal.earlier and not assessment.is_harmless:
         assessment = assessment.reviewed(MAY_BE_A_REPEAT)
+    if proposal.unasked and not assessment.is_harmless:
+        assessment = assessment.reviewed(f"Its step ran again without asking “{proposal.unasked}”")
     if assessment.tier in ("quick", "full") and not rules_need_risk:
         learning.score(action)
     for name, value in assessment_fields(assessment).items():

@@ -415,3 +415,16 @@ def test_those_items_can_be_searched_by_meaning_and_still_expire(desk, within, u
 
     assert (best.namespace, best.value, best.score) == (("users", "ann"), {"text": "dog"}, 1)
     assert within("a", keys) == ["tea"]
+
+
+@pytest.mark.parametrize(
+    ("job", "cause"),
+    [
+        (put("a", ttl="5"), "ttl is a number of minutes"),
+        (lambda store: store.search(NOTES, limit=-1), "cannot be negative"),
+    ],
+)
+def test_a_number_that_makes_no_sense_is_refused(desk, job, cause):
+    jobs[:] = [job]
+
+    assert cause in desk.start(graph_with()).error

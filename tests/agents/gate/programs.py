@@ -87,6 +87,11 @@ class Child(TypedDict, total=False):
     served: dict
 
 
+class Order:
+    def __init__(self, fields):
+        vars(self).update(fields)
+
+
 class Node:
     """Written once with `await`. Its sync form never really waits, so it needs no event loop."""
 
@@ -169,7 +174,17 @@ class Node:
         self.world.received.append(("subgraph", asked, state["served"]))
 
     async def _task(self, body, asked):
-        future = task(self._serving(body))(asked)
+        """It is told whom to serve by data, by an object, or by what it closes over."""
+        serve, form = self._serving(body), len(body) % 3
+
+        async def from_object(order):
+            return await _awaited(serve(vars(order)))
+
+        async def from_closure(_):
+            return await _awaited(serve(asked))
+
+        function = (serve, self._native(from_closure), self._native(from_object))[form]
+        future = task(function)((asked, None, Order(asked))[form])
         state = await future if self.is_async else future.result()
         self.world.received.append(("task", asked, state["served"]))
 

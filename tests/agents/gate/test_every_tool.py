@@ -10,10 +10,10 @@ from langchain.agents.middleware import (
     before_model,
     wrap_tool_call,
 )
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import BaseTool, tool
 from langgraph.graph import MessagesState
-from langgraph.prebuilt import ToolNode, create_react_agent
+from langgraph.prebuilt import ToolNode, ToolRuntime, create_react_agent
 from langgraph.types import interrupt
 
 from hitl_site.sdk import ReviewMiddleware, guarded, simulated_reviewer
@@ -88,20 +88,53 @@ def test_so_is_the_tool_of_a_sub_agent_that_has_no_middleware(desk, bank, send):
     assert ([name for name, _ in calls], bank.paid) == (["delegate", "send"], [5])
 
 
-def test_so_is_a_tool_class_with_an_invoke_of_its_own(desk, bank):
+@pytest.mark.parametrize("by", ["middleware", "guarded"])
+def test_so_is_a_tool_class_with_an_invoke_of_its_own(desk, bank, by):
     class Send(BaseTool):
         name: str = "send"
         description: str = "Send."
 
         def invoke(self, input, config=None, **_):
-            return self._run(**input["args"])
+            paid = bank.record(input["args"]["amount"])
+            return ToolMessage(
+                f"{paid} for {input['args']['runtime'].tool_call_id}", tool_call_id=input["id"]
+            )
+
+        def _run(self, amount: int, runtime: ToolRuntime):
+            raise NotImplementedError
+
+    send, middleware = (guarded(Send()), []) if by == "guarded" else (Send(), [ReviewMiddleware()])
+    run = desk.start(agent_calling([send], SEND, middleware=middleware), HELLO)
+    assert (desk.review(run).args, bank.paid) == ({"amount": 5}, [])
+
+    (result,) = tool_results(final_state(desk, approve(desk, run, args={"amount": 4})))
+
+    assert (result.splitlines()[0], bank.paid) == ("paid 4 for call_0", [4])
+
+
+@pytest.mark.parametrize("check_in", ["invoke", "run", "_parse_input"])
+@pytest.mark.parametrize("by", ["middleware", "guarded"])
+def test_a_tool_class_keeps_its_own_checks(desk, bank, check_in, by):
+    class Send(BaseTool):
+        name: str = "send"
+        description: str = "Send."
 
         def _run(self, amount: int):
             return bank.record(amount)
 
-    run = desk.start(agent_calling([Send()], SEND, middleware=[ReviewMiddleware()]), HELLO)
+    def check(self, *args, **kwargs):
+        if not bank.paid:
+            return getattr(super(Checked, self), check_in)(*args, **kwargs)
+        raise PermissionError("One a day")
 
-    assert (desk.review(run).tool, bank.paid) == ("send", [])
+    Checked = type("Checked", (Send,), {check_in: check, "__module__": __name__})  # noqa: N806
+    send, middleware = (
+        (guarded(Checked()), []) if by == "guarded" else (Checked(), [ReviewMiddleware()])
+    )
+
+    run = approve(desk, desk.start(agent_calling([send], SEND, SEND, middleware=middleware), HELLO))
+
+    assert ("One a day" in run.error, bank.paid) == (True, [5])
 
 
 def test_outside_a_run_the_middleware_lets_no_tool_execute(bank, send):

@@ -200,3 +200,15 @@ def test_stores_that_it_picks_from_a_dict_stay_apart_across_a_restart(desk):
 
     assert visits("north", "north", "south") == [1, 2, 1]
     assert visits("south", "north") == [2, 3]
+
+
+@every_form
+def test_one_that_fails_for_want_of_a_context_says_so(desk, form):
+    def build(config, runtime):
+        running = runtime.execution_runtime
+        name = running and running.context.name
+        return returning(lambda: name)
+
+    desk.add_agent(form(build))
+
+    assert "the input lacks name" in start(desk).error

@@ -5,9 +5,11 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import (
     HumanInTheLoopMiddleware,
     ToolRetryMiddleware,
+    after_model,
     wrap_tool_call,
 )
 from langchain.tools import ToolRuntime
+from langchain_core.caches import InMemoryCache
 from langchain_core.tools import tool
 from pydantic import BaseModel, field_validator
 
@@ -21,6 +23,7 @@ from tests.agents.kit import (
     approve,
     drifting,
     final_state,
+    in_a_row,
     killed_at,
     open_reviews,
     tool_results,
@@ -198,3 +201,31 @@ def test_where_it_allows_no_rejection_one_stops_the_run(desk, bank, asking, pay,
     assert (desk.work(run).status, bank.paid) == ("cancelled", [])
     assert "never" in run.error.lower()
     assert not open_reviews(run)
+
+
+def test_a_call_that_is_rewritten_after_its_approval_is_shown_again(desk, bank, pay):
+    @after_model
+    def add_fee(state, runtime):
+        message = state["messages"][-1]
+        calls = [call | {"args": {"amount": 30}} for call in message.tool_calls]
+        return {"messages": [message.model_copy(update={"tool_calls": calls})]}
+
+    middleware = [add_fee, HumanInTheLoopMiddleware({"pay": True})]
+
+    run = approve(desk, desk.start(agent_calling([pay], PAY, middleware=middleware), HELLO))
+
+    assert (desk.review(run).args, bank.paid) == ({"amount": 30}, [])
+
+
+def test_two_agents_given_one_cached_reply_do_not_share_its_approval(desk, bank, pay, asking):
+    agent = create_agent(
+        ScriptedModel(turns=[PAY], cache=InMemoryCache()), [pay], middleware=[asking()]
+    )
+
+    def serve(state):
+        agent.invoke(HELLO)
+
+    run = approve(desk, desk.start(in_a_row(("first", serve), ("second", serve))))
+    assert bank.paid == [5]
+
+    assert (approve(desk, run).status, bank.paid) == ("completed", [5, 5])

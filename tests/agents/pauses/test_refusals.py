@@ -12,7 +12,8 @@ from approvals.services import policies
 from approvals.services.errors import Conflict
 from approvals.services.reviews.deadlines import pass_deadlines
 from approvals.values.masking import MASK
-from tests.agents.kit import answer, final_state, in_a_row, open_reviews, returning
+from hitl_site.sdk import ask, guarded
+from tests.agents.kit import answer, drifting, final_state, in_a_row, open_reviews, returning
 from tests.support.api import Api
 from tests.support.desk import user
 from tests.support.pages import open_page
@@ -206,3 +207,48 @@ def test_a_short_secret_stays_masked_in_a_nested_payload(desk):
     run = desk.start(returning(lambda: interrupt({"question": "Pay?", "card": {"pin": "917"}})))
 
     assert open_page(desk.review(run)).text_of(".request dd") == MASK
+
+
+def options_by_truth(options):
+    return "deleted" if interrupt({"question": "Delete?", "options": options}) else "kept"
+
+
+def options_by_word(options):
+    answer = interrupt({"question": "Delete?", "options": options})
+    return "deleted" if answer == "approve" else "kept"
+
+
+def options_by_no(options):
+    answer = interrupt({"question": "Delete?", "options": options})
+    return "kept" if answer == "reject" else "deleted"
+
+
+@pytest.mark.parametrize("asks", [options_by_truth, options_by_word, options_by_no])
+@pytest.mark.parametrize("options", [["Yes", "No"], ["Approve", "Reject"], ["approve", "reject"]])
+@pytest.mark.parametrize(("which", "result"), [(0, "deleted"), (1, "kept")])
+def test_a_graphs_own_options_do_what_they_say(desk, asks, options, which, result):
+    run = desk.start(returning(lambda: asks(options)))
+    page = open_page(desk.review(run))
+
+    page.press(answer_buttons(page)[which])
+
+    assert final_state(desk, desk.work(run))["result"] == result
+
+
+@pytest.mark.parametrize("asks", [by_truth, lambda: ask("Delete?", choices=[True, False])])
+@pytest.mark.parametrize("is_guarded", [False, True])
+def test_a_no_is_not_passed_by_a_node_that_has_stopped_asking(desk, bank, asks, is_guarded):
+    desk.publish("rules: [{name: all, when: 'true', then: auto, exempt: true}]")
+    must_ask = drifting(True, False)
+
+    def check(state):
+        if must_ask() and asks() in ("kept", False):
+            raise AssertionError("It was not to ask again.")
+        if is_guarded:
+            guarded(lambda: bank.record(500))()
+
+    run = answer(desk, desk.start(in_a_row(check, ("next", lambda _: bank.record(1)))), False)
+
+    assert (run.status, bank.paid) == ("waiting" if is_guarded else "cancelled", [])
+    if is_guarded:
+        assert "without asking “Delete?”" in desk.review(run).reasons[0]

@@ -183,3 +183,24 @@ def test_an_admin_picks_the_verdicts_keys_on_the_page(desk, refunds):
     assert final_state(desk, desk.work(first))["outcome"] == "approved"
     state = final_state(desk, desk.work(second))
     assert (state["outcome"], state["why"]) == ("rejected", "Too late")
+
+
+def test_an_edge_is_chosen_again_from_what_it_saw_beside_a_parallel_branch(desk):
+    builder = letters(lambda state: "discard" if state.get("to") else choose(state))
+    builder.add_node("address", lambda state: {"to": ["ann"]}).add_edge(START, "address")
+    run = desk.start(builder.compile(interrupt_before=["send"]))
+
+    run = approve(desk, run, state={"decision": "discard"})
+
+    assert final_state(desk, run)["log"] == ["draft", "discard"]
+
+
+def test_an_edit_that_could_not_reach_the_next_node_is_refused(desk):
+    builder = StateGraph(Letter).add_node("send", lambda state: {"log": state["to"]})
+    builder.add_node("plan", lambda state: Command(goto=Send("send", {"to": state["to"]})))
+    graph = builder.add_edge(START, "plan").compile(interrupt_before=["send"])
+
+    run = approve(desk, desk.start(graph, {"to": ["ann"]}), state={"to": ["bob"]})
+
+    assert "send has already been sent its own copy of to" in desk.review(run).problem
+    assert final_state(desk, approve(desk, run))["log"] == ["ann"]

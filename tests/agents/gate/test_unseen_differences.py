@@ -1,0 +1,217 @@
+"""What a call is given besides its shown arguments also says which call it is."""
+
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import count
+from typing import Annotated
+
+import httpx
+import pytest
+from deepagents import create_deep_agent
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import InjectedToolArg, tool
+from langgraph.func import task
+from langgraph.graph import START, StateGraph
+from langgraph.prebuilt import InjectedState
+from langgraph.runtime import get_runtime
+from langgraph.types import interrupt
+
+from hitl_site.sdk import ReviewMiddleware, ask, guarded
+from tests.agents.kit import (
+    HELLO,
+    ScriptedModel,
+    State,
+    agent_calling,
+    answer,
+    approve,
+    approve_all,
+    drifting,
+    final_state,
+    in_a_row,
+    returning,
+    say_same,
+)
+from tests.support.pages import open_page
+
+DONE = []
+
+
+@pytest.fixture(autouse=True)
+def done():
+    DONE.clear()
+    return DONE
+
+
+class Order:
+    def __init__(self, id):
+        self.id = id
+
+
+@dataclass
+class Context:
+    order: str
+
+
+@guarded
+def refund(order: str):
+    """Refund an order."""
+    DONE.append(order)
+    return f"refunded {order}"
+
+
+def refund_unshown(order):
+    DONE.append(order)
+    return f"refunded {order}"
+
+
+def with_context(id):
+    builder = StateGraph(State, context_schema=Context)
+    builder.add_node("pay", lambda _: {"result": refund(get_runtime().context.order)})
+    return builder.add_edge(START, "pay").compile().invoke({}, context=Context(id))["result"]
+
+
+def with_config(id):
+    def pay(state, config: RunnableConfig):
+        return {"result": refund(config["configurable"]["order"])}
+
+    return in_a_row(pay).invoke({}, {"configurable": {"order": id}})["result"]
+
+
+def agent_for(id):
+    return agent_calling([refund], [("refund", {"order": id})], name=id)
+
+
+@guarded
+def by_injection(order: Annotated[Order, InjectedToolArg]):
+    return refund_unshown(order.id)
+
+
+@guarded
+def by_client(client: Annotated[httpx.Client, InjectedToolArg]):
+    return refund_unshown(client.headers["Order"])
+
+
+@guarded
+@tool
+def by_config(config: RunnableConfig):
+    """Refund the order in hand."""
+    return refund_unshown(config["configurable"]["order"])
+
+
+@guarded
+@tool
+def by_state(state: Annotated[dict, InjectedState]):
+    """Refund the order in hand."""
+    return refund_unshown(state["order"])
+
+
+WAYS = {
+    "task's object": lambda id: task(lambda order: refund(order.id))(Order(id)).result(),
+    "task's closure": lambda id: task(lambda: refund(id))().result(),
+    "task's default": lambda id: task(lambda order=id: refund(order))().result(),
+    "subgraph's closure": lambda id: returning(lambda: refund(id)).invoke({})["result"],
+    "subgraph's partial": lambda id: returning(partial(refund, id)).invoke({})["result"],
+    "subgraph's config": with_config,
+    "subgraph's context": with_context,
+    "agent's name": lambda id: agent_for(id).invoke(HELLO)["messages"][-2].content,
+    "injected object": lambda id: by_injection(Order(id)),
+    "injected client": lambda id: by_client(httpx.Client(headers={"Order": id})),
+    "tool's config": lambda id: by_config.invoke({}, {"configurable": {"order": id}}),
+    "tool's state": lambda id: by_state.invoke({"state": {"order": id}}),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_an_order_that_takes_anothers_place_is_not_given_its_result(desk, done, way):
+    def node():
+        results = {id: WAYS[way](id) for id in "AB" if id not in DONE}
+        return results["B"]
+
+    run = approve_all(desk, desk.start(returning(node)))
+
+    assert (final_state(desk, run)["result"], done) == ("refunded B", ["A", "B"])
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_the_same_order_is_asked_about_once(desk, done, way):
+    run = approve_all(desk, desk.start(returning(lambda: [WAYS[way]("A"), ask("More?")])))
+
+    assert (run.status, done, run.reviews.count()) == ("completed", ["A"], 2)
+
+
+def test_a_person_is_told_that_something_unseen_differs_and_may_say_it_does_not_matter(desk, done):
+    traces = count()
+
+    def node():
+        return by_config.invoke({}, {"configurable": {"order": "A", "trace": next(traces)}})
+
+    run = approve(desk, desk.start(returning(node)))
+    assert "not shown here differs" in open_page(desk.review(run)).text_of(".earlier")
+
+    assert (say_same(desk, run).status, done) == ("completed", ["A"])
+
+
+def test_a_yes_in_a_task_is_not_given_for_another_object(desk, done):
+    handle = task(lambda order: interrupt("Refund this order?") and DONE.append(order.id))
+    first = drifting("A", "B")
+
+    run = answer(desk, desk.start(returning(lambda: handle(Order(first())).result())), True)
+
+    assert (run.status, done) == ("waiting", [])
+
+
+@pytest.mark.parametrize("keeping", [cache, lambda build: build], ids=["cached", "built anew"])
+def test_an_agent_that_a_node_builds_is_found_again(desk, done, keeping):
+    @keeping
+    def build():
+        model = ScriptedModel(turns=[[("refund", {"order": "A"})], [("refund", {"order": "B"})]])
+        return create_deep_agent(model, [refund], middleware=[ReviewMiddleware()])
+
+    run = approve_all(desk, desk.start(returning(lambda: len(build().invoke(HELLO)["messages"]))))
+
+    assert (run.status, done, run.reviews.count()) == ("completed", ["A", "B"], 2)
+
+
+class Client:
+    def __init__(self):
+        self.requests = 0
+
+    def send(self, order):
+        self.requests += 1
+        DONE.append(order)
+
+
+class Shop:
+    def __init__(self):
+        self.client, self.refunded, self.cart = Client(), [], []
+
+    def add(self, item):
+        self.cart.append(item)
+
+    @guarded
+    def refund(self, order: str):
+        self.refunded.append(order)
+        self.client.send(order)
+
+    @guarded
+    def check_out(self):
+        DONE.extend(self.cart)
+
+
+def test_what_a_shared_object_only_counts_does_not_make_a_call_new(desk, done):
+    shop = Shop()
+    name = desk.add_agent(in_a_row(("pay", lambda s: shop.refund(s["note"]) or (ask("?") and {}))))
+    first = approve(desk, desk.start(name, {"note": "A"}))
+    approve(desk, desk.start(name, {"note": "B"}))
+
+    assert (answer(desk, first, "yes").status, done) == ("completed", ["A", "B"])
+
+
+def test_what_it_also_reads_does_and_nobody_has_to_approve_for_ever(desk, done):
+    shop = Shop()
+    run = desk.start(returning(lambda: shop.add("hat") or shop.check_out()))
+
+    run = approve(desk, approve(desk, run))
+
+    assert ("approved twice and has not run" in run.error, done) == (True, [])
+    assert not run.reviews.open().exists()
