@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from inspect import Parameter, Signature, unwrap
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool
 from langchain_core.tools.base import get_all_basemodel_annotations
@@ -57,7 +57,8 @@ def _invoker_of(tool: BaseTool) -> StructuredTool:
     named = [
         Parameter(name, Parameter.KEYWORD_ONLY, annotation=injected[name]) for name in injected
     ]
-    for function in cast(list[Any], [invoke, ainvoke]):
+    functions: list[Any] = [invoke, ainvoke]
+    for function in functions:
         function.__signature__ = Signature([*named, Parameter("arguments", Parameter.VAR_KEYWORD)])
         function.__annotations__ = injected
     return StructuredTool(
