@@ -9,7 +9,7 @@ from uuid import UUID, uuid4
 from django.db.models import QuerySet
 from langgraph.errors import ParentCommand
 
-from agents.gate import reruns, stored_results
+from agents.gate import reruns, retry_keys, stored_results
 from agents.gate.failures import Failures
 from agents.gate.host import ActionRejected, Ending, Finished, Permit, ToolUse
 from agents.gate.identity import Entry, Identity, digest
@@ -30,7 +30,6 @@ from approvals.services.runs.wakeups import wake
 from approvals.values.changes import changes, same
 from approvals.values.text import one_line
 
-MOST_TRIES = 10
 _CHANGED = "The call that was approved differs from the one that is about to run"
 
 
@@ -50,13 +49,15 @@ class Admission:
             must_wait = _waits_for_edit(action, reviews, use)
             must_wait = must_wait or reruns.must_wait(self.journal, run, action, use.declared)
             claimed = not must_wait and self._claim(run, action, use)
+        retry_keys.note_going_on(action, entry, use)
         keep_out_of_logs(action.run_id, action.secrets)
         if must_wait:
             raise Pause.until(action.pk)
         if not claimed:
-            return self._outcome(action, reviews, use)
+            return self._outcome(action, entry, reviews, use)
         self.running[entry.id] = action, use
-        return Permit(entry.id, action.args, _note(action, reviews), entry)
+        key = retry_keys.key_for(action, entry)
+        return Permit(entry.id, action.args, _note(action, reviews), entry, key)
 
     def report(self, permit: Permit, ending: Ending) -> None:
         (action, use), entry = self.running.pop(permit.key), permit.entry
@@ -68,12 +69,11 @@ class Admission:
             )
             fields["identity"] = entry.identity.to_json()
         entry.is_settled = ending.paused_in is None
-        if ending.error is None:
-            use.place.caller.failed.pop(entry.id, None)
         if function := ending.paused_in:
             reruns.record_pause(action, function, **fields)
         elif error := ending.error:
             self.failures.add(action.pk, use.place, error)
+            retry_keys.note_failure(action, entry, use)
             packed = stored_results.pack_error(error, ending.side_changes)
             execution.record_failure(action, f"{type(error).__name__}: {error}", packed, **fields)
         else:
@@ -89,9 +89,7 @@ class Admission:
         id, name = uuid4(), call_name(use.tool)
         identity = self.journal.identity(use.place, name, use.particulars, str(id))
         keys = key_of(run.agent, use.tool, use.declared)
-        find = partial(self.journal.find, use.place, identity, use.args, key_of=keys)
-        # Made again after its error, as `.with_retry()` does, it must have the same key.
-        if entry := find() or (use.idempotent and find(among=use.place.caller.failed)):
+        if entry := self.journal.find(use.place, identity, use.args, key_of=keys):
             (action,) = _action(UUID(entry.id))
             action.run = run
             return action, entry, _reviews_of(action.pk)
@@ -99,6 +97,7 @@ class Admission:
             entry = self.journal.get(asked.pk) or entry_of_action(asked)
             entry.identity, entry.is_settled = Identity(**asked.identity), False
             return asked, self.journal.add(use.place, entry), _reviews_of(asked.pk)
+        identity = replace(identity, earlier_key=retry_keys.failed_key(use))
         return *self._propose(run, use, Entry(str(id), identity, use.args, is_action=True)), []
 
     def _propose(
@@ -169,28 +168,27 @@ class Admission:
     def _claim(self, run: Run, action: Action, use: ToolUse) -> bool:
         # A tool that imports nothing of ours has no way to take a key.
         is_a_lookup = use.declared is None and action.assessment.is_harmless
-        if action.status == ActionStatus.FAILED and (action.idempotent or is_a_lookup):
-            # A replayed node meets the errors of all its earlier tries first.
-            asks_again = use.place.caller.failed[str(action.pk)] >= action.attempts
-            if asks_again and action.attempts >= MOST_TRIES:
-                execution.ask_what_happened(run, action, f"It has failed {MOST_TRIES} times.")
-            elif asks_again or self.failures.is_retried(action.pk, use):
-                execution.retry(run, action, "The graph retried it after an error.")
+        may_retry = action.status == ActionStatus.FAILED and (action.idempotent or is_a_lookup)
+        if may_retry and self.failures.is_retried(action.pk, use):
+            execution.retry(run, action, "The graph retried it after an error.")
         return execution.claim(run, action)
 
-    def _outcome(self, action: Action, reviews: list[Review], use: ToolUse) -> Finished:
-        if action.ended_at and (entry := self.journal.get(action.pk)):
-            entry.is_settled = True
+    def _outcome(
+        self, action: Action, entry: Entry, reviews: list[Review], use: ToolUse
+    ) -> Finished:
+        entry.is_settled |= action.ended_at is not None
         if action.replay and action.status in (ActionStatus.SUCCEEDED, ActionStatus.FAILED):
-            use.repeat(stored_results.unpack_besides(bytes(action.replay), use.tool) or ([], []))
-        if action.status != ActionStatus.FAILED:
-            use.place.caller.failed.pop(str(action.pk), None)
+            changed = stored_results.unpack_besides(bytes(action.replay), use.tool)
+            if (owner := use.repeat(changed or ([], []))) is not None:
+                now = digest(owner, self.journal.key)
+                self.journal.replayed_owners[now].add(entry.identity.owner_after)
         if action.status == ActionStatus.SUCCEEDED and action.replay is not None:
             value = stored_results.unpack_value(bytes(action.replay), use.tool)
             return Finished(value, _note(action, reviews))
         if action.status in (ActionStatus.SUCCEEDED, ActionStatus.ANSWERED):
             return Finished(action.result, stands_in=True)
         if action.status == ActionStatus.FAILED:
+            retry_keys.note_failure(action, entry, use)
             stored = stored_results.unpack_error(bytes(action.replay or b""), use.tool)
             raise self.failures.replayed(action.pk, use.place, stored)
         if action.status not in REFUSED:

@@ -14,6 +14,7 @@ from langchain_core.tools import BaseTool
 from langgraph.errors import GraphInterrupt, ParentCommand
 
 from agents.gate import tool_results
+from agents.gate.contexts import context_of
 from agents.gate.executions import Execution, current_execution
 from agents.gate.host import (
     ActionRejected,
@@ -26,9 +27,9 @@ from agents.gate.host import (
 )
 from agents.gate.identity import Particulars, data_in, secrets_in
 from agents.gate.lasting import LastingObjects, closure_of
-from agents.gate.objects import Unreadable, context_of, owner_data
+from agents.gate.objects import Unreadable, owner_data
 from agents.gate.parameters import KEY, Parameters
-from agents.gate.side_changes import SideChanges, Snapshot, repeat
+from agents.gate.side_changes import OWNER, SideChanges, Snapshot
 from agents.gate.visits import Pause, acting_as, current_caller, may_pause, send_writes
 from approvals.policy.facts import Declaration
 
@@ -95,7 +96,7 @@ class GuardedCall:
                 return self._reply(admitted)
             attempt = _Attempt(self, admitted)
             with attempt.running():
-                attempt.value = self.parameters.call(self.values, admitted.args, admitted.key)
+                attempt.value = attempt.call_tool()
                 if inspect.iscoroutine(attempt.value):
                     attempt.value.close()
                     raise TypeError(f"{self.use.tool} {_NOT_AWAITED}")
@@ -131,7 +132,7 @@ class GuardedCall:
                 return self._reply(admitted)
             attempt = _Attempt(self, admitted)
             with attempt.running():
-                attempt.value = await self.parameters.call(self.values, admitted.args, admitted.key)
+                attempt.value = await attempt.call_tool()
             await asyncio.wrap_future(on_host_thread(self.host.report, admitted, attempt.ending()))
             return self._reply(attempt.result())
 
@@ -188,13 +189,21 @@ class GuardedCall:
         if self.gate.run_host is None or self.call_id is not None:
             return {}
         own = self.use.args.keys() | self.parameters.injected_data(self.values).keys()
-        return {"": None if self.execution else self._owner} | {n: self.values[n] for n in own}
+        return {OWNER: None if self.execution else self._owner} | {
+            n: self.values[n] for n in sorted(own)
+        }
 
-    def _repeat(self, changes: SideChanges) -> None:
+    def _repeat(self, changes: SideChanges) -> Any:
         writes, in_place = changes
-        repeat(in_place, self.changeable())
+        if in_place:
+            Snapshot(self.changeable()).repeat(in_place)
         if writes:
             send_writes(self.caller, writes)
+        return self.owner_if_readable()
+
+    def owner_if_readable(self) -> Any:
+        with suppress(Unreadable):
+            return self.owner()
 
     def _refused(self, rejection: ActionRejected) -> Any:
         if self.call_id is None:
@@ -243,6 +252,10 @@ class _Attempt:
         self.error: BaseException | None = None
         self.before = Snapshot(call.changeable())
 
+    def call_tool(self) -> Any:
+        key = self.permit.idempotency_key or self.permit.key
+        return self.call.parameters.call(self.call.values, self.permit.args, key)
+
     @contextmanager
     def running(self) -> Iterator[None]:
         try:
@@ -255,9 +268,7 @@ class _Attempt:
             self.value, self.error = self.error, None
 
     def ending(self) -> Ending:
-        owner = None
-        with suppress(Unreadable):
-            owner = self.call.owner()
+        owner = self.call.owner_if_readable()
         if isinstance(self.error, Pause | GraphInterrupt):
             return Ending(paused_in=self.call.parameters.function, owner=owner)
         if self.error is not None and not isinstance(self.error, Exception):

@@ -24,13 +24,11 @@ class Failures:
 
     def add(self, action: UUID, place: Place, error: Exception) -> None:
         self._by_action[action] = _Failure(error, place)
-        place.caller.failed[str(action)] += 1
 
     def replayed(self, action: UUID, place: Place, stored: Exception) -> Exception:
         """The original, if it is still at hand."""
         failure = self._by_action.setdefault(action, _Failure(stored, place))
         failure.place = place
-        place.caller.failed[str(action)] += 1
         return failure.error
 
     def note_going_on(self, place: Place) -> None:

@@ -60,8 +60,8 @@ class ToolUse:
     place: Place
     # Why the tool would refuse these arguments.
     problem_with: Callable[[dict[str, Any]], str | None]
-    # Makes what the tool changed besides returning, in place of running it again.
-    repeat: Callable[[SideChanges], None]
+    # Makes what the tool changed besides returning, and gives the data of its `self` after that.
+    repeat: Callable[[SideChanges], Any]
     approval: "GraphApproval | None" = None
     unreadable: str = ""  # what in its `self` keeps it from being recognised again
 
@@ -86,6 +86,7 @@ class Permit:
     args: dict[str, Any]
     note: str = ""  # what the agent should know: an edit, or guidance
     entry: Entry | None = None  # if it is recorded, so that a replay skips the tool
+    idempotency_key: str = ""  # `key`, unless it repeats a call that failed
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,7 @@ class Identity:
     # Each caller from the outermost down, with its entry that leads here.
     path: list[list[str]] = field(default_factory=list)
     scope: str = ""  # in place of a path, where none was recorded
+    earlier_key: str = ""  # the idempotency key of the failed call that it repeats
     validated: bool = False  # a graph's own approval showed the arguments as they will run
     delivered: bool = False  # the graph has had the decision
     executes: bool = False  # a graph's own approval, whose tool the gate has come to run

@@ -32,6 +32,8 @@ class Journal:
         self._by_name: defaultdict[str, list[Entry]] = defaultdict(list)
         self._dropped: set[str] = set()  # by a person who said that an earlier one stands
         self._counts: Counter[str] = Counter()
+        # A replay cannot change an object in every way that the tool did. Each stands for those.
+        self.replayed_owners: defaultdict[str | None, set[str | None]] = defaultdict(set)
 
     @contextmanager
     def locked_run(self) -> Iterator[Run]:
@@ -76,14 +78,13 @@ class Journal:
         *,
         scopes: Collection[str] = (),
         key_of: Callable[[Any], Any] = lambda value: None,
-        among: Collection[str] | None = None,
     ) -> Entry | None:
         """The entry that this is again, which no other call of this visit can then have."""
         caller = place.caller
         free = [
             entry
             for entry in self.named(place.visit, wanted.name)
-            if (entry.id not in caller.taken if among is None else entry.id in among)
+            if entry.id not in caller.taken
             and _is_made_by(entry, caller, scopes or [place.scope])
             and self.has_same_owner(entry, wanted)
         ]
@@ -199,6 +200,8 @@ class Journal:
 
     def has_same_owner(self, entry: Entry, wanted: Identity) -> bool:
         """Or one that this step's calls have made of it, as `self.balance -= amount` does."""
+        if entry.identity.owner in self.replayed_owners.get(wanted.owner, ()):
+            return True
         owners = [entry.identity.owner]
         if entry.identity.owner not in (None, wanted.owner) and entry.identity.owner_after:
             identities = [other.identity for other in self._entries.values()]

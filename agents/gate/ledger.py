@@ -32,7 +32,8 @@ from approvals.services.runs.leases import LEFT_OUT, Turn
 
 _OTHER_INPUT = (
     "The node ran again and gave a subgraph another input than the one that was reviewed at its "
-    "breakpoint. Work that input out in an earlier node, so that it is in the state."
+    "breakpoint, or built it from other values. Work them out in an earlier node, so that they "
+    "are in the state."
 )
 _REFUSAL_IGNORED = (
     "A person refused, but the node ran again and went on without asking, so it was stopped."
@@ -66,11 +67,11 @@ class Ledger:
         self.admission.report(permit, ending)
 
     def consult(self, consultation: Consultation) -> Any:
-        self._arrive(consultation.place, "A question for a person")
+        self._arrive_at_question(consultation.place)
         return self.reviews.consult(consultation)
 
     def interrupt(self, asked: Interruption) -> Any:
-        self._arrive(asked.place, "A question for a person")
+        self._arrive_at_question(asked.place)
         return self.reviews.reply_to(asked)
 
     def has_gated(self, visit: Visit, tool: str) -> bool:
@@ -133,6 +134,10 @@ class Ledger:
         replies = [entry for entry in own if entry.identity.name == REPLY]
         if replies and all(entry.is_harmless or entry.content is not None for entry in own):
             self.journal.drop_recordings(replies)
+
+    def _arrive_at_question(self, place: Place) -> None:
+        self._arrive(place, "A question for a person")
+        place.caller.failed.clear()  # a call that a person has had a say in is no mere retry
 
     def _arrive(self, place: Place, name: str, *, follows_on: bool = True) -> None:
         visit = place.visit

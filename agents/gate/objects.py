@@ -1,7 +1,6 @@
-"""Read the objects that a call depends on, though a reviewer is not shown them.
+"""Read the data of objects, such as the one that a guarded method is called on.
 
-`Account("ann").close()` and `Account("bob").close()` have equal arguments, and are two calls. So
-are two tasks that are given `Order("A")` and `Order("B")`, or that close over them.
+`Account("ann").close()` and `Account("bob").close()` have equal arguments, and are two calls.
 """
 
 import inspect
@@ -9,25 +8,22 @@ import logging
 import re
 import ssl
 import threading
-from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackManager, BaseRunManager
-from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
-from langgraph.prebuilt import ToolNode, ToolRuntime
-from langgraph.pregel import Pregel
+from langgraph.prebuilt import ToolRuntime
 from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 
 from agents.gate.identity import data_in, secrets_in
-from agents.gate.lasting import LastingObjects, closure_of, function_of, is_from_a_library
+from agents.gate.lasting import LastingObjects, closure_of, is_from_a_library
 from agents.gate.tallies import self_uses
 from agents.gate.visits import Caller, short_hash
-from agents.plain_json import fields_of, to_json
+from agents.plain_json import fields_of
 
 _MAX_DEPTH = 60
 _LOCKS = (type(threading.Lock()), type(threading.RLock()), threading.Condition)
@@ -44,45 +40,16 @@ def owner_data(owner: Any, caller: Caller, *, is_lasting: bool) -> Any:
 
     Its own data still counts, but not its tallies, clients and connections, which change with use.
     """
-    reader = _Reader(caller)
+    reader = ObjectReader(caller)
     is_lasting = is_lasting or reader.lasting.name_of(owner) is not None
     return reader.state_of(owner, is_lasting, (), drops_tallies=is_lasting)
-
-
-def context_of(
-    caller: Caller,
-    given: Any,
-    settings: Iterable[Mapping[str, Any]],
-    code: Any = None,
-    *,
-    with_data: bool = False,
-) -> Any:
-    """The objects that a call is given, what its config adds to the node's, and what its code,
-    a function or a graph, has closed over."""
-    objects: list[Any] = []
-    to_json(given, objects.append)
-    added = {k: v for each in settings for k, v in _added_settings(each, caller.visit.settings)}
-    parts = given if with_data else objects, added
-    if not (any(parts) or code):
-        return None
-    reader = _ContextReader(caller)
-    return [reader.read(parts, False, ()), reader.read(code, True, ())]
-
-
-def _added_settings(now: Mapping[str, Any], node: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    for name, value in now.items():
-        if not name.startswith(("__", "checkpoint_")) and value is not node.get(name):
-            yield name, value
-    ours, nodes = (getattr(s.get("__pregel_runtime"), "context", None) for s in (now, node))
-    if ours is not None and ours is not nodes:
-        yield "", ours
 
 
 def _is_config(value: Any) -> bool:
     return isinstance(value, Mapping) and "__pregel_task_id" in (value.get("configurable") or ())
 
 
-class _Reader:
+class ObjectReader:
     def __init__(self, caller: Caller) -> None:
         self.lasting = LastingObjects(caller)
         # Each is read once, however many ways lead to it. Keeping it keeps its id from another.
@@ -107,9 +74,9 @@ class _Reader:
     ) -> Any:
         if isinstance(value, Runnable) and not isinstance(value, BaseTool):
             return value.get_name()
-        name = None if _is_data(value) else self.lasting.name_of(value)
+        name = None if is_data(value) else self.lasting.name_of(value)
         is_lasting = is_lasting or bool(name)
-        if is_lasting and is_from_a_library(type(value)) and not _is_data(value):
+        if is_lasting and is_from_a_library(type(value)) and not is_data(value):
             shown = data_in(value)  # a date or a path, or else only its type
             return [name, shown, secrets_in(value)]
         return self.state_of(value, is_lasting, above, drops_tallies and is_lasting)
@@ -145,39 +112,6 @@ class _Reader:
         raise Unreadable(type(value).__name__)
 
 
-class _ContextReader(_Reader):
-    """A difference found here only has a person asked, who may say that the call is the same."""
-
-    def read_object(
-        self, value: Any, is_lasting: bool, above: tuple[int, ...], drops_tallies: bool
-    ) -> Any:
-        is_code = isinstance(value, Runnable) or inspect.isfunction(value)
-        # What such a variable holds, the code could as well have read for itself.
-        name = self.lasting.name_of(value) if is_code else self.lasting.variables.get(id(value))
-        if name:
-            return name
-        function, above = function_of(value), (*above, id(value))
-        if isinstance(value, Pregel):
-            inside: Any = [value.name, {name: node.bound for name, node in value.nodes.items()}]
-        elif isinstance(value, BaseMessage):  # whose ids are made up each time
-            inside = [value.type, str(value.text)]
-        elif isinstance(value, ToolNode):
-            inside = value.tools_by_name
-        elif inspect.isfunction(function):
-            defaults = function.__defaults__, function.__kwdefaults__
-            inside = [function.__qualname__, closure_of(function), defaults]
-        elif inspect.ismethod(function):
-            return [function.__name__, self.read(function.__self__, True, above, True)]
-        elif isinstance(function, partial):
-            inside = [function.func, function.args, function.keywords]
-        else:
-            return super().read_object(value, is_lasting, above[:-1], drops_tallies)
-        return self.read(inside, True, above)
-
-    def unreadable(self, value: Any) -> Any:
-        return type(value).__name__
-
-
 def _parts_of(value: Any) -> tuple[list[Any] | None, dict[Any, Any]]:
     """Its attributes, after whatever else it holds. That is None where C code keeps it from us."""
     if (fields := fields_of(value)) is not None:
@@ -198,7 +132,7 @@ def _own_classes(value: Any) -> tuple[type, ...]:
     return tuple(cls for cls in type(value).__mro__ if not is_from_a_library(cls))
 
 
-def _is_data(value: Any) -> bool:
+def is_data(value: Any) -> bool:
     return isinstance(value, list | tuple | set | frozenset | dict | SimpleNamespace)
 
 

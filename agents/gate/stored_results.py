@@ -234,7 +234,7 @@ def _deserialized(kind: str, *content: Any) -> Any:
 def _not_kept(tool: str, kind: str) -> Any:
     def refuse(*_: Any, **__: Any) -> NoReturn:
         raise ResultNotKept(
-            f"{tool} has already run, and the {kind} that it returned could not be kept while the "
+            f"{tool} has already run, and the {kind} that it made could not be kept while the "
             "run waited. Make the tool return data, such as a dict or a dataclass."
         )
 

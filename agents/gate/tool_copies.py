@@ -1,6 +1,7 @@
 """Copy a LangChain tool of any class, so that the gate can go around the functions in it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from inspect import Parameter, Signature, unwrap
 from typing import Annotated, Any
 
@@ -12,6 +13,7 @@ from agents.gate.executions import current_execution
 from agents.gate.parameters import KEY, is_injected, tool_schema
 
 _ENTRY_POINTS = ("invoke", "ainvoke", "run", "arun")
+_ORIGINAL = "_hitl_original"
 _HOLD_FUNCTIONS = (StructuredTool, Tool)
 
 
@@ -27,7 +29,21 @@ def copy_with_functions(tool: BaseTool) -> tuple[BaseTool, dict[str, Callable[..
         names = ["_run"] if cls._arun is BaseTool._arun else ["_run", "_arun"]
         schema = tool.args_schema or tool.get_input_schema()
     functions = {name: function for name in names if (function := getattr(tool, name))}
-    return tool.model_copy(update={"args_schema": _without_key(schema)}), functions
+    copy = tool.model_copy(update={"args_schema": _without_key(schema)})
+    if not holds_functions:
+        vars(copy).setdefault(_ORIGINAL, tool)
+    return copy, functions
+
+
+@contextmanager
+def following_original(copy: BaseTool) -> Iterator[None]:
+    """`_run` changes the tool that it came from, and the copy's checks must see that."""
+    original = vars(vars(copy).get(_ORIGINAL, copy))
+    before = dict(original)
+    try:
+        yield
+    finally:
+        vars(copy).update({k: v for k, v in original.copy().items() if v is not before.get(k)})
 
 
 def bypasses_run(tool: BaseTool) -> bool:

@@ -8,7 +8,6 @@ of calls. `[pay(1), pay(2)]` is two calls of one caller; a call inside `pay` bel
 import asyncio
 import hashlib
 import json
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -60,6 +59,7 @@ class Visit:
     graph_nodes: Mapping[str, Any] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)  # the node's `configurable`
     send: Callable[[Any], None] = lambda writes: None  # to the graph's state
+    input: Any = None
     is_async: bool = False
     retries: int = 0  # of the node, since the graph last paused
     is_hosted: bool = False  # its pauses become reviews, rather than LangGraph's own affair
@@ -68,6 +68,7 @@ class Visit:
     unanswered: set[str] = field(default_factory=set)  # pauses in it that reached nobody
     model_calls: dict[str, "Caller"] = field(default_factory=dict)
     repeatable: dict[str | None, object] = field(default_factory=dict)  # tools' executions
+    large_values: dict[tuple[int, int], tuple[Any, Any]] = field(default_factory=dict)  # as read
     # Proposals put off until the node's parallel calls have all come in.
     deferred: list[Callable[[], None]] = field(default_factory=list)
     async_calls: dict[asyncio.Task[Any], "Caller"] = field(default_factory=dict)
@@ -103,7 +104,8 @@ class Caller:
     taken: dict[str, tuple[str, object]] = field(default_factory=dict)
     started: dict[str, Iterator[int]] = field(default_factory=dict)  # counts subgraphs and tasks
     replies: list[Entry] = field(default_factory=list)  # models' replies, until they are stored
-    failed: Counter[str] = field(default_factory=Counter)  # how often it has met each one's error
+    # The idempotency keys of its failed calls, with the name and arguments of each.
+    failed: dict[str, list[Any]] = field(default_factory=dict)
     writes: list[Any] = field(default_factory=list)  # to the state, by the tool that it is
     pauses: list[Pause] = field(default_factory=list)  # raised in it or below, caught or not
     errors_below: list[BaseException] = field(default_factory=list)

@@ -20,10 +20,10 @@ from langgraph.types import PregelExecutableTask
 
 from agents.checkpoints.callers import name_the_caller
 from agents.checkpoints.running import running_graph
+from agents.gate.contexts import context_of
 from agents.gate.executions import current_execution
 from agents.gate.host import Child, Gate, gate_if_open, on_host_thread
 from agents.gate.identity import SUBGRAPH, TASK, Entry, Identity, Particulars, data_in, secrets_in
-from agents.gate.objects import context_of
 from agents.gate.visits import Caller, Pause, cannot_wait, current_caller, note_pause, short_hash
 from agents.internals.wrapping import wrap
 

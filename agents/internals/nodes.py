@@ -112,6 +112,7 @@ class _Attempt:
             thread=str(settings.get("thread_id", "")),
             graph_nodes=graph_nodes,
             settings=settings,
+            input=self.task.input,
             send=settings["__pregel_send"],
             is_async=is_async,
             retries=len(node.visits),

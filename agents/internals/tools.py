@@ -17,7 +17,7 @@ from agents.gate.guarding import guard_tool
 from agents.gate.host import Gate, GraphApproval, gate_if_open, on_host_thread
 from agents.gate.identity import SUBGRAPH, data_in
 from agents.gate.middleware import ReviewMiddleware
-from agents.gate.tool_copies import bypasses_run
+from agents.gate.tool_copies import bypasses_run, following_original
 from agents.gate.visits import Caller, Visit, acting_as, current_caller, short_hash
 from agents.internals.approval_middleware import names_of
 from agents.internals.wrapping import wrap, wrap_async
@@ -168,7 +168,7 @@ def _executing(tool: BaseTool, input: Any, call_id: str | None) -> Iterator[tupl
         execution = replace(execution, token=earlier)
     has_failed = True
     try:
-        with executing(execution):
+        with executing(execution), following_original(tool):
             yield execution.tool, input
         has_failed = False
     finally:

@@ -98,14 +98,27 @@ class ExpectedAnswer:
         value = self._value(answer)
         return not value if self.tests_truth else self._is_among(value, self.refusals)
 
-    def as_meant(self, option: Any) -> Any:
-        """What to send for one of the graph's own options, so that its code reads it rightly."""
-        if not self.problem_with(option) or self.key is not None:
+    def as_meant(self, options: dict[str, Any]) -> dict[str, Any] | None:
+        """What to send for each of the graph's own options, so that its code reads it rightly.
+
+        None if it would take one for a yes that may not be, as "Keep" beside `if interrupt(...)`.
+        """
+        if self.key is not None:
+            return None if all(map(self.problem_with, options.values())) else options
+        if not (self.tests_truth and self.refusals):
+            return {name: self._spelt_as_compared(value) for name, value in options.items()}
+        sent = {name: _is_yes(name, value) for name, value in options.items()}
+        if set(sent.values()) != {True, False}:
+            return None
+        return {
+            name: value if bool(value) == sent[name] else sent[name]
+            for name, value in options.items()
+        }
+
+    def _spelt_as_compared(self, option: Any) -> Any:
+        if self.tests_truth or not self.problem_with(option):
             return option
-        sent = list(self.buttons.values())
-        if self.tests_truth:
-            is_no = _says_no(option, anywhere=True)
-            return next((value for value in sent if is_no and not value), option)
+        sent = self.buttons.values()
         meant = (v for v in sent if _alike(option, v) or (is_a_no(option) and self.is_refusal(v)))
         return next(meant, option)
 
@@ -168,6 +181,14 @@ def meaning_of(value: Any) -> bool | None:
 def is_a_no(value: Any) -> bool:
     """And nothing besides, as "No, make it shorter" is."""
     return isinstance(value, str | bool) and _says_no(value, anywhere=False)
+
+
+def _is_yes(label: str, value: Any) -> bool | None:
+    """By its first word, since "Yes, cancel it" is one."""
+    if not isinstance(value, str) or not value:
+        return bool(value)
+    words = (_words(text).partition(" ")[0] for text in (value, label))
+    return next((meant for word in words if (meant := meaning_of(word)) is not None), None)
 
 
 def _words(text: str) -> str:

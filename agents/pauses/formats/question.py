@@ -29,12 +29,10 @@ def read(value: Any, schema: Any) -> list[Item]:
 
 def as_understood(request: ReviewRequest, code: AskingCode) -> ReviewRequest:
     """Beside `if interrupt(...)`, the graph's own option "No" would be a yes. It sends False."""
-    if request.choices is None:
-        return replace(request, code=code.lines, expected=code.expected)
-    if code.expected is None:
-        return request
-    labelled = request.buttons or {as_text(choice): choice for choice in request.choices}
-    buttons = {name: code.expected.as_meant(value) for name, value in labelled.items()}
+    labelled = request.buttons or {as_text(choice): choice for choice in request.choices or ()}
+    buttons = code.expected.as_meant(labelled) if code.expected and labelled else labelled
+    if not buttons:
+        return replace(request, choices=None, buttons=None, code=code.lines, expected=code.expected)
     if same(buttons, labelled):
         return request
     return replace(request, choices=list(buttons.values()), buttons=buttons)

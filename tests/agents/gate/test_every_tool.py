@@ -118,12 +118,14 @@ def test_a_tool_class_keeps_its_own_checks(desk, bank, check_in, by):
     class Send(BaseTool):
         name: str = "send"
         description: str = "Send."
+        sent: int = 0
 
         def _run(self, amount: int):
+            self.sent += 1
             return bank.record(amount)
 
     def check(self, *args, **kwargs):
-        if not bank.paid:
+        if not self.sent:
             return getattr(super(Checked, self), check_in)(*args, **kwargs)
         raise PermissionError("One a day")
 

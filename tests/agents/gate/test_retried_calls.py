@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import suppress
 
 import pytest
 import tenacity
@@ -48,7 +49,7 @@ def test_a_call_made_again_after_its_error_keeps_its_key(desk, bank, by):
     run = approve_all(desk, desk.start(returning(lambda: [pay(20), ask("More?")])))
 
     assert final_state(desk, run)["result"] == ["paid 20", True]
-    assert (len(bank.keys), len(set(bank.keys)), run.actions.count()) == (2, 1, 1)
+    assert (len(bank.keys), len(set(bank.keys))) == (2, 1)
 
 
 def test_a_replay_does_not_try_again_what_the_node_gave_up(desk, bank):
@@ -65,13 +66,34 @@ def test_a_replay_does_not_try_again_what_the_node_gave_up(desk, bank):
     assert (final_state(desk, run)["result"], len(bank.keys)) == (True, 3)
 
 
-def test_a_loop_that_never_gives_up_reaches_a_person(desk, bank):
-    bank.after_paying = [TimeoutError()] * 100
-    pay = tenacity.retry(retry=tenacity.retry_if_exception_type(TimeoutError))(bank.pay_with_key)
+def test_a_replay_gives_each_of_two_equal_calls_its_own_outcome(desk, bank):
+    bank.after_paying = [TimeoutError()]
 
-    run = approve(desk, desk.start(returning(lambda: pay(20))))
+    def seat():
+        try:
+            return bank.pay_with_key(20)
+        except TimeoutError:
+            return "failed"
 
-    assert (desk.review(run).kind, len(bank.keys)) == ("unknown_outcome", 10)
+    run = approve_all(desk, desk.start(returning(lambda: [seat(), seat(), ask("More?"), seat()])))
+
+    assert final_state(desk, run)["result"] == ["failed", "paid 20", True, "paid 20"]
+    assert [bank.keys.index(key) for key in bank.keys] == [0, 0, 2]
+
+
+@pytest.mark.parametrize("between", ["question", "call", "other arguments"])
+def test_a_call_that_is_no_mere_retry_has_a_key_of_its_own(desk, bank, between):
+    bank.after_paying = [LookupError()]
+    steps = {"question": lambda: ask("Again?"), "call": lambda: bank.pay(99)}
+
+    def node():
+        with suppress(LookupError):
+            bank.pay_with_key(20)
+        return bank.pay_with_key(20 if between in steps and steps[between]() else 30)
+
+    run = approve_all(desk, desk.start(returning(node)))
+
+    assert (run.status, len(set(bank.keys))) == ("completed", 2)
 
 
 @pytest.mark.parametrize("reversibility", ["reversible", "irreversible"])

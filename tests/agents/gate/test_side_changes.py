@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import pytest
+import requests
 from deepagents import create_deep_agent
 from pydantic import BaseModel
 
@@ -80,6 +81,47 @@ def test_in_an_object_that_the_node_made(desk):
     run = approve_all(desk, desk.start(returning(node)))
 
     assert (final_state(desk, run)["result"], run.reviews.count()) == ([70, 3], 3)
+
+
+def test_in_items_that_it_moves(desk, bank):
+    @dataclass
+    class Bill:
+        amount: int
+        is_paid: bool = False
+
+    @guarded
+    def pay_next(queue, done):
+        done.append(bill := queue.pop(0))
+        bill.is_paid = bool(bank.record(bill.amount))
+
+    def node():
+        bills = [Bill(1), Bill(2), Bill(3)]
+        queue, done = list(bills), []
+        while queue:
+            pay_next(queue, done)
+        return ask("More?") and [bill.is_paid for bill in bills]
+
+    run = approve_all(desk, desk.start(returning(node)))
+
+    assert (final_state(desk, run)["result"], bank.paid) == ([True] * 3, [1, 2, 3])
+
+
+def test_an_object_that_keeps_what_cannot_be_stored_is_still_the_same(desk, bank):
+    class Payer:
+        http = None
+
+        @guarded
+        def pay(self, amount: int):
+            self.http = self.http or requests.Session()
+            self.http.headers["Last"] = bank.record(amount)
+
+    def node():
+        payer = Payer()
+        return [payer.pay(amount) for amount in (1, 2, 3)] and ask("More?")
+
+    run = approve_all(desk, desk.start(returning(node)))
+
+    assert (run.status, bank.paid, run.reviews.count()) == ("completed", [1, 2, 3], 4)
 
 
 def test_but_not_a_second_time_in_one_that_outlasts_it(desk):

@@ -1,6 +1,8 @@
 """What a call is given besides its shown arguments also says which call it is."""
 
+import time
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cache, partial
 from itertools import count
 from typing import Annotated
@@ -8,6 +10,7 @@ from typing import Annotated
 import httpx
 import pytest
 from deepagents import create_deep_agent
+from langchain_core.prompts import PromptTemplate
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import InjectedToolArg, tool
 from langgraph.func import task
@@ -77,6 +80,10 @@ def with_config(id):
     return in_a_row(pay).invoke({}, {"configurable": {"order": id}})["result"]
 
 
+def closing_over(value, order_in):
+    return task(lambda: refund(order_in(value)))().result()
+
+
 def agent_for(id):
     return agent_calling([refund], [("refund", {"order": id})], name=id)
 
@@ -108,6 +115,12 @@ def by_state(state: Annotated[dict, InjectedState]):
 WAYS = {
     "task's object": lambda id: task(lambda order: refund(order.id))(Order(id)).result(),
     "task's closure": lambda id: task(lambda: refund(id))().result(),
+    "task's client": lambda id: closing_over(
+        httpx.Client(headers={"Order": id}), lambda client: client.headers["Order"]
+    ),
+    "task's prompt": lambda id: closing_over(
+        PromptTemplate.from_template(id), lambda prompt: prompt.format()
+    ),
     "task's default": lambda id: task(lambda order=id: refund(order))().result(),
     "subgraph's closure": lambda id: returning(lambda: refund(id)).invoke({})["result"],
     "subgraph's partial": lambda id: returning(partial(refund, id)).invoke({})["result"],
@@ -179,6 +192,64 @@ class Client:
     def send(self, order):
         self.requests += 1
         DONE.append(order)
+
+
+@cache
+def shared_client():
+    return Client()
+
+
+def note_progress():
+    progress = []
+    step = task(lambda order: progress.append(refund(order)))
+    return [step(order).result() for order in "AB"]
+
+
+def tell_the_time(wording):
+    turns = [[("refund", {"order": order})] for order in "AB"]
+    prompt = f"It is {wording(datetime.now(UTC))}."
+    return len(agent_calling([refund], *turns, system_prompt=prompt).invoke(HELLO)["messages"])
+
+
+def keep_time():
+    began = time.time(), time.monotonic(), datetime.now(UTC)
+    return [task(lambda order: began and refund(order))(order).result() for order in "AB"]
+
+
+@guarded
+def send(client: Annotated[Client, InjectedToolArg], order: str):
+    client.send(order)
+
+
+def share_a_client():
+    return [send(shared_client(), order) for order in "AB"]
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        note_progress,
+        partial(tell_the_time, str),
+        partial(tell_the_time, datetime.isoformat),
+        partial(tell_the_time, lambda now: f"{now:%A, %B %d, %Y at %I:%M:%S %p}"),
+        keep_time,
+        share_a_client,
+    ],
+)
+def test_what_changes_by_itself_troubles_nobody(desk, done, node):
+    run = approve(desk, approve(desk, desk.start(returning(node))))
+
+    assert (run.status, done) == ("completed", ["A", "B"])
+
+
+def test_nor_does_an_edit_of_the_state_that_a_task_closes_over(desk, done):
+    def node(state):
+        task(lambda: refund(state["note"]))().result()
+        ask("More?")
+
+    run = approve(desk, desk.start(in_a_row(node), {"note": "A"}))
+
+    assert (answer(desk, run, "no", state={"amount": 1}).status, done) == ("completed", ["A"])
 
 
 class Shop:

@@ -235,6 +235,20 @@ def test_a_graphs_own_options_do_what_they_say(desk, asks, options, which, resul
     assert final_state(desk, desk.work(run))["result"] == result
 
 
+@pytest.mark.parametrize(
+    "options", [["Delete", "Keep"], ["Yes, cancel it", "No, keep it"], ["Yes", "No", "Later"]]
+)
+@pytest.mark.parametrize(("which", "result"), [(0, "deleted"), (1, "kept")])
+def test_none_is_offered_that_a_test_of_truth_would_misread(desk, options, which, result):
+    run = desk.start(returning(lambda: options_by_truth(options)))
+    page = open_page(desk.review(run))
+    assert len(answer_buttons(page)) == 2
+
+    page.press(answer_buttons(page)[which])
+
+    assert final_state(desk, desk.work(run))["result"] == result
+
+
 @pytest.mark.parametrize("asks", [by_truth, lambda: ask("Delete?", choices=[True, False])])
 @pytest.mark.parametrize("is_guarded", [False, True])
 def test_a_no_is_not_passed_by_a_node_that_has_stopped_asking(desk, bank, asks, is_guarded):

@@ -1,0 +1,156 @@
+"""Read what a call, a task or a subgraph is given besides data: objects, config and closures.
+
+Two tasks that are given `Order("A")` and `Order("B")`, or that close over them, are two tasks. A
+difference found here has a person asked, who may say that it does not matter. To spare them, what
+changes by itself is left out: the clock, tallies, and the insides of libraries' objects.
+"""
+
+import dis
+import inspect
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date, datetime
+from functools import lru_cache, partial
+from itertools import pairwise
+from types import CodeType
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+from langchain_core.prompts import BasePromptTemplate
+from langchain_core.runnables import Runnable
+from langgraph.prebuilt import ToolNode
+from langgraph.pregel import Pregel
+
+from agents.gate.identity import data_in
+from agents.gate.lasting import closure_of, function_of, is_from_a_library
+from agents.gate.objects import ObjectReader, is_data
+from agents.gate.visits import Caller
+from agents.plain_json import to_json
+
+_ADDING = ("append", "extend", "add", "update")
+_MANY_ITEMS = 100
+_JUST_NOW = 600  # seconds
+_DATE_FORMATS = (
+    "%Y-%m-%d",
+    "%B %d, %Y",
+    "%B {}, %Y",
+    "%b %d, %Y",
+    "%b {}, %Y",
+    "%d %B %Y",
+    "{} %B %Y",
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+)
+_TIME = r"(?:(?:[T ,]|at )*\d\d?:\d\d[\d:.+Z-]*(?: ?[AP]M)?)?"
+
+
+def context_of(
+    caller: Caller,
+    given: Any,
+    settings: Iterable[Mapping[str, Any]],
+    code: Any = None,
+    *,
+    with_data: bool = False,
+) -> Any:
+    """`settings` are `configurable`s, and `code` is the function or the graph that will run."""
+    objects: list[Any] = []
+    to_json(given, objects.append)
+    added = {k: v for each in settings for k, v in _added_settings(each, caller.visit.settings)}
+    parts = [given if with_data else objects, added, code]
+    return _ContextReader(caller).read(parts, True, ()) if any(parts) else None
+
+
+def _added_settings(now: Mapping[str, Any], node: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, value in now.items():
+        if not name.startswith(("__", "checkpoint_")) and value is not node.get(name):
+            yield name, value
+    ours, nodes = (getattr(s.get("__pregel_runtime"), "context", None) for s in (now, node))
+    if ours is not None and ours is not nodes:
+        yield "", ours
+
+
+class _ContextReader(ObjectReader):
+    def __init__(self, caller: Caller) -> None:
+        super().__init__(caller)
+        self.visit, today = caller.visit, datetime.now().astimezone()
+        days = "|".join(re.escape(today.strftime(f.format(today.day))) for f in _DATE_FORMATS)
+        self.today = re.compile(f"(?:{today:%A|%a})?,? ?(?:{days}){_TIME}")
+
+    def read(
+        self, value: Any, is_lasting: bool, above: tuple[int, ...], drops_tallies: bool = False
+    ) -> Any:
+        if value is self.visit.input or _is_now(value):  # the first is in the checkpoint
+            return None
+        if isinstance(value, str):
+            return self.today.sub("", value)
+        if not (isinstance(value, list | dict) and len(value) > _MANY_ITEMS):
+            return super().read(value, True, above, True)
+        # Once a visit, though each of a thousand tasks closes over it.
+        if (key := (id(value), len(value))) not in self.visit.large_values:
+            self.visit.large_values[key] = value, super().read(value, True, above, True)
+        return self.visit.large_values[key][1]
+
+    def read_object(
+        self, value: Any, is_lasting: bool, above: tuple[int, ...], drops_tallies: bool
+    ) -> Any:
+        is_code = isinstance(value, Runnable) or inspect.isfunction(value)
+        # What such a variable holds, the code could as well have read for itself.
+        name = self.lasting.name_of(value) if is_code else self.lasting.variables.get(id(value))
+        if name:
+            return name
+        if (inside := _inside(value)) is not None:
+            return self.read(inside, True, (*above, id(value)))
+        return super().read_object(value, is_lasting, above, drops_tallies)
+
+    def unreadable(self, value: Any) -> Any:
+        return type(value).__name__
+
+
+def _inside(value: Any) -> Any:
+    """The parts that say whom it is for, if it is of a kind that we know."""
+    function = function_of(value)
+    if isinstance(value, Pregel):
+        return [value.name, {name: node.bound for name, node in value.nodes.items()}]
+    if isinstance(value, ToolNode):
+        return value.tools_by_name
+    if isinstance(value, BaseMessage):  # without its ids, which are made up each time
+        calls = getattr(value, "tool_calls", ())
+        return [value.type, str(value.text), [[call["name"], call["args"]] for call in calls]]
+    if isinstance(value, BasePromptTemplate):
+        return data_in(dict(value))
+    if inspect.isfunction(function):
+        added_to = _added_to(function.__code__)
+        held = {
+            name: cell
+            for name, cell in closure_of(function).items()
+            if name not in added_to or not is_data(cell)
+        }
+        return [function.__qualname__, held, function.__defaults__, function.__kwdefaults__]
+    if inspect.ismethod(function):
+        return [function.__name__, function.__self__]
+    if isinstance(function, partial):
+        return [function.func, function.args, function.keywords]
+    if is_from_a_library(type(value)) and isinstance(headers := _headers_of(value), Mapping):
+        return [str(getattr(value, "base_url", "")), dict(headers)]  # an HTTP client
+    return None
+
+
+def _headers_of(value: Any) -> Any:
+    attributes = getattr(value, "__dict__", {})
+    return attributes.get("headers", attributes.get("_headers"))
+
+
+@lru_cache(maxsize=1_000)
+def _added_to(code: CodeType) -> set[str]:
+    """The variables from outside that it collects its results in."""
+    steps = pairwise(dis.get_instructions(code))
+    return {a.argval for a, b in steps if a.opname == "LOAD_DEREF" and b.argval in _ADDING}
+
+
+def _is_now(value: Any) -> bool:
+    if isinstance(value, datetime):
+        return abs(datetime.now(value.tzinfo) - value).total_seconds() < _JUST_NOW
+    if isinstance(value, float) and value != round(value, 3):  # so not an amount
+        return abs(time.time() - value) < _JUST_NOW or 0 <= time.monotonic() - value < 60
+    return isinstance(value, date) and value == datetime.now().astimezone().date()
