@@ -2,11 +2,12 @@
 
 Two tasks that are given `Order("A")` and `Order("B")`, or that close over them, are two tasks. A
 difference found here has a person asked, who may say that it does not matter. To spare them, what
-changes by itself is left out: the clock, tallies, and the insides of libraries' objects.
+changes by itself is left out: the clock, tallies, and the insides of clients.
 """
 
 import dis
 import inspect
+import pickle
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -58,7 +59,7 @@ def context_of(
     to_json(given, objects.append)
     added = {k: v for each in settings for k, v in _added_settings(each, caller.visit.settings)}
     parts = [given if with_data else objects, added, code]
-    return _ContextReader(caller).read(parts, True, ()) if any(parts) else None
+    return _ContextReader(caller).read(parts, False, ()) if any(parts) else None
 
 
 def _added_settings(now: Mapping[str, Any], node: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -85,10 +86,10 @@ class _ContextReader(ObjectReader):
         if isinstance(value, str):
             return self.today.sub("", value)
         if not (isinstance(value, list | dict) and len(value) > _MANY_ITEMS):
-            return super().read(value, True, above, True)
+            return super().read(value, is_lasting, above, True)
         # Once a visit, though each of a thousand tasks closes over it.
         if (key := (id(value), len(value))) not in self.visit.large_values:
-            self.visit.large_values[key] = value, super().read(value, True, above, True)
+            self.visit.large_values[key] = value, super().read(value, is_lasting, above, True)
         return self.visit.large_values[key][1]
 
     def read_object(
@@ -100,7 +101,12 @@ class _ContextReader(ObjectReader):
         if name:
             return name
         if (inside := _inside(value)) is not None:
-            return self.read(inside, True, (*above, id(value)))
+            function = function_of(value)
+            is_theirs = inspect.isfunction(function) and is_from_a_library(function)
+            return self.read(inside, is_lasting or is_theirs, (*above, id(value)))
+        # A mail or a table is read whole. A client, which changes with use, cannot be pickled.
+        if not (is_lasting or is_data(value)) and is_from_a_library(type(value)):
+            is_lasting = not _can_be_pickled(value)
         return super().read_object(value, is_lasting, above, drops_tallies)
 
     def unreadable(self, value: Any) -> Any:
@@ -134,6 +140,14 @@ def _inside(value: Any) -> Any:
     if is_from_a_library(type(value)) and isinstance(headers := _headers_of(value), Mapping):
         return [str(getattr(value, "base_url", "")), dict(headers)]  # an HTTP client
     return None
+
+
+def _can_be_pickled(value: Any) -> bool:
+    try:
+        pickle.dumps(value)
+    except Exception:
+        return False
+    return True
 
 
 def _headers_of(value: Any) -> Any:

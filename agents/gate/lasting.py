@@ -3,7 +3,7 @@
 import inspect
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -60,11 +60,11 @@ def closure_of(function: Any) -> dict[str, Any]:
     return cells
 
 
-def is_from_a_library(cls: type) -> bool:
+def is_from_a_library(code: type | Callable[..., Any]) -> bool:
     try:
-        return inspect.getfile(cls).startswith(_LIBRARIES)
+        return inspect.getfile(code).startswith(_LIBRARIES)
     except (TypeError, OSError):  # built in, or of a module that was not imported by its name
-        return cls.__module__.partition(".")[0] in sys.stdlib_module_names
+        return code.__module__.partition(".")[0] in sys.stdlib_module_names
 
 
 def function_of(value: Any) -> Any:

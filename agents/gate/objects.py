@@ -79,7 +79,7 @@ class ObjectReader:
         if is_lasting and is_from_a_library(type(value)) and not is_data(value):
             shown = data_in(value)  # a date or a path, or else only its type
             return [name, shown, secrets_in(value)]
-        return self.state_of(value, is_lasting, above, drops_tallies and is_lasting)
+        return self.state_of(value, is_lasting, above, drops_tallies)
 
     def state_of(
         self, value: Any, is_lasting: bool, above: tuple[int, ...], drops_tallies: bool

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from email import message_from_string
 from functools import cache, partial
 from itertools import count
 from typing import Annotated
@@ -121,6 +122,9 @@ WAYS = {
     "task's prompt": lambda id: closing_over(
         PromptTemplate.from_template(id), lambda prompt: prompt.format()
     ),
+    "task's mail": lambda id: task(lambda mail: refund(mail["Order"]))(
+        message_from_string(f"Order: {id}")
+    ).result(),
     "task's default": lambda id: task(lambda order=id: refund(order))().result(),
     "subgraph's closure": lambda id: returning(lambda: refund(id)).invoke({})["result"],
     "subgraph's partial": lambda id: returning(partial(refund, id)).invoke({})["result"],
