@@ -57,7 +57,7 @@ class Evidence:
         """What a graph's own question carries, beside the text and choices already shown."""
         review = self.review
         labelled = [{"label": text, "value": value} for text, value in review.buttons.items()]
-        shown = list(filter(None, [review.prompt, review.choices, labelled]))
+        shown = list(filter(None, [review.prompt, review.choices, labelled, list(review.buttons)]))
         if review.rejection:  # an MCP server's question, whose payload is all in the form
             return {"tool": review.payload.get("tool_name")}
         return _rows(self.secrets.mask(review.payload), self.secrets.mask(shown))

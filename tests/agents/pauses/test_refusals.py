@@ -229,6 +229,7 @@ def options_by_no(options):
 def test_a_graphs_own_options_do_what_they_say(desk, asks, options, which, result):
     run = desk.start(returning(lambda: asks(options)))
     page = open_page(desk.review(run))
+    assert f'"{options[1]}"' not in page.text  # they are buttons, and not also JSON
 
     page.press(answer_buttons(page)[which])
 
