@@ -4,6 +4,7 @@ import json
 import sys
 from uuid import uuid4
 
+from agents.checkpoints.threads import hold_thread
 from agents.loading.registry import load_agent
 from agents.runner.turns import advance
 from approvals.models import Review, User
@@ -13,6 +14,12 @@ from approvals.services.accounts import add_user
 from approvals.services.reviews.decisions import Ballot, decide
 from approvals.services.runs import control
 from approvals.services.runs.steps import state_at
+from tests.support.waiting import wait_for
+
+
+def is_free(thread):
+    with hold_thread(thread) as saver:
+        return saver is not None
 
 
 def user(name, role="reviewer", groups=()):
@@ -47,7 +54,12 @@ class Desk:
 
     def work(self, run):
         """What a worker does on a message."""
-        advance(run.pk)
+        try:
+            advance(run.pk)
+        except BaseException:
+            # PostgreSQL frees a dead worker's lock a moment after its connection has closed.
+            wait_for(lambda: is_free(run.thread), "the dead worker's lock")
+            raise
         run.refresh_from_db()
         return run
 
