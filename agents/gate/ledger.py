@@ -1,10 +1,11 @@
 """The gate's host in a real run: every verdict comes from the database, never from the graph."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 from uuid import uuid4
 
+from django.db import InterfaceError, OperationalError
 from django.db.models import Q
 
 from agents.checkpoints.savers import Saver
@@ -39,6 +40,29 @@ _REFUSAL_IGNORED = (
     "A person refused, but the node ran again and went on without asking, so it was stopped."
 )
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _until_database_fails(
+    method: "Callable[Concatenate[Ledger, P], T]",
+) -> "Callable[Concatenate[Ledger, P], T]":
+    """After a lost connection the journal may lack what is stored, so a paid call could look new.
+
+    Parallel branches, and a node that caught the error, get it too. The next turn reads afresh.
+    """
+
+    def checked(ledger: "Ledger", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        if ledger.database_error:
+            raise ledger.database_error
+        try:
+            return method(ledger, *args, **kwargs)
+        except (InterfaceError, OperationalError) as error:
+            ledger.database_error = error
+            raise
+
+    return checked
+
 
 class Ledger:
     """Lives for one call of the graph. Its methods run on the host thread, one at a time."""
@@ -50,12 +74,14 @@ class Ledger:
         self.admission = Admission(self.journal)
         self.failures = self.admission.failures
         self.reviews = InterruptReviews(self.journal)
+        self.database_error: Exception | None = None
         self.gates_every_tool = turn.policy.agent(turn.run.agent).policy_decides
 
     def keeps(self, checkpointer: Any) -> bool:
         """False for a graph that a node runs on a checkpointer of its own."""
         return checkpointer is None or isinstance(checkpointer, Saver)
 
+    @_until_database_fails
     def admit(self, use: ToolUse) -> Permit | Finished:
         self._arrive(use.place, use.tool, follows_on=not use.from_model)
         admitted = self.admission.admit(use)
@@ -66,20 +92,25 @@ class Ledger:
     def report(self, permit: Permit, ending: Ending) -> None:
         self.admission.report(permit, ending)
 
+    @_until_database_fails
     def consult(self, consultation: Consultation) -> Any:
         self._arrive_at_question(consultation.place)
         return self.reviews.consult(consultation)
 
+    @_until_database_fails
     def interrupt(self, asked: Interruption) -> Any:
         self._arrive_at_question(asked.place)
         return self.reviews.reply_to(asked)
 
+    @_until_database_fails
     def has_gated(self, visit: Visit, tool: str) -> bool:
         return any(_is_of(entry, visit) for entry in self.journal.named(visit, call_name(tool)))
 
+    @_until_database_fails
     def approval_of(self, names: Collection[str]) -> GraphApproval | None:
         return self.reviews.approvals.find(names)
 
+    @_until_database_fails
     def start_child(self, place: Place, child: Child) -> Entry:
         kind = child.name.partition(":")[0]
         id = f"{place.visit.task}/{place.caller.action or ''}/{kind}/{child.number}"
@@ -96,6 +127,7 @@ class Ledger:
         entry = Entry(id, identity, child.input.shown, number, is_stored=False)
         return self.journal.add(place, entry)
 
+    @_until_database_fails
     def recorded_reply(self, place: Place, request: str) -> Entry:
         id = uuid4().hex
         identity = self.journal.identity(place, REPLY, Particulars(request), id)
@@ -104,10 +136,12 @@ class Ledger:
         place.caller.replies.append(entry := Entry(id, identity, is_stored=False))
         return self.journal.add(place, entry)
 
+    @_until_database_fails
     def remember(self, caller: Caller) -> None:
         self._check_can_pause(caller, "What comes after a breakpoint")
         self.journal.store_lineage(caller)
 
+    @_until_database_fails
     def end_visit(self, caller: Caller, is_paused: bool) -> None:
         visit = caller.visit
         if is_paused:
@@ -128,6 +162,7 @@ class Ledger:
         if unheard:
             raise Pause.until("stopped")
 
+    @_until_database_fails
     def fail_visit(self, caller: Caller) -> None:
         """A retry should ask the model anew, unless the reply has led to something that counts."""
         own = [entry for entry in self.journal.entries(caller.visit) if _is_of(entry, caller.visit)]

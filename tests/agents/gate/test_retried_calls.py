@@ -6,12 +6,14 @@ from contextlib import suppress
 
 import pytest
 import tenacity
+from django.db import OperationalError
 from langchain.agents.middleware import ToolRetryMiddleware
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.tools import tool
 from langgraph.graph import START, StateGraph
 from langgraph.types import RetryPolicy
 
+from agents.gate.journal import Journal
 from hitl_site.sdk import ActionRejected, ask, guarded
 from tests.agents.kit import (
     HELLO,
@@ -181,3 +183,25 @@ def test_a_nodes_own_event_loop_does_not_cut_a_call_short(desk, bank, other):
     desk.decide(first)
 
     assert (first.run.actions.get(pk=first.action_id).status, bank.paid) == ("succeeded", [1])
+
+
+def test_a_lost_connection_makes_no_call_or_question_look_new(desk, bank, monkeypatch):
+    def pay(state):
+        with suppress(OperationalError):
+            return {"log": [bank.pay(20), ask("More?")]}
+        return {"log": [bank.pay(20), ask("More?")]}
+
+    run = approve(desk, desk.start(in_a_row(pay)))
+    load, errors = Journal._load, [OperationalError("The connection is lost")]
+
+    def load_after_errors(journal):
+        if errors:
+            raise errors.pop()
+        load(journal)
+
+    monkeypatch.setattr(Journal, "_load", load_after_errors)
+    with pytest.raises(OperationalError):
+        desk.decide(open_reviews(run)[0], "answer", answer=True)
+    run = approve_all(desk, desk.work(run))
+
+    assert (run.status, bank.paid, run.reviews.count()) == ("completed", [20], 2)
