@@ -11,7 +11,7 @@ import pickle
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from functools import lru_cache, partial
 from itertools import pairwise
 from types import CodeType
@@ -26,10 +26,10 @@ from langgraph.pregel import Pregel
 from agents.gate.identity import data_in
 from agents.gate.lasting import closure_of, function_of, is_from_a_library
 from agents.gate.objects import ObjectReader, is_data
+from agents.gate.tallies import ADDING
 from agents.gate.visits import Caller
 from agents.plain_json import to_json
 
-_ADDING = ("append", "extend", "add", "update")
 _MANY_ITEMS = 100
 _JUST_NOW = 600  # seconds
 _DATE_FORMATS = (
@@ -43,7 +43,7 @@ _DATE_FORMATS = (
     "%d/%m/%Y",
     "%m/%d/%Y",
 )
-_TIME = r"(?:(?:[T ,]|at )*\d\d?:\d\d[\d:.+Z-]*(?: ?[AP]M)?)?"
+_TIME = r"(?:(?:[T ,]|at )*(\d\d?):(\d\d)[\d:.+Z-]*(?: ?([AP]M))?)?"
 
 
 def context_of(
@@ -56,7 +56,8 @@ def context_of(
 ) -> Any:
     """`settings` are `configurable`s, and `code` is the function or the graph that will run."""
     objects: list[Any] = []
-    to_json(given, objects.append)
+    if not with_data:
+        to_json(given, objects.append)
     added = {k: v for each in settings for k, v in _added_settings(each, caller.visit.settings)}
     parts = [given if with_data else objects, added, code]
     return _ContextReader(caller).read(parts, False, ()) if any(parts) else None
@@ -84,7 +85,7 @@ class _ContextReader(ObjectReader):
         if value is self.visit.input or _is_now(value):  # the first is in the checkpoint
             return None
         if isinstance(value, str):
-            return self.today.sub("", value)
+            return self.today.sub(_unless_now, value)
         if not (isinstance(value, list | dict) and len(value) > _MANY_ITEMS):
             return super().read(value, is_lasting, above, True)
         # Once a visit, though each of a thousand tasks closes over it.
@@ -157,9 +158,21 @@ def _headers_of(value: Any) -> Any:
 
 @lru_cache(maxsize=1_000)
 def _added_to(code: CodeType) -> set[str]:
-    """The variables from outside that it collects its results in."""
+    """The variables from outside that it collects its results in, and never reads."""
     steps = pairwise(dis.get_instructions(code))
-    return {a.argval for a, b in steps if a.opname == "LOAD_DEREF" and b.argval in _ADDING}
+    uses = [(a.argval, b.argval in ADDING) for a, b in steps if a.opcode in dis.hasfree]
+    return {name for name, _ in uses} - {name for name, adds in uses if not adds}
+
+
+def _unless_now(today: re.Match[str]) -> str:
+    """Another time of day, such as an appointment's, stays."""
+    hour, minute, half = today.groups()
+    if hour is None:
+        return ""
+    hours = int(hour) % 12 + 12 * (half == "PM") if half else int(hour)
+    clocks = datetime.now(UTC), datetime.now().astimezone()
+    ages = ((now.hour - hours) * 60 + now.minute - int(minute) for now in clocks)
+    return "" if any(0 <= age * 60 < _JUST_NOW for age in ages) else today[0]
 
 
 def _is_now(value: Any) -> bool:

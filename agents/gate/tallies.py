@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Number
 
-_ADDING = ("append", "extend", "add")
+ADDING = ("append", "extend", "add")
 
 
 @dataclass(frozen=True)
@@ -66,5 +66,5 @@ def _use_of(attribute: ast.Attribute, parents: dict[ast.AST, ast.AST]) -> str:
         return "added to" if isinstance(above, ast.AugAssign) else "set"
     if isinstance(above, ast.Attribute) and getattr(call := parents[above], "func", None) is above:
         is_statement = isinstance(parents[call], ast.Expr)
-        return "added to" if above.attr in _ADDING and is_statement else "called"
+        return "added to" if above.attr in ADDING and is_statement else "called"
     return "read"

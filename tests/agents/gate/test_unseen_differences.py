@@ -168,6 +168,28 @@ def test_a_person_is_told_that_something_unseen_differs_and_may_say_it_does_not_
     assert (say_same(desk, run).status, done) == ("completed", ["A"])
 
 
+def at_a_time_today(id):
+    now = datetime.now(UTC)
+    hours = [(now.hour + ahead) % 24 for ahead in (3, 5)]
+    slots = {f"{now:%Y-%m-%d} {hour:02}:00": order for hour, order in zip(hours, "AB", strict=True)}
+    slot = next(slot for slot, order in slots.items() if order == id)
+    return task(lambda: refund(slots[slot]))().result()
+
+
+def noting_it_on_the_order(id):
+    order = [id]
+    return task(lambda: [refund(order[0]), order.append("refunded")][0])().result()
+
+
+@pytest.mark.parametrize("handle", [at_a_time_today, noting_it_on_the_order])
+def test_what_only_resembles_the_clock_or_a_tally_still_counts(desk, done, handle):
+    graph = returning(lambda: {id: handle(id) for id in "AB" if id not in DONE}["B"])
+
+    run = approve_all(desk, desk.start(graph))
+
+    assert (final_state(desk, run)["result"], done) == ("refunded B", ["A", "B"])
+
+
 def test_a_yes_in_a_task_is_not_given_for_another_object(desk, done):
     handle = task(lambda order: interrupt("Refund this order?") and DONE.append(order.id))
     first = drifting("A", "B")
