@@ -3,6 +3,7 @@ from approvals.models.actions import Action, ActionStatus, Subject
 from approvals.models.analyses import Analysis, AnalysisKind, LearnedModel
 from approvals.models.audit import AuditEvent, AuditHead
 from approvals.models.catalog import Agent, Tool
+from approvals.models.database_identity import DatabaseIdentity
 from approvals.models.decisions import Decision, EditedField, Note, SavedReason, Verdict
 from approvals.models.deliveries import (
     ON_REQUEST,
@@ -20,7 +21,7 @@ from approvals.models.incidents import Incident, IncidentStatus, Preventable, Se
 from approvals.models.policies import DraftChange, KillSwitch, PolicyVersion
 from approvals.models.recordings import DigestKey, Recording
 from approvals.models.reviews import Quorum, Rejection, Review, ReviewKind, ReviewStatus
-from approvals.models.runs import PrunedThread, Run, RunStatus, Step
+from approvals.models.runs import PrunedThread, Rating, Run, RunStatus, Step
 from approvals.models.tallies import Tally, TallyProgress
 from approvals.models.trust import Trust
 from approvals.models.workers import Heartbeat
@@ -37,6 +38,7 @@ __all__ = [
     "AuditEvent",
     "AuditHead",
     "Channel",
+    "DatabaseIdentity",
     "Decision",
     "Delivery",
     "DeliveryStatus",
@@ -57,6 +59,7 @@ __all__ = [
     "Preventable",
     "PrunedThread",
     "Quorum",
+    "Rating",
     "Recording",
     "Rejection",
     "Review",

@@ -58,6 +58,8 @@ class User(AbstractBaseUser):
         help_text="Users are never deleted. Clear this to end their logins and tokens.",
     )
 
+    times_deactivated = models.PositiveIntegerField(default=0, editable=False)
+
     objects: ClassVar[UserManager] = UserManager()
 
     USERNAME_FIELD = "username"

@@ -16,7 +16,8 @@ from approvals.policy.assessment import Assessment
 from approvals.policy.facts import Call, Declaration
 from approvals.values.changes import same
 from approvals.values.masking import Secrets
-from approvals.values.text import dollars, label
+from approvals.values.money import Money, with_conversion
+from approvals.values.text import label
 
 
 class ActionStatus(models.TextChoices):
@@ -95,7 +96,14 @@ class Action(Stateful):
     tier = models.CharField(max_length=5)
     basis = models.CharField(max_length=10)
     score = models.DecimalField(max_digits=3, decimal_places=2)
+    # What it costs in its own currency, or null where that is not stated. A currency that is not
+    # known is empty.
+    amount = models.DecimalField(max_digits=19, decimal_places=6, null=True)
+    currency = models.CharField(max_length=3, blank=True)
+    # The same in the site's currency of the time. Without a rate, the cost is 0.
+    rate = models.DecimalField(max_digits=24, decimal_places=12, null=True)
     cost = models.DecimalField(max_digits=19, decimal_places=6)
+    cost_currency = models.CharField(max_length=3)
     cap_key = models.CharField(max_length=32, blank=True)
     trust_snapshot = ExactJSONField(null=True, help_text="The person's trust when it was proposed.")
     learned_risk = models.FloatField(null=True)
@@ -148,7 +156,19 @@ class Action(Stateful):
 
     def __str__(self) -> str:
         name = label(self.tool)
-        return f"{name} · {dollars(self.cost)}" if self.cost else name
+        return f"{name} · {self.shown_cost}" if self.amount else name
+
+    @property
+    def money(self) -> Money | None:
+        return None if self.amount is None else Money(self.amount, self.currency)
+
+    @property
+    def shown_cost(self) -> str:
+        """In its own currency, with the converted amount beside it."""
+        if self.money is None:
+            return "Not stated"
+        converted = Money(self.cost, self.cost_currency) if self.rate else None
+        return with_conversion(self.money, converted)
 
     @cached_property
     def assessment(self) -> Assessment:

@@ -19,10 +19,10 @@ else:
 
 # For filters: each area's name, and a pattern for its kinds of event.
 AREAS = {
-    "reviews": ("Reviews", "^(review|decision)"),
+    "reviews": ("Reviews", "^(review|decision|spot_check)"),
     "runs": ("Runs and actions", "^(run|action)"),
     "incidents": ("Incidents", "^incident"),
-    "policy": ("Policy", "^(policy|draft|autonomy|model)"),
+    "policy": ("Policy", "^(policy|draft|autonomy|model|grant)"),
     "kill_switch": ("Kill switches", "^kill_switch"),
     "team": ("Team", "^(user|group|token|saved_reason)"),
     "notifications": ("Notifications", "^(mail|channel|webhook|delivery)"),

@@ -34,6 +34,7 @@ class Decision(models.Model):
     before = ExactJSONField(null=True)
     after = ExactJSONField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
+    withdrawn_at = models.DateTimeField(null=True, help_text="From then on it counts for nothing.")
     # For a vote: the longest that it can have taken, or null for the first after a break.
     seconds = models.FloatField(null=True)
     streak = models.PositiveIntegerField(default=0, help_text="Very fast approvals in a row.")
@@ -52,7 +53,7 @@ class Decision(models.Model):
                 "review",
                 "version",
                 "user",
-                condition=~Q(verdict=Verdict.EDIT),
+                condition=~Q(verdict=Verdict.EDIT) & Q(withdrawn_at=None),
                 name="one_vote_per_person_and_version",
             ),
             models.CheckConstraint(

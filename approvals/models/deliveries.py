@@ -44,6 +44,8 @@ TOPICS_OF_EVENT = {
     "review.rejected": (Topic.REVIEW_DECIDED,),
     "review.answered": (Topic.REVIEW_DECIDED,),
     "review.cancelled": (Topic.REVIEW_DECIDED,),
+    "spot_check.found_right": (Topic.REVIEW_DECIDED,),
+    "spot_check.found_wrong": (Topic.REVIEW_DECIDED,),
     "run.failed": (Topic.FAILED_RUN, Topic.RUN_ENDED),
     "run.completed": (Topic.RUN_ENDED,),
     "run.cancelled": (Topic.RUN_ENDED,),

@@ -65,7 +65,10 @@ class KillSwitch(models.Model):
     agent = models.CharField(max_length=150, blank=True, help_text="Empty means every agent.")
     tool = models.CharField(max_length=150, blank=True, help_text="Empty means every tool.")
     reason = AnyTextField(blank=True)
-    engaged_by = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
+    # Null where the site stopped its agents by itself.
+    engaged_by = models.ForeignKey(
+        User, models.PROTECT, null=True, related_name="+", db_index=False
+    )
     engaged_at = models.DateTimeField(default=timezone.now)
     released_at = models.DateTimeField(null=True, blank=True)
 

@@ -47,6 +47,8 @@ class ReviewStatus(models.TextChoices):
 
 
 OPEN = Q(status=ReviewStatus.OPEN)
+# The kind of audit event that closes a spot check, by its status. It approves and rejects nothing.
+FINDING_EVENTS = {"approved": "spot_check.found_right", "rejected": "spot_check.found_wrong"}
 _FINDINGS = {"approved": "Found right", "rejected": "Found wrong", "expired": "Lapsed"}
 
 
@@ -274,11 +276,13 @@ class Review(Stateful):
             decision.user
             for decision in self.decisions.all()
             if (decision.version, decision.verdict) == (self.version, "approve")
+            and not decision.withdrawn_at
         ]
 
     @property
     def deciders(self) -> list[User]:
-        return list(dict.fromkeys(decision.user for decision in self.decisions.all()))
+        standing = (decision for decision in self.decisions.all() if not decision.withdrawn_at)
+        return list(dict.fromkeys(decision.user for decision in standing))
 
     @property
     def approvals_needed(self) -> int:

@@ -56,9 +56,7 @@ class Run(Stateful):
     traceback = AnyTextField(blank=True)
     retryable = models.BooleanField(default=True, help_text="Not once the graph ignored a pause.")
     secrets = SecretsField(default=Secrets)
-    rating = models.PositiveSmallIntegerField(null=True)
-    rating_comment = AnyTextField(blank=True)
-    rated_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
+    rating = models.PositiveSmallIntegerField(null=True, help_text="Its ratings' rounded mean.")
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
     ended_at = models.DateTimeField(null=True)
     pruned_at = models.DateTimeField(null=True, help_text="When its content was removed.")
@@ -129,6 +127,25 @@ class Run(Stateful):
         if self.started_by_id == user.pk or self.on_behalf_of.casefold() in names:
             return True
         return self.started_by.person == user.person
+
+
+class Rating(models.Model):
+    """How well one person thinks that a run went."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="ratings", db_index=False)
+    user = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
+    stars = models.PositiveSmallIntegerField()
+    comment = AnyTextField(blank=True)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            models.UniqueConstraint("run", "user", name="one_rating_per_person"),
+            models.CheckConstraint(condition=Q(stars__range=(1, 5)), name="stars_are_1_to_5"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.stars} of 5 by {self.user}"
 
 
 class Step(models.Model):

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from approvals.models import Review, Topic
+from approvals.models.reviews import FINDING_EVENTS
 from approvals.notifications.links import link
 from approvals.notifications.news import News
 
@@ -15,7 +16,7 @@ def envelope(topic: Topic, at: datetime, data: dict[str, Any]) -> dict[str, Any]
 def payload_for(topic: Topic, news: News) -> dict[str, Any]:
     run = news.run
     # From the event, because the row may have moved on since.
-    status = "open" if topic == Topic.REVIEW_OPENED else news.event.kind.partition(".")[2]
+    status = "open" if topic == Topic.REVIEW_OPENED else _status_after(news.event.kind)
     data = {
         "id": str(news.about.pk),
         "url": link(news.about.get_absolute_url()),
@@ -31,6 +32,11 @@ def payload_for(topic: Topic, news: News) -> dict[str, Any]:
         if topic == Topic.REVIEW_DECIDED:
             data |= _outcome(news, news.review)
     return envelope(topic, news.event.at, data)
+
+
+def _status_after(kind: str) -> str:
+    findings = {event: status for status, event in FINDING_EVENTS.items()}
+    return findings.get(kind) or kind.partition(".")[2]
 
 
 def _request(review: Review) -> dict[str, Any]:

@@ -24,3 +24,10 @@ def record(
     event.save()
     if kind in TOPICS_OF_EVENT:
         OutboxEntry.objects.create(event=event)
+
+
+def cost_of(action: Action) -> dict[str, str]:
+    """For an event's data, so that the chain covers the amount."""
+    if action.amount is None:
+        return {}
+    return {"amount": f"{action.amount.normalize():f}", "currency": action.currency}

@@ -104,7 +104,8 @@ def _fields(stretch: Stretch) -> Iterator[Counted]:
 
 
 def _reviewers(stretch: Stretch) -> Iterator[Counted]:
-    votes = Decision.objects.filter(review__kind=ReviewKind.APPROVAL).exclude(verdict=Verdict.EDIT)
+    votes = Decision.objects.filter(review__kind=ReviewKind.APPROVAL, withdrawn_at=None)
+    votes = votes.exclude(verdict=Verdict.EDIT)
     for day, agent, tool, name, total, rejected, fast, seconds in _grouped(
         stretch.of(votes, "closed_at", "review__"),
         "user__username",

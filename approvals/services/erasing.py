@@ -12,6 +12,7 @@ from approvals.models import (
     Delivery,
     Incident,
     Note,
+    Rating,
     Recording,
     Review,
     ReviewKind,
@@ -44,7 +45,8 @@ def erase(runs: Sequence[Run]) -> None:
 
 def _erase_runs(runs: Sequence[Run]) -> None:
     rows = Run.objects.filter(pk__in=[run.pk for run in runs])
-    rows.update(input=None, options={}, title="", traceback="", rating_comment="")
+    rows.update(input=None, options={}, title="", traceback="")
+    Rating.objects.filter(run__in=rows).update(comment="")
     _blank(rows, "error")
     for run in (run for run in runs if run.secrets.values):
         run.update(secrets=_still_needed(run))

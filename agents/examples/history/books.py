@@ -14,6 +14,7 @@ from approvals.models import (
     EditedField,
     Incident,
     PolicyVersion,
+    Rating,
     Review,
     ReviewKind,
     Run,
@@ -29,7 +30,7 @@ from approvals.services.reviews import lifecycle
 from approvals.services.reviews.pace import pace_of
 from approvals.values.changes import make_patch
 
-_IN_ORDER = (Trust, Run, Step, Action, Subject, Review, Decision, EditedField, Incident)
+_IN_ORDER = (Trust, Run, Rating, Step, Action, Subject, Review, Decision, EditedField, Incident)
 
 Row = TypeVar("Row", bound=Model)
 

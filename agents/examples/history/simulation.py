@@ -20,6 +20,7 @@ from approvals.models import (
     Incident,
     IncidentStatus,
     Preventable,
+    Rating,
     Review,
     ReviewStatus,
     Role,
@@ -192,7 +193,7 @@ class _Weeks:
             if self.dice.random() < 0.1:
                 went_well = action.attempts and not action.was_edited
                 run.rating = self.dice.choice((3, 4, 4, 5, 5, 5) if went_well else (1, 2, 2, 3))
-                run.rated_by = self.users[CAREFUL[0]]
+                self.books.add(Rating(run=run, user=self.users[CAREFUL[0]], stars=run.rating))
 
     def _open_incident(self, action: Action, request: Request, now: datetime, user: User) -> None:
         how = "was approved in a hurry" if action.approved_at else "ran alone"

@@ -134,6 +134,7 @@ def _store(action: Action, proposal: Proposal) -> None:
         tier=action.tier,
         score=str(action.score),
         policy_version=action.policy_version_id,
+        **audit.cost_of(action),
     )
 
 

@@ -19,7 +19,6 @@ from approvals.services.reviews.pace import pace_of, previous_vote
 from approvals.services.reviews.permissions import has_quorum, why_not
 from approvals.services.reviews.storable import check_storable
 from approvals.values.changes import same
-from approvals.values.text import dollars
 
 MAX_REASON_LENGTH = 10_000
 NO_ANSWER: Any = object()  # null is an answer
@@ -70,6 +69,18 @@ def decide(review_id: UUID, user: User, ballot: Ballot) -> Review:
     return review
 
 
+@transaction.atomic
+def withdraw_vote(review_id: UUID, user: User) -> Review:
+    """Take back an approval, while the review still waits for others."""
+    review = lock_review(review_id)
+    check_open(review)
+    own = review.decisions.filter(user=user, version=review.version, verdict=Verdict.APPROVE)
+    if not own.filter(withdrawn_at=None).update(withdrawn_at=timezone.now()):
+        raise Conflict("You have no approval on this version to withdraw.")
+    audit.record("decision.withdrawn", review, user, version=review.version)
+    return review
+
+
 def _conclude(review: Review, user: User, ballot: Ballot, reason: str) -> None:
     if review.is_spot_check:
         was_right = ballot.verdict == Verdict.APPROVE
@@ -88,7 +99,7 @@ def _conclude(review: Review, user: User, ballot: Ballot, reason: str) -> None:
 
 def _guidance(review: Review) -> str:
     """What was written with each approval of this version, and with the edit that made it."""
-    approvals = Q(verdict=Verdict.APPROVE, version=review.version)
+    approvals = Q(verdict=Verdict.APPROVE, version=review.version, withdrawn_at=None)
     edit = Q(verdict=Verdict.EDIT, version=review.version - 1)
     written = review.decisions.filter(approvals | edit).exclude(reason="")
     return "\n".join(dict.fromkeys(written.values_list("reason", flat=True)))
@@ -162,7 +173,7 @@ def _check_approval(review: Review, ballot: Ballot) -> None:
     if "approve" not in review.verdicts and not (action and action.was_edited):
         raise Invalid({"args": "The agent accepts this only with an edit."})
     if action and review.needs_confirmation and not ballot.confirm:
-        raise NeedsConfirmation(dollars(action.cost))
+        raise NeedsConfirmation(action.shown_cost)
 
 
 def _vote(review: Review, user: User, ballot: Ballot, reason: str) -> None:
@@ -179,7 +190,9 @@ def _vote(review: Review, user: User, ballot: Ballot, reason: str) -> None:
         vote.save()
     except IntegrityError:  # one_vote_per_person_and_version
         raise Conflict("You have already approved this version. It needs someone else.") from None
-    what = {"action": str(review.action)} if review.action else {}
+    if review.is_spot_check:  # nothing is decided: closing it records the finding
+        return
+    what = {"action": str(review.action), **audit.cost_of(review.action)} if review.action else {}
     audit.record(
         "decision.made", review, user, verdict=ballot.verdict, version=review.version, **what
     )

@@ -80,7 +80,8 @@ def apply_edit(review: Review, edit: Edit, user: User, reason: str) -> None:
     review.save()
     EditedField.objects.bulk_create(edited_fields(review, before, after), ignore_conflicts=True)
     places = [change.place for change in changes(before, after)]
-    audit.record("review.edited", review, user, version=review.version, changed=places[:50])
+    cost = audit.cost_of(review.action) if review.action else {}
+    audit.record("review.edited", review, user, version=review.version, changed=places[:50], **cost)
     if needs_others:
         audit.record("review.rerouted", review, user, version=review.version)
 

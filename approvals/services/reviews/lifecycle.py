@@ -9,6 +9,7 @@ from uuid import UUID, uuid4
 from django.utils import timezone
 
 from approvals.models import Action, Quorum, Review, ReviewKind, ReviewStatus, Run, User, Verdict
+from approvals.models.reviews import FINDING_EVENTS
 from approvals.policy.document import AgentEntry, Policy
 from approvals.policy.vocabulary import Tier
 from approvals.services import audit
@@ -194,4 +195,5 @@ def close_review(
         keywords=f"{review.keywords} {_searchable(review, reason)}",
         **fields,
     )
-    audit.record(f"review.{status}", review, actor, version=review.version)
+    finding = FINDING_EVENTS.get(status) if review.is_spot_check else None
+    audit.record(finding or f"review.{status}", review, actor, version=review.version)

@@ -1,5 +1,6 @@
 """What people and applications do with runs. What workers do is in `leases`."""
 
+from statistics import fmean
 from typing import Any
 from uuid import UUID
 
@@ -152,6 +153,7 @@ def rate_run(run_id: UUID, user: User, rating: int, comment: str = "") -> Run:
         raise Invalid({"rating": "Choose from 1 to 5."})
     if len(comment) > MAX_COMMENT_LENGTH:
         raise Invalid({"comment": f"Use {MAX_COMMENT_LENGTH:,} characters or fewer."})
-    run.update(rating=rating, rating_comment=comment.strip(), rated_by=user)
+    run.ratings.update_or_create(user=user, defaults={"stars": rating, "comment": comment.strip()})
+    run.update(rating=int(fmean(run.ratings.values_list("stars", flat=True)) + 0.5))
     audit.record("run.rated", run, user, rating=rating)
     return run

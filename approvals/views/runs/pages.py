@@ -5,7 +5,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_POST
 
-from approvals.models import Run
+from approvals.models import Rating, Run
 from approvals.services.errors import NotFound, Refusal
 from approvals.services.runs import control
 from approvals.services.runs.steps import state_at
@@ -42,6 +42,8 @@ def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> 
     state = state_at(run) if last_step else run.input
     thread = list(Run.objects.visible_to(request.user).filter(thread=run.thread).only("pk"))[::-1]
     is_chat = isinstance(state, dict) and "messages" in state and not run.elsewhere
+    ratings = list(run.ratings.select_related("user"))
+    own = next((rating for rating in ratings if rating.user == request.user), Rating())
     context = {
         "run": run,
         "refusal": refusal,
@@ -55,7 +57,9 @@ def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> 
         "thread": thread,
         "takes_follow_up": is_chat and not run.is_live and run == thread[-1],
         "rating_words": RATINGS,
-        "rating": _posted_rating(request) or run.rating,
+        "ratings": ratings,
+        "own_rating": own,
+        "rating": _posted_rating(request) or own.stars,
     }
     status = refusal.status if refusal else 200
     return render_live(request, "runs/run.html", context, shown=shown, status=status)

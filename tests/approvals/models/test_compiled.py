@@ -54,8 +54,8 @@ def test_statements_are_prepared_only_where_that_is_asked_for(db):
         for _ in range(3):
             with prepared_statements():
                 Run.objects.filter(rating=1).exists()
-            Run.objects.filter(rating_comment="").exists()
+            Run.objects.filter(title="").exists()
         cursor.execute("SELECT statement FROM pg_prepared_statements")
         prepared = str(cursor.fetchall())
 
-    assert ('"rating" = ' in prepared, '"rating_comment" = ' in prepared) == (True, False)
+    assert ('"rating" = ' in prepared, '"title" = ' in prepared) == (True, False)

@@ -45,7 +45,7 @@ def test_a_comment_is_kept_when_the_rating_is_missing(desk, waiting):
 
     page.press("Save the rating", {"rating": "2"})
 
-    assert Run.objects.values_list("rating", "rating_comment").get() == (2, "Slow")
+    assert Run.objects.values_list("rating", "ratings__comment").get() == (2, "Slow")
     assert AuditEvent.objects.get(kind="run.rated").data == {"rating": 2}  # it cannot be erased
 
 
