@@ -25,6 +25,7 @@ from approvals.policy.facts import Call, Declaration
 from approvals.services.actions import execution
 from approvals.services.actions.proposing import Proposal, propose
 from approvals.services.policies import active_policy
+from approvals.services.reviews.lifecycle import ReviewRequest
 from approvals.services.reviews.reopening import reopen
 from approvals.services.runs.wakeups import wake
 from approvals.values.changes import changes, same
@@ -171,7 +172,10 @@ class Admission:
         may_retry = action.status == ActionStatus.FAILED and (action.idempotent or is_a_lookup)
         if may_retry and self.failures.is_retried(action.pk, use):
             execution.retry(run, action, "The graph retried it after an error.")
-        return execution.claim(run, action)
+        request = ReviewRequest(
+            ReviewKind.APPROVAL, schema=use.schema, in_subgraph=use.place.visit.in_subgraph
+        )
+        return execution.claim(run, action, request)
 
     def _outcome(
         self, action: Action, entry: Entry, reviews: list[Review], use: ToolUse

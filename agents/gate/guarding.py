@@ -15,7 +15,7 @@ from agents.gate.host import gate_if_open
 from agents.gate.parameters import KEY, Parameters, tool_schema
 from agents.gate.tool_copies import copy_with_functions
 from agents.gate.visits import current_caller
-from approvals.policy.expressions import arguments_read
+from approvals.policy.cel.syntax import arguments_read
 from approvals.policy.facts import Declaration
 
 Guardable = TypeVar("Guardable", bound=BaseTool | Callable[..., Any])
@@ -27,6 +27,7 @@ def guarded(target: Guardable, /) -> Guardable: ...
 def guarded(
     *,
     cost: float | Decimal | str = ...,
+    currency: str = ...,
     reversibility: Literal["reversible", "partial", "irreversible"] = ...,
     impact: str | int = ...,
     confidence: float | str = ...,
@@ -39,10 +40,11 @@ def guarded(
     target: Any = None,
     /,
     *,
-    cost: float | Decimal | str = 0,
-    reversibility: str = "irreversible",
-    impact: str | int = "limited",
-    confidence: float | str = 0.9,
+    cost: float | Decimal | str | None = None,
+    currency: str | None = None,
+    reversibility: str | None = None,
+    impact: str | int | None = None,
+    confidence: float | str | None = None,
     tags: Iterable[str] = (),
     secret: Iterable[str] = (),
     key: str | None = None,
@@ -50,14 +52,16 @@ def guarded(
 ) -> Any:
     """Put a function or a LangChain tool under the risk policy.
 
-    `cost` (dollars), `impact` (internal, limited, broad, or a head count) and `confidence`
-    (0 to 1) may be expressions such as `args.amount`. `secret` names arguments to mask.
+    `cost`, its `currency`, `impact` (internal, limited, broad, or a head count) and `confidence`
+    (0 to 1) may be expressions such as `args.amount`. Left out, a tool is scored as free,
+    irreversible, of limited impact and 90% sure. `secret` names arguments to mask.
     `key`, an expression, identifies a call whose other arguments vary when its node runs again.
     `resumable` lets a tool that pauses part-way start again from its top without a review.
     A parameter named `idempotency_key` is filled in by the gate and hidden from callers.
     """
     facts = {
         "cost": cost,
+        "currency": currency,
         "reversibility": reversibility,
         "impact": impact,
         "confidence": confidence,

@@ -39,7 +39,7 @@ def node_paths(graph: Graph) -> list[str]:
 
 
 def tools_in(graph: Graph) -> Iterator[BaseTool]:
-    for runnable in _runnables(graph):
+    for runnable in runnables_in(graph):
         if isinstance(runnable, ToolNode):
             yield from runnable.tools_by_name.values()
 
@@ -56,7 +56,7 @@ def needs_event_loop(graph: Graph) -> bool:
         return getattr(part, "func", True) is None and getattr(part, async_name, None) is not None
 
     return (
-        any(only_async(runnable, "afunc") for runnable in _runnables(graph))
+        any(only_async(runnable, "afunc") for runnable in runnables_in(graph))
         or any(only_async(tool, "coroutine") for tool in tools_in(graph))
         or any(node.timeout for child in graphs_in(graph).values() for node in child.nodes.values())
     )
@@ -119,7 +119,7 @@ def _untyped_schema(declared: Any) -> dict[str, Any]:
     }
 
 
-def _runnables(graph: Graph) -> Iterator[Any]:
+def runnables_in(graph: Graph) -> Iterator[Any]:
     for child in graphs_in(graph).values():
         for node in child.nodes.values():
             yield node.bound

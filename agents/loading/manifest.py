@@ -13,6 +13,7 @@ from agents.loading.store_settings import StoreSettings
 from agents.workflows.document import read_document
 from agents.workflows.source import Source, WorkflowError
 from agents.workflows.state_schema import check_input, json_schema
+from approvals.policy.vocabulary import fold
 from approvals.services.errors import Invalid
 from approvals.values.changes import place
 from approvals.values.strict_json import parse_json
@@ -70,6 +71,8 @@ def list_agents() -> dict[str, AgentEntry]:
 
 def find_agent(name: str) -> AgentEntry:
     agents = list_agents()
+    if name not in agents:
+        name = next((known for known in agents if fold(known) == fold(name)), name)
     if name not in agents:
         known = f"Known agents: {', '.join(agents)}." if agents else NO_AGENTS
         raise Invalid({"agent": f"There is no agent named {name!r}. {known}"})

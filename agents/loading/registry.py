@@ -16,6 +16,7 @@ from agents.gate.calls import guard_of
 from agents.gate.guarding import describe_tool
 from agents.loading import inspection
 from agents.loading.graphs import Graph, GraphSource, source_from, source_of
+from agents.loading.guarded_functions import guarded_in
 from agents.loading.importing import LoadError, import_object, prepare_imports
 from agents.loading.manifest import EXAMPLES, AgentEntry, ManifestError, find_agent, list_agents
 from agents.runner.server_values import FactoryArguments, arguments_for_loading
@@ -195,8 +196,14 @@ def _load_graph(entry: AgentEntry) -> LoadedAgent:
         nodes=paths,
         input_schema=inspection.input_schema(graph),
         state_schema=inspection.state_schema(graph),
-        tools=[describe_tool(tool) for tool in inspection.tools_in(graph)],
+        tools=_tools_of(graph),
     )
+
+
+def _tools_of(graph: Graph) -> list[tuple[str, Declaration | None, Schema]]:
+    called = guarded_in(inspection.runnables_in(graph))
+    found = [*called, *map(describe_tool, inspection.tools_in(graph))]
+    return list({tool[0]: tool for tool in found}.values())
 
 
 def _load_workflow(entry: AgentEntry, file: Path) -> LoadedAgent:

@@ -20,6 +20,7 @@ from approvals.services import audit
 from approvals.services.actions import execution
 from approvals.services.actions.proposing import Proposal, propose
 from approvals.services.policies import active_policy
+from approvals.services.reviews.lifecycle import ReviewRequest
 from approvals.services.runs.control import cancel_locked
 
 _ASKED_FOR = "The agent's own code asks for this approval"
@@ -28,6 +29,7 @@ _ASKED_FOR = "The agent's own code asks for this approval"
 class GraphApprovals:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
+        self._requests: dict[UUID, ReviewRequest] = {}  # how each action's review would be put
 
     def propose(
         self, run: Run, asked: Interruption, items: list[Item], scopes: Collection[str]
@@ -38,6 +40,7 @@ class GraphApprovals:
         # Retry middleware further out makes LangChain's own ask about one call again.
         found = [ask.find(scopes, self._by_model_call.get(ask.call.name)) for ask in asks]
         actions = [action or ask.propose() for ask, action in zip(asks, found, strict=True)]
+        self._requests |= {a.pk: ask.request for ask, a in zip(asks, actions, strict=True)}
         self._by_model_call.update({a.model_call: a.pk for a in actions if a.model_call})
         return actions
 
@@ -49,7 +52,7 @@ class GraphApprovals:
         undelivered = [action for action in actions if not action.identity.get("executes")]
         own = [review for review in reviews if review.action_id in {a.pk for a in undelivered}]
         is_decided = not any(review.is_open or has_edit_on_its_way(review) for review in own)
-        is_free = is_decided and execution.release_together(undelivered)
+        is_free = is_decided and execution.release_together(undelivered, self._requests)
         outcomes = [_outcome(action, item) for action, item in zip(actions, items, strict=True)]
         for action, outcome in zip(actions, outcomes, strict=True):
             if outcome is None:
@@ -130,8 +133,7 @@ class _Ask:
         return is_of_this_task and identity.looks_like(self.new.identity)
 
     def propose(self) -> Action:
-        request, visit = self.item.request, self.place.visit
-        schema = self.call.schema or request.schema or self._known.schema or None
+        visit = self.place.visit
         policy_decides = active_policy().agent(self.run.agent).policy_decides
         proposal = Proposal(
             id=UUID(self.new.id),
@@ -139,7 +141,7 @@ class _Ask:
             args=self.args,
             scope=self.new.id,
             checkpoint=visit.checkpoint,
-            schema=schema,
+            schema=self.request.schema,
             declared=self._declared,
             in_subgraph=visit.in_subgraph,
             identity=self.new.identity.to_json(),
@@ -147,9 +149,14 @@ class _Ask:
             needs_review="" if policy_decides and "approve" in self.item.allowed else _ASKED_FOR,
             earlier=LeftOut(self.journal, self.place, self.new).for_review(),
         )
-        action = propose(self.run, proposal, asked=replace(request, schema=schema))
+        action = propose(self.run, proposal, asked=self.request)
         self.journal.add(self.place, entry_of_action(action))
         return action
+
+    @property
+    def request(self) -> ReviewRequest:
+        schema = self.call.schema or self.item.request.schema or self._known.schema or None
+        return replace(self.item.request, schema=schema, in_subgraph=self.place.visit.in_subgraph)
 
     @property
     def _declared(self) -> Declaration | None:

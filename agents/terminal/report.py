@@ -15,7 +15,7 @@ from agents.workflows.options import RunOptions
 from approvals.models import Review, ReviewKind, Run, RunStatus
 from approvals.services.runs.steps import state_at, state_under_review
 from approvals.values.changes import apply_patch
-from approvals.values.text import as_text, dollars, one_line
+from approvals.values.text import as_text, one_line
 
 _LOOK_EVERY_SECONDS = 0.1
 _USUAL_ADDRESS = "http://127.0.0.1:8000"
@@ -132,8 +132,8 @@ class Report:
         if action:
             screen.quote("Tool", action.tool)
             screen.quote("Arguments", self.mask(action.shown_args))
-            if action.cost:
-                screen.quote("Cost", dollars(action.cost))
+            if action.amount:
+                screen.quote("Cost", action.shown_cost)
         elif review.kind == ReviewKind.OUTPUT:
             screen.quote("Draft", self.mask(review.args["text"]))
         if review.prompt:

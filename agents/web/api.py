@@ -33,7 +33,7 @@ class RunBody(Body):
         return self.model_dump(exclude=unset)
 
 
-@router.post("/runs", response=replies(201, RunReply, 409, 413))
+@router.post("/runs", response=replies(201, RunReply, 403, 409, 413))
 def start_run(request: ApiRequest, body: RunBody, key: IdempotencyKey = None) -> Status[RunReply]:
     def start() -> UUID:
         agent, person = find_agent(body.agent.strip()), body.on_behalf_of or ""

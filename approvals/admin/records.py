@@ -11,7 +11,7 @@ from approvals.models.audit import AREAS
 from approvals.policy.scoring import describe_facts
 from approvals.policy.vocabulary import TIERS
 from approvals.values.invisible import spell_out
-from approvals.values.text import dollars, one_line
+from approvals.values.text import one_line
 
 
 class TierFilter(admin.SimpleListFilter):
@@ -41,7 +41,7 @@ class ActionAdmin(ReadOnlyPage):
 
     @admin.display(description="Cost", ordering="cost")
     def amount(self, action: Action) -> str:
-        return dollars(action.cost)
+        return action.shown_cost
 
     @admin.display(description="Run")
     def in_run(self, action: Action) -> str:
@@ -70,7 +70,7 @@ class ActionAdmin(ReadOnlyPage):
         if context.clean_approvals:
             lines.append(f"Unedited approvals in a row: {context.clean_approvals}")
         if action.cost:
-            lines.append(f"Unapproved spend in the session: {dollars(context.session_spend)}")
+            lines.append(f"Unapproved spend in the session: {context.session_spend}")
         return _lines(lines)
 
     @admin.display(description="Reason")

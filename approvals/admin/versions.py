@@ -6,16 +6,17 @@ from django.contrib import admin, messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import path, reverse
+from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
-from approvals.admin.base import ReadOnlyPage, admin_of, row_button
+from approvals.admin.base import ReadOnlyPage, admin_of
 from approvals.admin.policy.backtesting import UNWARNED, incident_context, was_warned_of
-from approvals.admin.policy.wording import DiffRow, diff_rows, explain
 from approvals.models import PolicyVersion
 from approvals.policy.document import Policy
 from approvals.policy.entries import entries_of
 from approvals.policy.policy_file import dump_policy
 from approvals.policy.validation import InvalidPolicy
+from approvals.policy.wording import DiffRow, diff_rows, explain
 from approvals.services import policies
 from approvals.services.errors import Conflict
 from approvals.values.text import one_line
@@ -44,8 +45,11 @@ class VersionAdmin(ReadOnlyPage):
         active = policies.active_version()
         if version == active:
             return "In force"
-        url = reverse("admin:roll_back", args=[version.number, active.number])
-        return row_button(f"Roll back to version {version.number}", url)
+        # To its page, which shows what rolling back would change.
+        url = reverse("admin:approvals_policyversion_change", args=[version.number])
+        return format_html(
+            '<a class="button" href="{}">Roll back to version {}…</a>', url, version.pk
+        )
 
     def get_queryset(self, request: HttpRequest) -> Any:
         policies.active_version()  # a new site has none until it is asked
@@ -81,7 +85,7 @@ class VersionAdmin(ReadOnlyPage):
             messages.error(request, str(conflict))
         except InvalidPolicy as invalid:
             causes = " ".join(explain(invalid.problems, entries_of(earlier.policy)))
-            messages.error(request, f"Version {number} does not fit today's tools. {causes}")
+            messages.error(request, f"Version {number} cannot be published again. {causes}")
         else:
             messages.success(request, f"Rolled back to version {number}, as version {version.pk}.")
         return redirect("admin:approvals_policyversion_changelist")

@@ -17,10 +17,12 @@ Label = Annotated[Name, StringConstraints(strip_whitespace=True)]
 
 
 class ActionBody(Body):
-    agent: Label = Field(description="Any label. Rules can match it.")
+    agent: Label = Field(description="Its name in the policy, in any letter case.")
     tool: Label
     args: dict[str, Any]
-    session: Label | None = Field(None, description="Actions in one session share its spend cap.")
+    session: Label | None = Field(
+        None, description="Its actions share a spend cap. By default, one for each person."
+    )
     on_behalf_of: str | None = Field(None, description="The person that the agent works for.")
     context: Any = Field(None, description="Shown to reviewers; `messages` as a conversation.")
 
@@ -57,7 +59,7 @@ class ActionReply(BaseModel):
         )
 
 
-@router.post("/actions", response=replies(201, ActionReply, 409, 413))
+@router.post("/actions", response=replies(201, ActionReply, 403, 409, 413))
 def submit_action(
     request: ApiRequest, body: ActionBody, key: IdempotencyKey = None
 ) -> Status[ActionReply]:

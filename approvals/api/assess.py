@@ -5,8 +5,8 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from approvals.api.access import ApiRequest
 from approvals.api.bodies import Body, replies
-from approvals.policy import expressions
-from approvals.policy.facts import ConfidenceFact, CostFact, Declaration, ImpactFact
+from approvals.policy.cel.syntax import has_loop
+from approvals.policy.facts import ConfidenceFact, CostFact, CurrencyFact, Declaration, ImpactFact
 from approvals.policy.vocabulary import AnyCase, Name, Reversibility, Tag, Tier
 from approvals.services.actions.assessing import try_call
 from approvals.services.errors import Invalid
@@ -17,7 +17,7 @@ router = Router(tags=["policy"])
 
 def _without_loops(fact: Any) -> Any:
     # Any token can call this route, and nested loops can run for hours.
-    if isinstance(fact, str) and expressions.has_loop(fact):
+    if isinstance(fact, str) and has_loop(fact):
         raise ValueError("An expression sent here cannot loop. Send the value.")
     return fact
 
@@ -28,7 +28,10 @@ _Bounded = AfterValidator(_without_loops)
 class AssessBody(Body):
     tool: Name = Field(description="A tool's name, or agent.tool.")
     args: dict[str, Any] | None = None
-    cost: Annotated[CostFact, _Bounded] | None = Field(None, description="In dollars.")
+    cost: Annotated[CostFact, _Bounded] | None = None
+    currency: Annotated[CurrencyFact, _Bounded] | None = Field(
+        None, description="Of the cost. By default, the site's."
+    )
     reversibility: Annotated[Reversibility, AnyCase] | None = None
     impact: Annotated[ImpactFact, _Bounded] | None = Field(
         None, description="internal, limited, broad or a head count."

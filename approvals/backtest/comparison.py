@@ -122,6 +122,8 @@ class Comparison:
         lacking = {
             gap: counted(number, "action") for gap, number in self._lacking.items() if number
         }
+        if any(entry.grants for entry in self._policy.tools.values()):
+            yield "Reviewers' grants are not replayed, so the calls they spared count as reviews."
         has_caps = any(rule.cap for rule in self._policy.rules)
         if "facts" in lacking:
             yield (
@@ -145,6 +147,7 @@ class Comparison:
 
 def _add(figures: Figures, line: Line, assessment: Assessment, seconds: dict[str, int]) -> None:
     figures.tiers[assessment.tier] += 1
+    figures.currency = assessment.facts.cost_currency
     if assessment.tier in REVIEWED:
         people = max((demand.count for demand in assessment.approvers), default=1)
         figures.reviews += 1

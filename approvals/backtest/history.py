@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import IO, Annotated, Any, Literal
@@ -73,6 +74,7 @@ class Circumstances(_Fields):
     """What the gate knew, and when things happened to the action. Only an export has these."""
 
     account: Label = ""
+    outside_account: Label = ""
     track_record: TrackRecord | None = None
     trust_reset_at: Moment | None = None
     learned_risk: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -121,7 +123,9 @@ class Line(_Fields):
         return conversation_in([vars(said) for said in self.messages])
 
     def call(self, learned_risk: float | None) -> Call:
-        return Call(self.tool, self.args, self.agent, self.on_behalf_of, self.facts, learned_risk)
+        call = Call(self.tool, self.args, self.agent, self.on_behalf_of, self.facts, learned_risk)
+        account = self.replay.outside_account
+        return replace(call, is_outside=True, account=account) if account else call
 
 
 class BadHistory(ValueError):

@@ -3,9 +3,10 @@
 from collections import deque
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from typing import Any
 
 from approvals.backtest.history import Line
-from approvals.policy.trust import TrackRecord
+from approvals.policy.trust import APPROVALS_REMEMBERED, TrackRecord
 
 RUNS_OF_A_PERSON_AT_ONCE = 8
 
@@ -54,6 +55,9 @@ class Habit:
     since: object
     has_run_alone: bool = False
     clean_approvals: int = 0
+    approved: deque[dict[str, Any]] = field(
+        default_factory=lambda: deque(maxlen=APPROVALS_REMEMBERED)
+    )
 
 
 @dataclass(slots=True)

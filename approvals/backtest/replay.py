@@ -4,7 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from itertools import count
 
@@ -12,9 +12,10 @@ from approvals.backtest.history import Line
 from approvals.backtest.ledgers import Charge, Habit, Person, Spending
 from approvals.policy import evaluator
 from approvals.policy.assessment import Assessment, Context
+from approvals.policy.demands import after_edit
 from approvals.policy.document import Policy
 from approvals.policy.facts import Call
-from approvals.policy.trust import TrackRecord, autonomy_of
+from approvals.policy.trust import TrackRecord, autonomy_of, has_approved_numbers
 
 REVIEWED = ("quick", "full")
 
@@ -29,6 +30,7 @@ class Case:
     record: TrackRecord | None = None
     habit: Habit | None = None
     charges: list[tuple[Spending, Charge]] = field(default_factory=list)
+    windows: dict[str, timedelta] = field(default_factory=dict)  # of its caps, by key
     awaits_edit: bool = False
     assessment: Assessment = field(init=False)
 
@@ -42,7 +44,6 @@ class Replay:
         self.policy = policy
         self.sessions, self.caps = Spending(), Spending()
         self.people: defaultdict[tuple[str, str], Person] = defaultdict(Person)
-        self.windows = {rule.name: rule.cap.within for rule in policy.rules if rule.cap}
         self._events: list[tuple[datetime, int, Callable[[], None]]] = []
         self._order = count()
 
@@ -70,6 +71,7 @@ class Replay:
 
     def _assess(self, case: Case, call: Call) -> Assessment:
         reading = evaluator.read(self.policy, call)
+        case.windows |= {e.cap_key: e.rule.cap.within for e in reading.exemptions if e.rule.cap}
         context = Context(
             session_spend=self.sessions.of(case.session),
             cap_spend={e.cap_key: self.caps.of(e.cap_key) for e in reading.exemptions},
@@ -81,6 +83,8 @@ class Replay:
                 autonomy=autonomy_of(self.policy, case.record)[0],
                 has_run_alone=habit.has_run_alone,
                 clean_approvals=habit.clean_approvals,
+                has_approved_numbers=reading.facts.amount is not None
+                or has_approved_numbers(call.args, reversed(habit.approved)),
             )
         return evaluator.conclude(reading, context)
 
@@ -113,7 +117,7 @@ class Replay:
         self._release(case)
         edited = self._assess(case, replace(case.call, args=case.line.edited_args or {}))
         if edited.tier != "deny":  # such an edit is refused
-            case.assessment = edited.reviewed("A person edited it")
+            case.assessment = after_edit(edited, case.assessment)
         self._charge_cap(case)
         case.awaits_edit = False
 
@@ -121,6 +125,7 @@ class Replay:
         self.sessions.start_again(case.session)
         if case.person and case.habit:
             case.person.count(approved=1)
+            case.habit.approved.append(case.line.edited_args or case.line.args)
             clean = not case.line.was_edited
             case.habit.clean_approvals = case.habit.clean_approvals + 1 if clean else 0
 
@@ -131,12 +136,11 @@ class Replay:
 
     def _charge_cap(self, case: Case) -> None:
         assessment = case.assessment
-        if assessment.cap_key and assessment.facts.cost:
-            charge = self.caps.charge(assessment.cap_key, assessment.facts.cost)
+        for key in assessment.cap_keys:
+            charge = self.caps.charge(key, assessment.facts.cost)
             case.charges.append((self.caps, charge))
             if case.line.at:
-                within = next(self.windows[r] for r in assessment.rules if r in self.windows)
-                self._at(case.line.at + within, partial(self.caps.release, charge))
+                self._at(case.line.at + case.windows[key], partial(self.caps.release, charge))
 
     def _release(self, case: Case) -> None:
         for spending, charge in case.charges:

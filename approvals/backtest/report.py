@@ -19,6 +19,7 @@ class Figures(BaseModel):
     reviewer_hours: float = 0
     reviewer_hours_a_day: float | None = None
     money_unreviewed: Money = Decimal(0)
+    currency: str = "USD"  # the policy's
     rejected_passing: int = 0
     incidents_passing: int = 0
     edited_passing: int = 0

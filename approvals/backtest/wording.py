@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 
 from approvals.backtest.report import Figures, Report
-from approvals.values.text import counted, dollars
+from approvals.values.money import Money
+from approvals.values.text import counted
 
 NO_HISTORY = "There are no actions to replay yet, so a backtest can say nothing."
 
@@ -27,7 +28,9 @@ def rows(report: Report) -> list[tuple[str, str, str]]:
         "Rejected actions that pass": lambda f: f"{f.rejected_passing:,}",
         "Incidents' actions that pass": lambda f: f"{f.incidents_passing:,}",
         "Edited actions that pass unedited": lambda f: f"{f.edited_passing:,}",
-        "Money that passes unreviewed": lambda f: dollars(round(f.money_unreviewed, 2)),
+        "Money that passes unreviewed": lambda f: str(
+            Money(f.money_unreviewed, f.currency).rounded()
+        ),
         "Run alone": lambda f: f"{f.tiers['auto']:,} ({f.tiers['auto'] / report.actions:.0%})",
         "Quick reviews": lambda f: f"{f.tiers['quick']:,}",
         "Full reviews": lambda f: f"{f.tiers['full']:,}",

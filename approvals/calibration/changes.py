@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from approvals.models import Action, User
 from approvals.policy import evaluator
 from approvals.policy.assessment import Assessment, Context
-from approvals.policy.document import Policy, Rule
+from approvals.policy.document import Policy
 from approvals.policy.entries import Entries, document_of
+from approvals.policy.rows import Rule
 from approvals.policy.validation import InvalidPolicy, problems_in
 from approvals.services import drafts
 from approvals.services.errors import Conflict
@@ -72,7 +73,8 @@ def rule_for(
 
 def reassess(policy: Policy, action: Action, context: Context | None = None) -> Assessment:
     """Under another policy, and otherwise as things stood at the time."""
-    return evaluator.assess(policy, action.call, context or action.assessment.context)
+    then = replace(action.assessment.context, grant=None)
+    return evaluator.assess(policy, action.call, context or then)
 
 
 def _refusal(invalid: InvalidPolicy) -> Conflict:

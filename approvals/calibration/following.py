@@ -12,13 +12,14 @@ from approvals.calibration.records import Record
 from approvals.calibration.report import Report
 from approvals.calibration.selection import Selection
 from approvals.models import Action, Review, ReviewKind, User
+from approvals.policy import evaluator
 from approvals.policy.assessment import Context
+from approvals.policy.document import Policy
 from approvals.policy.vocabulary import plain_number
 from approvals.services import drafts
 from approvals.services.counting import Stretch
 from approvals.services.errors import Conflict
 from approvals.services.facets import BY_SCORE, FACETS
-from approvals.values.text import dollars
 
 TRIED_ON = 50
 
@@ -48,37 +49,59 @@ def follow_advice(user: User, selection: Selection) -> Change:
     return change
 
 
+def what_holds(selection: Selection, policy: Policy, *, is_exempt: bool) -> str:
+    """Why none of the tool's latest clean approvals would run alone. Empty if some would.
+
+    Where the exemption has yet to be added, only the policy's floors can stand in its way.
+    """
+    reasons = []
+    for action in _latest(_approved_unedited(selection)):
+        if is_exempt:
+            found = reassess(policy, action, Context())
+            causes = [] if found.tier == "auto" else list(found.reasons)
+        else:
+            causes = [floor.reason for floor in evaluator.read(policy, action.call).floors]
+        if not causes:
+            return ""
+        reasons.append(action.secrets.mask(causes[0]))
+    return next(iter(reasons), "")
+
+
+def _latest(approved: QuerySet[Action]) -> list[Action]:
+    intact = approved.filter(run__pruned_at=None).select_related("run", "account")
+    return list(intact.defer("replay", "result", "run__input").order_by("-approved_at")[:TRIED_ON])
+
+
 def _exemption(selection: Selection, draft: drafts.Draft) -> Change:
     """It reaches no further than what has already passed, unedited or with no review."""
-    approved = _approved_unedited(selection)
-    intact = approved.filter(run__pruned_at=None).defer("replay", "result")
-    latest = list(intact.order_by("-approved_at")[:TRIED_ON])
+    money, currency = draft.active.policy.money, draft.active.policy.currency
+    approved = _approved_unedited(selection).filter(cost_currency=currency)
+    latest = _latest(approved)
     agent, tool = selection.agent, selection.tool
     words = f"{tool} runs alone for {agent}"
     limits: dict[str, Any] = {}
     largest = approved.aggregate(largest=Max("cost"))["largest"] or Decimal(0)
     declarations = [draft.active.policy.declaration_for(action.call) for action in latest]
     if largest or any(declared and declared.cost for declared in declarations):
-        total = _busiest_day(selection, approved, largest)
+        total = _busiest_day(selection, approved, largest, currency)
         cap = {"per": "agent", "total": total, "within": "1d"}
         limits = {"also": f"cost <= {plain_number(largest)}", "cap": cap}
         words += (
-            f", up to {dollars(largest)} a call and {dollars(total)} a day, which is the most that "
+            f", up to {money(largest)} a call and {money(total)} a day, which is the most that "
             "has passed so far. These limits stand in for the session's spend cap"
         )
     change = rule_for("auto", agent, tool, f"{words}.", then="auto", exempt=True, **limits)
 
-    policy = change.applied_to(draft.entries)
-    results = [reassess(policy, action, Context()) for action in latest]
-    if results and not any(result.tier == "auto" for result in results):
-        why = latest[0].secrets.mask(results[0].reasons[0])
+    if why := what_holds(selection, change.applied_to(draft.entries), is_exempt=True):
         raise Conflict(f"A floor holds {tool}, and advice never lifts a floor. {why}.")
     return change
 
 
-def _busiest_day(selection: Selection, approved: QuerySet[Action], largest: Decimal) -> Decimal:
-    """Calls that run alone on trust or their score will be charged to the cap as well."""
-    alone = Q(tier="auto", cost__lte=largest) & ~Q(basis="exemption")
+def _busiest_day(
+    selection: Selection, approved: QuerySet[Action], largest: Decimal, currency: str
+) -> Decimal:
+    """Calls that already run alone will be charged to the cap as well."""
+    alone = Q(tier="auto", cost__lte=largest, cost_currency=currency)
     recent = Stretch(selection.start, only=selection.only).within(
         Action.objects.all(), "created_at"
     )

@@ -9,7 +9,6 @@ from approvals.policy.assessment import Assessment
 from approvals.policy.document import Policy
 from approvals.policy.entries import Entries
 from approvals.policy.vocabulary import plain_number, rank
-from approvals.values.text import dollars
 
 MOST_ACTIONS = 200
 
@@ -54,7 +53,7 @@ def _candidates(
     agent, tool, cost = action.agent, action.tool, now.facts.cost
     if now.tier == "full":
         also = f"cost >= {plain_number(cost)}" if cost else ""
-        amount = f" from {dollars(cost)}" if cost else ""
+        amount = f" from {policy.money(cost)}" if cost else ""
         words = f"Have two people approve {tool}{amount}."
         yield rule_for("two-approvers", agent, tool, words, also, then="full", approvals=2)
         return
@@ -62,18 +61,17 @@ def _candidates(
     if not cost:
         return
     rule = next((r for r in policy.rules if r.name in now.rules and r.cap), None)
-    if rule and rule.cap:
-        total = _just_under(now.context.cap_spend.get(now.cap_key, 0) + cost)
+    if rule and rule.cap and now.cap_keys:
+        total = _just_under((now.context.cap_spend.get(now.cap_keys[0]) or 0) + cost)
         key = f"rules.{rule.name}"
         value = in_force[key] | {"cap": in_force[key]["cap"] | {"total": plain_number(total)}}
-        words = (
-            f"Lower the cap of “{rule.name}” from {dollars(rule.cap.total)} to {dollars(total)}."
-        )
+        was = policy.money(rule.cap.total)
+        words = f"Lower the cap of “{rule.name}” from {was} to {policy.money(total)}."
         yield Change(key, value, words)
     else:
-        total = _just_under(now.context.session_spend + cost)
-        was = dollars(policy.session_spend_cap)
-        words = f"Lower every session's spend cap from {was} to {dollars(total)}."
+        total = _just_under((now.context.session_spend or 0) + cost)
+        was = policy.money(policy.session_spend_cap)
+        words = f"Lower every session's spend cap from {was} to {policy.money(total)}."
         yield Change("session_spend_cap", plain_number(total), words)
 
 

@@ -154,7 +154,7 @@ def _stakes(line: Line) -> Signals:
     if line.facts is None:
         return {}
     facts, _ = resolve_facts(line.facts, line.call(None), limited_up_to=0)
-    return {"cost": math.log10(1 + facts.cost), "doubt": float(1 - facts.confidence)}
+    return {"cost": math.log10(1 + (facts.amount or 0)), "doubt": float(1 - facts.confidence)}
 
 
 def _wording(message: str) -> Signals:

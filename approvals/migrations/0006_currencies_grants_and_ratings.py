@@ -1,4 +1,5 @@
 import django.db.models.deletion
+import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
@@ -12,6 +13,19 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="CapCharge",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("key", models.CharField(max_length=32)),
+                ("at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="DatabaseIdentity",
             fields=[
                 (
@@ -22,6 +36,30 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name_plural": "database identities",
+            },
+        ),
+        migrations.CreateModel(
+            name="Grant",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "for_its_run",
+                    models.BooleanField(help_text="For an agent elsewhere, that is its session."),
+                ),
+                ("total", models.DecimalField(decimal_places=6, max_digits=19)),
+                ("currency", models.CharField(max_length=3)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("expires_at", models.DateTimeField(db_index=True)),
+                ("revoked_at", models.DateTimeField(null=True)),
+                ("revoked_by", models.CharField(blank=True, max_length=200)),
+            ],
+            options={
+                "ordering": ["id"],
             },
         ),
         migrations.CreateModel(
@@ -44,10 +82,21 @@ class Migration(migrations.Migration):
             model_name="decision",
             name="one_vote_per_person_and_version",
         ),
+        migrations.RemoveIndex(
+            model_name="action",
+            name="action_by_cap",
+        ),
         migrations.AddField(
             model_name="action",
             name="amount",
             field=models.DecimalField(decimal_places=6, max_digits=19, null=True),
+        ),
+        migrations.AddField(
+            model_name="action",
+            name="checked_under",
+            field=models.PositiveIntegerField(
+                default=0, help_text="The latest policy version that it has been held against."
+            ),
         ),
         migrations.AddField(
             model_name="action",
@@ -69,6 +118,13 @@ class Migration(migrations.Migration):
             model_name="decision",
             name="withdrawn_at",
             field=models.DateTimeField(help_text="From then on it counts for nothing.", null=True),
+        ),
+        migrations.AddField(
+            model_name="incident",
+            name="currency",
+            field=models.CharField(
+                default="USD", help_text="The site's at the time.", max_length=3
+            ),
         ),
         migrations.AddField(
             model_name="user",
@@ -105,10 +161,82 @@ class Migration(migrations.Migration):
                 name="one_vote_per_person_and_version",
             ),
         ),
+        migrations.AddField(
+            model_name="capcharge",
+            name="action",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="charges",
+                to="approvals.action",
+            ),
+        ),
         migrations.AddConstraint(
             model_name="databaseidentity",
             constraint=models.CheckConstraint(
                 condition=models.Q(("id", 1)), name="only_one_identity"
+            ),
+        ),
+        migrations.AddField(
+            model_name="grant",
+            name="given_by",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to=settings.AUTH_USER_MODEL,
+            ),
+        ),
+        migrations.AddField(
+            model_name="grant",
+            name="review",
+            field=models.OneToOneField(
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="grant",
+                to="approvals.review",
+            ),
+        ),
+        migrations.AddField(
+            model_name="action",
+            name="grant",
+            field=models.ForeignKey(
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="actions",
+                to="approvals.grant",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="action",
+            index=models.Index(
+                condition=models.Q(("approved_at__isnull", False)),
+                fields=["session", "approved_at"],
+                name="action_session_approvals",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="action",
+            index=models.Index(
+                condition=models.Q(("cost__gt", 0)),
+                fields=["session", "created_at"],
+                name="action_session_spend",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="action",
+            index=models.Index(
+                condition=models.Q(("grant__isnull", False)),
+                fields=["grant"],
+                name="action_by_grant",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="action",
+            index=models.Index(
+                condition=models.Q(("status", "pending")),
+                fields=["checked_under"],
+                name="action_pending",
             ),
         ),
         migrations.AddField(
@@ -129,6 +257,16 @@ class Migration(migrations.Migration):
                 on_delete=django.db.models.deletion.PROTECT,
                 related_name="+",
                 to=settings.AUTH_USER_MODEL,
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="capcharge",
+            index=models.Index(fields=["key", "at"], name="charge_by_cap"),
+        ),
+        migrations.AddConstraint(
+            model_name="capcharge",
+            constraint=models.UniqueConstraint(
+                models.F("action"), models.F("key"), name="one_charge_per_cap"
             ),
         ),
         migrations.AddConstraint(

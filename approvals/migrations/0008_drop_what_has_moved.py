@@ -8,6 +8,10 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.RemoveField(
+            model_name="action",
+            name="cap_key",
+        ),
+        migrations.RemoveField(
             model_name="run",
             name="rated_by",
         ),

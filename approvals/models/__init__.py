@@ -1,5 +1,5 @@
 from approvals.models.accounts import ApiToken, IdempotentRequest, Role, User
-from approvals.models.actions import Action, ActionStatus, Subject
+from approvals.models.actions import Action, ActionStatus, CapCharge, Subject
 from approvals.models.analyses import Analysis, AnalysisKind, LearnedModel
 from approvals.models.audit import AuditEvent, AuditHead
 from approvals.models.catalog import Agent, Tool
@@ -17,6 +17,7 @@ from approvals.models.deliveries import (
     Topic,
     Webhook,
 )
+from approvals.models.grants import Grant
 from approvals.models.incidents import Incident, IncidentStatus, Preventable, Severity
 from approvals.models.policies import DraftChange, KillSwitch, PolicyVersion
 from approvals.models.recordings import DigestKey, Recording
@@ -37,6 +38,7 @@ __all__ = [
     "ApiToken",
     "AuditEvent",
     "AuditHead",
+    "CapCharge",
     "Channel",
     "DatabaseIdentity",
     "Decision",
@@ -46,6 +48,7 @@ __all__ = [
     "DigestKey",
     "DraftChange",
     "EditedField",
+    "Grant",
     "Heartbeat",
     "IdempotentRequest",
     "Incident",

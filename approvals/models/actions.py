@@ -1,4 +1,5 @@
 import uuid
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +36,7 @@ class ActionStatus(models.TextChoices):
     DENIED = "denied"
 
 
+SHARED_SESSION = "shared:"
 NOT_STARTED = (ActionStatus.PENDING, ActionStatus.APPROVED)
 REFUSED = (
     ActionStatus.REJECTED,
@@ -91,6 +93,9 @@ class Action(Stateful):
     policy_version = models.ForeignKey(
         PolicyVersion, models.PROTECT, related_name="+", db_index=False
     )
+    checked_under = models.PositiveIntegerField(
+        default=0, help_text="The latest policy version that it has been held against."
+    )
     assessed = ExactJSONField()
     # Copied out of the assessment, to be filtered and summed.
     tier = models.CharField(max_length=5)
@@ -104,7 +109,9 @@ class Action(Stateful):
     rate = models.DecimalField(max_digits=24, decimal_places=12, null=True)
     cost = models.DecimalField(max_digits=19, decimal_places=6)
     cost_currency = models.CharField(max_length=3)
-    cap_key = models.CharField(max_length=32, blank=True)
+    grant = models.ForeignKey(
+        "Grant", models.PROTECT, null=True, related_name="actions", db_index=False
+    )
     trust_snapshot = ExactJSONField(null=True, help_text="The person's trust when it was proposed.")
     learned_risk = models.FloatField(null=True)
     learned_reasons = ExactJSONField(null=True)
@@ -139,8 +146,22 @@ class Action(Stateful):
                 condition=Q(trust__isnull=False),
                 name="action_by_person",
             ),
+            # A session can be long. Its cap needs only its last approval and what has cost money.
             models.Index(
-                fields=["cap_key", "created_at"], condition=~Q(cap_key=""), name="action_by_cap"
+                fields=["session", "approved_at"],
+                condition=Q(approved_at__isnull=False),
+                name="action_session_approvals",
+            ),
+            models.Index(
+                fields=["session", "created_at"],
+                condition=Q(cost__gt=0),
+                name="action_session_spend",
+            ),
+            models.Index(
+                fields=["grant"], condition=Q(grant__isnull=False), name="action_by_grant"
+            ),
+            models.Index(
+                fields=["checked_under"], condition=Q(status="pending"), name="action_pending"
             ),
             models.Index(fields=["run"], condition=Q(held=True), name="action_held"),
         ]
@@ -176,10 +197,18 @@ class Action(Stateful):
 
     @property
     def call(self) -> Call:
-        declared = None if self.declared is None else Declaration.model_validate(self.declared)
-        return Call(
+        declared = Declaration.from_stored(self.declared)
+        call = Call(
             self.tool, self.args, self.agent, self.on_behalf_of, declared, self.learned_risk
         )
+        if self.run.elsewhere:
+            return replace(call, is_outside=True, account=self.account.username)
+        return call
+
+    @property
+    def has_own_session(self) -> bool:
+        """False for one from elsewhere that named none, and shares its account's and person's."""
+        return not self.session.startswith(SHARED_SESSION)
 
     @property
     def was_edited(self) -> bool:
@@ -188,6 +217,21 @@ class Action(Stateful):
     @property
     def shown_args(self) -> Any:
         return self.secrets.mask(self.args)
+
+
+class CapCharge(models.Model):
+    """An action's cost counts against this allowance: one rule's cap, for one customer or such."""
+
+    action = models.ForeignKey(Action, models.CASCADE, related_name="charges", db_index=False)
+    key = models.CharField(max_length=32)
+    at = models.DateTimeField()
+
+    class Meta:
+        indexes = [models.Index(fields=["key", "at"], name="charge_by_cap")]
+        constraints = [models.UniqueConstraint("action", "key", name="one_charge_per_cap")]
+
+    def __str__(self) -> str:
+        return self.key
 
 
 class Subject(models.Model):

@@ -32,4 +32,4 @@ class Tool(models.Model):
 
     @property
     def declaration(self) -> Declaration | None:
-        return None if self.declared is None else Declaration.model_validate(self.declared)
+        return Declaration.from_stored(self.declared)

@@ -8,6 +8,7 @@ from approvals.models.actions import Action
 from approvals.models.fields import AnyTextField
 from approvals.models.runs import Run
 from approvals.models.states import one_of
+from approvals.values.money import Money
 from approvals.values.text import one_line
 
 
@@ -57,6 +58,7 @@ class Incident(models.Model):
     what_happened = AnyTextField()
     severity = models.CharField(max_length=10, choices=Severity, default=Severity.MEDIUM)
     cost = models.DecimalField(max_digits=19, decimal_places=6, null=True)
+    currency = models.CharField(max_length=3, default="USD", help_text="The site's at the time.")
     preventable = models.CharField(
         max_length=10,
         choices=Preventable,
@@ -93,6 +95,10 @@ class Incident(models.Model):
     @property
     def is_open(self) -> bool:
         return self.status == IncidentStatus.OPEN
+
+    @property
+    def money(self) -> Money | None:
+        return None if self.cost is None else Money(self.cost, self.currency)
 
     @property
     def summary(self) -> str:

@@ -7,11 +7,12 @@ from django.utils import timezone
 from approvals.models.accounts import User
 from approvals.models.fields import AnyTextField, ExactJSONField
 from approvals.policy.document import Policy
+from approvals.policy.vocabulary import STORED, fold
 
 
 @lru_cache(maxsize=32)
 def _parse(document: str) -> Policy:
-    return Policy.model_validate_json(document)
+    return Policy.model_validate_json(document, context=STORED)
 
 
 class PolicyVersion(models.Model):
@@ -87,3 +88,7 @@ class KillSwitch(models.Model):
         if self.tool:
             return f"{self.tool} in {self.agent}" if self.agent else f"the tool {self.tool}"
         return f"the agent {self.agent}" if self.agent else "all agents"
+
+    def covers(self, agent: str, tool: str) -> bool:
+        """In any letter case: a switch on billing stops Billing."""
+        return fold(self.agent) in ("", fold(agent)) and fold(self.tool) in ("", fold(tool))

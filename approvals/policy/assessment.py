@@ -11,7 +11,16 @@ from approvals.policy.facts import Facts
 from approvals.policy.vocabulary import Autonomy, Tier
 
 # What settled the tier.
-Basis = Literal["score", "trust", "pattern", "exemption", "floor"]
+Basis = Literal["score", "trust", "pattern", "exemption", "grant", "floor"]
+
+
+@dataclass(frozen=True)
+class OpenGrant:
+    """A reviewer's leave for calls like this one, and what is left of its amount."""
+
+    id: int
+    given_by: str
+    left: Decimal
 
 
 @dataclass(frozen=True)
@@ -19,8 +28,11 @@ class Context:
     autonomy: Autonomy | None = None  # None when the run is on nobody's behalf
     has_run_alone: bool = False
     clean_approvals: int = 0  # in a row, for this person and tool
-    session_spend: Decimal = Decimal(0)
-    cap_spend: Mapping[str, Decimal] = field(default_factory=dict)
+    has_approved_numbers: bool = True  # none in the call is beyond those approved for them
+    # Spend is None where it was in an earlier site currency, which now has no rate.
+    session_spend: Decimal | None = Decimal(0)
+    cap_spend: Mapping[str, Decimal | None] = field(default_factory=dict)
+    grant: OpenGrant | None = None
 
 
 @dataclass(frozen=True)
@@ -52,7 +64,7 @@ class Assessment:
     confirm: bool = False
     wants_guidance: bool = False
     floored: bool = False  # a floor applied, whether or not it raised the tier
-    cap_key: str = ""
+    cap_keys: tuple[str, ...] = ()  # the caps that its cost counts against
     unknown_facts: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -66,7 +78,7 @@ class Assessment:
         if self.tier != "auto":
             return self
         return replace(
-            self, tier="quick", basis="floor", reasons=(reason, *self.reasons), cap_key=""
+            self, tier="quick", basis="floor", reasons=(reason, *self.reasons), cap_keys=()
         )
 
     def to_json(self) -> Any:

@@ -29,7 +29,7 @@ def entries_of(policy: Policy) -> dict[str, Any]:
     document["rules"] = {rule.pop("name"): rule for rule in document["rules"]}
     entries: dict[str, Any] = {}
     for section, value in document.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and section != "rates":
             entries |= {f"{section}.{name}": item for name, item in value.items()}
         else:
             entries[section] = value
@@ -62,7 +62,7 @@ def rows_of(entries: Entries, section: str) -> dict[str, Any]:
 
 def locate(path: Path, entries: Entries) -> tuple[str, Path]:
     """A place in the document, as an entry's key and the place within that entry."""
-    if len(path) < 2 or path[0] == "compliance":
+    if len(path) < 2 or path[0] in ("compliance", "rates"):
         return str(path[0]) if path else "", ()
     section, name, *within = path
     if isinstance(name, int):
@@ -74,7 +74,7 @@ def differences(old: Entries, new: Entries) -> Iterator[Difference]:
     for key in {**new, **old}:
         if not same(old.get(key), new.get(key)):
             yield Difference(key, old.get(key), new.get(key))
-    # Where two exemptions match, the first one's cap is charged.
+    # Where two exemptions match, the first one applies.
     old_rules, new_rules = rows_of(old, "rules"), rows_of(new, "rules")
     before = [name for name in old_rules if name in new_rules]
     after = [name for name in new_rules if name in old_rules]

@@ -1,17 +1,23 @@
-"""Give a call its tier: score, then trust, then exemptions, then floors."""
+"""Give a call its tier: score, then trust, then exemptions and grants, then floors."""
 
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from fractions import Fraction
+from typing import Any
 
 from approvals.policy.assessment import Approvers, Assessment, Basis, Context, CriterionLevels
-from approvals.policy.document import Policy, Rule
+from approvals.policy.currencies import converted
+from approvals.policy.demands import most_per_group
+from approvals.policy.document import Policy
 from approvals.policy.exemptions import Exemption, matching_exemptions
 from approvals.policy.facts import Call, Declaration, Facts, call_variables, resolve_facts
-from approvals.policy.floors import Floor, fact_floors, rule_floors
+from approvals.policy.floors import Floor, fact_floors, rule_floors, schema_floors
+from approvals.policy.rows import Rule
 from approvals.policy.scoring import ONE, levels_of, score_of, score_reasons, tier_of
 from approvals.policy.trust import trusted
 from approvals.policy.vocabulary import Tier, highest, rank
-from approvals.values.text import dollars
+
+_BEYOND_TRUST = "It states no cost, so trust covers no larger number than has been approved"
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,16 @@ class Reading:
     exemptions: tuple[Exemption, ...]
     floors: tuple[Floor, ...]
     unknown_facts: dict[str, str]
+    variables: dict[str, Any]
+
+    @property
+    def tier_by_score(self) -> Tier:
+        return tier_of(self.policy, self.score, self.levels)
+
+    def cap_keys(self, tier: Tier = "auto") -> tuple[str, ...]:
+        """Of every cap that counts the call, when it runs alone or is spared a full review."""
+        counting = (e for e in self.exemptions if e.cap_key and rank(e.rule.then) >= rank(tier))
+        return tuple(e.cap_key for e in counting) if self.facts.cost else ()
 
     @property
     def denial(self) -> str | None:
@@ -44,45 +60,62 @@ def assess(policy: Policy, call: Call, context: Context | None = None) -> Assess
 
 
 def read(policy: Policy, call: Call) -> Reading:
-    declaration = policy.declaration_for(call)
-    facts, errors = resolve_facts(declaration or Declaration(), call, policy.levels.limited_up_to)
+    reading = _read(policy, call)
+    if policy.vouches_for(call) or not policy.own_entry(call.agent, call.tool):
+        return reading
+    # What is said of the named agent's own tool cannot help this caller, but it can hold the call.
+    named = _read(policy, replace(call, account=""))
+    floors = [*reading.floors, *named.floors]
+    if named.tier_by_score != "auto" and named.score > reading.score:
+        floors.append(Floor(named.tier_by_score, f"As a tool of {call.agent} it would be reviewed"))
+    if policy.declaration_for(call) is None:
+        why = f"The facts of {call.agent}.{call.tool} hold only for the accounts listed for it"
+        floors.append(Floor("full", why))
+    return replace(reading, floors=tuple(dict.fromkeys(floors)))
+
+
+def _read(policy: Policy, call: Call) -> Reading:
+    declared = policy.declaration_for(call)
+    declaration = declared or Declaration()
+    facts, errors = resolve_facts(declaration, call, policy.levels.limited_up_to)
+    facts, unconverted = converted(policy, declaration, call, facts)
     levels = levels_of(policy, facts)
-    score = ONE if errors else score_of(policy, levels)
-    variables = call_variables(call, facts.tags) | {"score": float(score)}
-    if all(error.fact != "cost" for error in errors):
-        variables["cost"] = float(facts.cost)
+    score = ONE if errors or unconverted else score_of(policy, levels)
+    variables = call_variables(call, facts.tags) | {"score": Fraction(score)}
+    if not unconverted and all(error.fact != "cost" for error in errors):
+        variables["cost"] = Fraction(facts.cost)
     if call.learned_risk is not None:
         variables["learned_risk"] = call.learned_risk
 
-    floors = [Floor("full", str(error)) for error in errors]
-    if declaration is None:
+    floors = [Floor("full", str(cause)) for cause in (*errors, unconverted) if cause]
+    if declared is None:
         floors.append(Floor("full", "Unknown tool: nobody has said how risky it is"))
-    floors += [*rule_floors(policy, variables), *fact_floors(policy, facts)]
-    exemptions = tuple(matching_exemptions(policy, variables))
-    unknown_facts = {error.fact: str(error) for error in errors}
-    return Reading(policy, facts, levels, score, exemptions, tuple(floors), unknown_facts)
+    floors += schema_floors(policy, call)
+    floors += [*rule_floors(policy, call, variables), *fact_floors(policy, facts)]
+    exemptions = tuple(matching_exemptions(policy, call, variables))
+    unknown = {error.fact: str(error) for error in errors}
+    return Reading(policy, facts, levels, score, exemptions, tuple(floors), unknown, variables)
 
 
 def conclude(reading: Reading, context: Context) -> Assessment:
     policy, facts = reading.policy, reading.facts
     lowered = _lower(reading, context)
     floors = list(reading.floors)
-    spend = context.session_spend + facts.cost
-    unreviewed = lowered.tier == "auto" and not lowered.exemption
-    if unreviewed and facts.cost and spend > policy.session_spend_cap:
+    if lowered.tier == "auto" and not lowered.exemption:
         # Also under a quick floor: otherwise more doubt would mean a lighter review.
-        reason = (
-            f"It would take this session's unapproved spend to {dollars(spend)}, "
-            f"past the cap of {dollars(policy.session_spend_cap)}"
-        )
-        floors.append(Floor("full", reason))
+        floors += _session_floors(policy, facts, context)
+    if (floors or lowered.tier != "auto") and (granted := _granted(reading, context)):
+        lowered, floors = granted, []
     floors.sort(key=lambda floor: -rank(floor.tier))
-    tier = highest(lowered.tier, *(floor.tier for floor in floors))
 
+    tier = highest(lowered.tier, *(floor.tier for floor in floors))
     overruled = tier != lowered.tier
     # Under a quick floor an exemption can still spare a full review, so its cap is charged.
-    spared = rank(tier) < rank(tier_of(policy, reading.score, reading.levels))
+    spared = rank(tier) < rank(reading.tier_by_score)
     exemption = lowered.exemption if spared or not overruled else None
+    cap_keys = reading.cap_keys(tier) if exemption or tier == "auto" else ()
+    if exemption and exemption.cap_key and facts.cost:
+        cap_keys = tuple(dict.fromkeys((exemption.cap_key, *cap_keys)))
     rules = [floor.rule for floor in floors if floor.rule] + ([exemption.rule] if exemption else [])
     reasons = [floor.reason for floor in floors]
     if exemption or not overruled or lowered.basis == "score":
@@ -100,49 +133,61 @@ def conclude(reading: Reading, context: Context) -> Assessment:
         rules=tuple(rule.name for rule in rules),
         approvers=_approvers(rules),
         independent=any(f.independent for f in floors) or any(r.independent for r in rules),
-        confirm=facts.cost > 0 and facts.cost >= policy.confirm_from,
+        confirm=bool(facts.amount) and (not facts.rate or facts.cost >= policy.confirm_from),
         wants_guidance=facts.confidence < policy.low_confidence_below,
         floored=bool(floors),
-        cap_key=exemption.cap_key if exemption else "",
+        cap_keys=cap_keys,
         unknown_facts=reading.unknown_facts,
     )
 
 
-def stricter(first: Assessment, second: Assessment) -> Assessment:
-    """The higher tier, with the demands of both."""
-    lead, other = sorted((first, second), key=lambda assessment: -rank(assessment.tier))
-    return replace(
-        lead,
-        reasons=tuple(dict.fromkeys(lead.reasons + other.reasons)),
-        rules=tuple(dict.fromkeys(lead.rules + other.rules)),
-        approvers=_most_per_group([*lead.approvers, *other.approvers]),
-        independent=lead.independent or other.independent,
-        confirm=lead.confirm or other.confirm,
-        floored=lead.floored or other.floored,
-    )
-
-
 def _lower(reading: Reading, context: Context) -> _Lowered:
-    tier = tier_of(reading.policy, reading.score, reading.levels)
-    so_far = _Lowered(tier, "score")
-    if tier == "quick" and (why := trusted(reading.policy, reading.facts, reading.levels, context)):
+    policy, facts = reading.policy, reading.facts
+    so_far = _Lowered(reading.tier_by_score, "score")
+    if so_far.tier == "quick" and (why := trusted(policy, facts, reading.levels, context)):
         so_far = _Lowered("auto", why[0], (why[1],))
+        if facts.amount is None and not context.has_approved_numbers:
+            so_far = _Lowered("quick", "score", (_BEYOND_TRUST,))
     missed: list[str] = []
     for exemption in reading.exemptions:
         if rank(exemption.rule.then) > rank(so_far.tier):
             break
-        applies, reason = exemption.verdict(reading.facts.cost, context.cap_spend)
+        applies, reason = exemption.verdict(policy, facts.cost, context.cap_spend)
         if applies:
             return _Lowered(exemption.rule.then, "exemption", (*missed, reason), exemption)
         missed.append(reason)
     return replace(so_far, reasons=(*so_far.reasons, *missed))
 
 
+def _session_floors(policy: Policy, facts: Facts, context: Context) -> list[Floor]:
+    if not facts.cost:
+        return []
+    if context.session_spend is None:
+        return [Floor("full", "This session has spent in a currency that now has no rate")]
+    if (spend := context.session_spend + facts.cost) <= policy.session_spend_cap:
+        return []
+    reason = (
+        f"It would take this session's unapproved spend to {policy.money(spend)}, "
+        f"past the cap of {policy.money(policy.session_spend_cap)}"
+    )
+    return [Floor("full", reason)]
+
+
+def is_grantable(reading: Reading, context: Context) -> bool:
+    """A grant stands in for the review that the score asks for. It passes no floor and no cap."""
+    alone = (exemption for exemption in reading.exemptions if exemption.rule.then == "auto")
+    is_capped = any(e.is_over_its_cap(reading.facts.cost, context.cap_spend) for e in alone)
+    return not (reading.floors or is_capped)
+
+
+def _granted(reading: Reading, context: Context) -> _Lowered | None:
+    grant, cost = context.grant, reading.facts.cost
+    if grant is None or cost > grant.left or not is_grantable(reading, context):
+        return None
+    left = f", with {reading.policy.money(grant.left - cost)} left after this" if cost else ""
+    return _Lowered("auto", "grant", (f"{grant.given_by} has let such calls run alone{left}",))
+
+
 def _approvers(rules: list[Rule]) -> tuple[Approvers, ...]:
     demands = [Approvers(rule.approvals, rule.group) for rule in rules]
-    return _most_per_group([demand for demand in demands if demand != Approvers(1)])
-
-
-def _most_per_group(demands: list[Approvers]) -> tuple[Approvers, ...]:
-    by_count = sorted(demands, key=lambda demand: demand.count)
-    return tuple({(demand.group or "").casefold(): demand for demand in by_count}.values())
+    return most_per_group([demand for demand in demands if demand != Approvers(1)])

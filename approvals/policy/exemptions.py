@@ -7,10 +7,14 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from approvals.policy import expressions
-from approvals.policy.document import Cap, Policy, Rule
+from approvals.policy.cel import operations
+from approvals.policy.cel.evaluation import Doubt, TurnsOnCase, Variables, matches, value_of
+from approvals.policy.cel.syntax import ExpressionError, Node, parse
+from approvals.policy.document import Policy
+from approvals.policy.facts import Call
+from approvals.policy.rows import Rule
 from approvals.policy.vocabulary import rank
-from approvals.values.text import as_text, dollars, period
+from approvals.values.text import period
 
 
 @dataclass(frozen=True)
@@ -19,7 +23,15 @@ class Exemption:
     cap_key: str = ""
     error: str = ""
 
-    def verdict(self, cost: Decimal, spent: Mapping[str, Decimal]) -> tuple[bool, str]:
+    def is_over_its_cap(self, cost: Decimal, spent: Mapping[str, Decimal | None]) -> bool:
+        if not (self.rule.cap and self.cap_key and cost):
+            return False
+        used = spent.get(self.cap_key, Decimal(0))
+        return used is None or used + cost > self.rule.cap.total
+
+    def verdict(
+        self, policy: Policy, cost: Decimal, spent: Mapping[str, Decimal | None]
+    ) -> tuple[bool, str]:
         """Whether it applies, and the reason either way."""
         name, cap = f"“{self.rule.name}”", self.rule.cap
         if self.error:
@@ -29,39 +41,69 @@ class Exemption:
             return True, granted
         if cap is None:
             return False, f"The exemption {name} has no cap, so it cannot cover spending"
-        used = spent.get(self.cap_key, Decimal(0))
+        if (used := spent.get(self.cap_key, Decimal(0))) is None:
+            return False, f"The cap of {name} counts spend in a currency that now has no rate"
         standing = (
-            f"{_subject(cap)} has had {dollars(used)} of {dollars(cap.total)} "
-            f"in the last {period(cap.within).removeprefix('1 ')}"
+            f"this {noun_for(cap.per) or 'allowance'} has had {policy.money(used)} "
+            f"of {policy.money(cap.total)} in the last {period(cap.within).removeprefix('1 ')}"
         )
-        if used + cost > cap.total:
+        if self.is_over_its_cap(cost, spent):
             return False, f"Over the cap of {name}: {standing}"
         return True, f"{granted}: {standing}"
 
 
-def matching_exemptions(policy: Policy, variables: Mapping[str, Any]) -> Iterator[Exemption]:
-    """The most lenient first."""
-    for rule in sorted(policy.rules, key=lambda rule: rank(rule.then)):
+def matching_exemptions(policy: Policy, call: Call, variables: Variables) -> Iterator[Exemption]:
+    """The most lenient first. One that nearly matches does not apply, but its cap is charged."""
+    per = proven = variables
+    if not policy.vouches_for(call):
+        # A caller must gain neither an exemption nor a fresh allowance by the name that it sends.
+        proven = {name: value for name, value in variables.items() if name != "agent"}
+        per = {**variables, "agent": f"account {call.account}"}
+    for rule in sorted((r for r in policy.rules if r.exempt), key=lambda rule: rank(rule.then)):
         try:
-            if rule.exempt and expressions.matches(rule.when, variables):
-                yield Exemption(rule, _cap_key(rule, variables))
-        except expressions.ExpressionError as error:
-            yield Exemption(rule, error=str(error))
+            if error := _doubt_about(rule, variables, proven):
+                yield Exemption(rule, _cap_key(rule, per) if variables is proven else "", error)
+            elif error is not None:
+                yield Exemption(rule, _cap_key(rule, per))
+        except ExpressionError as failure:
+            yield Exemption(rule, error=str(failure))
 
 
-def _cap_key(rule: Rule, variables: Mapping[str, Any]) -> str:
+def _doubt_about(rule: Rule, variables: Variables, proven: Variables) -> str | None:
+    """None if the rule does not match, and empty if it surely does."""
+    try:
+        if not matches(rule.when, variables):
+            return None
+        return "" if proven is variables or matches(rule.when, proven) else None
+    except TurnsOnCase as doubt:
+        return str(doubt)
+
+
+def subject_of(source: str, variables: Variables) -> str:
+    """What a cap or a grant counts by. "c-7 " must not get a fresh allowance beside "C-7"."""
+    tree = parse(source)
+    parts = tree.parts if tree.op == "list" else (tree,)
+    return "\n".join(_spelled(part, variables, source) for part in parts)
+
+
+def _spelled(node: Node, variables: Variables, source: str) -> str:
+    value: Any = value_of(node, variables, Doubt.ALL)
+    if operations.kind_of(value) not in (operations.TEXT, operations.NUMBER, operations.BOOL):
+        what = "empty" if value is None else operations.kind_of(value)
+        raise ExpressionError(f"{source} is {what}")
+    if not (spelled := str(operations.call("string", value)).strip().casefold()):
+        raise ExpressionError(f"{source} is empty")
+    return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", spelled)
+
+
+def _cap_key(rule: Rule, variables: Variables) -> str:
     if rule.cap is None:
         return ""
-    subject = expressions.evaluate(rule.cap.per, variables)
-    if isinstance(subject, float) and subject.is_integer():
-        subject = int(subject)
-    # "c-7 " must not get a fresh allowance beside "C-7".
-    spelled = as_text(subject).strip().casefold()
-    if subject is None or not spelled:
-        raise expressions.ExpressionError(f"{rule.cap.per} is empty")
-    return hashlib.sha256(ascii((rule.name.casefold(), spelled)).encode()).hexdigest()[:32]
+    named = (rule.name.casefold(), subject_of(rule.cap.per, variables))
+    return hashlib.sha256(ascii(named).encode()).hexdigest()[:32]
 
 
-def _subject(cap: Cap) -> str:
-    found = re.fullmatch(r"(?:args\.)?(\w+?)(?:_id)?", cap.per.replace("on_behalf_of", "person"))
-    return f"this {found[1].replace('_', ' ')}" if found else "this allowance"
+def noun_for(per: str) -> str | None:
+    """`args.customer_id` counts by customer."""
+    found = re.fullmatch(r"(?:args\.)?(\w+?)(?:_id)?", per.replace("on_behalf_of", "person"))
+    return found[1].replace("_", " ") if found else None

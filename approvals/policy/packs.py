@@ -33,5 +33,5 @@ def pack_matches(pack: Pack, facts: Facts) -> Iterator[tuple[Tier, str]]:
     for tag in facts.tags:
         if tier := PACK_TAGS[pack].get(tag):
             yield tier, f"{covers} actions tagged {tag}"
-    if pack == "finance" and facts.reversibility == "irreversible" and facts.cost > 0:
+    if pack == "finance" and facts.reversibility == "irreversible" and facts.amount:
         yield "full", f"{covers} spending that cannot be undone"

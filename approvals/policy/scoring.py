@@ -6,7 +6,6 @@ from approvals.policy.assessment import CriterionLevels
 from approvals.policy.document import Policy
 from approvals.policy.facts import Facts
 from approvals.policy.vocabulary import Tier
-from approvals.values.text import dollars
 
 ZERO, ONE = Decimal(0), Decimal(1)
 
@@ -58,8 +57,8 @@ def describe_facts(facts: Facts) -> dict[str, str]:
     }[facts.impact]
     if facts.people:
         reach = "Affects 1 person" if facts.people == 1 else f"Affects {facts.people} people"
-    return {
-        "cost": f"Costs {dollars(facts.cost)}" if facts.cost else "Costs nothing",
+    words = {
+        "cost": f"Costs {facts.shown_cost}" if facts.amount else "Costs nothing",
         "reversibility": {
             "reversible": "Can be undone",
             "partial": "Can be only partly undone",
@@ -68,6 +67,12 @@ def describe_facts(facts: Facts) -> dict[str, str]:
         "impact": reach,
         "doubt": f"The agent is {int(facts.confidence * 100)}% sure",
     }
+    for fact in facts.assumed:
+        if fact in ("cost", "confidence"):
+            words["doubt" if fact == "confidence" else fact] = "Not stated"
+        else:
+            words[fact] += " (assumed)"
+    return words
 
 
 def score_reasons(facts: Facts, levels: CriterionLevels) -> list[str]:
@@ -75,8 +80,11 @@ def score_reasons(facts: Facts, levels: CriterionLevels) -> list[str]:
     words = describe_facts(facts)
     criteria = [name for name in ("cost", "reversibility", "impact") if getattr(levels, name)]
     criteria.sort(key=lambda name: -getattr(levels, name))
+    if not facts.rate:  # so the levels know nothing of its cost
+        criteria.insert(0, "cost")
+    lead = "States no cost" if "cost" in facts.assumed else "Costs next to nothing"
     return [words[name] for name in criteria] or [
-        "Costs next to nothing, can be undone and affects nobody outside"
+        f"{lead}, can be undone and affects nobody outside"
     ]
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from approvals.policy.vocabulary import AnyCase, Count, Dollars, Frozen, Name, Period, Share
+from approvals.policy.vocabulary import Amount, AnyCase, Count, Frozen, Name, Period, Share
 
 
 class Thresholds(Frozen):
@@ -30,16 +30,20 @@ class Thresholds(Frozen):
 
 
 class CostBands(Frozen):
-    free_below: Dollars = Field(
-        Decimal("0.01"), title="No cost below", description="Dollars. Less counts as no cost."
+    free_below: Amount = Field(
+        Decimal("0.01"),
+        title="No cost below",
+        description="In the site's currency. Less counts as no cost.",
     )
-    low_below: Dollars = Field(
-        Decimal(1), title="Low cost below", description="Dollars. Less counts as low cost."
+    low_below: Amount = Field(
+        Decimal(1),
+        title="Low cost below",
+        description="In the site's currency. Less counts as low cost.",
     )
-    medium_below: Dollars = Field(
+    medium_below: Amount = Field(
         Decimal(10),
         title="Medium cost below",
-        description="Dollars. Less counts as medium cost; the rest has a level of 1.",
+        description="In the site's currency. Less is medium; the rest has a level of 1.",
     )
 
     @model_validator(mode="after")
@@ -158,7 +162,8 @@ class ReviewSettings(Frozen):
         None, description="The group that can then decide it too. Empty, it is only flagged."
     )
     expire_after: Period = Field(
-        timedelta(hours=24), description="When an undecided action is refused."
+        timedelta(hours=24),
+        description="When an undecided action is refused, and an unused approval lapses.",
     )
     claim_for: Period = Field(
         timedelta(minutes=30),

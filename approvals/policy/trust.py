@@ -1,14 +1,19 @@
 """Earned trust. It moves the line between auto and quick, and nothing else."""
 
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from typing import Any
 
 from approvals.policy.assessment import Basis, Context, CriterionLevels
+from approvals.policy.cel.operations import NUMBER, call, is_numeral, kind_of
 from approvals.policy.document import Policy
 from approvals.policy.facts import Facts
 from approvals.policy.scoring import ZERO, score_of
-from approvals.policy.vocabulary import Autonomy
+from approvals.policy.vocabulary import Autonomy, plain_amount
 from approvals.values.text import counted
+
+APPROVALS_REMEMBERED = 100
 
 
 @dataclass(frozen=True)
@@ -82,3 +87,32 @@ def trusted(
         times = counted(context.clean_approvals, "time")
         return "pattern", f"It can be undone, and was approved unedited {times} for this person"
     return None
+
+
+def has_approved_numbers(args: Mapping[str, Any], approved: Iterable[Mapping[str, Any]]) -> bool:
+    """Where no cost is declared, any number may be one. None may be larger than was approved."""
+    unmatched = {place: size for place, size in _largest_numbers(args).items() if size}
+    for earlier in approved if unmatched else ():
+        largest = _largest_numbers(earlier)
+        unmatched = {at: size for at, size in unmatched.items() if size > largest.get(at, 0)}
+        if not unmatched:
+            break
+    return not unmatched
+
+
+def _largest_numbers(args: Mapping[str, Any]) -> dict[tuple[str, ...], Any]:
+    largest: dict[tuple[str, ...], Any] = {}
+    for place, size in _numbers(args, ()):
+        largest[place] = max(size, largest.get(place, 0))
+    return largest
+
+
+def _numbers(value: Any, place: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _numbers(item, (*place, key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _numbers(item, place)
+    elif kind_of(value) == NUMBER or is_numeral(value := plain_amount(value)):
+        yield place, abs(call("double", value))

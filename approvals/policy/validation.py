@@ -1,17 +1,22 @@
 """Refuse a policy that cannot be published, with the place and cause of each problem."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from approvals.policy import expressions
-from approvals.policy.document import Policy, Rule
+from approvals.policy.cel.evaluation import may_match
+from approvals.policy.cel.syntax import arguments_read
+from approvals.policy.document import Policy
 from approvals.policy.facts import Call, Declaration
+from approvals.policy.rows import Rule
 from approvals.values.changes import Path, place
+from approvals.values.money import currency_code
+from approvals.values.schemas import Schema
 from approvals.values.text import one_line
 
 # Enough to recognise money in a rule about a tool that no agent has declared yet.
@@ -41,28 +46,41 @@ class KnownTool:
     name: str
     agent: str = ""
     declared: Declaration | None = None
-    arguments: Collection[str] | None = None  # None when they are not known
+    schema: Schema = field(default_factory=dict)  # as its code gives it
 
     def declaration(self, policy: Policy) -> Declaration:
         call = Call(self.name, {}, self.agent, declared=self.declared)
         return policy.declaration_for(call) or Declaration()
 
+    def schema_under(self, policy: Policy) -> Schema:
+        """Empty where nobody has said what its arguments are."""
+        written = policy.args_schema(Call(self.name, {}, self.agent))
+        return self.schema or written or {}
+
+    def variables(self, policy: Policy) -> dict[str, Any]:
+        """Those that are the same for all its calls."""
+        known = {"tool": self.name, "tags": self.declaration(policy).tags or ()}
+        return known | ({"agent": self.agent} if self.agent else {})
+
     def may_match(self, policy: Policy, rule: Rule, **more: Any) -> bool:
         """False only if no call of this tool can match the rule."""
-        known = {"tool": self.name, "tags": self.declaration(policy).tags or ()}
-        if self.agent:
-            known["agent"] = self.agent
-        return expressions.may_match(rule.when, known | more)
+        return may_match(rule.when, self.variables(policy) | more)
 
 
 def parse_policy(document: Any, tools: Sequence[KnownTool] = ()) -> Policy:
     try:
-        policy = Policy.model_validate(document)
+        policy = Policy.model_validate(document, context={"currency": currency_of(document)})
     except ValidationError as error:
         raise InvalidPolicy(problems_in(error)) from None
-    if problems := list(_uncapped_exemptions(policy, _with_listed(policy, tools))):
+    if problems := list(_uncapped_exemptions(policy, with_listed(policy, tools))):
         raise InvalidPolicy(problems)
     return policy
+
+
+def currency_of(document: Any) -> str:
+    with suppress(ValueError, AttributeError):  # validating it says what is wrong
+        return currency_code(document.get("currency"))
+    return "USD"
 
 
 def problems_in(error: ValidationError) -> list[Problem]:
@@ -83,6 +101,7 @@ def _problem(details: ErrorDetails) -> Problem:
         "decimal_type": f"{given!r} is not a number. Write it like 0.3 or 1200.",
         "int_parsing": f"{given!r} is not a whole number.",
         "greater_than_equal": f"Must be {limits.get('ge')} or more, not {given}.",
+        "greater_than": f"Must be more than {limits.get('gt')}, not {given}.",
         "less_than_equal": f"Must be {limits.get('le')} or less, not {given}.",
         "string_type": f"Expected text. Put {given} in quotes.",
         "string_too_short": "This cannot be empty.",
@@ -105,7 +124,8 @@ def _keys(annotation: Any) -> set[str]:
     return set().union(*map(_keys, get_args(annotation)))
 
 
-def _with_listed(policy: Policy, tools: Sequence[KnownTool]) -> list[KnownTool]:
+def with_listed(policy: Policy, tools: Sequence[KnownTool]) -> list[KnownTool]:
+    """With those that only the policy names."""
     listed = [key.rpartition(".") for key in policy.tools]
     return [*tools, *(KnownTool(name, agent) for agent, _, name in listed)]
 
@@ -123,10 +143,11 @@ def _uncapped_exemptions(policy: Policy, tools: Sequence[KnownTool]) -> Iterator
 def _money_covered(policy: Policy, rule: Rule, tools: Sequence[KnownTool]) -> str | None:
     for tool in tools:
         if cost := tool.declaration(policy).cost:
-            costs = _SAMPLE_COSTS if isinstance(cost, str) else [float(cost)]
+            is_fixed = not (isinstance(cost, str) or tool.declaration(policy).currency)
+            costs = [float(cost)] if is_fixed else _SAMPLE_COSTS
             if any(tool.may_match(policy, rule, cost=sample) for sample in costs):
                 return f"{tool.name} has a cost"
     about_known_tool = any(tool.may_match(policy, rule) for tool in tools)
-    if not about_known_tool and (read := expressions.arguments_read(rule.when) & _MONEY_ARGUMENTS):
+    if not about_known_tool and (read := arguments_read(rule.when) & _MONEY_ARGUMENTS):
         return f"it reads args.{min(read)}"
     return None

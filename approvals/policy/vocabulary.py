@@ -4,6 +4,7 @@ import re
 from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Literal, get_args
+from unicodedata import category
 
 from pydantic import (
     BaseModel,
@@ -12,7 +13,10 @@ from pydantic import (
     Field,
     PlainSerializer,
     StringConstraints,
+    ValidationInfo,
 )
+
+from approvals.values.money import currency_code, signs_of
 
 Tier = Literal["auto", "quick", "full", "deny"]
 Reversibility = Literal["reversible", "partial", "irreversible"]
@@ -20,12 +24,30 @@ Impact = Literal["internal", "limited", "broad"]
 Autonomy = Literal["supervised", "standard", "autonomous"]
 
 TIERS: tuple[Tier, ...] = get_args(Tier)
-MAX_DOLLARS = Decimal(10) ** 12
+MAX_AMOUNT = Decimal(10) ** 12
 LONGEST_PERIOD = timedelta(days=3_650)
-_AMOUNT = re.compile(r"\$?\s*((?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?|\.\d+)")
+# The context for validating what a release has stored, which must open even where today's checks
+# would refuse it.
+STORED = {"is_stored": True}
+
+_AMOUNT = re.compile(r"(\D{0,5}?)\s*((?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?|\.\d+)\s*(\D{0,3})")
 _PERCENTAGE = re.compile(r"(\d*\.?\d+)\s*%")
-_PERIOD = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*([smhd]|(?:sec|second|min|minute|hr|hour|day)s?)")
+_PERIOD = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*([a-z]+)")
 _UNIT_SECONDS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
+_UNITS = _UNIT_SECONDS | {
+    spelled: seconds
+    for names, seconds in {
+        "sec second": 1,
+        "min minute": 60,
+        "hr hour": 3_600,
+        "day": 86_400,
+        "w wk week": 7 * 86_400,
+        "mo month": 30 * 86_400,
+        "y yr year": 365 * 86_400,
+    }.items()
+    for name in names.split()
+    for spelled in (name, f"{name}s")
+}
 
 
 def rank(tier: str) -> int:
@@ -51,10 +73,26 @@ def plain_number(value: Decimal) -> int | float | str:
     return float(value) if Decimal(str(float(value))) == value else f"{value.normalize():f}"
 
 
-def plain_amount(value: Any) -> Any:
+def is_stored(info: ValidationInfo) -> bool:
+    return bool(info.context and info.context.get("is_stored"))
+
+
+def plain_amount(value: Any, currency: str = "USD") -> Any:
     """`$1,200.50` is a number. A comma anywhere else could be a decimal point, so it stays."""
     found = isinstance(value, str) and _AMOUNT.fullmatch(value.strip())
-    return found[1].replace(",", "") if found else value
+    if not found or (found[1] + found[3]).strip().upper() not in ("", *signs_of(currency)):
+        return value
+    return found[2].replace(",", "")
+
+
+def in_site_currency(value: Any, info: ValidationInfo) -> Any:
+    """The validation's context names the currency. `€300` is never taken for $300."""
+    currency = (info.context or {}).get("currency", "USD")
+    plain = plain_amount(value, currency)
+    found = isinstance(plain, str) and _AMOUNT.fullmatch(plain.strip())
+    if found and any(category(character) == "Sc" for character in found[1] + found[3]):
+        raise ValueError(f"Write the amount in {currency}, which is the site's currency.")
+    return plain
 
 
 def plain_share(value: Any) -> Any:
@@ -67,16 +105,27 @@ def _parse_period(value: Any) -> timedelta:
     if isinstance(value, timedelta):
         return value
     found = _PERIOD.fullmatch(fold(str(value)))
-    if not found:
-        raise ValueError("Write a number and a unit (s, m, h or d), such as 30m or 24h.")
+    if not found or found[2] not in _UNITS:
+        raise ValueError("Write a number and a unit, such as 30 minutes, 4 hours or 1 month.")
     if found[2] == "m" and str(value).rstrip().endswith("M"):
-        raise ValueError(
-            "M could mean minutes or months. Write 30m for minutes, or 30d for a month."
-        )
-    seconds = round(float(found[1]) * _UNIT_SECONDS[found[2][0]])
+        raise _minutes_or_months(found[1])
+    seconds = round(float(found[1]) * _UNITS[found[2]])
     if not 1 <= seconds <= LONGEST_PERIOD.total_seconds():
         raise ValueError(f"Must be between 1s and {LONGEST_PERIOD.days}d.")
     return timedelta(seconds=seconds)
+
+
+def _parse_cap_period(value: Any, info: ValidationInfo) -> timedelta:
+    """A cap within `1m` that was meant for a month would let its total through every minute."""
+    found = _PERIOD.fullmatch(fold(str(value)))
+    if found and found[2] == "m" and not is_stored(info):
+        raise _minutes_or_months(found[1])
+    return _parse_period(value)
+
+
+def _minutes_or_months(number: str) -> ValueError:
+    plural = "" if number == "1" else "s"
+    return ValueError(f"“m” is ambiguous. Write {number} minute{plural} or {number} month{plural}.")
 
 
 def _format_period(length: timedelta) -> str:
@@ -92,12 +141,14 @@ _AsNumber = PlainSerializer(plain_number, when_used="json")
 Share = Annotated[
     Decimal, Field(ge=0, le=1, decimal_places=6), BeforeValidator(plain_share), _AsNumber
 ]
-Dollars = Annotated[
+Amount = Annotated[
     Decimal,
-    Field(ge=0, lt=MAX_DOLLARS, decimal_places=6),
-    BeforeValidator(plain_amount),
+    Field(ge=0, lt=MAX_AMOUNT, decimal_places=6),
+    BeforeValidator(in_site_currency),
     _AsNumber,
 ]
+Currency = Annotated[str, BeforeValidator(currency_code)]
+Rate = Annotated[Decimal, Field(gt=0, lt=10**9, decimal_places=12), _AsNumber]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Name = Annotated[
     str,
@@ -108,4 +159,9 @@ Name = Annotated[
 Tag = Annotated[Name, AnyCase]
 Period = Annotated[
     timedelta, BeforeValidator(_parse_period), PlainSerializer(_format_period, when_used="json")
+]
+CapPeriod = Annotated[
+    timedelta,
+    BeforeValidator(_parse_cap_period),
+    PlainSerializer(lambda length: _format_period(length).replace("m", "min"), when_used="json"),
 ]

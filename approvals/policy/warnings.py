@@ -1,83 +1,159 @@
 """Point out what looks mistaken in a policy that can be published all the same."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from difflib import get_close_matches
+from itertools import combinations
 
-from approvals.policy import expressions
+from approvals.policy.cel.checking import can_hold, mistakes
+from approvals.policy.cel.evaluation import may_match
+from approvals.policy.cel.shapes import Shape
+from approvals.policy.cel.syntax import arguments_read, texts_compared_with
 from approvals.policy.document import Policy
-from approvals.policy.validation import KnownTool, Problem
+from approvals.policy.rows import Rule
+from approvals.policy.validation import KnownTool, Problem, with_listed
+from approvals.policy.vocabulary import fold
 from approvals.values.changes import Path
+from approvals.values.text import period
 
 EVERYONE = ""
 
 
-def find_warnings(
-    policy: Policy, tools: Sequence[KnownTool], deciders: Mapping[str, int]
-) -> list[Problem]:
-    """`deciders` says how many people can decide in each group, and under `EVERYONE` in all."""
-    return [
-        *_missing_arguments(policy, tools),
-        *_misspelt_names(policy, tools),
-        *_dropped_tags(policy, tools),
+@dataclass(frozen=True)
+class Site:
+    """What a policy is checked against."""
+
+    tools: Sequence[KnownTool] = ()
+    # How many people can decide in each group, and under `EVERYONE` in all.
+    deciders: Mapping[str, int] = field(default_factory=dict)
+    agents: Collection[str] = ()
+    accounts: Collection[str] = ()
+    # The accounts that have sent actions from elsewhere, by the agent that they named.
+    outside_callers: Mapping[str, Collection[str]] = field(default_factory=dict)
+    in_force: Policy = field(default_factory=Policy)
+
+
+def find_warnings(policy: Policy, site: Site) -> list[Problem]:
+    seen = {tool.name for tool in site.tools}
+    tools = [t for t in with_listed(policy, site.tools) if t in site.tools or t.name not in seen]
+    found = [
+        *_mistakes_in_facts(policy, tools),
+        *_mistakes_in_rules(policy, tools),
+        *_unknown_names(policy, site, tools),
+        *_unknown_accounts(policy, site),
+        *_dropped_tags(policy, site.tools),
         *_idle_caps(policy, tools),
-        *_too_few_people(policy, {group.casefold(): size for group, size in deciders.items()}),
+        *_overlapping_caps(policy, tools),
+        *_lines_that_trust_passes(policy, site.in_force),
+        *_changed_currency(policy, site.in_force),
+        *missing_accounts(policy, site),
+        *_too_few_people(policy, {fold(group): size for group, size in site.deciders.items()}),
     ]
+    return list(dict.fromkeys(found))
 
 
-def _missing_arguments(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[Problem]:
+def _named(tool: KnownTool) -> str:
+    return f"{tool.name} ({tool.agent})" if tool.agent else tool.name
+
+
+def _about(tool: KnownTool, mistake: str) -> str:
+    is_of_tool = mistake.startswith("It has")
+    return f"{_named(tool)}{mistake[2:]}" if is_of_tool else f"For {_named(tool)}: {mistake}"
+
+
+def _mistakes_in_facts(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[Problem]:
     for tool in tools:
-        if tool.arguments is not None:
-            for path, names in _arguments_read(policy, tool):
-                for name in sorted(names - set(tool.arguments)):
-                    yield Problem(path, f"{tool.name} ({tool.agent}) has no argument {name}.")
+        schema = tool.schema_under(policy)
+        shape = Shape(schema, schema)
+        for key in (tool.name, f"{tool.agent}.{tool.name}"):
+            if (entry := policy.tools.get(key)) is None:
+                continue
+            for fact, source in entry.expressions.items():
+                for mistake in mistakes(source, schema, {}, is_condition=False):
+                    yield Problem(("tools", key, fact), _about(tool, mistake))
+            for name in (n.removeprefix("args.").partition(".")[0] for n in entry.secret or ()):
+                if shape.is_closed and name not in shape.fields:
+                    cause = f"{_named(tool)} has no argument {name}."
+                    yield Problem(("tools", key, "secret"), cause)
+            if entry.grants and entry.grants.per:
+                for mistake in mistakes(entry.grants.per, schema, {}, is_condition=False):
+                    yield Problem(("tools", key, "grants", "per"), _about(tool, mistake))
 
 
-def _arguments_read(policy: Policy, tool: KnownTool) -> Iterator[tuple[Path, set[str]]]:
-    for key in (tool.name, f"{tool.agent}.{tool.name}"):
-        if entry := policy.tools.get(key):
-            secrets = {name.removeprefix("args.").partition(".")[0] for name in entry.secret or ()}
-            yield ("tools", key), secrets.union(*map(expressions.arguments_read, entry.expressions))
+def _mistakes_in_rules(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[Problem]:
     for index, rule in enumerate(policy.rules):
-        if tool.may_match(policy, rule):
-            source = f"{rule.when} {rule.cap.per if rule.cap else ''}"
-            names = expressions.arguments_read(source)
-            yield ("rules", index), {name for name in names if f"has(args.{name})" not in source}
+        when: Path = ("rules", index, "when")
+        general = mistakes(rule.when, {}, {}, is_condition=True)
+        yield from (Problem(when, mistake) for mistake in general)
+        if not may_match(rule.when, {}):
+            yield Problem(when, "This is never true.")
+        for tool in (tool for tool in tools if tool.may_match(policy, rule)):
+            schema, known = tool.schema_under(policy), tool.variables(policy)
+            for mistake in mistakes(rule.when, schema, known, is_condition=True):
+                if mistake not in general:
+                    yield Problem(when, _about(tool, mistake))
+            per = rule.cap.per if rule.cap else "agent"
+            for mistake in mistakes(per, schema, known, is_condition=False):
+                yield Problem(("rules", index, "cap", "per"), _about(tool, mistake))
+            facts = tool.declaration(policy)
+            read, currency = arguments_read(rule.when), facts.expressions.get("currency")
+            is_amount = str(facts.cost).removeprefix("args.") in read
+            if is_amount and currency and not arguments_read(currency) & read:
+                cause = f"{facts.cost} is in the call's own currency. Compare cost instead."
+                yield Problem(when, _about(tool, cause))
 
 
-def _misspelt_names(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[Problem]:
-    """A name that is merely new is no mistake: the tool may not have been deployed yet."""
-    names = {tool.name for tool in tools}
-    keys = names | {f"{tool.agent}.{tool.name}" for tool in tools}
-    agents = {tool.agent for tool in tools}
-    for key in policy.tools:
+def _unknown_names(policy: Policy, site: Site, tools: Sequence[KnownTool]) -> Iterator[Problem]:
+    names = {tool.name for tool in site.tools}
+    keys = names | {f"{tool.agent}.{tool.name}" for tool in site.tools}
+    agents = {fold(name) for name in (*site.agents, *policy.agents, *(t.agent for t in tools))}
+    for key in policy.tools:  # one that is merely new is how a tool elsewhere is described
         if meant := _nearest(key, keys):
-            yield Problem(("tools", key), f"No agent has a tool {key}. Did you mean {meant}?")
+            yield Problem(("tools", key), f"No agent has a tool {key}.{meant}")
     for index, rule in enumerate(policy.rules):
-        path = ("rules", index)
-        for name in sorted(expressions.compared_with(rule.when, "tool") - names):
-            # In a rule, a tool's name never has its agent's before it.
-            if meant := name.rpartition(".")[2] if name in keys else _nearest(name, names):
+        path = ("rules", index, "when")
+        tool_names, agent_names = (texts_compared_with(rule.when, n) for n in ("tool", "agent"))
+        for name in sorted(tool_names - names - {t.name for t in tools if t.name not in keys}):
+            if name in keys:  # in a rule, a tool's name never has its agent's before it
+                meant = name.rpartition(".")[2]
                 yield Problem(path, f"No agent has a tool {name}. Did you mean {meant}?")
-        for name in sorted(expressions.compared_with(rule.when, "agent")):
-            if meant := _nearest(name, agents):
-                yield Problem(path, f"There is no agent {name}. Did you mean {meant}?")
+            elif name not in policy.tools:
+                yield Problem(path, f"No agent has a tool {name}.{_nearest(name, names)}")
+        for name in sorted(name for name in agent_names if fold(name) not in agents):
+            yield Problem(path, f"There is no agent {name}.{_nearest(name, agents)}")
+        is_of_known = tool_names and tool_names <= names and set(map(fold, agent_names)) <= agents
+        if is_of_known and not _covered(policy, rule, with_listed(policy, tools)):
+            yield Problem(path, "No call of any known tool can match this.")
 
 
-def _nearest(name: str, known: set[str]) -> str | None:
-    close = [] if name in known else get_close_matches(name.lower(), known, 1, 0.8)
-    return close[0] if close else None
+def _unknown_accounts(policy: Policy, site: Site) -> Iterator[Problem]:
+    for agent, entry in policy.agents.items():
+        for name in (n for n in entry.accounts if fold(n) not in map(fold, site.accounts)):
+            yield Problem(("agents", agent, "accounts"), f"There is no account {name}.")
+
+
+def _nearest(name: str, known: set[str]) -> str:
+    if name in known:
+        return ""
+    close = get_close_matches(name.lower(), known, 1, 0.8)
+    return f" Did you mean {min(close)}?" if close else ""
 
 
 def _dropped_tags(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[Problem]:
     for tool in tools:
         declared = tool.declared.tags if tool.declared else None
         if dropped := set(declared or ()) - set(tool.declaration(policy).tags or ()):
-            key = next(k for k in (f"{tool.agent}.{tool.name}", tool.name) if k in policy.tools)
+            own = policy.own_entry(tool.agent, tool.name)
+            key = next((k for k, entry in policy.tools.items() if entry is own), tool.name)
             cause = (
-                f"These tags replace those in the code of {tool.name} ({tool.agent}), so no rule "
+                f"These tags replace those in the code of {_named(tool)}, so no rule "
                 f"or compliance pack will see {', '.join(sorted(dropped))}."
             )
             yield Problem(("tools", key, "tags"), cause)
+
+
+def _covered(policy: Policy, rule: Rule, tools: Sequence[KnownTool]) -> set[int]:
+    return {at for at, tool in enumerate(tools) if tool.may_match(policy, rule)}
 
 
 def _idle_caps(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[Problem]:
@@ -86,6 +162,67 @@ def _idle_caps(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[Problem]:
         if covered and not any(tool.declaration(policy).cost for tool in covered):
             cause = f"{covered[0].name} has no cost, so the cap counts nothing. Give the tool one."
             yield Problem(("rules", index, "cap"), cause)
+
+
+def _overlapping_caps(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[Problem]:
+    paying = [tool for tool in tools if tool.declaration(policy).cost]
+    capped = [(i, r, _covered(policy, r, paying)) for i, r in enumerate(policy.rules) if r.cap]
+    for (_, first, its_tools), (index, second, other_tools) in combinations(capped, 2):
+        both = f"({first.when}\n) && ({second.when}\n)"
+        if (shared := its_tools & other_tools) and first.cap and can_hold(both):
+            cause = (
+                f"It overlaps “{first.name}”, which allows {policy.money(first.cap.total)} per "
+                f"{first.cap.per} within {period(first.cap.within)}. A call of "
+                f"{paying[min(shared)].name} that matches both passes while either cap has room, "
+                "and what runs alone counts against both."
+            )
+            yield Problem(("rules", index, "cap"), cause)
+
+
+def _lines_that_trust_passes(policy: Policy, in_force: Policy) -> Iterator[Problem]:
+    trust, lines = policy.autonomy, policy.thresholds
+    highest = trust.autonomous_auto_below + trust.hysteresis
+    is_lowered = lines.auto_below < max(p.thresholds.auto_below for p in (in_force, Policy()))
+    if trust.enabled and is_lowered and lines.auto_below < highest:
+        cause = (
+            f"This is below the trust lines. For people who have earned trust, actions still run "
+            f"alone below {trust.standard_auto_below} or {trust.autonomous_auto_below}. "
+            "Lower those too, or turn earned trust off."
+        )
+        yield Problem(("thresholds", "auto_below"), cause)
+    if trust.enabled and lines.full_above < trust.autonomous_auto_below:
+        cause = (
+            f"This is below the trust line of {trust.autonomous_auto_below}, so for people at that "
+            "level an action either runs alone or gets a full review."
+        )
+        yield Problem(("thresholds", "full_above"), cause)
+
+
+def _changed_currency(policy: Policy, in_force: Policy) -> Iterator[Problem]:
+    new, old = policy.currency, in_force.currency
+    if new != old:
+        rate = "" if old in policy.rates else f" Give {old} a rate, or its spend fills every cap."
+        cause = f"Nothing is converted: every amount, cap and rate is now read as {new}.{rate}"
+        yield Problem(("currency",), cause)
+
+
+def missing_accounts(policy: Policy, site: Site) -> Iterator[Problem]:
+    """The agents elsewhere whose own exemptions or facts need a list of accounts to apply."""
+    named = {fold(name) for rule in policy.rules for name in _spared_by(rule)}
+    named |= {fold(key.rpartition(".")[0]) for key in policy.tools}
+    for agent, accounts in sorted(site.outside_callers.items()):
+        if fold(agent) in named and not policy.agent(agent).accounts:
+            cause = (
+                f"{agent} runs elsewhere and lists no accounts, so its own exemptions and tool "
+                f"facts do not apply. It has been sent by {', '.join(sorted(accounts))}. "
+                f"List those that may under agents.{agent}.accounts."
+            )
+            yield Problem((), cause)
+
+
+def _spared_by(rule: Rule) -> set[str]:
+    names = texts_compared_with(rule.when, "agent")
+    return {n for n in names if may_match(rule.when, {"agent": n}) == rule.exempt}
 
 
 def _too_few_people(policy: Policy, deciders: Mapping[str, int]) -> Iterator[Problem]:
@@ -97,7 +234,7 @@ def _too_few_people(policy: Policy, deciders: Mapping[str, int]) -> Iterator[Pro
         ),
     ]
     for path, group, needed in demands:
-        people = deciders.get((group or EVERYONE).casefold(), 0)
+        people = deciders.get(fold(group or EVERYONE), 0)
         if group and not people:
             yield Problem(path, f"The group {group} has no reviewers in it.")
         elif needed > max(people, 1):

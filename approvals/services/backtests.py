@@ -25,8 +25,8 @@ from approvals.models import (
 )
 from approvals.policy import evaluator
 from approvals.policy.document import Policy
-from approvals.policy.trust import TrackRecord, autonomy_of
 from approvals.services import analyses, learning
+from approvals.services.actions.assessing import context_then
 from approvals.services.counting import ASSUMED_SECONDS
 from approvals.services.drafts import Draft
 from approvals.services.history import replayable, stored_lines
@@ -124,9 +124,7 @@ def incidents_let_through(policy: Policy, backtest: Analysis | None = None) -> l
 
 def _tier_alone(policy: Policy, action: Action) -> str:
     """With the trust and spend that it met at the time."""
-    context = action.assessment.context
-    if record := (action.trust_snapshot or {}).get("track_record"):
-        context = replace(context, autonomy=autonomy_of(policy, TrackRecord(**record))[0])
+    context = replace(context_then(action, policy), grant=None)
     if policy.reads_learned_risk and action.learned_risk is None:
         learning.score(action)
     # An edit made by a reviewer would not be made without one.

@@ -6,8 +6,10 @@ from django.db.models import QuerySet
 
 from approvals.models import Agent, Tool
 from approvals.models.compiled import compiled_once
+from approvals.policy.document import Policy
 from approvals.policy.facts import Declaration
 from approvals.policy.validation import KnownTool
+from approvals.policy.vocabulary import fold
 
 
 def note_agent(name: str, *, load_error: str = "", **found: Any) -> None:
@@ -35,7 +37,7 @@ def declaration_json(declared: Declaration | None) -> dict[str, Any] | None:
 
 def known_tools() -> list[KnownTool]:
     return [
-        KnownTool(tool.name, tool.agent, tool.declaration, argument_names(tool.schema))
+        KnownTool(tool.name, tool.agent, tool.declaration, tool.schema)
         for tool in Tool.objects.all()
     ]
 
@@ -48,6 +50,15 @@ def argument_names(schema: dict[str, Any]) -> list[str] | None:
 def agent_names() -> list[str]:
     with_tools = Tool.objects.values_list("agent", flat=True)
     return sorted({*Agent.objects.values_list("name", flat=True), *with_tools})
+
+
+def agent_as_known(name: str, policy: Policy) -> str:
+    """`Billing` is `billing`, if that is how the policy or an earlier call has written it."""
+    for listed in policy.agents:
+        if fold(listed) == fold(name):
+            return listed
+    seen = Agent.objects.values_list("name").union(Tool.objects.order_by().values_list("agent"))
+    return min((known for (known,) in seen if fold(known) == fold(name)), default=name)
 
 
 def tool_names(agent: str = "") -> list[str]:

@@ -69,7 +69,7 @@ def _erase_actions(actions: QuerySet[Action]) -> None:
     _blank_json(actions, "result")
     for action in actions.only("proposed_args", "args", "assessed").iterator(100):
         proposed, args = _emptied(action.proposed_args, action.args)
-        unknown = dict.fromkeys(action.assessment.unknown_facts, REMOVED)
+        unknown = dict.fromkeys(action.assessed["unknown_facts"], REMOVED)
         action.update(
             proposed_args=proposed,
             args=args,

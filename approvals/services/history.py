@@ -14,6 +14,7 @@ from approvals.backtest.history import Line
 from approvals.models import Action, ActionStatus, Decision, Incident, Review, ReviewKind, Step
 from approvals.models.actions import REFUSED
 from approvals.policy.trust import TrackRecord
+from approvals.policy.vocabulary import STORED
 from approvals.values.changes import apply_patch, same
 from approvals.values.conversation import conversation_in
 from approvals.values.text import counted
@@ -47,14 +48,18 @@ def with_findings(actions: QuerySet[Action]) -> QuerySet[Any]:
 
 
 def stored_lines(actions: QuerySet[Action], *, context: bool, masked: bool) -> Iterator[Line]:
-    return map(Line.model_validate, stored_history(actions, context=context, masked=masked))
+    history = stored_history(actions, context=context, masked=masked)
+    return (Line.model_validate(fields, context=STORED) for fields in history)
 
 
 def stored_history(actions: QuerySet[Action], *, context: bool, masked: bool) -> Iterator[Fields]:
     """Oldest first. `context` adds messages and results, which are most of the work."""
     unread = ["replay", "run__input", "run__traceback", *([] if context else ["result"])]
     ordered = (
-        with_findings(actions).select_related("run").defer(*unread).order_by("created_at", "id")
+        with_findings(actions)
+        .select_related("run", "account")
+        .defer(*unread)
+        .order_by("created_at", "id")
     )
     batch = list(ordered[:BATCH])
     while batch:
@@ -103,6 +108,7 @@ def _fields(action: Any, reviewing: Fields) -> Fields:
     circumstances = {
         "account": str(action.account_id),
         **(action.trust_snapshot or _standing_as_assessed(action)),
+        "outside_account": action.account.username if action.run.elsewhere else None,
         "learned_risk": action.learned_risk,
         "always_reviewed": reviewing.get("always_reviewed"),
         "edited_at": reviewing.get("edited_at"),

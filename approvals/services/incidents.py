@@ -4,11 +4,12 @@ from dataclasses import asdict, dataclass
 from decimal import Decimal
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from approvals.models import (
     Action,
+    Grant,
     Incident,
     IncidentStatus,
     Preventable,
@@ -17,9 +18,10 @@ from approvals.models import (
     Trust,
     User,
 )
-from approvals.services import audit
+from approvals.services import audit, grants
 from approvals.services.errors import Conflict, Forbidden, NotFound
 from approvals.services.locks import lock_run
+from approvals.services.policies import active_policy
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ def open_incident(
 ) -> Incident:
     """`agent` and `tool` are for an incident that is about nothing stored here."""
     incident = Incident(opened_by=user, agent=agent, tool=tool, **asdict(findings))
+    incident.currency = active_policy().currency
     if isinstance(about, Action):
         incident.action, incident.tool = about, about.tool
     if about:
@@ -58,6 +61,7 @@ def open_incident(
     incident.save()
     _suspend_trust(incident)
     _record("incident.opened", incident, user, severity=incident.severity)
+    _revoke_grants(incident, user)
     return incident
 
 
@@ -94,6 +98,17 @@ def _check_may_set_status(user: User, incident: Incident, status: str) -> None:
     is_theirs = incident.run and incident.run.was_requested_by(user)
     if is_theirs and status != IncidentStatus.OPEN and not user.is_staff:
         raise Forbidden("You asked for this run, so someone else must close its incident.")
+
+
+def _revoke_grants(incident: Incident, user: User) -> None:
+    """Those that let its action through, or were given with it."""
+    if incident.run:
+        actions = [incident.action] if incident.action else incident.run.actions.all()
+        about = Grant.objects.in_force().filter(
+            Q(actions__in=actions) | Q(review__action__in=actions)
+        )
+        for number in set(about.values_list("pk", flat=True)):
+            grants.revoke(number, user, f"{incident} was opened")
 
 
 def _suspend_trust(incident: Incident) -> None:

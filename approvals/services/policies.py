@@ -1,7 +1,9 @@
 """The policy in force, and publishing a new one."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
@@ -9,18 +11,20 @@ from django.contrib.auth.models import Group
 from django.db import transaction
 from django.db.models import Count, QuerySet
 
-from approvals.models import LearnedModel, PolicyVersion, Tool, User
+from approvals.models import LearnedModel, PolicyVersion, Run, Tool, User
 from approvals.models.compiled import compiled_once
 from approvals.policy.document import Policy
 from approvals.policy.facts import Call
 from approvals.policy.policy_file import load_policy
 from approvals.policy.validation import Problem, parse_policy
-from approvals.policy.warnings import EVERYONE, find_warnings
+from approvals.policy.warnings import EVERYONE, Site, find_warnings
 from approvals.services import audit
-from approvals.services.catalog import known_tools
+from approvals.services.catalog import agent_names, known_tools
 from approvals.services.errors import Conflict
 from approvals.services.locks import lock_name
 from approvals.services.reviews.agent_settings import reach_waiting_reviews
+
+RUNS_LOOKED_AT = 10_000
 
 
 def active_version() -> PolicyVersion:
@@ -69,6 +73,13 @@ def publish(
     checked = parse_policy(policy.to_json(), known_tools())
     version = _store(active.number + 1, checked, actor, comment, authors)
     reach_waiting_reviews(active.policy, checked, actor)
+    from approvals.services.actions import rechecking, spending  # MOVE
+
+    spending.charge_history(checked, active.policy)
+    # Again, for the actions that were being assessed under the old version meanwhile.
+    recent = version.published_at - timedelta(minutes=1)
+    transaction.on_commit(lambda: spending.charge_history(checked, active.policy, recent))
+    transaction.on_commit(rechecking.recheck_waiting, robust=True)
     return version
 
 
@@ -88,10 +99,25 @@ def roll_back(to: PolicyVersion, actor: audit.Actor, *, replacing: int) -> Polic
     return publish(to.policy, actor, f"Rolled back to version {to.number}", replacing=replacing)
 
 
-def warnings_for(policy: Policy) -> list[Problem]:
+def site_now() -> Site:
     deciders = User.objects.deciders()
     groups = Group.objects.filter(members__in=deciders).values_list("name").annotate(Count("pk"))
-    warnings = find_warnings(policy, known_tools(), {EVERYONE: deciders.count(), **dict(groups)})
+    recent = Run.objects.filter(elsewhere=True).values_list("agent", "started_by__username")
+    callers = defaultdict(set)
+    for agent, account in recent[:RUNS_LOOKED_AT]:
+        callers[agent].add(account)
+    return Site(
+        tools=known_tools(),
+        deciders={EVERYONE: deciders.count(), **dict(groups)},
+        agents=agent_names(),
+        accounts=list(User.objects.values_list("username", flat=True)),
+        outside_callers=callers,
+        in_force=active_policy(),
+    )
+
+
+def warnings_for(policy: Policy) -> list[Problem]:
+    warnings = find_warnings(policy, site_now())
     if policy.reads_learned_risk and not LearnedModel.objects.exists():
         cause = (
             "There is no learned risk yet. Until there is, a rule that reads learned_risk asks "

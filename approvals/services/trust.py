@@ -21,9 +21,10 @@ def count_completed(run: Run) -> None:
 
 def count_session(run: Run) -> None:
     """For an agent elsewhere, a session counts as one completed run once an action succeeds."""
-    if run.trust_id:
-        in_session = Action.objects.filter(session__in=run.actions.values("session"))
-        if [*in_session.filter(status="succeeded").values_list("run", flat=True)[:2]] == [run.pk]:
+    succeeded = Action.objects.filter(status="succeeded").only("session")
+    if run.trust_id and (action := succeeded.filter(run=run).first()):
+        others = succeeded.filter(session=action.session).exclude(run=run)
+        if not (action.has_own_session and others.exists()):
             count_completed(run)
 
 

@@ -14,12 +14,14 @@ from approvals.models import Action, Review, ReviewKind, Run
 from approvals.values import text
 from approvals.values.changes import same
 from approvals.values.invisible import spell_out
+from approvals.values.money import Money
 from approvals.values.strict_json import parse_json
 from approvals.views.access import way_back
 from approvals.views.forms.controls import choice_label
 
 register = template.Library()
-register.filter("dollars", text.dollars)
+register.filter("money", Money)
+register.filter("dollars", lambda amount: Money(amount, "USD"))  # MOVE
 register.filter("label", text.label)
 register.filter("counted", text.counted)
 

@@ -32,6 +32,12 @@ def decimals_of(currency: str) -> int:
     return numbers.get_currency_precision(currency)
 
 
+def signs_of(currency: str) -> set[str]:
+    """What people write beside an amount, such as CAD, CA$ and $."""
+    symbol = numbers.get_currency_symbol(currency, _LOCALE)
+    return {currency, symbol, *([symbol[-1]] if not symbol[-1].isalpha() else [])}
+
+
 def currency_code(written: Any) -> str:
     """` eur` is EUR. Raises ValueError for anything but an ISO 4217 code."""
     code = written.strip().upper() if isinstance(written, str) else ""

@@ -3,7 +3,6 @@
 import json
 import re
 from datetime import timedelta
-from decimal import Decimal
 from typing import Any
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -28,11 +27,6 @@ def label(name: str) -> str:
     """`issue_refund` becomes `Issue refund`."""
     words = name.replace("_", " ").strip()
     return words[:1].upper() + words[1:]
-
-
-def dollars(amount: Decimal) -> str:
-    exact_in_cents = amount == round(amount, 2)
-    return f"${amount:,.2f}" if exact_in_cents else f"${amount.normalize():,f}"
 
 
 def counted(number: int, noun: str) -> str:

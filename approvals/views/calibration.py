@@ -1,5 +1,6 @@
 """The calibration page, and the list of spot checks."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,11 +9,12 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_POST
 
-from approvals.calibration.following import exemption_key, follow_advice, key_for
+from approvals.calibration.following import exemption_key, follow_advice, key_for, what_holds
 from approvals.calibration.records import Record
 from approvals.calibration.report import Report
 from approvals.calibration.selection import Selection
 from approvals.models import Review, Run
+from approvals.policy.validation import InvalidPolicy
 from approvals.services import drafts
 from approvals.services.policies import active_policy
 from approvals.templatetags.display import time_left
@@ -22,15 +24,16 @@ from approvals.views.forms.filters import SpotCheckFilters
 from approvals.views.live import render_live
 from approvals.views.paging import page_of
 
-# How far a tool's advice has been followed. Empty if it calls for no change, and "outdated" if it
-# no longer calls for the exemption that is in force.
-Step = Literal["", "offered", "drafted", "published", "outdated"]
+# How far a tool's advice has been followed. Empty if it calls for no change, "outdated" if it no
+# longer calls for the exemption that is in force, and "held" if no exemption would let a call run.
+Step = Literal["", "offered", "drafted", "published", "outdated", "held"]
 
 
 @dataclass(frozen=True)
 class ToolRow:
     record: Record
     step: Step
+    held_by: str = ""
 
 
 @require_GET
@@ -39,7 +42,7 @@ def calibration(request: PageRequest) -> HttpResponse:
     filters = CalibrationFilters(request.GET, request.user)
     selection, draft = filters.selection(), drafts.current_draft()
     report = Report(selection)
-    rows = [ToolRow(tool, _step(tool, draft)) for tool in report.reviewed_tools]
+    rows = [_row(tool, draft) for tool in report.reviewed_tools]
     context = {
         "filters": filters,
         "report": report,
@@ -55,6 +58,19 @@ def calibration(request: PageRequest) -> HttpResponse:
 def _includes_simulated_runs(selection: Selection) -> bool:
     runs = Run.objects.filter(simulated=True)
     return (runs.filter(created_at__gte=selection.start) if selection.start else runs).exists()
+
+
+def _row(record: Record, draft: drafts.Draft) -> ToolRow:
+    step = _step(record, draft)
+    if not step or record.advice.kind == "remove":
+        return ToolRow(record, step)
+    is_exempt, policy = step in ("published", "outdated"), draft.active.policy
+    if not is_exempt:
+        with suppress(InvalidPolicy):
+            policy = draft.policy()
+    if why := what_holds(record.selection, policy, is_exempt=is_exempt):
+        return ToolRow(record, "" if step == "outdated" else "held", why)
+    return ToolRow(record, step)
 
 
 def _step(record: Record, draft: drafts.Draft) -> Step:

@@ -16,6 +16,7 @@ from approvals.services import drafts, incidents
 from approvals.services.errors import Conflict, NotFound, Refusal
 from approvals.services.runs.control import find_run
 from approvals.values.changes import same
+from approvals.values.money import Money
 from approvals.views.access import PageRequest, admins_only, reviewers_only
 from approvals.views.calibration import to_the_draft
 from approvals.views.forms.incidents import (
@@ -36,9 +37,9 @@ def log(request: PageRequest) -> HttpResponse:
     totals = found.aggregate(
         open=Count("pk", filter=Q(status=IncidentStatus.OPEN)),
         preventable=Count("pk", filter=upheld & Q(preventable=Preventable.YES)),
-        spent=Sum("cost", filter=upheld),
     )
-    totals["spent"] = totals["spent"] and round(totals["spent"], 2)
+    costs = found.filter(upheld, cost__gt=0).order_by("currency").values_list("currency")
+    totals["spent"] = [Money(total, code).rounded() for code, total in costs.annotate(Sum("cost"))]
     rows = found.select_related("run", "opened_by").defer("run__input", "run__traceback")
     context = {"filters": filters, "page": page_of(request, rows), "totals": totals}
     return render(request, "incidents/log.html" + ("#live" if request.htmx else ""), context)
@@ -72,8 +73,10 @@ def _subject(about: Action | Run | None) -> dict[str, Any]:
 def incident(request: PageRequest, pk: int) -> HttpResponse:
     found = incidents.find_incident(pk)
     if request.method == "GET":
-        return _page(request, found, IncidentUpdateForm(initial=_as_shown(found)))
-    form = IncidentUpdateForm(request.POST.copy())
+        return _page(
+            request, found, IncidentUpdateForm(initial=_as_shown(found), currency=found.currency)
+        )
+    form = IncidentUpdateForm(request.POST.copy(), currency=found.currency)
     if not form.is_valid():
         return _page(request, found, form, status=422)
     try:

@@ -10,6 +10,7 @@ from agents.examples.history.requests import FACTS, Request
 from approvals.models import (
     Action,
     ActionStatus,
+    CapCharge,
     Decision,
     EditedField,
     Incident,
@@ -30,7 +31,19 @@ from approvals.services.reviews import lifecycle
 from approvals.services.reviews.pace import pace_of
 from approvals.values.changes import make_patch
 
-_IN_ORDER = (Trust, Run, Rating, Step, Action, Subject, Review, Decision, EditedField, Incident)
+_IN_ORDER = (
+    Trust,
+    Run,
+    Rating,
+    Step,
+    Action,
+    CapCharge,
+    Subject,
+    Review,
+    Decision,
+    EditedField,
+    Incident,
+)
 
 Row = TypeVar("Row", bound=Model)
 
@@ -47,6 +60,9 @@ class Books:
         return row
 
     def store(self) -> None:
+        for action in self._rows[Action]:
+            for key in action.assessment.cap_keys:
+                self.add(CapCharge(action=action, key=key, at=action.created_at))
         for model in _IN_ORDER:
             model._default_manager.bulk_create(self._rows[model], batch_size=500)
 

@@ -10,7 +10,8 @@ from approvals.models import Action, PolicyVersion
 from approvals.models.actions import REFUSED
 from approvals.policy import evaluator
 from approvals.policy.assessment import Assessment, Context
-from approvals.policy.trust import autonomy_of
+from approvals.policy.demands import after_edit
+from approvals.policy.trust import autonomy_of, has_approved_numbers
 from approvals.services.actions.assessing import assessment_fields
 
 
@@ -34,15 +35,16 @@ class Gate:
         if assessment.tier == "deny":
             action.args = action.proposed_args
             return False
-        self._keep(action, assessment.reviewed("A person edited it"))
+        self._keep(action, after_edit(assessment, action.assessment))
         return True
 
     def _keep(self, action: Action, assessment: Assessment) -> None:
         for name, value in assessment_fields(assessment).items():
             setattr(action, name, value)
         action.assessment = assessment
-        if action.cap_key and action not in self._by_cap[action.cap_key]:
-            self._by_cap[action.cap_key].append(action)
+        for key in assessment.cap_keys:
+            if action not in self._by_cap[key]:
+                self._by_cap[key].append(action)
 
     def _assess(self, action: Action, now: datetime) -> Assessment:
         """A run here spends only once, so no session has spent anything before."""
@@ -64,12 +66,14 @@ class Gate:
             autonomy=autonomy_of(self.policy, trust.record)[0],
             has_run_alone=any(o.tier == "auto" and o.basis in ("score", "trust") for o in recent),
             clean_approvals=len([*takewhile(lambda o: not o.was_edited, reversed(approved))]),
+            has_approved_numbers=has_approved_numbers(action.args, (o.args for o in approved)),
             cap_spend=spend,
         )
         return evaluator.conclude(reading, context)
 
     def _spent(self, key: str, since: datetime, but: Action) -> Decimal:
-        charged = (a for a in self._by_cap[key] if a.created_at > since and a.cap_key == key)
+        recent = (a for a in self._by_cap[key] if a.created_at > since)
+        charged = (a for a in recent if key in a.assessment.cap_keys)
         return sum((a.cost for a in charged if a is not but and a.status not in REFUSED), Decimal())
 
 

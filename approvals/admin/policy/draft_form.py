@@ -7,10 +7,12 @@ from typing import Any
 from django import forms
 from django.forms import BoundField
 
-from approvals.admin.policy.wording import explain, summary, title_of
+from approvals.admin.policy.fields import PolicyField
 from approvals.models import User
 from approvals.policy.entries import Entries, locate
-from approvals.services import drafts
+from approvals.policy.validation import InvalidPolicy
+from approvals.policy.wording import explain, summary, title_of
+from approvals.services import drafts, policies
 from approvals.values.changes import Path
 
 
@@ -20,8 +22,12 @@ class DraftForm(forms.Form):
 
     seen = forms.JSONField(widget=forms.HiddenInput, required=False)
 
-    def __init__(self, data: Any, seen: Entries, initial: dict[str, Any]) -> None:
+    def __init__(
+        self, data: Any, draft: drafts.Draft, seen: Entries, initial: dict[str, Any]
+    ) -> None:
         super().__init__(data, initial=initial | {"seen": seen}, label_suffix="")
+        self.draft, self.site_currency = draft, draft.entries["currency"]
+        self.flags: dict[str, list[str]] = {}
         for name, field in self.fields.items():
             # A box of one line would join an expression's lines, and a // comment would eat one.
             if isinstance(field.widget, forms.TextInput) and "\n" in str(initial.get(name, "")):
@@ -38,6 +44,25 @@ class DraftForm(forms.Form):
     def sections(self) -> Iterator[tuple[str, str, list[BoundField]]]:
         for heading, introduction, names in self.SECTIONS:
             yield heading, introduction, [self[name] for name in names]
+
+    def full_clean(self) -> None:
+        for field in self.fields.values():
+            if isinstance(field, PolicyField):
+                field.currency = self.site_currency
+        super().full_clean()
+
+    def flag(self, draft: drafts.Draft) -> bool:
+        """Put the draft's warnings beside their fields. Returns whether this form has any."""
+        try:
+            warnings = policies.warnings_for(draft.policy())
+        except InvalidPolicy:
+            return False  # the draft's page says what is wrong
+        for warning in warnings:
+            if name := self.field_at(*locate(warning.path, draft.entries)):
+                self.flags.setdefault(name, []).append(warning.cause)
+        for name, flags in self.flags.items():
+            self[name].flags = flags  # type: ignore[attr-defined]
+        return bool(self.flags)
 
     def clean_seen(self) -> Entries:
         seen = self.cleaned_data["seen"]
@@ -66,7 +91,11 @@ class DraftForm(forms.Form):
         theirs = {key: clash.draft.entries.get(key) for key in clash.keys}
         for key, value in theirs.items():
             who, what = clash.draft.author_of(key), title_of(key)
-            change = f"removed “{what}”" if value is None else f"set “{what}” to {summary(value)}"
+            change = (
+                f"removed “{what}”"
+                if value is None
+                else f"set “{what}” to {summary(value, self.site_currency)}"
+            )
             self.add_error(
                 None,
                 f"While you were editing, {who} {change}. "
@@ -84,10 +113,10 @@ class RowForm(DraftForm):
     NOUN: str
 
     def __init__(self, data: Any, draft: drafts.Draft, name: str) -> None:
-        self.draft, self.key = draft, f"{self.SECTION}.{name}"
-        self.row = draft.entries.get(self.key)
+        self.entry = f"{self.SECTION}.{name}"
+        self.row = draft.entries.get(self.entry)
         initial = {"name": name} | self.initial_from(self.row or {})
-        super().__init__(data, {self.key: self.row}, initial)
+        super().__init__(data, draft, {self.entry: self.row}, initial)
 
     def initial_from(self, row: dict[str, Any]) -> dict[str, Any]:
         return row
@@ -98,19 +127,20 @@ class RowForm(DraftForm):
     def clean_name(self) -> str:
         name: str = self.cleaned_data["name"]
         key = f"{self.SECTION}.{name}"
-        if key != self.key and self.draft.entries.get(key) is not None:
+        if key != self.entry and self.draft.entries.get(key) is not None:
             raise forms.ValidationError(f"The policy already has a {self.NOUN} with this name.")
         return name
 
     def wanted(self) -> Entries:
         row = {part: value for part, value in self.new_row().items() if value is not None}
-        return {self.key: None, f"{self.SECTION}.{self.cleaned_data['name']}": row}
+        return {self.entry: None, f"{self.SECTION}.{self.cleaned_data['name']}": row}
 
     def field_at(self, key: str, within: Path) -> str | None:
-        if key != f"{self.SECTION}.{self.cleaned_data.get('name')}":
+        own = f"{self.SECTION}.{self.cleaned_data.get('name')}" if self.is_bound else self.entry
+        if key != own:
             return None
         name = "_".join(map(str, within[:2]))
         return name if name in self.fields else None
 
     def remove(self, user: User) -> bool:
-        return self.save(user, {self.key: None})
+        return self.save(user, {self.entry: None})

@@ -6,20 +6,26 @@ from django.contrib import messages
 from django.contrib.admin import AdminSite
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.template.response import TemplateResponse
+from django.urls import reverse
 from django.views.decorators.http import require_GET, require_http_methods
 
 from approvals.admin.base import admin_of
 from approvals.admin.policy.draft_form import RowForm
 from approvals.admin.policy.pages import render
-from approvals.admin.policy.row_forms import AgentForm, RuleForm, ToolForm
+from approvals.admin.policy.row_forms import AgentForm, ToolForm
+from approvals.admin.policy.rule_form import RuleForm
+from approvals.admin.policy.rule_reading import reading_of
 from approvals.admin.policy.settings_form import SettingsForm
 from approvals.admin.policy.tools import COLUMNS, tool_rows
-from approvals.admin.policy.wording import EFFECTS, cap_in_words, effect_of
 from approvals.policy.entries import rows_of
+from approvals.policy.wording import sentence_of
 from approvals.services import catalog
 from approvals.services.drafts import Draft, current_draft
 
 SAVED = "Saved to the draft. It takes effect once it is published."
+FLAGGED = "Saved to the draft, but it may not do what you mean. See what is marked below."
+
 _form_page = require_http_methods(["GET", "POST"])
 
 
@@ -29,6 +35,8 @@ def settings(request: HttpRequest, site: AdminSite) -> HttpResponse:
     if form.save(admin_of(request)):
         messages.success(request, SAVED)
         return redirect("admin:policy_draft")
+    if not form.is_bound:
+        form.flag(form.draft)
     return render(site, request, "form", "Thresholds and limits", form=form)
 
 
@@ -42,8 +50,7 @@ def tools(request: HttpRequest, site: AdminSite) -> HttpResponse:
 def rules(request: HttpRequest, site: AdminSite) -> HttpResponse:
     draft = current_draft()
     rows = [
-        _listed(draft, "rules", name)
-        | {"effect": EFFECTS[effect_of(row)], "cap": "cap" in row and cap_in_words(row["cap"])}
+        _listed(draft, "rules", name) | {"sentence": sentence_of(row, draft.entries["currency"])}
         for name, row in rows_of(draft.entries, "rules").items()
     ]
     return render(site, request, "rules", "Rules", rows=rows)
@@ -64,7 +71,14 @@ def tool(request: HttpRequest, site: AdminSite) -> HttpResponse:
 
 @_form_page
 def rule(request: HttpRequest, site: AdminSite) -> HttpResponse:
-    return _edit_row(request, site, RuleForm)
+    if "preview" not in request.POST:
+        return _edit_row(request, site, RuleForm)
+    name = request.GET.get("name", "")
+    form = RuleForm(request.POST, current_draft(), name)
+    context = {"reading": reading_of(form), "form": form, "is_preview": True}
+    if "HX-Request" in request.headers:
+        return TemplateResponse(request, "admin/policy/rule_update.html", context)
+    return _row_page(request, site, form, name, "rule", **context)
 
 
 @_form_page
@@ -82,11 +96,25 @@ def _edit_row(
 ) -> HttpResponse:
     name, draft = request.GET.get("name", ""), current_draft()
     form = kind(request.POST or None, draft, name)
-    act = form.remove if "remove" in request.POST else form.save
-    if act(admin_of(request)):
+    if "remove" in request.POST and form.remove(admin_of(request)):
         messages.success(request, SAVED)
         return redirect(f"admin:policy_{kind.SECTION}")
-    title = f"{kind.NOUN.title()} {name}" if name else f"New {kind.NOUN}"
-    return render(
-        site, request, template or kind.NOUN, title, form=form, name=name, tools=tool_rows(draft)
-    )
+    if "remove" not in request.POST and form.save(admin_of(request)):
+        if not form.flag(current_draft()):
+            messages.success(request, SAVED)
+            return redirect(f"admin:policy_{kind.SECTION}")
+        messages.warning(request, FLAGGED)
+        query = {"name": form.cleaned_data["name"]}
+        return redirect(reverse(f"admin:policy_{kind.NOUN}", query=query))
+    if not form.is_bound:
+        form.flag(draft)
+    reading = reading_of(form) if isinstance(form, RuleForm) else None
+    return _row_page(request, site, form, name, template or kind.NOUN, reading=reading)
+
+
+def _row_page(
+    request: HttpRequest, site: AdminSite, row: RowForm, name: str, template: str, **context: Any
+) -> HttpResponse:
+    title = f"{row.NOUN.title()} {name}" if name else f"New {row.NOUN}"
+    context |= {"form": row, "name": name, "tools": tool_rows(row.draft)}
+    return render(site, request, template, title, **context)

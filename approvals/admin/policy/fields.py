@@ -9,6 +9,7 @@ from django.utils.html import format_html, format_html_join
 from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
+from approvals.form_fields import PairsField
 from approvals.policy.validation import problems_in
 from approvals.values.strict_json import parse_json
 
@@ -31,6 +32,8 @@ class Suggesting(forms.TextInput):
 class PolicyField(forms.CharField):
     """Cleans to the value that the policy file would hold, or None if left empty."""
 
+    currency = "USD"  # the site's, which its form sets
+
     def __init__(self, definition: FieldInfo, **options: Any) -> None:
         self.kind: Any = Annotated[definition.annotation, None, *definition.metadata]
         defaults = {"label": definition.title, "help_text": definition.description or ""}
@@ -41,7 +44,8 @@ class PolicyField(forms.CharField):
             return None
         adapter = TypeAdapter(self.kind)
         try:
-            checked = adapter.validate_python(self.read(text.replace("\r\n", "\n")))
+            value = self.read(text.replace("\r\n", "\n"))
+            checked = adapter.validate_python(value, context={"currency": self.currency})
         except ValidationError as error:
             raise forms.ValidationError([p.cause for p in problems_in(error)]) from None
         return adapter.dump_python(checked, mode="json")
@@ -70,3 +74,19 @@ class JsonField(PolicyField):
             return parse_json(text)
         except ValueError as error:
             raise forms.ValidationError(str(error)) from None
+
+
+class RatesField(PairsField):
+    def __init__(self, definition: FieldInfo, **options: Any) -> None:
+        super().__init__("Currency", **options)
+        self.adapter: TypeAdapter[Any] = TypeAdapter(definition.annotation or dict)
+
+    def to_python(self, value: Any) -> dict[str, Any]:
+        pairs = super().to_python([(code.upper(), rate) for code, rate in value])
+        try:
+            rates: dict[str, Any] = self.adapter.dump_python(
+                self.adapter.validate_python(pairs), mode="json"
+            )
+        except ValidationError as error:
+            raise forms.ValidationError(list(map(str, problems_in(error)))) from None
+        return rates

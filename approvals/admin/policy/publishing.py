@@ -10,8 +10,8 @@ from django.views.decorators.http import require_http_methods
 from approvals.admin.base import admin_of
 from approvals.admin.policy.backtesting import UNWARNED, backtest_context, was_warned_of
 from approvals.admin.policy.pages import render
-from approvals.admin.policy.wording import diff_rows, explain, summary, title_of
 from approvals.policy.validation import InvalidPolicy
+from approvals.policy.wording import diff_rows, explain, summary, title_of
 from approvals.services import drafts, policies
 from approvals.services.errors import Conflict
 
@@ -26,6 +26,8 @@ class PublishForm(forms.Form):
 def draft(request: HttpRequest, site: AdminSite) -> HttpResponse:
     form = PublishForm(request.POST or None, label_suffix="")
     try:
+        if request.POST.get("discard") == "" and "sure" not in request.POST:
+            return _page(request, site, form, is_discarding=True)
         if "discard" in request.POST:
             key = request.POST["discard"] or None
             drafts.discard(admin_of(request), request.POST.get("stamp", ""), key)
@@ -55,7 +57,9 @@ def _hides_an_incident(request: HttpRequest) -> bool:
     return not was_warned_of(request, found.get("regressions", []) + found.get("still_passing", []))
 
 
-def _page(request: HttpRequest, site: AdminSite, form: PublishForm) -> HttpResponse:
+def _page(
+    request: HttpRequest, site: AdminSite, form: PublishForm, *, is_discarding: bool = False
+) -> HttpResponse:
     current = drafts.current_draft()
     problems, warnings, backtest = [], [], {}
     try:
@@ -63,9 +67,10 @@ def _page(request: HttpRequest, site: AdminSite, form: PublishForm) -> HttpRespo
         backtest = backtest_context(current)
     except InvalidPolicy as invalid:
         problems = explain(invalid.problems, current.entries)
+    currency = current.in_force["currency"]
     warnings += [
-        f"{title_of(key)}: it became {summary(current.in_force.get(key))} in a version published "
-        f"after {change.edited_by}'s edit. Publishing the draft replaces that."
+        f"{title_of(key)}: it became {summary(current.in_force.get(key), currency)} in a version "
+        f"published after {change.edited_by}'s edit. Publishing the draft replaces that."
         for key, change in current.changes.items()
         if current.is_overtaken(key)
     ]
@@ -79,5 +84,6 @@ def _page(request: HttpRequest, site: AdminSite, form: PublishForm) -> HttpRespo
         problems=problems,
         warnings=warnings,
         form=form,
+        is_discarding=is_discarding,
         **backtest,
     )

@@ -1,4 +1,4 @@
-"""The forms for one tool, one rule and one agent."""
+"""The forms for one tool and one agent."""
 
 from typing import Any, get_args
 
@@ -12,21 +12,17 @@ from approvals.admin.policy.fields import (
     PolicyField,
     Suggesting,
 )
-from approvals.admin.policy.settings_form import group_names
-from approvals.admin.policy.wording import EFFECTS, effect_of
 from approvals.form_fields import PairsField
-from approvals.policy.document import AgentEntry, BreakpointVerdicts, Cap, Rule, ToolEntry
 from approvals.policy.facts import REPLAY_FACTS, Declaration
+from approvals.policy.rows import AgentEntry, BreakpointVerdicts, GrantLimits, Rule, ToolEntry
 from approvals.policy.vocabulary import Impact
 from approvals.services import catalog
-from approvals.values.changes import Path
 
-_FACT, _RULE, _CAP = Declaration.model_fields, Rule.model_fields, Cap.model_fields
-_CAP_PARTS = [f"cap_{part}" for part in _CAP]
+_FACT, _GRANT = Declaration.model_fields, GrantLimits.model_fields
 
 
-def _name_field(help_text: str, widget: forms.Widget | None = None) -> PolicyField:
-    return PolicyField(_RULE["name"], required=True, help_text=help_text, widget=widget)
+def name_field(help_text: str, widget: forms.Widget | None = None) -> PolicyField:
+    return PolicyField(Rule.model_fields["name"], required=True, help_text=help_text, widget=widget)
 
 
 def _list_field(fact: str) -> ListField:
@@ -52,14 +48,21 @@ class ToolForm(RowForm):
             [*REPLAY_FACTS],
         ),
         ("Spot checks", "", ["spot_check_rate"]),
-        ("Edits", "", ["args_schema"]),
+        (
+            "Approve, and don't ask again",
+            "With a length of time here, a reviewer can let later calls like an approved one run "
+            "alone. That passes no rule, compliance pack or cap.",
+            [f"grants_{part}" for part in _GRANT],
+        ),
+        ("Agents that run elsewhere", "", ["args_schema"]),
     ]
 
-    name = _name_field(
+    name = name_field(
         "Its name, for every agent that has it, or agent.tool for one agent's.",
         Suggesting(catalog.tool_names),
     )
     cost = PolicyField(_FACT["cost"])
+    currency = PolicyField(_FACT["currency"])
     reversibility = PolicyField(
         _FACT["reversibility"],
         widget=forms.Select(
@@ -75,7 +78,7 @@ class ToolForm(RowForm):
     confidence = PolicyField(_FACT["confidence"])
     tags = _list_field("tags")
     secret = _list_field("secret")
-    key = PolicyField(_FACT["key"])  # type: ignore[assignment]  # Django moves it into `fields`
+    key = PolicyField(_FACT["key"])
     resumable = PolicyField(
         _FACT["resumable"],
         widget=forms.Select(
@@ -84,79 +87,38 @@ class ToolForm(RowForm):
     )
     spot_check_rate = PolicyField(ToolEntry.model_fields["spot_check_rate"])
     args_schema = JsonField(ToolEntry.model_fields["args_schema"])
-
-    def new_row(self) -> dict[str, Any]:
-        return (self.row or {}) | {
-            fact: self.cleaned_data[fact] for fact in [*_FACT, "spot_check_rate", "args_schema"]
-        }
-
-
-class RuleForm(RowForm):
-    SECTION, NOUN = "rules", "rule"
-    SECTIONS = [
-        ("", "", ["name", "when", "effect"]),
-        (
-            "Who decides",
-            "For a rule that asks for a review.",
-            ["approvals", "group", "independent"],
-        ),
-        (
-            "Cap",
-            "An exemption that covers money needs one, so that many small amounts cannot add up "
-            "to a large one.",
-            _CAP_PARTS,
-        ),
-    ]
-
-    name = _name_field("Reviewers see it. Under a new name, its cap starts again and it goes last.")
-    when = PolicyField(
-        _RULE["when"],
-        required=True,
-        widget=forms.Textarea({"rows": 3, "class": "code", "spellcheck": "false"}),
-    )
-    effect = forms.ChoiceField(label="Then", choices=EFFECTS, widget=forms.RadioSelect)
-    approvals = PolicyField(_RULE["approvals"])
-    group = PolicyField(_RULE["group"], widget=Suggesting(group_names))
-    independent = forms.BooleanField(
-        label="Needs someone else", required=False, help_text=_RULE["independent"].description or ""
-    )
-    cap_per = PolicyField(_CAP["per"], label="For each")
-    cap_total = PolicyField(_CAP["total"], label="At most")
-    cap_within = PolicyField(_CAP["within"], label="Within")
+    grants_within = PolicyField(_GRANT["within"], label="For at most")
+    grants_total = PolicyField(_GRANT["total"], label="Up to")
+    grants_per = PolicyField(_GRANT["per"], label="Only for the same")
 
     def initial_from(self, row: dict[str, Any]) -> dict[str, Any]:
-        cap = {f"cap_{part}": value for part, value in row.get("cap", {}).items()}
-        return {"approvals": 1, "effect": effect_of(row) if row else "full"} | row | cap
+        return row | {f"grants_{part}": value for part, value in row.get("grants", {}).items()}
 
     def clean(self) -> None:
-        if any(self.cleaned_data.get(part) is not None for part in _CAP_PARTS):
-            for part in _CAP_PARTS:
-                if self.cleaned_data.get(part, "") is None:
-                    self.add_error(part, "A cap needs all three of its boxes.")
+        if self._grants() and self.cleaned_data.get("grants_within", "") is None:
+            self.add_error("grants_within", "Say how long a grant may last.")
 
     def new_row(self) -> dict[str, Any]:
-        given = self.cleaned_data
-        exempt, _, tier = given["effect"].rpartition("-")
-        cap = {part: given[f"cap_{part}"] for part in _CAP}
-        return {
-            "when": given["when"],
-            "then": tier,
-            "exempt": bool(exempt) or None,
-            "cap": cap if cap["per"] else None,
-            "approvals": None if given["approvals"] == 1 else given["approvals"],
-            "group": given["group"],
-            "independent": given["independent"] or None,
+        names = [*_FACT, "spot_check_rate", "args_schema"]
+        return {name: self.cleaned_data[name] for name in names} | {
+            "grants": self._grants() or None
         }
 
-    def field_at(self, key: str, within: Path) -> str | None:
-        stand_ins: dict[Path, Path] = {(): ("effect",), ("cap",): ("cap_per",)}
-        return super().field_at(key, stand_ins.get(within, within))
+    def _grants(self) -> dict[str, Any]:
+        given = {part: self.cleaned_data.get(f"grants_{part}") for part in _GRANT}
+        return {part: value for part, value in given.items() if value}
 
 
 class AgentForm(RowForm):
     SECTION, NOUN = "agents", "agent"
     SECTIONS = [
         ("", "", ["name"]),
+        (
+            "Who may use it",
+            "An agent that runs elsewhere needs a list, or its own exemptions and tool facts do "
+            "not apply.",
+            ["accounts"],
+        ),
         ("Tools", "", ["policy_decides"]),
         (
             "Questions",
@@ -171,7 +133,13 @@ class AgentForm(RowForm):
         ),
     ]
 
-    name = _name_field("As in langgraph.json.", Suggesting(catalog.agent_names))
+    name = name_field(
+        "As in langgraph.json, or as it calls itself.", Suggesting(catalog.agent_names)
+    )
+    accounts = ListField(
+        AgentEntry.model_fields["accounts"],
+        help_text=f"{AgentEntry.model_fields['accounts'].description} Separate them with commas.",
+    )
     requester_answers = forms.BooleanField(
         label="The requester answers",
         required=False,
@@ -212,6 +180,7 @@ class AgentForm(RowForm):
         if given["goes_on"]:
             verdicts["reject"] = given["reject"]
         return {
+            "accounts": given["accounts"] or None,
             "requester_answers": given["requester_answers"] or None,
             "answers": given["answers"] or None,
             "node_answers": given["node_answers"] or None,

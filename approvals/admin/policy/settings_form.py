@@ -4,10 +4,11 @@ from django import forms
 from django.contrib.auth.models import Group
 
 from approvals.admin.policy.draft_form import DraftForm
-from approvals.admin.policy.fields import PolicyField, Suggesting
-from approvals.admin.policy.wording import SETTINGS, title_of
+from approvals.admin.policy.fields import PolicyField, RatesField, Suggesting
 from approvals.policy.entries import Entries
 from approvals.policy.packs import PACK_NAMES, PACK_TAGS, Pack
+from approvals.policy.validation import currency_of
+from approvals.policy.wording import SETTINGS, title_of
 from approvals.services.drafts import Draft
 from approvals.values.changes import Path
 
@@ -32,6 +33,11 @@ class SettingsForm(DraftForm):
             "These hold whatever the score.",
             ["session_spend_cap", "confirm_from", "low_confidence_below", "compliance"],
         ),
+        (
+            "Money",
+            "A cost is shown in its own currency, and converted for these limits.",
+            ["currency", "rates"],
+        ),
         ("Spot checks", "They hold nothing up, and show what gets through.", ["spot_check_rate"]),
         ("Waiting reviews", "Counted from when a review opens.", _keys("review")),
         (
@@ -48,7 +54,8 @@ class SettingsForm(DraftForm):
     def __init__(self, data: Any, draft: Draft) -> None:
         self.keys = [key for *_, keys in self.SECTIONS for key in keys]
         seen = {key: draft.entries[key] for key in self.keys}
-        super().__init__(data, seen, seen)
+        super().__init__(data, draft, seen, seen)
+        self.site_currency = currency_of(data) if data else self.site_currency
         self.fields.update({key: _field(key) for key in self.keys})
 
     def wanted(self) -> Entries:
@@ -70,6 +77,8 @@ def _field(key: str) -> forms.Field:
         return forms.MultipleChoiceField(
             choices=packs, required=False, widget=forms.CheckboxSelectMultiple, **words
         )
+    if key == "rates":
+        return RatesField(definition, **words)
     if key == "formula.kind":
         kinds = [("max", "Highest level"), ("weighted", "Weighted sum")]
         return forms.ChoiceField(choices=kinds, **words)

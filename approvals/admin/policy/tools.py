@@ -4,15 +4,19 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from approvals.admin.policy.wording import shown
 from approvals.models import Tool
 from approvals.policy.entries import rows_of
-from approvals.policy.facts import REPLAY_FACTS, Facts
+from approvals.policy.facts import Facts
+from approvals.policy.rows import NOT_ABOUT_RISK
+from approvals.policy.wording import shown
 from approvals.services.catalog import argument_names
 from approvals.services.drafts import Draft
 
 _DEFAULTS = {
-    fact: str(getattr(Facts, fact)) for fact in ("cost", "reversibility", "impact", "confidence")
+    "cost": "Not stated",
+    "reversibility": Facts.reversibility,
+    "impact": Facts.impact,
+    "confidence": "Not stated",
 }
 COLUMNS = [*_DEFAULTS, "tags"]
 
@@ -29,8 +33,8 @@ class ToolRow:
 
     @property
     def is_unknown(self) -> bool:
-        is_replay_only = bool(self.overrides) and set(self.overrides or ()) <= set(REPLAY_FACTS)
-        return self.declared is None and (self.overrides is None or is_replay_only)
+        says_nothing = bool(self.overrides) and set(self.overrides or ()) <= NOT_ABOUT_RISK
+        return self.declared is None and (self.overrides is None or says_nothing)
 
     @property
     def full_name(self) -> str:
@@ -45,6 +49,8 @@ class ToolRow:
         """Each fact, its value, and whether it is the policy that sets it."""
         overrides = self.overrides or {}
         facts = _DEFAULTS | (self.declared or {}) | overrides
+        if "currency" in facts:
+            facts["cost"] = f"{shown(facts['cost'])} in {facts['currency']}"
         return [(fact, shown(facts.get(fact, [])), fact in overrides) for fact in COLUMNS]
 
 

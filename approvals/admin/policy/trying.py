@@ -18,8 +18,9 @@ from approvals.learning.model import Estimate
 from approvals.models import Tool
 from approvals.policy.assessment import Assessment, Context
 from approvals.policy.document import Policy
+from approvals.policy.facts import Call
 from approvals.policy.validation import InvalidPolicy
-from approvals.policy.vocabulary import Autonomy, Dollars, Share
+from approvals.policy.vocabulary import Amount, Autonomy, Share
 from approvals.services import catalog, learning
 from approvals.services.actions.assessing import try_call
 from approvals.services.drafts import current_draft
@@ -45,18 +46,20 @@ class TryForm(forms.Form):
         choices=[("", "None"), *((level, level.title()) for level in get_args(Autonomy))],
     )
     session_spend = PolicyField(
-        FieldInfo.from_annotation(Dollars),
+        FieldInfo.from_annotation(Amount),
         label="Spent so far",
-        help_text="Dollars that the conversation has spent unreviewed.",
+        help_text="What the conversation has spent unreviewed, in the site's currency.",
     )
     learned_risk = PolicyField(
         FieldInfo.from_annotation(Share),
         help_text="From 0 to 1, for rules that read it. Left empty, the model estimates it.",
     )
 
-    def __init__(self, data: Any, tool: str) -> None:
+    def __init__(self, data: Any, tool: str, policy: Policy) -> None:
         self.known = _find_tool((data or {}).get("tool", tool).strip())
         root = self.known.schema if self.known else {}
+        if self.known and not root:
+            root = policy.args_schema(Call(self.known.name, {}, self.known.agent)) or {}
         arguments = {
             name: without_null(schema, root)[0]
             for name, schema in root.get("properties", {}).items()
@@ -64,6 +67,7 @@ class TryForm(forms.Form):
         self.defaults = {name: of["default"] for name, of in arguments.items() if "default" in of}
         initial = {"tool": tool, "args": [(name, "") for name in arguments]}
         super().__init__(data, initial=initial, label_suffix="")
+        self.fields["session_spend"].currency = policy.currency  # type: ignore[attr-defined]
         self.fields["args"].types = {  # type: ignore[attr-defined]
             name: schema.get("type") for name, schema in arguments.items()
         }
@@ -94,7 +98,7 @@ class TryForm(forms.Form):
 @require_http_methods(["GET", "POST"])
 def try_action(request: HttpRequest, site: AdminSite) -> HttpResponse:
     draft = current_draft()
-    form = TryForm(request.POST or None, request.GET.get("tool", ""))
+    form = TryForm(request.POST or None, request.GET.get("tool", ""), draft.active.policy)
     results: dict[str, Assessment | None] = {}
     if form.is_valid():
         results[f"Version {draft.active.number}, in force"] = form.assess(draft.active.policy)

@@ -16,7 +16,7 @@ from approvals.management.policy_files import read_policy
 from approvals.services import backtests, policies
 from approvals.services.history import note_on_pruned
 from approvals.values.invisible import spell_out
-from approvals.values.text import dollars
+from approvals.values.money import Money
 
 
 class Command(BaseCommand):
@@ -109,7 +109,7 @@ def _in_words(report: Report, *, compared: bool) -> Iterator[str]:
         return
     yield wording.headline(report, compared=compared)
     for miss in report.misses:
-        cost = f", {dollars(miss.cost)}" if miss.cost else ""
+        cost = f", {Money(miss.cost, report.after.currency)}" if miss.cost else ""
         finding = ("incident" if miss.incident else "rejected") + (
             miss.reason and f": {miss.reason}"
         )

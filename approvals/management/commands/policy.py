@@ -1,4 +1,5 @@
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -6,7 +7,9 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 
 from approvals.management.policy_files import read_policy
 from approvals.policy.document import Policy
+from approvals.policy.entries import entries_of
 from approvals.policy.policy_file import dump_policy
+from approvals.policy.wording import diff_rows
 from approvals.services import audit, backtests, policies
 from approvals.services.drafts import current_draft
 from approvals.values.invisible import spell_out
@@ -32,10 +35,13 @@ class Command(BaseCommand):
     def _import(self, file: Path) -> None:
         policy = read_policy(file)
         self._warn_of_incidents(policy)
+        active, warnings = policies.active_version(), policies.warnings_for(policy)
         version = policies.publish(policy, audit.TERMINAL, f"Imported from {file.name}")
         self.stdout.write(f"Published version {version.number}.")
-        for warning in policies.warnings_for(policy):
-            self.stderr.write(f"Warning: {warning}")
+        for line in _changes(active.policy, policy):
+            self.stdout.write(spell_out(line))
+        for warning in warnings:
+            self.stderr.write(spell_out(f"Warning: {warning}"))
         if changes := current_draft().changes:
             self.stderr.write(
                 f"The draft in admin keeps its {counted(len(changes), 'unpublished change')}, "
@@ -58,3 +64,14 @@ class Command(BaseCommand):
             self.stderr.flush()
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):
                 raise CommandError("Nothing was published.")
+
+
+def _changes(old: Policy, new: Policy) -> Iterator[str]:
+    rows = diff_rows(entries_of(old), entries_of(new), lambda _: "")
+    if not rows:
+        yield "Nothing changed."
+    for row in rows:
+        yield f"{row.label}: {row.note or 'changed'}"
+        for sign, parts in (("-", row.before), ("+", row.after)):
+            for part, value in parts.items():
+                yield f"  {sign} {one_line(f'{part}: {value}' if part else value, 2_100)}"

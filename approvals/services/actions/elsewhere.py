@@ -2,21 +2,33 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from hashlib import sha256
 from typing import Any
 from uuid import UUID
 
 from django.db import transaction
 from django.utils import timezone
 
-from approvals.models import Action, ActionStatus, ReviewStatus, Run, RunStatus, Step, User
+from approvals.models import (
+    Action,
+    ActionStatus,
+    ReviewKind,
+    ReviewStatus,
+    Run,
+    RunStatus,
+    Step,
+    User,
+)
+from approvals.models.actions import SHARED_SESSION
 from approvals.models.compiled import prepared_statements
-from approvals.services import audit
+from approvals.policy.facts import Call
+from approvals.services import audit, catalog
 from approvals.services.actions import execution
 from approvals.services.actions.proposing import Proposal, propose
 from approvals.services.errors import Conflict, Forbidden, NotFound
-from approvals.services.locks import lock_name, lock_run
+from approvals.services.locks import lock_run
 from approvals.services.policies import active_policy
-from approvals.services.reviews.lifecycle import close_review
+from approvals.services.reviews.lifecycle import ReviewRequest, close_review
 from approvals.services.runs.control import checked_person
 from approvals.services.runs.wakeups import wake
 from approvals.services.trust import trust_for
@@ -42,12 +54,11 @@ class Submission:
 @prepared_statements()
 def submit(user: User, call: Submission) -> Action:
     person, state = checked_person(call.on_behalf_of), _as_state(call.context)
-    # One account cannot spend, or reset, another's session.
-    session = f"{user.pk}:{call.session}" if call.session else ""
-    if session:
-        lock_name(f"session:{session}")
+    policy = active_policy()
+    if refusal := policy.why_not_as(call.agent, user.username):
+        raise Forbidden(refusal)
     run = Run.objects.create(
-        agent=call.agent,
+        agent=catalog.agent_as_known(call.agent, policy),
         title=opening_line(state) or label(call.tool),
         started_by=user,
         on_behalf_of=person,
@@ -57,9 +68,21 @@ def submit(user: User, call: Submission) -> Action:
     )
     audit.record("run.started", run, user, agent=run.agent, on_behalf_of=person)
     Step.objects.create(run=run, number=0, patch=make_patch({}, state))
-    schema = active_policy().args_schema(call.agent, call.tool)
+    schema = policy.args_schema(Call(call.tool, call.args, run.agent))
+    session = _session(user, call.session, person)
     proposal = Proposal(call.tool, call.args, "", "", schema, session=session)
     return _rechecked(run, propose(run, proposal))
+
+
+def _session(user: User, named: str, person: str) -> str:
+    """One account cannot spend or reset another's, and naming none is no way round the cap."""
+    if named:
+        return f"{user.pk}:{named}"
+    return f"{SHARED_SESSION}{user.pk}:{sha256(person.casefold().encode()).hexdigest()[:32]}"
+
+
+def _request_for(action: Action) -> ReviewRequest:
+    return ReviewRequest(ReviewKind.APPROVAL, schema=active_policy().args_schema(action.call))
 
 
 def find_action(action_id: UUID, user: User) -> Action:
@@ -75,7 +98,7 @@ def claim(action_id: UUID, user: User) -> Action:
     found = _own(action_id, user)
     with transaction.atomic():  # commits even if refused: a denial must be kept
         run, action = _locked(found)
-        if claimed := execution.claim(run, action):
+        if claimed := execution.claim(run, action, _request_for(action)):
             run.update(due_at=timezone.now() + REPORT_WITHIN)
         wake(run)
     if not claimed:
@@ -114,7 +137,8 @@ def _mark_executing(action: Action, user: User) -> None:
 
 def _rechecked(run: Run, action: Action) -> Action:
     """Against the policy and the kill switch as they are now."""
-    if action.status == ActionStatus.APPROVED and not execution.is_stopped(action) and action.held:
+    is_approved = action.status == ActionStatus.APPROVED
+    if is_approved and not execution.is_stopped(action, _request_for(action)) and action.held:
         action.update(held=False)
         audit.record("action.freed", action)
     wake(run)

@@ -1,7 +1,8 @@
 """One approval, one effect: claim an action, then record how it went."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+from uuid import UUID
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
@@ -11,7 +12,7 @@ from approvals.models.compiled import compiled_once
 from approvals.models.states import IllegalTransition
 from approvals.policy import evaluator
 from approvals.services import audit
-from approvals.services.actions import spot_checks
+from approvals.services.actions import rechecking, spot_checks
 from approvals.services.locks import locked_run
 from approvals.services.policies import active_version
 from approvals.services.reviews.lifecycle import ReviewRequest, close_review, open_review
@@ -27,26 +28,27 @@ _WHAT_HAPPENED = {
 }
 
 
-def claim(run: Run, action: Action) -> bool:
+def claim(run: Run, action: Action, request: ReviewRequest) -> bool:
     """True once for each approval: the caller may then run the tool.
 
     Call with the run locked under the worker's lease, so that a replaced worker cannot claim.
+    `request` is the review to open, if an action that needed none has come to need one.
     """
     if action.status == ActionStatus.EXECUTING:
         wake(run)  # a twin call is running it; look again for its result
-    if action.status != ActionStatus.APPROVED or is_stopped(action):
+    if action.status != ActionStatus.APPROVED or is_stopped(action, request):
         return False
     begin_attempt(action)
     return True
 
 
-def release_together(actions: Sequence[Action]) -> bool:
+def release_together(actions: Sequence[Action], requests: Mapping[UUID, ReviewRequest]) -> bool:
     """Hand approved actions to the graph that asked about them in one pause: all, or none.
 
     One that went while another was held would wait in the graph, past the reach of a kill switch.
     """
     approved = [action for action in actions if action.status == ActionStatus.APPROVED]
-    stopped = [action for action in approved if is_stopped(action)]
+    stopped = [action for action in approved if is_stopped(action, requests[action.pk])]
     if any(action.status != ActionStatus.DENIED for action in stopped):
         return False
     for action in approved:
@@ -68,7 +70,7 @@ def begin_attempt(action: Action, as_status: str = ActionStatus.EXECUTING) -> No
     audit.record(f"action.{as_status}", action, attempt=action.attempts)
 
 
-def is_stopped(action: Action) -> bool:
+def is_stopped(action: Action, request: ReviewRequest | None = None) -> bool:
     """A later policy can stop an approved action, though it can never release a waiting one."""
     version = active_version()
     if version.number != action.policy_version_id and (
@@ -83,12 +85,14 @@ def is_stopped(action: Action) -> bool:
         action.move_to(ActionStatus.DENIED, reason=denial, held=False, ended_at=timezone.now())
         audit.record("action.denied", action, tool=action.tool, policy_version=version.number)
         return True
-    if switches := _switches_covering(action.agent, action.tool):
+    if rechecking.returns_for_policy(action, version, request):
+        return True
+    if switches := [s for s in _engaged_switches() if s.covers(action.agent, action.tool)]:
         if not action.held:
             action.update(held=True)
             audit.record("action.held", action, switch=str(switches[0]))
         return True
-    return False
+    return rechecking.returns_as_stale(action, version.policy, request)
 
 
 def record_success(action: Action, result: Any, replay: bytes | None, **fields: Any) -> None:
@@ -174,5 +178,5 @@ def ask_what_happened(run: Run, action: Action, cause: str) -> None:
 
 
 @compiled_once
-def _switches_covering(agent: str, tool: str) -> QuerySet[KillSwitch]:
-    return KillSwitch.objects.covering(agent, tool)
+def _engaged_switches() -> QuerySet[KillSwitch]:
+    return KillSwitch.objects.engaged()

@@ -14,7 +14,7 @@ from approvals.models import Action, ActionStatus, ReviewKind, Run, Tool
 from approvals.models.compiled import compiled_once
 from approvals.policy.facts import Call, Declaration
 from approvals.services import audit, catalog, learning
-from approvals.services.actions import spot_checks
+from approvals.services.actions import spending, spot_checks
 from approvals.services.actions.assessing import assess_action, assessment_fields
 from approvals.services.actions.subjects import index_subjects
 from approvals.services.policies import active_version
@@ -93,12 +93,13 @@ def _new_action(run: Run, proposal: Proposal, position: int) -> Action:
         secrets=secrets,
         idempotent=proposal.idempotent,
         policy_version=version,
+        checked_under=version.number,
         status=ActionStatus.PENDING,
     )
     rules_need_risk = version.policy.reads_learned_risk
     if rules_need_risk:
         learning.score(action)
-    assessment = assess_action(action, version)
+    assessment = assess_action(action, version, is_new=True)
     # Now that its caps are locked, so that a replay meets actions in the order they were counted.
     action.created_at = timezone.now()
     if trust := action.trust:
@@ -114,6 +115,7 @@ def _new_action(run: Run, proposal: Proposal, position: int) -> Action:
         learning.score(action)
     for name, value in assessment_fields(assessment).items():
         setattr(action, name, value)
+    action.assessment = assessment
     if assessment.tier == "deny":
         action.status, action.reason = ActionStatus.DENIED, assessment.reasons[0]
         action.ended_at = timezone.now()
@@ -123,6 +125,7 @@ def _new_action(run: Run, proposal: Proposal, position: int) -> Action:
 def _store(action: Action, proposal: Proposal) -> None:
     action.save(force_insert=True)
     index_subjects(action)
+    spending.charge(action, action.assessment.cap_keys)
     if action.run.elsewhere:  # whose label must not overwrite what a worker found in real code
         Tool.objects.get_or_create(agent=action.agent, name=action.tool)
     else:

@@ -1,8 +1,10 @@
 """What the policy says of an agent's questions and breakpoints, put on their reviews."""
 
 from approvals.models import Review, ReviewKind
-from approvals.policy.document import AgentEntry, Policy
+from approvals.policy.document import Policy
+from approvals.policy.rows import AgentEntry
 from approvals.services import audit
+from approvals.services.catalog import agent_names
 from approvals.services.locks import lock_review
 
 
@@ -20,7 +22,7 @@ def apply_agent_settings(review: Review, settings: AgentEntry) -> None:
 
 def reach_waiting_reviews(old: Policy, new: Policy, actor: audit.Actor) -> None:
     """As a new version, so that a button on a page opened before cannot send another's value."""
-    agents = [name for name in {*old.agents, *new.agents} if old.agent(name) != new.agent(name)]
+    agents = [name for name in agent_names() if old.agent(name) != new.agent(name)]
     kinds = (ReviewKind.QUESTION, ReviewKind.BREAKPOINT)
     waiting = Review.objects.open().filter(agent__in=agents, kind__in=kinds).order_by("run")
     for review in map(lock_review, waiting.values_list("pk", flat=True)):

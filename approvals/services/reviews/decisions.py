@@ -10,9 +10,11 @@ from django.utils import timezone
 
 from approvals.models import Decision, Review, ReviewKind, User, Verdict
 from approvals.models.compiled import prepared_statements
-from approvals.services import audit
+from approvals.services import audit, grants
+from approvals.services.actions.rechecking import recheck_review
 from approvals.services.errors import Conflict, Forbidden, Invalid
 from approvals.services.locks import lock_review
+from approvals.services.policies import active_version
 from approvals.services.reviews import outcomes
 from approvals.services.reviews.edits import apply_edit, plan_edit
 from approvals.services.reviews.pace import pace_of, previous_vote
@@ -33,6 +35,7 @@ class Ballot:
     state: dict[str, Any] | None = None
     answer: Any = NO_ANSWER
     confirm: bool = False
+    grant: grants.GrantRequest | None = None
 
 
 class NeedsConfirmation(Invalid):
@@ -45,7 +48,9 @@ class NeedsConfirmation(Invalid):
 @prepared_statements()
 def decide(review_id: UUID, user: User, ballot: Ballot) -> Review:
     """Returns the review, which stays open if it needs more approvers or another look."""
-    review = lock_review(review_id)
+    review, version = lock_review(review_id), active_version()
+    if review.is_open:
+        recheck_review(review, version)
     if refusal := why_not(user, review, ballot.verdict):
         raise Forbidden(refusal)
     check_open(review, ballot.version)
@@ -54,6 +59,8 @@ def decide(review_id: UUID, user: User, ballot: Ballot) -> Review:
     reason = ballot.reason.strip()
 
     edit = plan_edit(review, ballot.args, ballot.state)
+    if ballot.grant and (edit or ballot.verdict != Verdict.APPROVE):
+        raise Invalid({"grant": "Only an approval without edits can spare later reviews."})
     if edit:
         if not user.can_review:
             raise Forbidden("An agent's account cannot edit the state.")
@@ -66,6 +73,8 @@ def decide(review_id: UUID, user: User, ballot: Ballot) -> Review:
 
     _vote(review, user, ballot, reason)
     _conclude(review, user, ballot, reason)
+    if ballot.grant:
+        grants.give(review, user, ballot.grant, version.policy)
     return review
 
 

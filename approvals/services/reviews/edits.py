@@ -1,5 +1,6 @@
 """An edit makes a new version of a review, which is assessed again."""
 
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -15,10 +16,12 @@ from approvals.models import (
     Verdict,
 )
 from approvals.policy.assessment import Assessment
-from approvals.policy.evaluator import stricter
+from approvals.policy.cel.syntax import arguments_read
+from approvals.policy.demands import after_edit, stricter
+from approvals.policy.facts import as_cost
 from approvals.policy.vocabulary import rank
 from approvals.services import audit
-from approvals.services.actions.assessing import assess_action, assessment_fields
+from approvals.services.actions.assessing import assess_action, store_assessment
 from approvals.services.actions.subjects import index_subjects
 from approvals.services.errors import Invalid
 from approvals.services.policies import active_version
@@ -27,8 +30,9 @@ from approvals.services.reviews.state_edits import checked_state_edit
 from approvals.services.reviews.storable import check_storable
 from approvals.services.runs.steps import state_at
 from approvals.values.changes import changes, place, same
+from approvals.values.money import Money, decimals_of
 from approvals.values.schemas import schema_errors
-from approvals.values.text import one_line
+from approvals.values.text import counted, one_line
 from approvals.values.unmasking import unmask
 
 
@@ -75,7 +79,7 @@ def apply_edit(review: Review, edit: Edit, user: User, reason: str) -> None:
         review.answer = edit.args["text"]
     elif review.action and edit.assessment:
         _rewrite(review.action, edit.args, edit.assessment)
-        needs_others = _demand_approvers_anew(review)
+        needs_others = demand_approvers_anew(review)
     describe(review)
     review.save()
     EditedField.objects.bulk_create(edited_fields(review, before, after), ignore_conflicts=True)
@@ -86,7 +90,7 @@ def apply_edit(review: Review, edit: Edit, user: User, reason: str) -> None:
         audit.record("review.rerouted", review, user, version=review.version)
 
 
-def _demand_approvers_anew(review: Review) -> bool:
+def demand_approvers_anew(review: Review) -> bool:
     """True if a group is now needed that was not before."""
 
     def groups() -> set[int | None]:
@@ -132,13 +136,28 @@ def _reassess(action: Action, args: dict[str, Any]) -> Assessment:
         raise Invalid({"args": f"{assessment.reasons[0]} with these arguments."})
     for fact in assessment.unknown_facts.keys() - action.assessment.unknown_facts.keys():
         raise Invalid({"args": f"{assessment.unknown_facts[fact]}."})
-    return assessment.reviewed("A person edited it")
+    _check_smallest_unit(action, edited, assessment)
+    return after_edit(assessment, action.assessment)
+
+
+def _check_smallest_unit(action: Action, edited: Action, assessment: Assessment) -> None:
+    """$180.999 is a slip, unless the agent itself deals in fractions of a cent."""
+    facts, before = assessment.facts, action.money
+    if not (facts.amount and facts.currency) or (before and before != before.rounded()):
+        return
+    if (money := Money(facts.amount, facts.currency)) == money.rounded():
+        return
+    source = action.policy_version.policy.facts_for(edited.call).expressions.get("cost", "")
+    for name in arguments_read(source):
+        with suppress(ValueError):
+            if as_cost(edited.args.get(name)) == facts.amount:
+                places = counted(decimals_of(facts.currency), "decimal place")
+                raise Invalid({f"args.{name}": f"An amount in {facts.currency} has {places}."})
 
 
 def _rewrite(action: Action, args: dict[str, Any], assessment: Assessment) -> None:
     secrets = action.run.secrets.including(action.secrets.names, args)
     action.run.update(secrets=secrets)
-    action.update(args=args, secrets=secrets, **assessment_fields(assessment))
-    action.assessment = assessment
+    store_assessment(action, assessment, args=args, secrets=secrets)
     action.subjects.all().delete()
     index_subjects(action)

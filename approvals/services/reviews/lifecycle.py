@@ -10,7 +10,8 @@ from django.utils import timezone
 
 from approvals.models import Action, Quorum, Review, ReviewKind, ReviewStatus, Run, User, Verdict
 from approvals.models.reviews import FINDING_EVENTS
-from approvals.policy.document import AgentEntry, Policy
+from approvals.policy.document import Policy
+from approvals.policy.rows import AgentEntry
 from approvals.policy.vocabulary import Tier
 from approvals.services import audit
 from approvals.services.accounts import group_named

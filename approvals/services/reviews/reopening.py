@@ -1,4 +1,4 @@
-"""Hand a review back to people, when the graph cannot take what they decided."""
+"""Hand a review back to people, when what they decided cannot be carried out."""
 
 from django.utils import timezone
 
@@ -8,14 +8,16 @@ from approvals.services.policies import active_policy
 from approvals.services.reviews.lifecycle import schedule
 
 
-def reopen(review: Review, problem: str, actor: audit.Actor = audit.SYSTEM) -> None:
-    """As a new version, so that everyone votes again. Call with the run locked."""
+def reopen(
+    review: Review, problem: str, actor: audit.Actor = audit.SYSTEM, *, keep_votes: bool = False
+) -> None:
+    """As a new version, so that everyone votes again, unless `keep_votes`. Lock the run first."""
     tallies.forget_since(review.closed_at or timezone.now())
     if review.action and review.kind == ReviewKind.APPROVAL:
         trust.take_back(review.action, review.status)
     review.move_to(
         ReviewStatus.OPEN,
-        version=review.version + 1,
+        version=review.version + (not keep_votes),
         closed_at=None,
         step=None,
         state_edit=None,
@@ -31,6 +33,7 @@ def reopen(review: Review, problem: str, actor: audit.Actor = audit.SYSTEM) -> N
             ActionStatus.PENDING,
             approved_at=None,
             attempts=0,
+            held=False,
             result=None,
             reason="",
             ended_at=None,

@@ -14,8 +14,9 @@ from approvals.models.compiled import compiled_once, prepared_statements
 from approvals.models.reviews import ReviewQuerySet
 from approvals.services import audit
 from approvals.services.actions import execution
-from approvals.services.errors import Conflict, Invalid, NotFound
+from approvals.services.errors import Conflict, Forbidden, Invalid, NotFound
 from approvals.services.locks import lock_name, lock_run
+from approvals.services.policies import active_policy
 from approvals.services.reviews.lifecycle import close_review
 from approvals.services.runs.wakeups import first_resend_at, nudge_on_commit
 from approvals.services.trust import trust_for
@@ -45,6 +46,8 @@ def start_run(
 ) -> Run:
     if input is None:
         raise Invalid({"input": "A graph cannot start from null. For no input, send {}."})
+    if refusal := active_policy().why_not_as(agent, user.username):
+        raise Forbidden(refusal)
     person = checked_person(on_behalf_of)
     run = Run(agent=agent, input=input, title=opening_line(input), started_by=user)
     if thread:

@@ -7,9 +7,10 @@ from django.db.models import Q, QuerySet
 from django.http import QueryDict
 
 from approvals.models import Incident, IncidentStatus, Preventable, Severity, User
-from approvals.policy.vocabulary import MAX_DOLLARS, plain_amount
+from approvals.policy.vocabulary import MAX_AMOUNT, plain_amount
 from approvals.services import catalog
 from approvals.services.incidents import Findings
+from approvals.services.policies import active_policy
 from approvals.services.reviews.decisions import MAX_REASON_LENGTH
 from approvals.values.text import storable
 from approvals.views.forms.controls import unix_lines
@@ -44,23 +45,23 @@ class _Prose(forms.CharField):
         return super().to_python(storable(unix_lines(value or "")))
 
 
-class _Dollars(forms.DecimalField):
+class _Amount(forms.DecimalField):
+    currency = ""
     widget = forms.TextInput({"inputmode": "decimal"})
-    default_error_messages = {"invalid": "Write an amount in dollars, such as 1,200.50."}
+    default_error_messages = {"invalid": "Write an amount, such as 1,200.50."}
 
     def to_python(self, value: Any) -> Any:
-        return super().to_python(plain_amount(value))
+        return super().to_python(plain_amount(value, self.currency))
 
 
 class IncidentForm(forms.Form):
     what_happened = _Prose()
     severity = forms.ChoiceField(choices=Severity.choices, initial=Severity.MEDIUM)
-    cost = _Dollars(
+    cost = _Amount(
         label="What it cost",
-        help_text="In dollars. Leave it empty if you do not know.",
         required=False,
         min_value=0,
-        max_value=MAX_DOLLARS - 1,
+        max_value=MAX_AMOUNT - 1,
         decimal_places=2,
     )
     preventable = forms.ChoiceField(
@@ -69,6 +70,12 @@ class IncidentForm(forms.Form):
         initial=Preventable.UNSURE,
     )
     fix = _Prose(label="The fix", help_text="What was done, or is to be done.", required=False)
+
+    def __init__(self, *args: Any, currency: str = "", **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        cost: Any = self.fields["cost"]
+        cost.currency = currency or active_policy().currency
+        cost.help_text = f"In {cost.currency}. Leave it empty if you do not know."
 
     def findings(self) -> Findings:
         return Findings(**{name: self.cleaned_data[name] for name in IncidentForm.base_fields})

@@ -2,17 +2,22 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 from pydantic.fields import FieldInfo
 
+from approvals.policy.conditions import conditions_in
 from approvals.policy.document import Policy
 from approvals.policy.entries import ROW_SECTIONS, RULE_ORDER, Entries, differences, locate
+from approvals.policy.exemptions import noun_for
 from approvals.policy.validation import Problem
+from approvals.policy.vocabulary import Period
 from approvals.values.changes import same
-from approvals.values.text import as_text, dollars, label
+from approvals.values.money import Money
+from approvals.values.text import as_text, counted, label, period
 
 EFFECTS = {
     "quick": "Ask for at least a quick review",
@@ -20,6 +25,15 @@ EFFECTS = {
     "deny": "Refuse it",
     "exempt-auto": "Exempt it, so that it runs alone",
     "exempt-quick": "Exempt it from a full review, so that a quick one will do",
+}
+
+
+_THEN = {
+    "quick": "ask for at least a quick review",
+    "full": "ask for a full review",
+    "deny": "refuse it",
+    "exempt-auto": "let it run alone",
+    "exempt-quick": "let a quick review do",
 }
 
 
@@ -59,9 +73,27 @@ def effect_of(rule: dict[str, Any]) -> str:
     return f"exempt-{rule['then']}" if rule.get("exempt") else str(rule["then"])
 
 
-def cap_in_words(cap: dict[str, Any]) -> str:
-    total = dollars(Decimal(str(cap["total"])))
-    return f"{total} for each {cap['per']} within {cap['within']}"
+def cap_in_words(cap: dict[str, Any], currency: str) -> str:
+    total, each = Money(Decimal(str(cap["total"])), currency), noun_for(cap["per"]) or cap["per"]
+    return f"{total} for each {each} within {period_in_words(cap['within'])}"
+
+
+def period_in_words(written: str) -> str:
+    return period(TypeAdapter(Period).validate_python(written))
+
+
+def sentence_of(rule: dict[str, Any], currency: str) -> str:
+    """The whole rule, read back."""
+    when = conditions_in(rule["when"]) or "its expression is true"
+    then = _THEN[effect_of(rule)]
+    if rule.get("approvals", 1) > 1 or rule.get("group"):
+        then += f" by {counted(rule.get('approvals', 1), 'approver')}"
+        then += f" from {rule['group']}" if rule.get("group") else ""
+    if rule.get("independent"):
+        then += ", not by whoever asked for the run"
+    if rule.get("cap"):
+        then += f", up to {cap_in_words(rule['cap'], currency)}"
+    return f"When {when}: {then}."
 
 
 def shown(value: Any) -> str:
@@ -72,9 +104,9 @@ def shown(value: Any) -> str:
     return "" if value is None else as_text(value)
 
 
-def summary(value: Any) -> str:
+def summary(value: Any, currency: str) -> str:
     if isinstance(value, dict) and value:
-        return "; ".join(f"{part}: {shown(item)}" for part, item in _parts(value).items())
+        return "; ".join(f"{part}: {shown(item)}" for part, item in _parts(value, currency).items())
     return shown(value) or "nothing"
 
 
@@ -83,13 +115,20 @@ def diff_rows(old: Entries, new: Entries, author_of: Callable[[str], str]) -> li
     for change in differences(old, new):
         key = change.key
         if key in SETTINGS or key == RULE_ORDER:
-            note, before, after = "", {"": change.old}, {"": change.new}
+            note, before, after = "", _setting(key, change.old), _setting(key, change.new)
         else:
             note = "added" if change.old is None else "removed" if change.new is None else ""
-            before, after = _parts(change.old or {}), _parts(change.new or {})
+            before = _parts(change.old or {}, old["currency"])
+            after = _parts(change.new or {}, new["currency"])
         sides = _differing(before, after), _differing(after, before)
         rows.append(DiffRow(key, title_of(key), note, *sides, author_of(key)))
     return rows
+
+
+def _setting(key: str, value: Any) -> dict[str, Any]:
+    if key in SETTINGS and SETTINGS[key].annotation is timedelta:
+        return {"": period_in_words(value)}
+    return value if isinstance(value, dict) else {"": value}
 
 
 def _differing(parts: dict[str, Any], others: dict[str, Any]) -> dict[str, str]:
@@ -120,13 +159,17 @@ def _with_titles(problem: Problem) -> str:
     return cause
 
 
-def _parts(row: dict[str, Any]) -> dict[str, Any]:
+def _parts(row: dict[str, Any], currency: str) -> dict[str, Any]:
     parts: dict[str, Any] = {}
     for name, value in row.items():
         if name == "then":
             parts[name] = EFFECTS[effect_of(row)]
         elif name == "cap":
-            parts[name] = cap_in_words(value)
+            parts[name] = cap_in_words(value, currency)
+        elif name == "grants":
+            total = Money(Decimal(str(value.get("total", 0))), currency)
+            each = f", for the same {value['per']}" if value.get("per") else ""
+            parts[name] = f"up to {total} and {period_in_words(value['within'])}{each}"
         elif name == "breakpoint" and value:
             parts |= {f"{name} {inner}": item for inner, item in value.items()}
         elif name != "exempt":  # the effect says that
