@@ -7,14 +7,16 @@ from django.core.management import CommandError
 from django.db import transaction
 from django.utils.crypto import salted_hmac
 
-from agents.examples.demo_work import REQUESTS, SAVED_REASONS
+from agents.examples.demo_work import REQUESTS, SAVED_REASONS, TICKETS
 from agents.examples.history.simulation import simulate_history
 from agents.loading.manifest import EXAMPLES, list_agents
-from approvals.models import Role, SavedReason, User
+from approvals.models import Action, ActionStatus, Role, SavedReason, User
 from approvals.policy.policy_file import load_policy
 from approvals.services import audit, policies
 from approvals.services.accounts import add_user, group_named
-from approvals.services.locks import lock_name
+from approvals.services.actions import spot_checks
+from approvals.services.locks import lock_name, lock_run
+from approvals.services.reviews.lifecycle import open_review
 from approvals.services.runs import control
 
 ADMIN, SECOND_APPROVER, APPLICATION = "demo", "demo-finance", "demo-app"
@@ -62,12 +64,25 @@ def _first_start(password: str) -> list[str]:
     notes = _add_missing_rules(examples)
     if simulate_history(examples):
         notes.insert(0, "The four weeks of history behind the calibration page are simulated too.")
+        _leave_a_spot_check()
     for request in REQUESTS:
         if request.agent in examples:
             turns = zip(cycle(["user", "assistant"]), request.turns)
             input = {"messages": [{"role": role, "content": text} for role, text in turns]}
             control.start_run(request.agent, input, application, on_behalf_of=request.person)
+    if "triage" in examples:
+        for person, ticket in TICKETS.items():
+            control.start_run("triage", {"ticket": ticket}, application, on_behalf_of=person)
     return notes
+
+
+def _leave_a_spot_check() -> None:
+    """Of the simulated history, since chance would seldom pick one of the few live actions."""
+    ran_alone = Action.objects.filter(
+        run__simulated=True, status=ActionStatus.SUCCEEDED, spot_check_rate__gt=0, reviews=None
+    )
+    if action := ran_alone.filter(tool="issue_refund").last() or ran_alone.last():
+        open_review(lock_run(action.run_id), spot_checks.request_for(action), action)
 
 
 def _add_missing_rules(agents: set[str]) -> list[str]:

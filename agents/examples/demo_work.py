@@ -38,6 +38,9 @@ REQUESTS = [
     _from_colleague(3, "purchasing", "Buy 2 notebooks and a keyboard, with a budget of $100."),
 ]
 
+# Each stops at the triage workflow's breakpoint.
+TICKETS = {"customer1048@example.com": "Urgent: I cannot log in, and my shop opens in an hour."}
+
 SAVED_REASONS = [
     ("issue_refund", "Ask for a photo of the damage before refunding."),
     ("issue_refund", "This order is outside the 30-day return window."),

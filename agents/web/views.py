@@ -12,8 +12,10 @@ from agents.web.forms import StartForm, user_turn
 from approvals.models import Agent, Tool
 from approvals.services.errors import Conflict, Invalid, NotFound, Refusal
 from approvals.services.idempotency import make_once
+from approvals.services.policies import secret_names
 from approvals.services.runs import control
 from approvals.views.access import PageRequest
+from approvals.views.drafts import ends_draft
 from approvals.views.forms.controls import unix_lines
 from approvals.views.runs.pages import run_page
 
@@ -28,13 +30,14 @@ def agent_list(request: PageRequest) -> HttpResponse:
 
 
 @require_http_methods(["GET", "POST"])
+@ends_draft
 def start(request: PageRequest, name: str) -> HttpResponse:
     entry, agent = list_agents().get(name), Agent.objects.filter(name=name).first()
     if entry is None:
         raise NotFound(f"There is no agent named {name!r}.")
     samples = {str(index): text for index, text in enumerate(entry.samples)}
     sample = "" if request.POST else samples.get(request.GET.get("sample", ""), "")
-    form = StartForm(agent.input_schema if agent else {}, request.POST, sample)
+    form = StartForm(agent.input_schema if agent else {}, request.POST, sample, secret_names(name))
     is_starting = request.POST.get("do") == "start"
     if is_starting:
         with suppress(Invalid):  # the form shows what is wrong
@@ -57,6 +60,7 @@ def _start_once(request: PageRequest, agent: str, input: object) -> UUID:
 
 
 @require_POST
+@ends_draft
 def follow_up(request: PageRequest, pk: UUID) -> HttpResponse:
     run, text = control.find_run(pk, request.user), unix_lines(request.POST.get("message", ""))
     try:

@@ -3,12 +3,15 @@
 import re
 from typing import Any
 
+from langgraph.constants import START
+
 from agents.plain_json import to_json
 from agents.workflows.document import Document
 from agents.workflows.source import Source
 from approvals.services.errors import Invalid
 from approvals.values.schemas import Schema, schema_errors
 
+NEEDED_TO_START = "x-needed-to-start"
 _JSON_TYPES = {
     "str": "string",
     "int": "integer",
@@ -31,7 +34,22 @@ def json_schema(document: Document, source: Source) -> Schema:
             for cause in schema_errors(properties[key], default, key).values():
                 raise source.error(("state", key), f"The default for {key} does not fit: {cause}")
             properties[key]["default"] = default
-    return {"type": "object", "properties": properties, "additionalProperties": True}
+    schema = {"type": "object", "properties": properties, "additionalProperties": True}
+    needed = [key for key in properties if key not in document.state and _is_read(key, document)]
+    # Not `required`, which would also bind an edit of the state and the input of a later turn.
+    return schema | {NEEDED_TO_START: needed} if needed else schema
+
+
+def _is_read(key: str, document: Document) -> bool:
+    """Whether the first node plainly reads this key, and so fails without it."""
+    starts = {edge.to for edge in document.edges if edge.origin == START}
+    first = [node for node in document.nodes if {node.name} == starts]
+    if not (first := first if document.edges else document.nodes):
+        return False
+    code, name = first[0].run or str(first[0].arguments), re.escape(key)
+    reads = rf"""\{{\{{ *state\.{name} *\}}\}}|state\[["']{name}["']\](?! *=[^=])"""
+    checks = rf"""["']{name}["'] +(not +)?in +state|\.(get|setdefault)\(["']{name}["']|\{{%"""
+    return bool(re.search(reads, code)) and not re.search(checks, code)
 
 
 def check_input(schema: Schema, input: Any) -> None:

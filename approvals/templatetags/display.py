@@ -7,24 +7,31 @@ from typing import Any
 
 from django import template
 from django.utils import timezone
-from django.utils.html import escape, format_html
+from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
 from approvals.models import Action, Review, ReviewKind, Run
+from approvals.services.reviews.noticing import Noticed
 from approvals.values import text
 from approvals.values.changes import same
 from approvals.values.invisible import spell_out
 from approvals.values.strict_json import parse_json
+from approvals.values.wording import choice_label, in_a_line
 from approvals.views.access import way_back
-from approvals.views.forms.controls import choice_label
+from approvals.views.reviews import rows
 
 register = template.Library()
 register.filter("dollars", text.dollars)
 register.filter("label", text.label)
 register.filter("counted", text.counted)
+register.filter("arguments", rows.arguments_of)
+register.filter("subject", rows.subject_of)
+register.filter("ending", rows.ending_of)
 
 FOLD_AFTER = 2_000
 LINE = 160
+VALUE = 80
+MOST_VALUES = 8
 MOST_FIELDS = 50
 
 
@@ -42,16 +49,16 @@ def plain(value: Any) -> str:
 
 
 @register.filter
-def whole(value: Any) -> SafeString:
+def whole(value: Any, fold_after: int = FOLD_AFTER) -> SafeString:
     """All of it, with the end folded. For what is being approved."""
     full = _as_text(value)
-    if len(full) <= 2 * FOLD_AFTER:
+    if len(full) <= 2 * fold_after:
         return show(full)
     return format_html(
         '{}<details class="rest"><summary>{} more characters</summary>{}</details>',
-        show(full[:FOLD_AFTER]),
-        f"{len(full) - FOLD_AFTER:,}",
-        show(full[FOLD_AFTER:]),
+        show(full[:fold_after]),
+        f"{len(full) - fold_after:,}",
+        show(full[fold_after:]),
     )
 
 
@@ -89,6 +96,25 @@ def gist(args: Any, limit: int = LINE) -> SafeString:
 
 
 @register.filter
+def side_by_side(values: dict[str, Any]) -> SafeString:
+    """Labelled values for a row, each cut short so that a long one does not hide the rest."""
+    item = '{}<span class="value"><span class="quiet">{}:</span> {}</span>'
+    parts = (
+        (" · " if index else "", line(name, VALUE), line(in_a_line(value), VALUE))
+        for index, (name, value) in enumerate(pairs(values)[:MOST_VALUES])
+    )
+    more = f" · and {len(values) - MOST_VALUES:,} more" if len(values) > MOST_VALUES else ""
+    return format_html("{}{}", format_html_join("", item, parts), more)
+
+
+@register.filter
+def is_cut_short(values: dict[str, Any]) -> bool:
+    """Whether `side_by_side` leaves anything out."""
+    texts = [*values, *map(in_a_line, values.values())]
+    return len(values) > MOST_VALUES or any(len(each) > VALUE for each in texts)
+
+
+@register.filter
 def is_long(args: Any) -> bool:
     """Whether their gist leaves anything out."""
     return len(_gist(args)) > LINE
@@ -115,6 +141,12 @@ def in_words(answer: Any, review: Review) -> Any:
         return f"{finding}: {_as_text(answer['result'])}" if answer.get("result") else finding
     labels = (mask(label) for label, value in review.buttons.items() if same(value, answer))
     return next(labels, answer if review.choices is None else choice_label(answer))
+
+
+@register.filter
+def noticed(review: Review) -> Noticed:
+    """For a form on a page that shows the review's notes and claim."""
+    return Noticed.all_of(review)
 
 
 @register.filter

@@ -48,6 +48,7 @@ def go_back(request: HttpRequest) -> HttpResponse:
 
 def way_back(request: HttpRequest) -> str:
     """The page that the form names, or else the one it was on."""
-    address = request.POST.get("back") or request.headers.get("Referer", "")
+    sent = request.POST if request.method == "POST" else request.GET
+    address = sent.get("back") or request.headers.get("Referer", "")
     is_ours = url_has_allowed_host_and_scheme(address, {request.get_host()})
     return address if is_ours else reverse("queue")

@@ -4,15 +4,17 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from approvals.values.text import storable
+from approvals.views.access import way_back
 
 _HEADINGS = {403: "Not allowed", 404: "Not found", 409: "Things have moved on"}
 
 
-def error_page(request: HttpRequest, status: int, message: str) -> HttpResponse:
+def error_page(request: HttpRequest, status: int, message: str, back: str = "") -> HttpResponse:
     if request.headers.get("HX-Request"):
         return plain_error(status, message)
     heading = _HEADINGS.get(status, "That did not work")
-    return render(request, "error.html", {"heading": heading, "message": message}, status=status)
+    context = {"heading": heading, "message": message, "back": back}
+    return render(request, "error.html", context, status=status)
 
 
 def plain_error(status: int, message: str) -> HttpResponse:
@@ -21,11 +23,14 @@ def plain_error(status: int, message: str) -> HttpResponse:
 
 
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
-    advice = "Open its page again, and fill it in anew."  # pages are never cached
+    advice, back = "Open its page again, and fill it in anew.", ""  # pages are never cached
     if request.headers.get("HX-Request"):
         advice = "Copy what you typed, and reload the page."
+    elif "draft" in request.POST:
+        back = way_back(request)
+        advice = "Go back to its page, where what you typed is kept, apart from secrets."
     message = f"The form is out of date, so nothing was saved. {advice} {reason}"
-    return error_page(request, 403, message)
+    return error_page(request, 403, message, back)
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:

@@ -11,12 +11,17 @@ from approvals.services.heartbeats import is_any_worker_alive
 from approvals.views.access import PageRequest
 
 
+def digest_of(shown: Any) -> str:
+    """A poll sends this back, and gets nothing while it still holds. It covers the banners too."""
+    banners = [*KillSwitch.objects.engaged().values_list("pk"), is_any_worker_alive()]
+    return sha256(ascii([shown, banners]).encode()).hexdigest()[:16]
+
+
 def render_live(
     request: PageRequest, template: str, context: dict[str, Any], *, shown: Any, status: int = 200
 ) -> HttpResponse:
     """The page, or for htmx its `live` part. `shown` is whatever makes that part look different."""
-    banners = [*KillSwitch.objects.engaged().values_list("pk"), is_any_worker_alive()]
-    context["seen"] = sha256(ascii([shown, banners]).encode()).hexdigest()[:16]
+    context["seen"] = digest_of(shown)
     if not request.htmx:
         return render(request, template, context, status=status)
     if request.headers.get("Seen") == context["seen"]:

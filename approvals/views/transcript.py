@@ -1,3 +1,4 @@
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,19 +14,38 @@ PICTURE_BYTES_A_PAGE = 15_000_000
 class Transcript:
     messages: list[Message]
     earlier: int
-    speaker: str  # of the user's messages
+    speakers: list[str]  # of each message, and empty where it is not known
     # The pictures of this many messages, the oldest, wait for the full page.
     undrawn: int
+
+    @property
+    def spoken(self) -> list[tuple[Message, str]]:
+        return list(zip(self.messages, self.speakers, strict=True))
 
 
 def transcript_of(run: Run, state: Any, *, in_full: bool) -> Transcript:
     messages = conversation_in(run.secrets.mask(state))
     earlier = 0 if in_full else max(0, len(messages) - LATEST_MESSAGES)
-    # A message does not say who wrote it, so once a second person has joined in, none is named.
-    turns = Run.objects.filter(thread=run.thread, created_at__lt=run.created_at)
-    is_shared = turns.exclude(on_behalf_of=run.on_behalf_of).exists()
-    shown, speaker = messages[earlier:], "" if is_shared else run.on_behalf_of
-    return Transcript(shown, earlier, speaker, 0 if in_full else _undrawn(shown))
+    shown, speakers = messages[earlier:], _speakers(run, messages)[earlier:]
+    return Transcript(shown, earlier, speakers, 0 if in_full else _undrawn(shown))
+
+
+def _speakers(run: Run, messages: list[Message]) -> list[str]:
+    """A message does not say who wrote it, so it is looked for in the input of each turn."""
+    turns = Run.objects.filter(thread=run.thread, created_at__lte=run.created_at)
+    if not turns.exclude(on_behalf_of=run.on_behalf_of).exists():
+        return [run.on_behalf_of] * len(messages)
+    senders = defaultdict(list)
+    for person, input in turns.order_by("created_at").values_list("on_behalf_of", "input"):
+        for message in conversation_in(run.secrets.mask(input)):
+            if message.role == "user":
+                senders[message.text].append(person)
+    said = Counter(message.text for message in messages if message.role == "user")
+    for text, people in senders.items():
+        if len(people) != said[text]:  # some were dropped or sent again, so order proves nothing
+            senders[text] = people[:1] * said[text] if len(set(people)) == 1 else []
+    left = {text: iter(people) for text, people in senders.items()}
+    return [next(left[m.text], "") if m.role == "user" and m.text in left else "" for m in messages]
 
 
 def _undrawn(messages: list[Message]) -> int:

@@ -3,7 +3,7 @@ from django.urls import path
 
 from approvals.views import audit, calibration, incidents, kill_switch, learned_risk
 from approvals.views.account import login, profile
-from approvals.views.reviews import bulk, page, queue, team
+from approvals.views.reviews import bulk, navigation, page, queue, team
 from approvals.views.runs import pages as runs
 
 urlpatterns = [
@@ -17,8 +17,14 @@ urlpatterns = [
     path("reviews/<uuid:pk>/", page.review, name="review"),
     path("reviews/<uuid:pk>/preview/", page.preview, name="review_preview"),
     path("reviews/<uuid:pk>/news/<int:version>/", page.news, name="review_news"),
-    path("reviews/<uuid:pk>/next/", page.step_through, {"forwards": True}, "review_next"),
-    path("reviews/<uuid:pk>/previous/", page.step_through, {"forwards": False}, "review_previous"),
+    path("reviews/<uuid:pk>/withdraw/", page.withdraw, name="review_withdraw"),
+    path("reviews/<uuid:pk>/next/", navigation.step_through, {"forwards": True}, "review_next"),
+    path(
+        "reviews/<uuid:pk>/previous/",
+        navigation.step_through,
+        {"forwards": False},
+        "review_previous",
+    ),
     path("reviews/<uuid:pk>/team/", team.team, name="review_team"),
     path("calibration/", calibration.calibration, name="calibration"),
     path("calibration/follow/", calibration.follow, name="calibration_follow"),

@@ -14,7 +14,7 @@ function hold(button) {
 }
 
 export function letSettle(area) {
-  for (const button of area.querySelectorAll("[data-decides]")) {
+  for (const button of area.querySelectorAll("[data-decides], [data-settles]")) {
     unseen.add(button);
     hold(button);
   }
@@ -36,14 +36,16 @@ document.addEventListener("htmx:afterSettle", () => {
 
 document.addEventListener("click", (event) => {
   const isPointer = event.detail > 0;
-  if (isPointer && event.target.closest("[data-decides][aria-disabled]")) event.preventDefault();
+  if (isPointer && event.target.closest("button[aria-disabled]")) event.preventDefault();
 });
 
 document.addEventListener("submit", (event) => {
   const button = event.submitter;
   if (unseen.has(button)) event.preventDefault();
-  // A double click would otherwise be told that its first half had already decided.
-  else if (button?.hasAttribute("data-decides")) letSettle(event.target);
+});
+// A double click would otherwise be told that its first half had already decided.
+addEventListener("submit", (event) => {
+  if (!event.defaultPrevented && event.submitter?.hasAttribute("data-decides")) letSettle(event.target);
 });
 
 addEventListener("pageshow", () => letSettle(document));

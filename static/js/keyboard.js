@@ -1,6 +1,17 @@
 // A shortcut presses the element that carries it as data-key.
 export const FIELD = "textarea, select, input:not([type=hidden], [type=checkbox], [type=radio])";
 
+// Typed while a button waits for the form to be redrawn, and so meant for the field to come.
+let earlyKeys = "";
+// Where j and k go on from, after a search has taken the focus out of the list.
+let lastRow = "";
+
+export function takeEarlyKeys() {
+  const keys = earlyKeys;
+  earlyKeys = "";
+  return keys;
+}
+
 function press(element) {
   if (element.matches("summary")) {
     element.parentElement.open = true;
@@ -16,7 +27,7 @@ function press(element) {
 function inList(key, rows) {
   const row = document.activeElement.closest("[data-row]");
   if (key === "j" || key === "k") {
-    const index = row ? rows.indexOf(row) + (key === "j" ? 1 : -1) : 0;
+    const index = row ? rows.indexOf(row) + (key === "j" ? 1 : -1) : Math.max(0, rows.findIndex(({ id }) => id === lastRow));
     rows[index]?.querySelector("[data-open]").focus();
     return true;
   }
@@ -31,7 +42,7 @@ function shortcut(key) {
   const rows = [...document.querySelectorAll("[data-row]")];
   if (key === "?") document.getElementById("help").showModal();
   else if (key === "/") document.querySelector("[type=search]")?.focus();
-  else if (rows.length) return inList(key, rows);
+  else if (rows.length && !key.startsWith("Shift+")) return inList(key, rows);
   else {
     const control = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
     if (!control?.checkVisibility()) return false;
@@ -54,6 +65,10 @@ document.addEventListener("click", (event) => {
   press(summary);
 });
 
+document.addEventListener("focusin", ({ target }) => {
+  lastRow = target.closest("[data-row]")?.id ?? lastRow;
+});
+
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
   const isTyping = target.matches(FIELD);
@@ -70,9 +85,15 @@ document.addEventListener("keydown", (event) => {
     event.preventDefault();
     send(target);
   } else if (!isTyping && !isCommand) {
-    // While a button waits for the form to be redrawn, keys are meant for the field to come.
-    const isBusy = document.querySelector("dialog[open], button.htmx-request");
-    if (!isBusy && shortcut(key)) event.preventDefault();
+    const waiting = document.querySelector("button.htmx-request");
+    if (waiting?.matches(":focus") && key.length === 1) {
+      earlyKeys += key;
+      event.preventDefault();
+    } else if (!waiting && !document.querySelector("dialog[open]")) {
+      // Caps Lock alone must not turn approving one row into approving the selection.
+      const name = event.shiftKey && /^[a-z]$/i.test(key) ? `Shift+${key.toUpperCase()}` : key;
+      if (shortcut(name)) event.preventDefault();
+    }
   }
 });
 

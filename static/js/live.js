@@ -1,8 +1,11 @@
 // A list that refreshes keeps what a person has opened, selected, focused or is typing.
+import { restoreIn } from "./drafts.js";
 import { letSettle } from "./guard.js";
+import { restoreTicks } from "./ticks.js";
 
 const live = document.getElementById("live");
 const all = (selector) => [...live.querySelectorAll(selector)];
+const placeOf = (row) => `${row.getBoundingClientRect().top} ${row.dataset.noticed}`;
 let before;
 
 function isInUse() {
@@ -10,31 +13,22 @@ function isInUse() {
   return isTyping || live.querySelector("select:focus, textarea:focus, .popup[open]") !== null;
 }
 
-function countPicked() {
-  const count = document.querySelector("[data-picked-count]");
-  if (count) count.textContent = all("[name=picked]:checked").length;
-}
-
 function remember() {
   return {
     open: new Map(all("details[id]").map((details) => [details.id, details.open])),
-    picked: all("[name=picked]:checked").map((box) => box.id),
-    typed: new Map(all("input[name=reason]").map((field) => [field.id, field.value])),
-    tops: new Map(all("[data-row]").map((row) => [row.id, row.getBoundingClientRect().top])),
-    settling: all("[aria-disabled]").map((button) => button.closest("[data-row]").id),
+    places: new Map(all("[data-row]").map((row) => [row.id, placeOf(row)])),
+    settling: all("[data-row]:has([aria-disabled])").map((row) => row.id),
   };
 }
 
 // Ids name a review and its version, so nothing carries over to a review that has changed.
-function restore({ open, picked, typed, tops, settling }) {
+function restore({ open, places, settling }) {
   for (const details of all("details[id]")) details.open = open.get(details.id) ?? details.open;
-  for (const box of all("[type=checkbox]")) box.checked = picked.includes(box.id);
-  for (const field of all("input[name=reason]")) field.value = typed.get(field.id) ?? "";
+  restoreTicks();
+  restoreIn(live);
   for (const row of all("[data-row]")) {
-    const hasMoved = tops.get(row.id) !== row.getBoundingClientRect().top;
-    if (hasMoved || settling.includes(row.id)) letSettle(row);
+    if (places.get(row.id) !== placeOf(row) || settling.includes(row.id)) letSettle(row);
   }
-  countPicked();
 }
 
 live?.addEventListener("htmx:beforeSwap", ({ detail }) => {
@@ -42,11 +36,3 @@ live?.addEventListener("htmx:beforeSwap", ({ detail }) => {
   before = remember();
 });
 live?.addEventListener("htmx:afterSwap", () => restore(before));
-live?.addEventListener("change", countPicked);
-live?.addEventListener("click", ({ target }) => {
-  if (!target.matches("[data-pick-all]")) return;
-  const boxes = all("[type=checkbox][name=picked]");
-  const pick = boxes.some((box) => !box.checked);
-  for (const box of boxes) box.checked = pick;
-  countPicked();
-});

@@ -1,9 +1,11 @@
 // Everything here is a convenience: each page works without it.
+import "./guard.js";
+import "./connection.js";
+import "./drafts.js";
 import "./keyboard.js";
 import "./live.js";
+import "./noticing.js";
 import "./redraw.js";
-
-const toast = document.getElementById("toast");
 
 function showTimesLocally() {
   for (const time of document.querySelectorAll("time")) {
@@ -27,16 +29,6 @@ function showErrorsBesideFields() {
   }
 }
 
-// Deciding leaves the page, and a note that was not added yet must not be lost with it.
-const noteKey = `note:${location.pathname}`;
-addEventListener("pagehide", () => {
-  const unsent = document.querySelector("#team #note")?.value;
-  if (unsent) sessionStorage.setItem(noteKey, unsent);
-  else sessionStorage.removeItem(noteKey);
-});
-const note = document.getElementById("note");
-if (note) note.value ||= sessionStorage.getItem(noteKey) ?? "";
-
 function switchTheme() {
   const root = document.documentElement;
   const isDark = root.dataset.theme === "dark"
@@ -56,15 +48,6 @@ document.addEventListener("click", ({ target }) => {
 document.addEventListener("htmx:afterSwap", () => {
   showTimesLocally();
   showErrorsBesideFields();
-});
-document.addEventListener("htmx:beforeSwap", ({ detail }) => {
-  const { status, responseText } = detail.xhr;
-  const isPlain = detail.xhr.getResponseHeader("Content-Type")?.startsWith("text/plain");
-  toast.textContent = status >= 500 ? "The server could not answer." : isPlain ? responseText : "";
-  if (isPlain) detail.shouldSwap = false;
-});
-document.addEventListener("htmx:sendError", () => {
-  toast.textContent = "The server cannot be reached, so this page may be out of date.";
 });
 
 showTimesLocally();

@@ -172,3 +172,50 @@ def test_times_are_in_the_viewers_zone(workbench, visit, waiting):
     page.goto(waiting(label())["page"])
 
     assert page.locator("time").first.get_attribute("title").endswith("GMT+9")
+
+
+def test_ticks_and_the_place_survive_a_decision_and_a_search(workbench, page, waiting):
+    reviews = [waiting(label(text)) for text in ("alpha", "beta", "gamma")]
+    page.goto("/")
+    settled(page)
+
+    for key in "jxja":
+        page.keyboard.press(key)
+    expect(page.locator(".row")).to_have_count(2)
+    expect(page.locator(".row:focus-within")).to_contain_text("gamma")
+    page.keyboard.press("/")
+    page.keyboard.type("gamma")
+    expect(page.locator(".row")).to_have_count(1)
+    page.get_by_label("Search").fill("")
+    expect(page.locator(".row:has(:checked)")).to_contain_text("alpha")
+    page.keyboard.press("Escape")
+    page.keyboard.press("j")
+    expect(page.locator(".row:focus-within")).to_contain_text("gamma")
+    page.keyboard.press("Shift+A")
+
+    expect(page.locator(".row")).to_have_count(1)
+    assert [status(workbench, review) for review in reviews] == ["approved", "approved", "open"]
+
+
+def test_all_the_quick_ones_are_selected_and_rejected_by_key(page, waiting):
+    waiting(label("one")), waiting(label("two")), waiting(refund())
+    page.goto("/")
+
+    page.keyboard.press("Shift+X")
+    page.keyboard.press("Shift+R")
+
+    expect(page.get_by_role("heading", level=1)).to_have_text("Reject 2 reviews")
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_the_offline_notice_leaves_the_bulk_buttons_clear(page, waiting, width):
+    waiting(label())
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto("/")
+    page.get_by_role("checkbox").check()
+
+    page.context.set_offline(True)
+    expect(page.locator("#toast")).to_contain_text("cannot be reached")
+
+    notice, buttons = (page.locator(name).bounding_box() for name in ("#toast", "#bulk"))
+    assert notice["y"] + notice["height"] < buttons["y"]

@@ -75,6 +75,8 @@ TABLE = [
     ),
     ("/reviews/{review}/preview/", {}, owner_or_reviewer(200)),
     ("/reviews/{review}/news/1/", None, owner_or_reviewer(204)),
+    ("/reviews/{review}/withdraw/", {}, reviewers(302)),
+    ("/reviews/decide/?verdict=reject&picked={review}:1", None, reviewers(200)),
     ("/reviews/{review}/next/", None, reviewers(302)),
     ("/reviews/{review}/previous/", None, reviewers(302)),
     ("/reviews/{review}/team/", {"do": "note", "note": "x"}, reviewers(302)),

@@ -1,5 +1,8 @@
 """Use pages as a browser without JavaScript does, through Django's test client."""
 
+import json
+from urllib.parse import urljoin
+
 from bs4 import BeautifulSoup
 from django.test import Client
 
@@ -24,6 +27,19 @@ class Page:
 
     def error(self, name):
         return self.html.find(id=f"error:{name}").get_text()
+
+    def follow(self, selector):
+        """Open the first link that matches."""
+        return self.open(urljoin(self.url, self.html.select_one(selector)["href"]))
+
+    def open(self, address, **headers):
+        """In the same browser."""
+        return Page(self.client, self.client.get(address, follow=True, headers=headers))
+
+    def poll(self):
+        """What a review's page gets when it next asks for news."""
+        asking = self.html.find(id="news")
+        return self.open(asking["hx-get"], HX_Request="true", **json.loads(asking["hx-headers"]))
 
     def press(self, label, typed=None):
         """Send the form of the first button that starts with this label."""

@@ -17,10 +17,12 @@ from approvals.services.accounts import group_named
 from approvals.services.errors import NotFound
 from approvals.services.policies import active_policy
 from approvals.services.reviews.agent_settings import apply_agent_settings
-from approvals.services.runs.steps import latest_step_number
+from approvals.services.runs.steps import latest_step_number, state_under_review
 from approvals.values.answers import ExpectedAnswer
+from approvals.values.changes import same
 from approvals.values.pending import in_short
 from approvals.values.text import one_line
+from approvals.values.wording import in_a_line, labelled, summary_of
 
 VERDICTS: dict[str, tuple[str, ...]] = {
     ReviewKind.APPROVAL: ("approve", "edit", "reject", "answer"),
@@ -166,9 +168,28 @@ def describe(review: Review) -> None:
         review.independent = action.assessment.independent
     elif action and review.is_spot_check:
         review.score = action.score
-    searchable = [review.title, review.tool, review.run.on_behalf_of, review.run.title]
-    searchable += [review.prompt, review.args or ""]
-    review.keywords = " ".join(_searchable(review, part) for part in searchable)
+    review.keywords = keywords_of(review)
+
+
+def keywords_of(review: Review) -> str:
+    """The text that a search looks in, with the secrets that are known by now masked."""
+    run, args = review.run, review.run.secrets.mask(review.args or {})
+    texts = [review.title, review.tool, run.on_behalf_of, run.title, review.prompt, args or ""]
+    if review.kind == ReviewKind.APPROVAL:
+        texts.append(in_a_line(labelled(args, review.schema or {})))
+    elif review.kind == ReviewKind.BREAKPOINT:  # whose row shows its state
+        texts.append(in_a_line(summary_of(run.secrets.mask(state_under_review(review)))))
+    texts += _closing_words(review, review.status, review.reason, review.answer)
+    return " ".join(_searchable(review, text) for text in texts)
+
+
+def _closing_words(review: Review, status: str, reason: str, answer: Any) -> list[Any]:
+    if status != ReviewStatus.ANSWERED:
+        return [reason]
+    if review.kind == ReviewKind.UNKNOWN_OUTCOME and isinstance(answer, dict):
+        return [reason, answer.get("result", "")]
+    pressed = [text for text, value in review.buttons.items() if same(value, answer)]
+    return [reason, answer, *pressed]
 
 
 def _searchable(review: Review, value: Any) -> str:
@@ -186,13 +207,14 @@ def demand_approvers(review: Review) -> None:
 def close_review(
     review: Review, status: ReviewStatus, actor: audit.Actor, reason: str = "", **fields: Any
 ) -> None:
+    closing = _closing_words(review, status, reason, fields.get("answer"))
     review.move_to(
         status,
         closed_at=timezone.now(),
         step=latest_step_number(review.run),
         reason=reason,
         problem="",
-        keywords=f"{review.keywords} {_searchable(review, reason)}",
+        keywords=" ".join([review.keywords, *(_searchable(review, text) for text in closing)]),
         **fields,
     )
     finding = FINDING_EVENTS.get(status) if review.is_spot_check else None

@@ -1,5 +1,7 @@
 """Claims, notes, escalation and more time."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from uuid import UUID
 
@@ -32,10 +34,22 @@ def reassign(review_id: UUID, user: User, assignee: User | None) -> None:
     _assign(_open_review(review_id), assignee, user)
 
 
+@contextmanager
+def claim_unchanged(review_id: UUID, user: User, claimant: int) -> Iterator[None]:
+    """For whatever ends a claim. `claimant` is the id of whoever was seen to have it, or 0."""
+    with transaction.atomic():
+        holder = _open_review(review_id).claimed_by
+        if holder and holder.pk != claimant:
+            who = "You have" if holder == user else f"{holder} has"
+            raise Conflict(f"{who} claimed this now, so nothing was changed.")
+        yield
+
+
 def _assign(review: Review, assignee: User | None, actor: User) -> None:
     if assignee is None:
-        review.update(assignee=None, claim_expires_at=None)
-        audit.record("review.unclaimed", review, actor)
+        if review.assignee_id:
+            review.update(assignee=None, claim_expires_at=None)
+            audit.record("review.unclaimed", review, actor)
         return
     if refusal := why_not(assignee, review):
         raise Forbidden(refusal if assignee == actor else f"{assignee} cannot decide this review.")

@@ -9,7 +9,8 @@ from typing import Any, Literal
 from approvals.values.masking import MASK
 from approvals.values.schemas import Schema
 from approvals.values.strict_json import parse_json
-from approvals.values.text import as_text, label, storable
+from approvals.values.text import as_text, storable
+from approvals.values.wording import choice_label, plain_number
 
 Control = Literal["line", "text", "number", "date", "choice", "json", "object", "list", "folded"]
 
@@ -60,20 +61,13 @@ def options_for(schema: Schema, value: Any, *, may_be_empty: bool) -> list[tuple
     return [("", "Not set")] * (may_be_empty or not has_value) + list(options.items())
 
 
-def choice_label(value: Any) -> str:
-    if isinstance(value, dict) and isinstance(value.get("label"), str):
-        return str(value["label"])
-    if isinstance(value, bool):
-        return "Yes" if value else "No"
-    is_name = isinstance(value, str) and re.fullmatch("[a-z_]{3,}", value)  # not a code, such as uk
-    return label(value) if is_name else as_text(value)
-
-
 def to_text(control: Control, value: Any) -> str:
     if value is ABSENT or (value is None and control != "json"):
         return ""
     if control == "choice":
         return json.dumps(value)
+    if control == "number" and isinstance(value, float):
+        return plain_number(value)
     text = json.dumps(value, indent=2, ensure_ascii=False) if control == "json" else as_text(value)
     return unix_lines(storable(text))
 

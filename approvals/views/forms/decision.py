@@ -7,14 +7,18 @@ from urllib.parse import unquote
 
 from approvals.models import Review, ReviewKind, User, Verdict
 from approvals.services.errors import Conflict, Invalid
+from approvals.services.policies import secret_names
 from approvals.services.reviews.decisions import Ballot
+from approvals.services.reviews.noticing import Noticed
 from approvals.services.reviews.state_edits import editable_schema, why_state_is_fixed
 from approvals.services.runs.steps import state_at
 from approvals.values.conversation import conversation_in
 from approvals.values.schemas import Schema
 from approvals.values.text import label
-from approvals.views.forms.controls import ABSENT, choice_label, unix_lines
-from approvals.views.forms.schema_form import Field, SchemaForm, changed_controls
+from approvals.values.wording import choice_label
+from approvals.views.forms.controls import ABSENT, unix_lines
+from approvals.views.forms.fields import Field
+from approvals.views.forms.schema_form import SchemaForm, changed_controls, without_tick
 
 _INDEX = re.compile("[0-9]{1,3}")
 _DECIDING = ("approve", "confirm", "reject", "answer", "same", "respond", "always")
@@ -34,7 +38,9 @@ class DecisionForm:
         self.do: str = posted.get("do", "")
         self.reason, self.guidance = (unix_lines(posted.get(n, "")) for n in ("reason", "guidance"))
         self.saved_reason: str = posted.get("saved_reason", "")
+        self.noticed = Noticed.parse(posted.get("noticed", ""))
         self.errors: dict[str, str] = {}
+        self.secret_names = review.run.secrets.names | secret_names(review.agent)
         self.state_is_fixed = why_state_is_fixed(review)
         self.args = self._args_form() if "edit" in review.verdicts else None
         self.state = self._state_form() if user.can_review and not self.state_is_fixed else None
@@ -78,6 +84,16 @@ class DecisionForm:
         return self.do.partition(":")[0] in _DECIDING
 
     @property
+    def confirmed_amount(self) -> str:
+        button, _, amount = self.do.partition(":")
+        return amount if button == "confirm" else ""
+
+    @property
+    def has_typed_secret(self) -> bool:
+        fields = (field for part in self.parts for _, field in part.root.walk(part.name))
+        return any(field.is_secret and field.touched for field in fields)
+
+    @property
     def version(self) -> int:
         try:
             return int(self.posted.get("version", ""))
@@ -91,6 +107,8 @@ class DecisionForm:
             args = _value_of(self.args)
             if not isinstance(args, dict):
                 raise Invalid({"args": "The arguments must be a JSON object."})
+            if self.review.kind == ReviewKind.OUTPUT and not str(args.get("text", "")).strip():
+                raise Invalid({"args": "A draft cannot be empty. To refuse it, send it back."})
         return args, self._state_edit()
 
     def ballot(self) -> Ballot:
@@ -130,7 +148,7 @@ class DecisionForm:
 
     def _args_form(self) -> SchemaForm:
         args = self.review.run.secrets.mask(self.review.args)
-        return SchemaForm("args", "Arguments", self.review.schema, args, self.posted)
+        return self._form("args", "Arguments", self.review.schema, args)
 
     def _state_form(self) -> SchemaForm:
         review, schema = self.review, editable_schema(self.review)
@@ -138,7 +156,7 @@ class DecisionForm:
         state = {key: value for key, value in state.items() if key in schema["properties"]}
         chats = {key: _chat_schema(value) for key, value in state.items() if _is_chat(value)}
         schema |= {"properties": schema["properties"] | chats, "required": [*state]}
-        return SchemaForm("state", "State", schema, state, self.posted)
+        return self._form("state", "State", schema, state)
 
     def _answer_form(self) -> SchemaForm | None:
         review = self.review
@@ -147,7 +165,20 @@ class DecisionForm:
             return None
         schema = review.schema if review.kind == ReviewKind.QUESTION else None
         title = _ANSWER_TITLES.get(review.kind, "Your answer")
-        return SchemaForm("answer", title, schema or _FREE_TEXT, ABSENT, self.posted)
+        return self._form("answer", title, schema or _FREE_TEXT, ABSENT)
+
+    def _form(self, name: str, title: str, schema: Schema | None, value: Any) -> SchemaForm:
+        # The state's keys are all listed as required, and an outcome's result is optional.
+        takes_empty_text = name == "state" or self.review.kind == ReviewKind.UNKNOWN_OUTCOME
+        return SchemaForm(
+            name,
+            title,
+            schema,
+            value,
+            self.posted,
+            secret_names=self.secret_names,
+            takes_empty_text=takes_empty_text,
+        )
 
     def _state_edit(self) -> dict[str, Any] | None:
         if self.state is None:
@@ -177,7 +208,7 @@ class DecisionForm:
 
 def _title(name: str) -> str:
     """`state.notes.0` becomes `State · Notes 1`."""
-    form, *keys = name.removeprefix("remove:").split(".")
+    form, *keys = without_tick(name).split(".")
     if form == "args":
         form = "" if keys else "arguments"
     steps = (f" {int(k) + 1}" if _INDEX.fullmatch(k) else f" · {label(unquote(k))}" for k in keys)

@@ -9,14 +9,14 @@ from django.db.models.functions import Coalesce
 from django.http import QueryDict
 from django.utils import timezone
 
-from approvals.models import LearnedModel, Review, ReviewKind, ReviewStatus, Run, RunStatus, User
+from approvals.models import LearnedModel, Review, ReviewKind, Run, RunStatus, User
 from approvals.models.reviews import ReviewQuerySet
 from approvals.services import catalog
 from approvals.services.tallies import start_of
 from approvals.values.text import storable
 from approvals.views.forms.narrowing import NARROWINGS, day_in, narrowed, number_in
+from approvals.views.forms.search import ENDINGS, MOST_WORDS, Search
 
-MAX_SEARCH_WORDS = 20
 UNSCORED = -1.0  # after every review that has a learned risk
 
 
@@ -25,7 +25,7 @@ class Filters(forms.Form):
 
     def __init__(self, query: QueryDict, user: User) -> None:
         super().__init__({name: storable(query.get(name, "")).strip() for name in query})
-        self.user = user
+        self.user, self.search = user, Search(self.data.get("q", ""))
         self.fields["q"].widget.attrs["placeholder"] = "Search"
 
     def offer(self, name: str, anything: str, choices: Iterable[tuple[str, Any]]) -> None:
@@ -54,7 +54,7 @@ class Filters(forms.Form):
 
     @property
     def words(self) -> list[str]:
-        return str(self.data.get("q", "")).split()[:MAX_SEARCH_WORDS]
+        return str(self.data.get("q", "")).split()[:MOST_WORDS]
 
     @property
     def in_use(self) -> bool:
@@ -70,8 +70,8 @@ class ReviewFilters(Filters):
         self.offer("kind", "Any kind", ReviewKind.choices)
 
     def matching(self, reviews: ReviewQuerySet) -> ReviewQuerySet:
-        reviews = reviews.filter(**self.exact("agent", "tool", "tier", "kind"))
-        return reviews.filter(*(Q(keywords__contains=word.casefold()) for word in self.words))
+        """Give them in the list's order."""
+        return self.search.reviews(reviews.filter(**self.exact("agent", "tool", "tier", "kind")))
 
     def after(self, review: Review) -> Q:
         """The open reviews that come after this one, in the list's order."""
@@ -107,7 +107,7 @@ class QueueFilters(ReviewFilters):
         return Q(risk__lt=risk) | (Q(risk=risk) & later)
 
     def reviews(self) -> ReviewQuerySet:
-        reviews = self.matching(Review.objects.open()).order_by("urgent_at", "id")
+        reviews = self.matching(Review.objects.open().order_by("urgent_at", "id"))
         if self.by_risk:
             reviews = reviews.alias(risk=Coalesce("action__learned_risk", UNSCORED))
             reviews = reviews.order_by(F("risk").desc(), "urgent_at", "id")
@@ -131,20 +131,21 @@ class SpotCheckFilters(ReviewFilters):
             self.data = {**self.data, name: ""}
 
     def reviews(self) -> ReviewQuerySet:
-        return self.matching(Review.objects.open_spot_checks()).order_by("urgent_at", "id")
+        return self.matching(Review.objects.open_spot_checks().order_by("urgent_at", "id"))
 
 
 class HistoryFilters(ReviewFilters):
     def __init__(self, query: QueryDict, user: User) -> None:
         super().__init__(query, user)
-        closed = [choice for choice in ReviewStatus.choices if choice[0] != ReviewStatus.OPEN]
-        self.offer("status", "Any outcome", closed)
+        self.offer("status", "Any outcome", ((key, words) for key, (words, _) in ENDINGS.items()))
         self.offer("by", "By anyone", [(user.username, "By me"), *self.people()])
         self.accept(*(name for name in NARROWINGS if name != "rating"))
 
     def reviews(self) -> ReviewQuerySet:
-        reviews = self.matching(Review.objects.filter(closed_at__isnull=False))
-        return narrowed(reviews, self.data).filter(**self.exact("status")).order_by("-closed_at")
+        reviews = narrowed(Review.objects.filter(closed_at__isnull=False), self.data)
+        if status := self.data["status"]:
+            reviews = reviews.filter(ENDINGS[status][1]) if status in ENDINGS else reviews.none()
+        return self.matching(reviews.order_by("-closed_at", "-id"))
 
 
 class RunFilters(Filters):
@@ -156,16 +157,12 @@ class RunFilters(Filters):
         self.accept("since", "rating")
 
     def runs(self) -> QuerySet[Run]:
-        # A title that may hold a secret is not searched: matches would give the secret away.
-        found = (
-            Q(title__icontains=word, secrets={}) | Q(on_behalf_of__icontains=word)
-            for word in self.words
-        )
         runs = Run.objects.visible_to(self.user)
         if since := day_in(self.data):
             runs = runs.filter(created_at__gte=start_of(since))
         if self.data.get("rating"):
             runs = runs.filter(rating=number_in(self.data, "rating"))
-        if self.data["where"] or not self.data.get("rating"):  # a rating finds both sorts
+        finds_both_sorts = self.data.get("rating") or self.search.names_a_run
+        if self.data["where"] or not finds_both_sorts:
             runs = runs.filter(elsewhere=bool(self.data["where"]))
-        return runs.filter(*found, **self.exact("agent", "status"))
+        return self.search.runs(runs.filter(**self.exact("agent", "status")))

@@ -68,7 +68,7 @@ def narrowed(reviews: ReviewQuerySet, asked: Mapping[str, str]) -> ReviewQuerySe
 
 
 def _votes(asked: Mapping[str, str]) -> QuerySet[Decision]:
-    decisions = Decision.objects.all()
+    decisions = Decision.objects.filter(withdrawn_at=None)
     if name := asked.get("by"):
         decisions = decisions.filter(user__username=name)
     if vote := asked.get("vote"):

@@ -7,14 +7,13 @@ another item, or undo the change.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from hashlib import sha256
 from itertools import count
 from typing import Any
 from urllib.parse import quote
 
 from approvals.values.schemas import Schema, without_null
-from approvals.values.text import label
+from approvals.values.wording import label_of
 from approvals.views.forms.controls import (
     ABSENT,
     Control,
@@ -24,6 +23,7 @@ from approvals.views.forms.controls import (
     to_text,
     unix_lines,
 )
+from approvals.views.forms.fields import Field, mark_secrets
 
 # Past these, a value is edited as JSON; past the last, only once someone asks for it.
 DEEPEST = 4
@@ -31,69 +31,27 @@ MOST_PARTS = 40
 LONGEST_UNASKED = 20_000
 
 
-@dataclass
-class Field:
-    name: str
-    key: str
-    label: str
-    control: Control
-    value: Any
-    help: str = ""
-    text: str = ""
-    was: str = ""
-    options: list[tuple[str, str]] = field(default_factory=list)
-    children: list["Field"] = field(default_factory=list)
-    touched: bool = False
-    error: str = ""
-    in_list: bool = False
-    removed: bool = False
-    is_spare: bool = False
-    if_left: Any = ABSENT  # what it shows while it has no value
-    has_focus: bool = False
-
-    @property
-    def kept(self) -> list["Field"]:
-        return [child for child in self.children if not (child.removed or child.is_spare)]
-
-    @property
-    def is_left_out(self) -> bool:
-        return self.control == "object" and not isinstance(self.as_shown(), dict)
-
-    def as_shown(self) -> Any:
-        """With the defaults that its controls show. For a value that a person makes anew."""
-        value = self.if_left if self.value is ABSENT else self.value
-        if self.control == "object" and isinstance(value, dict):
-            parts = {child.key: child.as_shown() for child in self.children}
-            return value | {key: part for key, part in parts.items() if part is not ABSENT}
-        if self.control == "list" and isinstance(value, list):
-            return [item.as_shown() for item in self.kept]
-        return value
-
-    def focus(self) -> None:
-        """The cursor goes to its first control."""
-        if self.children:
-            self.children[0].focus()
-        else:
-            self.has_focus = True
-
-    def walk(self, place: str) -> Iterator[tuple[str, "Field"]]:
-        """Each field that counts, with the place that an error would name it by."""
-        yield place, self
-        for index, child in enumerate(self.kept):
-            yield from child.walk(f"{place}[{index}]" if child.in_list else f"{place}.{child.key}")
-
-
 class SchemaForm:
     def __init__(
-        self, name: str, title: str, schema: Schema | None, value: Any, posted: Mapping[str, Any]
+        self,
+        name: str,
+        title: str,
+        schema: Schema | None,
+        value: Any,
+        posted: Mapping[str, Any],
+        *,
+        secret_names: frozenset[str] = frozenset(),
+        takes_empty_text: bool = False,
     ) -> None:
         self.name, self.schema, self.posted = name, schema or {}, posted
+        self.takes_empty_text = takes_empty_text  # even where a key is required
         self.taken: set[str] = set()  # the posted names that found their field
         self.root = self._field(name, name, self.schema, value, required=True, depth=0)
         self.root.label = title
         if posted.get("do") == f"json:{name}" and not self.errors:
             self.root = self._as_json(value)
             self.root.focus()
+        mark_secrets(self.root, secret_names, self.schema)
 
     @property
     def errors(self) -> dict[str, str]:
@@ -124,8 +82,9 @@ class SchemaForm:
         default = schema.get("default", ABSENT)
         shown = default if value is ABSENT else value
         control = self._control(name, key, schema, shown, depth)
-        made = Field(name, key, label(key), control, value, help=str(schema.get("description", "")))
-        made.if_left = default
+        made = Field(name, key, label_of(key, schema), control, value, schema=schema)
+        made.help, made.if_left = str(schema.get("description", "")), default
+        made.is_included = self._is_ticked(f"include:{name}")
         if required and default is ABSENT:
             made.if_left = None if nullable else {"list": [], "object": {}}.get(control, ABSENT)
         written_as = "json" if control == "list" else control
@@ -138,13 +97,16 @@ class SchemaForm:
         elif control == "list":
             self._fill_list(made, schema, shown, depth)
         else:
+            needs_text = required and default is ABSENT and not self.takes_empty_text
             # Leaving it out would bring its default back, unseen.
             required = required or not (nullable or default is ABSENT or default is None)
             if control == "choice":
                 made.options = options_for(schema, shown, may_be_empty=nullable or not required)
             is_text = control in ("line", "text")
-            blank = None if nullable else "" if is_text and required else ABSENT
+            blank = None if nullable else "" if is_text and required and not needs_text else ABSENT
             self._fill_control(made, initial, blank, required=required)
+        if made.is_included and made.value is ABSENT and not made.touched:
+            made.value, made.touched = default, default is not ABSENT
         pressed = self.posted.get("do")
         if pressed == f"add:{name}" and made.children:
             made.children[-1].focus()
@@ -152,12 +114,17 @@ class SchemaForm:
             made.focus()
         return made
 
+    def _is_ticked(self, name: str) -> bool:
+        if name in self.posted:
+            self.taken.add(name)
+        return name in self.posted
+
     def _drop_if_stale(self, made: Field) -> None:
         if self.posted.get(f"was:{made.name}", made.was) != made.was:
             self.posted = {
                 key: text
                 for key, text in self.posted.items()
-                if not _is_within(key.removeprefix("remove:"), made.name)
+                if not _is_within(without_tick(key), made.name)
             }
 
     def _control(self, name: str, key: str, schema: Schema, value: Any, depth: int) -> Control:
@@ -205,7 +172,8 @@ class SchemaForm:
                     name, key, part, held.get(key, ABSENT), required=required, depth=depth + 1
                 )
             )
-        if touched := {child.key: child.value for child in made.children if child.touched}:
+        touched = {child.key: child.value for child in made.children if child.touched}
+        if touched or made.is_included:
             made.value = {k: v for k, v in (held | touched).items() if v is not ABSENT}
             made.touched = True
             if depth and not isinstance(shown, dict):
@@ -221,9 +189,7 @@ class SchemaForm:
             item.label, item.in_list = f"{made.label} {index + 1}", True
             item.is_spare = value is ABSENT and not item.touched
             emptied = item.value is ABSENT and not (item.is_spare or item.error)
-            if is_ticked := f"remove:{name}" in self.posted:
-                self.taken.add(f"remove:{name}")
-            item.removed = emptied or is_ticked
+            item.removed = self._is_ticked(f"remove:{name}") or emptied
             made.children.append(item)
             if item.is_spare and not self._was_posted(f"{made.name}.{index + 1}"):
                 break
@@ -232,7 +198,7 @@ class SchemaForm:
             made.touched = True
 
     def _was_posted(self, name: str) -> bool:
-        return any(_is_within(key, name) for key in self.posted)
+        return any(_is_within(without_tick(key), name) for key in self.posted)
 
     def _as_json(self, stored: Any) -> Field:
         root = self.root
@@ -241,7 +207,16 @@ class SchemaForm:
             stored = without_null(self.schema, self.schema)[0].get("default", ABSENT)
         was = _digest(to_text("json", stored))
         return Field(
-            root.name, root.key, root.label, "json", root.value, "", text, was, touched=root.touched
+            root.name,
+            root.key,
+            root.label,
+            "json",
+            root.value,
+            "",
+            text,
+            was,
+            touched=root.touched,
+            schema=self.schema,
         )
 
 
@@ -249,10 +224,15 @@ def changed_controls(posted: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """The posted name of each control that someone changed, and what they made of it."""
     for name in posted:
         text = unix_lines(posted[name])
-        if name.startswith("remove:"):
-            yield name, "(removed)"
+        if name != without_tick(name):
+            yield name, "(removed)" if name.startswith("remove:") else "(added)"
         elif posted.get(f"was:{name}") not in (None, _digest(text)):
             yield name, text if text.strip() else "(emptied)"
+
+
+def without_tick(name: str) -> str:
+    """The field that a checkbox is about."""
+    return name.removeprefix("remove:").removeprefix("include:")
 
 
 def _is_within(key: str, name: str) -> bool:

@@ -12,6 +12,7 @@ from approvals.policy.scoring import describe_facts
 from approvals.services.actions.subjects import is_likely_duplicate, related_actions
 from approvals.services.runs.steps import change_under_review
 from approvals.views.diffs import Diff, compare, compare_edit
+from approvals.views.reviews.rows import ending_of
 from approvals.views.transcript import Transcript, transcript_of
 
 PRECEDENTS_COUNTED = 50
@@ -126,7 +127,7 @@ class Evidence:
         )
         decided = closed.exclude(pk=review.pk).exclude(status=ReviewStatus.CANCELLED)
         latest = list(decided.for_listing().order_by("-closed_at")[:PRECEDENTS_COUNTED])
-        outcomes = Counter(past.outcome for past in latest)
+        outcomes = Counter(ending_of(past).words for past in latest)
         latest.sort(key=lambda past: abs(past.action.cost - action.cost) if past.action else 0)
         return Precedents(len(latest), outcomes.most_common(), latest[:LISTED])
 

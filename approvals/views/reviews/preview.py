@@ -1,12 +1,12 @@
 """What an edit would change, before it is made."""
 
 from dataclasses import dataclass
-from decimal import Decimal
 
-from approvals.models import Review
+from approvals.models import Action, Review
 from approvals.policy.assessment import Assessment
 from approvals.services.reviews.edits import plan_edit
 from approvals.services.runs.steps import state_at
+from approvals.values.money import Money
 from approvals.views.diffs import Diff, compare
 from approvals.views.forms.decision import DecisionForm
 
@@ -16,7 +16,7 @@ class Preview:
     args: Diff
     state: Diff | None
     assessment: Assessment | None
-    new_cost: Decimal | None  # None if it stays the same
+    new_cost: Money | None  # None if it stays the same
     raises_tier: bool
     approvals_needed: int
 
@@ -32,12 +32,16 @@ def preview_of(review: Review, form: DecisionForm) -> Preview | None:
         before, after = current | (review.state_edit or {}), current | (edit.state or {})
         state = compare(before, after, secrets)
     demands = [demand.count for demand in assessment.approvers] if assessment else None
-    cost = assessment.facts.cost if assessment else None
     return Preview(
         args=compare(review.args, edit.args, secrets),
         state=state,
         assessment=assessment,
-        new_cost=cost if review.action and cost != review.action.cost else None,
+        new_cost=_new_cost(review.action, assessment) if review.action and assessment else None,
         raises_tier=edit.raises_tier_of(review),
         approvals_needed=review.approvals_needed if demands is None else max(demands, default=1),
     )
+
+
+def _new_cost(action: Action, assessment: Assessment) -> Money | None:
+    cost = assessment.facts.cost
+    return None if cost == action.cost else Money(cost, action.cost_currency)

@@ -17,17 +17,18 @@ from approvals.services.errors import Invalid, Refusal
 from approvals.services.policies import active_policy
 from approvals.services.reviews import teamwork
 from approvals.services.reviews.lifecycle import find_review
+from approvals.services.reviews.noticing import Noticed
 from approvals.views.access import PageRequest, can_vote, go_back, reviewers_only
 from approvals.views.forms.controls import unix_lines
 
 EXTENSIONS = {"1 hour": 1, "4 hours": 4, "1 day": 24, "3 days": 72, "1 week": 168}
+_ENDING_A_CLAIM = ("unclaim", "assign", "escalate")
 
 Row = TypeVar("Row", bound=Model)
 
 
 def team_context(request: PageRequest, review: Review) -> dict[str, Any]:
-    notes = list(review.notes.select_related("author"))
-    prefetch_related_objects([review], "decisions__user")  # or each colleague costs a query
+    prefetch_related_objects([review], "notes__author", "decisions__user")
     others = User.objects.deciders().exclude(pk=request.user.pk).prefetch_related("groups")
     return {
         "colleagues": [person for person in others if can_vote(person, review)],
@@ -36,8 +37,6 @@ def team_context(request: PageRequest, review: Review) -> dict[str, Any]:
         "usual_group": active_policy().review.escalate_to or "",
         "extensions": EXTENSIONS,
         "is_passing_on": request.POST.get("do") in ("assign", "escalate", "extend"),
-        "notes": notes,
-        "colleagues_note": next((n for n in reversed(notes) if n.author != request.user), None),
     }
 
 
@@ -74,9 +73,13 @@ def _carry_out(request: PageRequest, pk: UUID, note: str) -> None:
         "extend": lambda: teamwork.extend(pk, user, longer),
         "note": lambda: teamwork.add_note(pk, user, note),
     }
-    if posted.get("do", "") not in buttons:
+    if (pressed := posted.get("do", "")) not in buttons:
         raise Invalid({"do": "There is no such button."})
-    buttons[posted.get("do", "")]()
+    if pressed in _ENDING_A_CLAIM:
+        with teamwork.claim_unchanged(pk, user, Noticed.parse(posted.get("noticed", "")).claimant):
+            buttons[pressed]()
+    else:
+        buttons[pressed]()
 
 
 def _chosen(request: PageRequest, name: str, options: QuerySet[Row]) -> Row:

@@ -11,11 +11,12 @@ from approvals.services.runs import control
 from approvals.services.runs.steps import state_at
 from approvals.views.access import PageRequest
 from approvals.views.diffs import compare
+from approvals.views.drafts import ends_draft
 from approvals.views.forms.controls import unix_lines
 from approvals.views.forms.filters import RunFilters
 from approvals.views.live import render_live
 from approvals.views.paging import page_of
-from approvals.views.runs.timeline import timeline_of
+from approvals.views.runs.timeline import numbered, timeline_of
 from approvals.views.transcript import transcript_of
 
 RATINGS = ("Bad", "Poor", "Fair", "Good", "Excellent")
@@ -53,12 +54,12 @@ def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> 
         "open_reviews": run.reviews.open(),
         "incidents": run.incidents.all() if request.user.can_review else (),
         "is_held": run.actions.filter(held=True).exists(),
-        "steps": list(run.steps.defer("patch")),
+        "steps": numbered(run.steps.defer("patch")),
         "thread": thread,
         "takes_follow_up": is_chat and not run.is_live and run == thread[-1],
         "rating_words": RATINGS,
         "ratings": ratings,
-        "own_rating": own,
+        "comment": request.POST.get("comment", run.secrets.mask(own.comment)),
         "rating": _posted_rating(request) or own.stars,
     }
     status = refusal.status if refusal else 200
@@ -68,12 +69,12 @@ def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> 
 @require_GET
 def compare_steps(request: PageRequest, pk: UUID) -> HttpResponse:
     run, in_full = control.find_run(pk, request.user), "full" in request.GET
-    steps = {str(step.number): step for step in run.steps.defer("patch")}
+    steps = {str(each.position): each for each in numbered(run.steps.defer("patch"))}
     asked = request.GET.get("from", ""), request.GET.get("to", "")
     if asked[1] not in steps or asked[0] not in (*steps, ""):
         raise NotFound("This run has no such step.")
     first, second = steps.get(asked[0]), steps[asked[1]]
-    old, new = state_at(run, first.number) if first else {}, state_at(run, second.number)
+    old, new = state_at(run, first.step.number) if first else {}, state_at(run, second.step.number)
     context = {"run": run, "steps": steps.values(), "first": first, "second": second}
     diff = compare(old, new, run.secrets, in_full=in_full)
     return render(request, "runs/compare.html", context | {"diff": diff})
@@ -90,6 +91,7 @@ def retry(request: PageRequest, pk: UUID) -> HttpResponse:
 
 
 @require_POST
+@ends_draft
 def rate(request: PageRequest, pk: UUID) -> HttpResponse:
     run = control.find_run(pk, request.user)
     rating = _posted_rating(request)

@@ -3,9 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
+from uuid import UUID
 
-from approvals.models import Action, ActionStatus, Run
+from django.db.models import Q, QuerySet
+
+from approvals.models import Action, ActionStatus, AuditEvent, Run, Step
 from approvals.services.runs.leases import LEFT_OUT
+from approvals.values.text import counted
 from approvals.views.diffs import compare_edit
 
 LATEST_ENTRIES = 150
@@ -28,6 +32,7 @@ _EVENTS = {
     "review.escalated": "The review was escalated",
     "review.extended": "{actor} extended the deadline",
     "review.reopened": "The review was opened again",
+    "decision.withdrawn": "{actor} withdrew their approval",
 }
 
 
@@ -45,18 +50,31 @@ class Timeline:
     earlier: int
 
 
+@dataclass(frozen=True)
+class NumberedStep:
+    step: Step
+    position: int  # as the pages count it, from the input at 0
+
+
+def numbered(steps: QuerySet[Step]) -> list[NumberedStep]:
+    """A worker also stores a step when it only pauses. Those are left out, and leave no gap."""
+    worth_showing = steps.filter(Q(number=0) | ~Q(nodes=[], patch=[]))
+    return [NumberedStep(step, position) for position, step in enumerate(worth_showing)]
+
+
 def timeline_of(run: Run, *, in_full: bool) -> Timeline:
     reviews = run.reviews.prefetch_related("decisions__user")
     decisions = [decision for review in reviews for decision in review.decisions.all()]
     actions = list(run.actions.defer("replay"))
-    steps = [step for step in run.steps.all() if step.nodes or step.patch]
+    steps = numbered(run.steps.all())
+    spot_checks = {review.pk for review in reviews if review.is_spot_check}
     entries = [
-        *(Entry(step.created_at, "step", step, _keys(step.patch)) for step in steps),
+        *(Entry(each.step.created_at, "step", each, _change(each.step)) for each in steps),
         *(Entry(_when(action), "action", action) for action in actions if _has_own_entry(action)),
         *(Entry(review.created_at, "review", review) for review in reviews),
         *(Entry(d.created_at, "decision", d, compare_edit(d, run.secrets)) for d in decisions),
         *(
-            Entry(event.at, "event", event, _EVENTS[event.kind].format(actor=event.actor))
+            Entry(event.at, "event", event, _told(event, spot_checks))
             for event in run.events.filter(kind__in=_EVENTS)
         ),
     ]
@@ -75,5 +93,16 @@ def _when(action: Action) -> datetime:
     return action.ended_at or action.approved_at or action.created_at
 
 
-def _keys(patch: list[dict[str, Any]]) -> list[str]:
-    return list(dict.fromkeys(str(entry["path"][0]) for entry in patch if entry["path"]))
+def _told(event: AuditEvent, spot_checks: set[UUID]) -> str:
+    if event.kind == "review.expired" and event.review_id in spot_checks:
+        return "The spot check lapsed"
+    return _EVENTS[event.kind].format(actor=event.actor)
+
+
+def _change(step: Step) -> str:
+    """Such as `added 1 message and changed budget, wishes`."""
+    paths = [(entry["path"], entry["kind"]) for entry in step.patch if entry["path"]]
+    added = [p for p, kind in paths if (p[0], len(p), kind) == ("messages", 2, "added")]
+    keys = dict.fromkeys(str(path[0]) for path, _ in paths if path not in added)
+    parts = [f"added {counted(len(added), 'message')}"] if added else []
+    return " and ".join(parts + [f"changed {', '.join(keys)}"] * bool(keys))

@@ -6,7 +6,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from agents.examples.demo import prepare_demo
 from agents.examples.history import simulation
 from agents.loading.manifest import list_agents
-from approvals.models import Run, User
+from approvals.models import Review, Run, User
 from approvals.policy.evaluator import assess
 from approvals.policy.facts import Call, Declaration
 from approvals.services.policies import active_policy, active_version
@@ -27,6 +27,16 @@ def test_a_restart_mends_a_login_that_was_changed(examples, rf):
 
     assert authenticate(rf.post("/"), username="demo", password=password).role == "admin"
     assert Run.objects.count() == runs
+
+
+def test_the_demo_opens_with_a_spot_check_and_a_breakpoint(examples):
+    prepare_demo()
+
+    paused = examples.desk.work(Run.objects.get(agent="triage"))
+    check = Review.objects.open_spot_checks().get()
+
+    assert examples.review(paused).kind == "breakpoint"
+    assert (check.action.tier, check.run.simulated, check.is_overdue) == ("auto", True, False)
 
 
 def test_the_demo_does_not_take_over_someones_account(examples):
@@ -57,7 +67,7 @@ def test_an_agent_that_took_an_examples_name_gets_no_demo_work_or_rules(examples
 
     prepare_demo()
 
-    assert {run.agent for run in Run.objects.all()} == {"research", "purchasing"}
+    assert {run.agent for run in Run.objects.all()} == {"research", "purchasing", "triage"}
     assert [rule.name for rule in active_policy().rules] == ["small-purchase", "modest-purchase"]
 
 

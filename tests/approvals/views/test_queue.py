@@ -27,7 +27,7 @@ def test_a_row_says_what_will_happen_why_and_how_long_is_left(waiting):
 
     row = open_page("/").text_of(".row")
 
-    assert "Refund · $240.00 Full customer_id: C-1 · order_id: O-1 · amount: 240" in row
+    assert "Refund · $240.00 Full Customer id: C-1 · Order id: O-1 · Amount: $240.00" in row
     assert "Costs $240.00 · Cannot be undone" in row
     assert "23 h left" in row
 

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from langgraph.types import interrupt
 
@@ -16,7 +18,8 @@ def result_of(desk, review):
 def test_the_call_comes_first_and_then_the_four_criteria(waiting):
     page = open_page(waiting(refund(240)))
 
-    assert page.text_of(".request .arguments") == "customer_id C-1 order_id O-1 amount 240"
+    assert page.text_of(".request .arguments") == "Customer id C-1 Order id O-1 Amount $240.00"
+    assert json.loads(page.text_of("#exact .code")) == refund(240)["args"]
     assert page.text_of(".criteria") == (
         "Cost Costs $240.00 Undo Cannot be undone Reach Affects a few people "
         "Doubt The agent is 90% sure"
@@ -232,8 +235,8 @@ def test_a_huge_state_and_a_long_conversation_open_folded(waiting):
 def test_a_long_argument_is_all_on_the_page(waiting):
     page = open_page(waiting(label("word " * 20_000 + "the end")))
 
-    assert page.text_of(".request > .arguments").count("word") == 20_000
-    assert "the end" in page.text_of(".request > .arguments")
+    assert page.text_of("#asked > .arguments").count("word") == 20_000
+    assert "the end" in page.text_of("#asked > .arguments")
 
 
 @pytest.mark.parametrize(

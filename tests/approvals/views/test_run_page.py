@@ -1,7 +1,7 @@
-from approvals.models import AuditEvent, Run
+from approvals.models import AuditEvent, Run, Step
 from tests.support.desk import user
 from tests.support.pages import open_page
-from tests.support.work import refund
+from tests.support.work import call, refund
 
 
 def test_the_timeline_tells_the_story_in_order(desk, waiting):
@@ -70,7 +70,7 @@ def test_a_customers_words_are_not_put_under_the_name_of_whoever_follows_up(desk
     page.press("Send", {"message": "And again"})
 
     assert page.text_of(".user .who") == "C-1"
-    assert open_page(desk.work(Run.objects.first())).text_of(".user .who") == "User User"
+    assert open_page(desk.work(Run.objects.first())).text_of(".user .who") == "C-1 reviewer"
 
 
 def test_a_follow_up_that_comes_too_late_keeps_its_text(desk, waiting):
@@ -107,3 +107,48 @@ def test_an_agents_account_lands_on_its_own_runs(waiting):
     page = open_page("/", user("app", "agent"))
 
     assert (page.url, len(page.html.select(".row"))) == ("/runs/", 1)
+
+
+def test_the_same_words_from_two_people_keep_their_speakers(desk, waiting):
+    first = desk.start("chat", {"messages": [["user", "Yes"]]}, on_behalf_of="C-1")
+    open_page(first).press("Send", {"message": "Yes"})
+    desk.work(Run.objects.first())
+
+    last = desk.start("chat", {"messages": [["user", "Thanks"]]}, thread=first.thread)
+
+    assert open_page(last).text_of(".user .who") == "C-1 reviewer C-1"
+
+
+def test_steps_are_numbered_without_gaps_and_open_their_own_change(desk, waiting):
+    run = desk.decide(waiting({}, "noter"))
+    Step.objects.filter(number=2).update(number=3)
+    Step.objects.create(run=run, number=2)  # as when a worker only pauses
+
+    page = open_page(run)
+
+    assert page.text_of(".is-step") == (
+        "The agent received its input Step 1 first changed notes, limit Step 2 last changed notes"
+    )
+    assert page.follow(".is-step a[href$='to=2']").text_of(".change") == "notes[2] added After: z"
+
+
+def test_a_step_of_a_chat_says_that_it_added_a_message(desk, waiting):
+    page = open_page(desk.start("chat", {"messages": [["user", "Hello"]]}))
+
+    assert page.text_of(".is-step").endswith("Step 1 work added 1 message")
+
+
+def test_everyones_rating_shows_with_its_own_comment_and_no_secret(desk, waiting):
+    run = desk.decide(waiting(call("log_in", account="a", password="hunter2!")))
+    anna, ben = user("anna"), user("ben")
+    open_page(run, anna).press("Save the rating", {"rating": "1", "comment": "It said hunter2!"})
+    assert open_page(run, ben).field("comment") == ""
+
+    open_page(run, ben).press("Save the rating", {"rating": "3", "comment": "<b>Fine</b>"})
+    open_page(run, ben).press("Save the rating", {"rating": "5"})
+
+    page = open_page(run, anna)
+    assert page.text_of("#ratings li") == (
+        "Rated 1 of 5 by anna It said •••••••• Rated 5 of 5 by ben <b>Fine</b>"
+    )
+    assert b"hunter2" not in page.response.content

@@ -1,0 +1,84 @@
+"""How a review reads wherever it is listed: what it is about, and how it ended."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from django.db.models import prefetch_related_objects
+
+from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus
+from approvals.services.runs.steps import state_under_review
+from approvals.values.masking import Secrets
+from approvals.values.schemas import Schema
+from approvals.values.wording import labelled, summary_of
+
+LETS_A_CALL_RUN = (ReviewKind.APPROVAL, ReviewKind.RERUN)
+# What became of an approved action, unless it simply ran: the words, and the chip's colour.
+AFTER_APPROVAL: dict[str, tuple[str, str]] = {
+    ActionStatus.APPROVED: ("and not run yet", "accent"),
+    ActionStatus.EXECUTING: ("and running", "accent"),
+    ActionStatus.PENDING: ("but back in review", "warning"),
+    ActionStatus.UNKNOWN: ("but outcome unknown", "warning"),
+    ActionStatus.FAILED: ("but failed", "error"),
+    ActionStatus.DENIED: ("but denied by the policy", "error"),
+    ActionStatus.CANCELLED: ("but cancelled", "warning"),
+    ActionStatus.REJECTED: ("but later rejected", "error"),
+    ActionStatus.EXPIRED: ("but later expired", "warning"),
+    ActionStatus.ANSWERED: ("but later answered instead", "warning"),
+}
+
+
+@dataclass(frozen=True)
+class Ending:
+    words: str
+    tone: str
+    cause: str = ""  # why an approved action did not succeed, with secrets masked
+
+
+def ending_of(review: Review) -> Ending:
+    action = review.action
+    was_let_run = review.status == ReviewStatus.APPROVED and review.kind in LETS_A_CALL_RUN
+    if not (action and was_let_run and action.status in AFTER_APPROVAL):
+        return Ending(review.outcome, review.status)
+    if action.held:
+        return Ending(f"{review.outcome} but held by the kill switch", "warning")
+    words, tone = AFTER_APPROVAL[action.status]
+    return Ending(f"{review.outcome} {words}", tone, review.run.secrets.mask(action.reason))
+
+
+def arguments_of(item: Review | Action) -> dict[str, Any]:
+    """A call's arguments under the tool's labels, with the cost as money and secrets masked."""
+    if isinstance(item, Action):
+        return _arguments(item, item.secrets, {})
+    schema = item.schema if item.kind == ReviewKind.APPROVAL else None
+    return _arguments(item.action, item.run.secrets, schema or {}) if item.action else {}
+
+
+def _arguments(action: Action, secrets: Secrets, schema: Schema) -> dict[str, Any]:
+    args = dict(secrets.mask(action.args))
+    for name, value in args.items():
+        is_the_cost = (action.declared or {}).get("cost") == f"args.{name}"
+        if is_the_cost and type(value) in (int, float) and Decimal(str(value)) == action.amount:
+            args[name] = str(action.money)
+    return labelled(args, schema)
+
+
+def subject_of(review: Review) -> dict[str, Any]:
+    """What its title leaves out: the arguments, the paused state, or what the run was asked."""
+    if review.action:
+        return arguments_of(review)
+    run = review.run
+    asked = {"Request": run.shown_title} if run.title else {}
+    if review.kind == ReviewKind.BREAKPOINT:
+        return summary_of(run.secrets.mask(state_under_review(review))) or asked
+    return asked
+
+
+def load_states(reviews: list[Review]) -> None:
+    """For `subject_of`, in two queries however many breakpoints there are."""
+    paused = [review for review in reviews if review.kind == ReviewKind.BREAKPOINT]
+    inner = Review.objects.filter(pk__in=[review.pk for review in paused])
+    states = dict(inner.values_list("pk", "subgraph_state"))
+    for review in paused:
+        review.subgraph_state = states[review.pk]
+    prefetch_related_objects(paused, "run__steps")
