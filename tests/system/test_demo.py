@@ -12,6 +12,7 @@ QUEUE = [
     ("approval", "open_ticket", "quick"),
     ("approval", "paid_search", "quick"),
     ("approval", "send_email", "full"),
+    ("breakpoint", "", "quick"),
     ("handover", "", "full"),
     ("output", "", "quick"),
     ("question", "", "quick"),

@@ -117,6 +117,8 @@ def check_open(review: Review, version: int | None = None) -> None:
         last = review.decisions.select_related("user").last()
         if last and review.is_merged:
             raise Conflict(f"{last.user} has already said that this is the same as before.")
+        if last and review.is_spot_check and review.status != "expired":
+            raise Conflict(f"{last.user} has already checked this: {review.outcome.lower()}.")
         if last and review.status not in ("expired", "cancelled"):
             raise Conflict(f"{last.user} has already {review.status} this.")
         raise Conflict(f"This review is closed. {review.reason}")
