@@ -30,7 +30,9 @@ class BackgroundLoops(bootsteps.StartStopStep):
         from approvals.notifications.courier import Courier
         from hitl_site.analyst import Analyst
         from hitl_site.pulse import Pulse
+        from hitl_site.restores.guard import check_when_database_answers
 
+        check_when_database_answers()
         self.pulse, self.courier, self.analyst = Pulse(), Courier(), Analyst()
         self.loops = {"courier": self.courier.run, "analyst": self.analyst.run}
         if settings.HITL_PRODUCTION:

@@ -1,17 +1,28 @@
 """Get the database ready for a command."""
 
 from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
 _MANAGE_MIGRATIONS = ("makemigrations", "migrate", "showmigrations", "sqlmigrate")
-_RUN_GRAPHS = ("serve", "worker", "run", "resume", "prune")
+_START_ACTIONS = ("serve", "worker", "run", "resume")
+_RUN_GRAPHS = (*_START_ACTIONS, "prune")
 
 
 def prepare_database(command: str, *, is_ours: bool) -> None:
-    if command in _MANAGE_MIGRATIONS:
-        return
+    if command not in _MANAGE_MIGRATIONS:
+        _migrate_for(command, is_ours=is_ours)
+    if command in _START_ACTIONS:
+        from hitl_site.restores.guard import check_at_start  # needs Django to be set up
+
+        if settings.HITL_PRODUCTION and has_migrations_to_apply():
+            raise ImproperlyConfigured("The database is of an earlier version. Run `hitl migrate`.")
+        check_at_start()
+
+
+def _migrate_for(command: str, *, is_ours: bool) -> None:
     # A passing command may set up an empty database, and must not upgrade a live one.
     is_passing = settings.HITL_PRODUCTION and command not in ("serve", "worker")
     if is_passing and (not is_ours or connection.introspection.table_names()):

@@ -10,6 +10,7 @@ from hitl_site.database import has_migrations_to_apply
 from hitl_site.metrics import metrics
 
 Handler = Callable[[HttpRequest], HttpResponse]
+PROBES = ("/healthz", "/readyz", "/metrics")
 
 
 class HealthMiddleware:
@@ -20,7 +21,7 @@ class HealthMiddleware:
 
     def __init__(self, get_response: Handler) -> None:
         self.get_response = get_response
-        self.routes = {"/healthz": self.health, "/readyz": self.readiness, "/metrics": metrics}
+        self.routes = dict(zip(PROBES, (self.health, self.readiness, metrics), strict=True))
         self.is_migrated = False
 
     def __call__(self, request: HttpRequest) -> HttpResponse:

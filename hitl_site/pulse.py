@@ -13,6 +13,7 @@ from django.utils import timezone
 from agents.checkpoints.store.expiry import keep_deleting_expired
 from approvals.services import heartbeats
 from approvals.services.sweep import sweep
+from hitl_site.restores.guard import check_again
 
 SWEEP_EVERY_SECONDS = 1
 
@@ -42,7 +43,7 @@ class Pulse:
 
     def _sweep(self) -> None:
         while not self.stopping.is_set():
-            if sweep():
+            if _has_checked_for_restore() and sweep():
                 self.swept_at = timezone.now()
             self.stopping.wait(SWEEP_EVERY_SECONDS)
         connection.close()
@@ -63,3 +64,14 @@ class Pulse:
         with suppress(Error):
             heartbeats.sign_off(self.worker)
         connection.close()
+
+
+def _has_checked_for_restore() -> bool:
+    """Before each sweep, since that is what would wake the runs in a restored database."""
+    try:
+        check_again()
+    except Exception:
+        logger.exception("The sweep could not check whether the database has been restored")
+        close_old_connections()
+        return False
+    return True

@@ -45,12 +45,16 @@ class KillSwitchAdmin(Page):
     form = KillSwitchForm
     fields = ["agent", "tool", "reason"]
     ordering = [F("released_at").desc(nulls_first=True)]
-    list_display = ["stops", "reason", "engaged_by", "engaged_at", "released"]
+    list_display = ["stops", "reason", "by", "engaged_at", "released"]
     list_display_links = None
     list_select_related = ["engaged_by"]
 
     def stops(self, switch: KillSwitch) -> str:
         return str(switch)[:1].upper() + str(switch)[1:]
+
+    @admin.display(description="Engaged by", ordering="engaged_by")
+    def by(self, switch: KillSwitch) -> str:
+        return str(switch.engaged_by or "The site itself")
 
     @admin.display(description="Switched off")
     def released(self, switch: KillSwitch) -> Any:

@@ -25,6 +25,18 @@ def engage(user: User, *, agent: str = "", tool: str = "", reason: str = "") -> 
     return switch
 
 
+@transaction.atomic
+def engage_by_site(reason: str) -> None:
+    """Stop all agents. If a person already has, whoever switches it off must read this too."""
+    switch = KillSwitch.objects.covering("", "").select_for_update().first() or KillSwitch()
+    if switch.engaged_by:
+        theirs = f": {switch.reason}" if switch.reason else "."
+        reason = f"{reason} {switch.engaged_by} had already switched it on{theirs}"
+    switch.reason, switch.engaged_by, switch.engaged_at = reason, None, timezone.now()
+    switch.save()
+    audit.record("kill_switch.engaged", scope=str(switch), reason=reason)
+
+
 def release(switch: KillSwitch, user: User) -> None:
     with transaction.atomic():
         if KillSwitch.objects.engaged().filter(pk=switch.pk).update(released_at=timezone.now()):
