@@ -108,7 +108,7 @@ TABLE = [
     ("/account/email/", {}, logged_in(422)),
     ("/account/mail/", {}, reviewers(302)),
     ("/account/password/", {}, logged_in(422)),
-    ("/account/tokens/", {}, logged_in(200)),
+    ("/account/tokens/", {}, logged_in(302)),
     ("/account/tokens/{token}/revoke/", {}, [LOGIN, 302, 404, 404, 404, LOGIN, 404]),
     ("/api/v1/", None, anyone(404)),
     ("/api/v1/nothing", None, anyone(404)),
