@@ -3,7 +3,7 @@
 from typing import Any
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.auth import password_validation, update_session_auth_hash
 from django.contrib.auth.models import Group
 from django.http import HttpRequest, HttpResponse
@@ -12,9 +12,10 @@ from django.template.response import TemplateResponse
 from django.urls import path, reverse
 from django.views.decorators.http import require_POST
 
+from approvals import shown_once
 from approvals.admin.base import ModelForm, OnlyWhatWasChanged, Page, admin_of, row_button
 from approvals.models import ApiToken, User
-from approvals.services import account_changes, accounts
+from approvals.services import account_changes, accounts, staffing
 from approvals.services.errors import Conflict
 
 
@@ -58,7 +59,23 @@ class UserForm(OnlyWhatWasChanged):
             self.add_error(None, str(conflict))
 
 
-class UserAdmin(Page):
+class TeamPage(Page):
+    """Warns, and does not refuse: someone who has left must lose their access at once."""
+
+    def changeform_view(
+        self, request: HttpRequest, object_id: Any = None, *a: Any, **kw: Any
+    ) -> Any:
+        if request.method != "POST" or object_id is None:
+            return super().changeform_view(request, object_id, *a, **kw)
+        before = staffing.warnings()
+        response = super().changeform_view(request, object_id, *a, **kw)
+        for warning in staffing.warnings():
+            if warning not in before:
+                messages.warning(request, warning)
+        return response
+
+
+class UserAdmin(TeamPage):
     title = "Users"
     adding = "Add a user"
     introduction = "A user is never deleted, so that every decision keeps its name."
@@ -99,6 +116,11 @@ class UserAdmin(Page):
             if user == actor:
                 update_session_auth_hash(request, user)
 
+    def response_post_save_change(self, request: HttpRequest, obj: User) -> Any:
+        if obj == request.user and not obj.is_staff:  # admin's pages would now refuse them
+            return redirect("queue")
+        return super().response_post_save_change(request, obj)
+
     def save_related(self, *_: Any, **__: Any) -> None:
         """The service has set the groups."""
 
@@ -120,7 +142,7 @@ class GroupForm(OnlyWhatWasChanged):
         return name
 
 
-class GroupAdmin(Page):
+class GroupAdmin(TeamPage):
     title = "Groups"
     adding = "Add a group"
     introduction = "A rule or an escalation can send a review to a group. Groups grant no rights."
@@ -182,8 +204,12 @@ class TokenAdmin(Page):
         return False
 
     def get_urls(self) -> list[Any]:
-        view = self.admin_site.admin_view(require_POST(self.revoke))
-        return [path("<int:pk>/revoke/", view, name="revoke_token"), *super().get_urls()]
+        guarded = self.admin_site.admin_view
+        return [
+            path("<int:pk>/revoke/", guarded(require_POST(self.revoke)), name="revoke_token"),
+            path("new/<int:user>/", guarded(self.show_new), name="new_token"),
+            *super().get_urls(),
+        ]
 
     def revoke(self, request: HttpRequest, pk: int) -> HttpResponse:
         token = get_object_or_404(ApiToken, pk=pk)
@@ -195,8 +221,12 @@ class TokenAdmin(Page):
         obj.issued = accounts.issue_token(obj.user, admin_of(request))
 
     def response_add(self, request: HttpRequest, obj: Any, post_url_continue: Any = None) -> Any:
-        # A page of its own: a message would put the token in a cookie.
-        context = {"title": f"New token for {obj.user}", "token": obj.issued}
+        page = reverse("admin:new_token", args=[obj.user.pk])
+        return shown_once.redirect_to_show(request, page, obj.issued)
+
+    def show_new(self, request: HttpRequest, user: int) -> HttpResponse:
+        title = f"New token for {get_object_or_404(User, pk=user)}"
+        context = {"title": title, "token": shown_once.take(request)}
         return TemplateResponse(
             request, "admin/new_token.html", self.admin_site.each_context(request) | context
         )

@@ -1,12 +1,14 @@
 """What the model pages share."""
 
+from html import unescape
 from typing import TYPE_CHECKING, Any, cast
 
 from django import forms
 from django.contrib import admin
 from django.http import HttpRequest
 from django.shortcuts import redirect
-from django.utils.html import format_html
+from django.utils.html import format_html, strip_tags
+from django.utils.safestring import SafeString
 
 from approvals.models import User
 from approvals.values.invisible import spell_out
@@ -39,6 +41,11 @@ class Page(_ModelAdmin):
         if kw.get("add"):
             context["title"] = self.adding
         return super().render_change_form(request, context, *args, **kw)
+
+    def message_user(self, request: HttpRequest, message: Any, *args: Any, **kw: Any) -> None:
+        """Without Django's link: the dashboard may be the next page, and shows messages as text."""
+        text = unescape(strip_tags(message)) if isinstance(message, SafeString) else message
+        super().message_user(request, text, *args, **kw)
 
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
         return redirect("admin:approvals_auditevent_changelist")

@@ -4,7 +4,7 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import path, reverse
@@ -12,8 +12,9 @@ from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
 from approvals.admin.base import ReadOnlyPage, admin_of, preformatted, row_button
-from approvals.models import Delivery, DeliveryStatus, Destination, Medium, Topic
+from approvals.models import ON_REQUEST, Delivery, DeliveryStatus, Destination, Medium, Topic
 from approvals.notifications import destinations
+from approvals.services.errors import Conflict
 from approvals.values.text import counted
 
 
@@ -71,6 +72,10 @@ class DeliveryAdmin(ReadOnlyPage):
         status, tries = delivery.get_status_display(), counted(delivery.attempts, "attempt")
         if delivery.status == DeliveryStatus.SKIPPED:
             return status
+        if _waits_for_switch(delivery):
+            return (
+                f"Waiting until {delivery.destination} is switched on. {delivery.problem}".strip()
+            )
         if not delivery.attempts:
             return "Waiting for a worker" if delivery.topic == Topic.TEST else status
         if delivery.problem:
@@ -95,7 +100,7 @@ class DeliveryAdmin(ReadOnlyPage):
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kw: Any) -> Any:
         context["title"], context["subtitle"] = str(kw["obj"]), None
         response = super().render_change_form(request, context, *args, **kw)
-        if _is_untried(kw["obj"]):
+        if _is_untried(kw["obj"]) and not _waits_for_switch(kw["obj"]):
             response["Refresh"] = "2"  # until there is a result to show
         return response
 
@@ -105,12 +110,20 @@ class DeliveryAdmin(ReadOnlyPage):
 
     def redeliver(self, request: HttpRequest, pk: UUID) -> HttpResponse:
         get_object_or_404(Delivery, pk=pk)
-        destinations.redeliver(Delivery.objects.filter(pk=pk), admin_of(request))
+        try:
+            destinations.redeliver(Delivery.objects.filter(pk=pk), admin_of(request))
+        except Conflict as conflict:
+            messages.error(request, str(conflict))
         return redirect("admin:approvals_delivery_change", pk)
 
 
 def _named(destination: Destination) -> str:
     return f"{destination} ({destination.medium})"
+
+
+def _waits_for_switch(delivery: Delivery) -> bool:
+    is_off = not delivery.destination.is_active and delivery.topic not in ON_REQUEST
+    return is_off and delivery.status == DeliveryStatus.PENDING
 
 
 def _is_untried(delivery: Delivery) -> bool:

@@ -14,11 +14,13 @@ from django.urls import path, reverse
 from django.utils.html import format_html, format_html_join
 from django.views.decorators.http import require_POST
 
+from approvals import shown_once
 from approvals.admin.base import OnlyWhatWasChanged, Page, admin_of, row_button
 from approvals.models import ON_REQUEST, DeliveryStatus, Destination, Medium, Topic
 from approvals.notifications import destinations
 from approvals.notifications.topics import FOR_PEOPLE, FOR_WEBHOOKS
 from approvals.notifications.transports.base import BadAddress
+from approvals.services.errors import Conflict
 from approvals.values.text import one_line
 
 _FAILED = Q(status=DeliveryStatus.FAILED) & ~Q(topic__in=ON_REQUEST)
@@ -144,8 +146,13 @@ class DestinationAdmin(Page):
         return redirect("admin:approvals_delivery_change", delivery.pk)
 
     def resend(self, request: HttpRequest, destination: Destination) -> HttpResponse:
-        count = destinations.redeliver(destination.deliveries.filter(_FAILED), admin_of(request))
-        self.message_user(request, f"Queued {count:,} again for {destination}.")
+        failed = destination.deliveries.filter(_FAILED)
+        try:
+            count = destinations.redeliver(failed, admin_of(request))
+        except Conflict as conflict:
+            messages.error(request, str(conflict))
+        else:
+            self.message_user(request, f"Queued {count:,} again for {destination}.")
         return redirect(f"admin:approvals_{self.medium}_changelist")
 
     def save_model(self, request: HttpRequest, obj: Destination, form: Any, change: bool) -> None:
@@ -215,18 +222,22 @@ class WebhookAdmin(DestinationAdmin):
 
     def secret(self, request: HttpRequest, pk: int) -> HttpResponse:
         webhook = get_object_or_404(self.get_queryset(request), pk=pk)
-        if request.method != "POST":
-            return self._secret_page(request, webhook, secret="")
-        destinations.replace_secret(webhook, admin_of(request))
-        return self._secret_page(request, webhook, webhook.signing_secret)
-
-    def response_add(self, request: HttpRequest, obj: Any, post_url_continue: Any = None) -> Any:
-        obj.refresh_from_db()
-        return self._secret_page(request, obj, obj.signing_secret)
-
-    def _secret_page(self, request: HttpRequest, webhook: Destination, secret: str) -> HttpResponse:
-        # A page of its own: a message would put the secret in a cookie.
-        context = {"title": f"Signing secret of {webhook}", "secret": secret}
+        if request.method == "POST":
+            destinations.replace_secret(webhook, admin_of(request))
+            return self._show_secret(request, webhook)
+        context = {
+            "title": f"Signing secret of {webhook}",
+            "secret": shown_once.take(request),
+            "was_shown": shown_once.PARAMETER in request.GET,
+        }
         return TemplateResponse(
             request, "admin/signing_secret.html", self.admin_site.each_context(request) | context
         )
+
+    def response_add(self, request: HttpRequest, obj: Any, post_url_continue: Any = None) -> Any:
+        obj.refresh_from_db()
+        return self._show_secret(request, obj)
+
+    def _show_secret(self, request: HttpRequest, webhook: Destination) -> HttpResponse:
+        page = reverse("admin:webhook_secret", args=[webhook.pk])
+        return shown_once.redirect_to_show(request, page, webhook.signing_secret)

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.models import Group
 from django.contrib.auth.validators import UnicodeUsernameValidator
-from django.db import models
+from django.db import models, transaction
 from django.db.models.functions import Lower
 from django.utils import timezone
 
@@ -75,6 +75,33 @@ class User(AbstractBaseUser):
                 violation_error_message="There is already a user with this name.",
             ),
         ]
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        """Here and not in a service, so that no way of changing a user gets round it."""
+        fields = kwargs.get("update_fields")
+        saved = {"email", "is_active"}.intersection(fields or ("email", "is_active"))
+        if self.pk is None or not saved:
+            return super().save(*args, **kwargs)
+        with transaction.atomic():
+            if stored := User.objects.select_for_update(no_key=True).filter(pk=self.pk).first():
+                self._remember(stored, saved)
+            if fields:
+                kwargs["update_fields"] = [*fields, "former_emails", "times_deactivated"]
+            return super().save(*args, **kwargs)
+
+    def _remember(self, stored: "User", saved: set[str]) -> None:
+        self.former_emails, self.times_deactivated = stored.former_emails, stored.times_deactivated
+        if "email" in saved:
+            self.former_emails = sorted({*stored.former_emails, stored.email} - {"", self.email})
+        if "is_active" in saved and self.is_active != stored.is_active:
+            # On reactivation too, for whatever was made or left while the account was off.
+            self.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
+            self.times_deactivated = max(1, stored.times_deactivated + stored.is_active)
+
+    def get_session_auth_hash(self) -> str:
+        """A login ends when this changes."""
+        by_password = super().get_session_auth_hash()
+        return f"{by_password}:{self.times_deactivated}" if self.times_deactivated else by_password
 
     @property
     def can_review(self) -> bool:

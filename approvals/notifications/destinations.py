@@ -7,10 +7,11 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from approvals.models import Delivery, DeliveryStatus, Destination, Medium, Topic, User
+from approvals.models import ON_REQUEST, Delivery, DeliveryStatus, Destination, Medium, Topic, User
 from approvals.notifications.payloads import envelope
 from approvals.notifications.transports import channel, webhook
 from approvals.services import audit
+from approvals.services.errors import Conflict
 
 
 def service_of(medium: str, url: str) -> str:
@@ -82,6 +83,10 @@ def send_test(destination: Destination, actor: audit.Actor) -> Delivery:
 @transaction.atomic
 def redeliver(deliveries: QuerySet[Delivery], actor: audit.Actor) -> int:
     """Each starts its round of attempts again, now."""
+    if off := deliveries.filter(destination__is_active=False).exclude(topic__in=ON_REQUEST).first():
+        raise Conflict(
+            f"{off.destination} is switched off, so nothing was sent. Switch it on first."
+        )
     names = sorted(set(deliveries.values_list("destination__name", flat=True)))
     count = deliveries.update(status=DeliveryStatus.PENDING, due_at=timezone.now(), attempts=0)
     if count:

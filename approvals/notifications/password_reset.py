@@ -1,9 +1,10 @@
 """Reset links go through the outbox, so the page answers alike whether or not one is sent."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.conf import settings
-from django.contrib.auth.tokens import default_token_generator
+from django.contrib.auth.tokens import PasswordResetTokenGenerator
 from django.db import transaction
 from django.template.loader import render_to_string
 from django.urls import reverse
@@ -19,6 +20,16 @@ from approvals.services.locks import lock_name
 from approvals.values.text import period
 
 AT_MOST_EVERY = timedelta(minutes=5)
+
+
+class _LinkTokens(PasswordResetTokenGenerator):
+    def _make_hash_value(self, user: Any, timestamp: int) -> str:
+        """So that a link from before a deactivation stays dead after it."""
+        usual = super()._make_hash_value(user, timestamp)
+        return f"{usual} {user.times_deactivated}" if user.times_deactivated else usual
+
+
+link_tokens = _LinkTokens()
 
 
 @transaction.atomic
@@ -39,7 +50,7 @@ def send_link(user: User) -> None:
     """The link is made here, so that it is never stored."""
     secret = [
         urlsafe_base64_encode(str(user.pk).encode()),
-        default_token_generator.make_token(user),
+        link_tokens.make_token(user),
     ]
     context = {
         "name": user.username,

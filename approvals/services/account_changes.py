@@ -8,7 +8,7 @@ from django.db import transaction
 
 from approvals.models import Quorum, Review, Role, User
 from approvals.services import audit
-from approvals.services.accounts import group_named
+from approvals.services.accounts import group_named, revoke_token
 from approvals.services.errors import Conflict
 from approvals.services.locks import lock_name
 from approvals.services.policies import active_policy
@@ -33,6 +33,9 @@ def change_user(user: User, actor: audit.Actor, changes: Mapping[str, Any]) -> U
     fields = [name for name in ("email", "role", "is_active") if name in changes]
     for name in fields:
         setattr(user, name, changes[name])
+    if not user.is_active:  # saving would revoke them too, but without an event for each
+        for token in user.tokens.filter(revoked_at=None):
+            revoke_token(token, actor)
     user.save(update_fields=fields)
     if "groups" in changes:
         user.groups.set(changes["groups"])
@@ -40,14 +43,6 @@ def change_user(user: User, actor: audit.Actor, changes: Mapping[str, Any]) -> U
     if changed := {k: {"old": before[k], "new": v} for k, v in after.items() if v != before[k]}:
         audit.record("user.changed", actor=actor, user=user.username, changes=changed)
     return user
-
-
-@transaction.atomic
-def change_own_email(user: User, email: str) -> None:
-    stored = User.objects.select_for_update(no_key=True).get(pk=user.pk)
-    stored.former_emails = sorted({*stored.former_emails, stored.email} - {"", email})
-    stored.save(update_fields=["former_emails"])
-    change_user(stored, user, {"email": email})
 
 
 @transaction.atomic

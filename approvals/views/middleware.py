@@ -2,26 +2,34 @@ from collections.abc import Callable
 from typing import Any
 
 from django.contrib.auth.middleware import LoginRequiredMiddleware
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
 from django.utils.cache import add_never_cache_headers, patch_vary_headers
 
 from approvals.services.errors import Refusal
+from approvals.views import unsent_forms
 from approvals.views.errors import error_page, plain_error
 
 
 class PageMiddleware(LoginRequiredMiddleware):
     """What every page shares: it needs a login, is never cached, and explains a refusal."""
 
+    def process_view(self, request: HttpRequest, *view: Any) -> Any:  # type: ignore[override]
+        return super().process_view(request, *view) or unsent_forms.after_login(request)
+
     def handle_no_permission(self, request: HttpRequest, view_func: Callable[..., Any]) -> Any:
         if request.headers.get("HX-Request"):
             # Going to the login page would throw away whatever is being typed.
             return plain_error(401, "You are logged out. Reload the page to log in again.")
+        if request.method == "POST":
+            return unsent_forms.to_login(request)
         return super().handle_no_permission(request, view_func)
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         return error_page(request, error.status, str(error)) if isinstance(error, Refusal) else None
 
     def process_response(self, request: HttpRequest, response: HttpResponseBase) -> Any:
+        if isinstance(response, HttpResponseNotAllowed):  # the API has made its own JSON by now
+            response = unsent_forms.wrong_method(request, allowed=response["Allow"])
         add_never_cache_headers(response)
         patch_vary_headers(response, ["HX-Request"])
         return response

@@ -44,6 +44,7 @@ def ask_for_reset(request: HttpRequest) -> HttpResponse:
 class ChooseNewPassword(auth_views.PasswordResetConfirmView):
     template_name = "account/new_password.html"
     form_class = NewPasswordForm  # type: ignore[assignment]
+    token_generator = password_reset.link_tokens
 
     def get_user(self, uidb64: str) -> Any:
         user = super().get_user(uidb64)

@@ -5,11 +5,12 @@ from typing import Any
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseNotAllowed
 from django.shortcuts import redirect, render
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST, require_safe
 
+from approvals import shown_once
 from approvals.models import Delivery, DeliveryStatus, Destination
 from approvals.notifications import destinations
 from approvals.notifications.topics import topics_of
@@ -31,7 +32,7 @@ def change_email(request: PageRequest) -> HttpResponse:
     form = EmailForm(request, request.POST)
     if not form.is_valid():
         return _page(request, 422, email_form=form)
-    account_changes.change_own_email(request.user, form.cleaned_data["email"])
+    account_changes.change_user(request.user, request.user, {"email": form.cleaned_data["email"]})
     return _done(request, "Your email address is saved.")
 
 
@@ -64,11 +65,13 @@ def change_password(request: PageRequest) -> HttpResponse:
     return remember_browser(response, request.user)
 
 
-@require_POST
 def create_token(request: PageRequest) -> HttpResponse:
-    # No redirect: the token would have to wait for it in a cookie or the session.
-    token = accounts.issue_token(request.user, request.user)
-    return render(request, "account/new_token.html", {"token": token})
+    if request.method == "POST":
+        token = accounts.issue_token(request.user, request.user)
+        return shown_once.redirect_to_show(request, request.path, token)
+    if request.method == "GET" and shown_once.PARAMETER in request.GET:
+        return render(request, "account/new_token.html", {"token": shown_once.take(request)})
+    return HttpResponseNotAllowed(["POST"])
 
 
 @require_POST

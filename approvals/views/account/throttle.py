@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
+from axes.models import AccessAttempt
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 
@@ -46,6 +47,19 @@ def is_locked_out(request: HttpRequest) -> bool:
 def keep_response(request: HttpRequest, response: HttpResponse, credentials: Any) -> HttpResponse:
     """Our forms explain a lock-out themselves, so axes has no page to put in their place."""
     return response
+
+
+class EndLockOut:
+    """Among the password validators, since Django tells those of every password that is set."""
+
+    def password_changed(self, password: str, user: User) -> None:
+        AccessAttempt.objects.filter(username__startswith=f"{_folded(user.username)} ").delete()
+
+    def validate(self, password: str, user: User | None = None) -> None:
+        pass
+
+    def get_help_text(self) -> str:
+        return ""
 
 
 def _folded(name: str) -> str:

@@ -138,6 +138,23 @@ def test_all_that_failed_is_resent_at_once(admin, receive, desk, waiting):
     assert "3 deliveries" in admin.open(f"approvals/delivery/?to={hook.pk}").text
 
 
+def test_nothing_is_sent_again_to_a_webhook_that_is_off_and_the_page_says_so(
+    admin, receive, waiting
+):
+    hook = webhook(receive(500))
+    waiting(refund())
+    deliver()
+    Destination.objects.update(is_active=False)
+    log = f"approvals/delivery/{Delivery.objects.get().pk}"
+    assert f"Waiting until {hook} is switched on" in admin.open(f"{log}/change/").text
+    Delivery.objects.update(status="failed", due_at=None)
+
+    for button in (f"{log}/redeliver/", f"approvals/webhook/{hook.pk}/resend/"):
+        assert f"{hook} is switched off, so nothing was sent" in admin.post(button).text
+
+    assert Delivery.objects.get().status == "failed"
+
+
 def test_removing_a_webhook_takes_its_deliveries_with_it(admin, receive):
     hook = webhook(receive())
     admin.post(f"approvals/webhook/{hook.pk}/test/")

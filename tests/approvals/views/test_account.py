@@ -98,7 +98,7 @@ def test_the_choice_of_mail_is_kept_and_the_page_says_that_mail_is_off(browser):
 
 
 def test_a_token_is_shown_once_and_works_until_it_is_revoked(owner, browser):
-    token = re.search(r"hitl_[\w-]{43}", browser.post("/account/tokens/").text)[0]
+    token = re.search(r"hitl_[\w-]{43}", browser.post("/account/tokens/", follow=True).text)[0]
     listed = browser.get("/account/").text
     assert user_for_token(token) == owner
     assert (token in listed, token[:11] in listed) == (False, True)
