@@ -3,6 +3,7 @@ import os
 from collections.abc import Iterable
 from wsgiref.types import StartResponse, WSGIEnvironment
 
+from django.core.handlers.wsgi import get_path_info
 from django.core.wsgi import get_wsgi_application
 from django.db import Error, connection
 
@@ -18,7 +19,7 @@ from hitl_site.restores.guard import check_at_start  # noqa: E402
 def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
     """Checks for a restore at the first request, since the database may be down on import."""
     try:
-        if environ.get("PATH_INFO", "").removesuffix("/") not in PROBES:
+        if get_path_info(environ).removesuffix("/") not in PROBES:
             check_at_start()
     except Error as error:
         logger.error("The database cannot be used yet: %s", error)

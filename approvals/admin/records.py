@@ -2,14 +2,27 @@
 
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
+from django.db.models import F, Q
 from django.utils.html import format_html, format_html_join
 
 from approvals.admin.base import ReadOnlyPage, preformatted
-from approvals.models import Action, AuditEvent, Decision, Review, Run
+from approvals.models import (
+    Action,
+    AuditEvent,
+    Decision,
+    Review,
+    ReviewKind,
+    ReviewStatus,
+    Run,
+    Verdict,
+)
 from approvals.models.audit import AREAS
 from approvals.policy.scoring import describe_facts
 from approvals.policy.vocabulary import TIERS
+from approvals.services.audit_entries import Entry, entries_for
+from approvals.services.audit_search import Search
+from approvals.services.audit_wording import sentence
 from approvals.values.invisible import spell_out
 from approvals.values.text import dollars, one_line
 
@@ -82,16 +95,57 @@ class ActionAdmin(ReadOnlyPage):
         return preformatted(action.run.secrets.mask(action.result))
 
 
+class VerdictFilter(admin.SimpleListFilter):
+    title = parameter_name = "verdict"
+    _CHECK, _APPROVE = Q(review__kind=ReviewKind.SPOT_CHECK), Q(verdict=Verdict.APPROVE)
+    _COUNTS = Q(withdrawn_at=None, version=F("review__version")) | Q(verdict=Verdict.EDIT)
+    _OTHERS = {
+        "right": ("Found right", _CHECK & _APPROVE),
+        "wrong": ("Found wrong", _CHECK & ~_APPROVE),
+        "void": ("No longer counts", ~_COUNTS),
+    }
+
+    def lookups(self, request: Any, model_admin: Any) -> list[tuple[str, str]]:
+        return [*Verdict.choices, *((key, name) for key, (name, _) in self._OTHERS.items())]
+
+    def queryset(self, request: Any, queryset: Any) -> Any:
+        if not (chosen := self.value()):
+            return queryset
+        if chosen in self._OTHERS:
+            return queryset.filter(self._OTHERS[chosen][1])
+        return queryset.filter(self._COUNTS, ~self._CHECK, verdict=chosen)
+
+
 class DecisionAdmin(ReadOnlyPage):
     title = "Decisions"
-    introduction = "Each person's say on a review. An edit is listed apart from its approval."
+    introduction = (
+        "Each person's say on a review. An edit is listed apart from its approval, and a spot "
+        "check is a finding afterwards."
+    )
     ordering = ["-id"]
-    list_display = ["verdict", "user", "on_review", "said", "created_at"]
-    list_filter = ["verdict"]
+    list_display = ["say", "user", "on_review", "said", "created_at"]
+    list_filter = [VerdictFilter]
     list_select_related = ["user", "review__run"]
     search_fields = ["user__username", "review__tool"]
     search_help_text = "By reviewer or tool."
-    fields = ["verdict", "user", "on_review", "version", "created_at", "why", "given", "old", "new"]
+    fields = ["say", "user", "on_review", "version", "created_at", "why", "given", "old", "new"]
+
+    def render_change_form(self, request: Any, context: Any, *args: Any, **kw: Any) -> Any:
+        context["subtitle"] = None  # Django's would call a spot check an approval
+        return super().render_change_form(request, context, *args, **kw)
+
+    @admin.display(description="Verdict")
+    def say(self, decision: Decision) -> str:
+        review = decision.review
+        if review.is_spot_check:
+            return "Found right" if decision.verdict == Verdict.APPROVE else "Found wrong"
+        if decision.withdrawn_at:
+            return "Vote withdrawn"
+        if decision.verdict != Verdict.EDIT and decision.version != review.version:
+            return "Voted on an earlier version"
+        if decision.verdict == Verdict.APPROVE and review.status != ReviewStatus.APPROVED:
+            return "Voted to approve"  # which has not been enough
+        return decision.get_verdict_display()
 
     @admin.display(description="Review")
     def on_review(self, decision: Decision) -> str:
@@ -133,24 +187,50 @@ class AuditEventAdmin(ReadOnlyPage):
     title = "Audit events"
     introduction = "Each is written together with the change that it records."
     ordering = ["-id"]
-    list_display = ["kind", "actor", "about", "summary", "at"]
+    list_display = ["summary", "read_as", "actor", "about", "at"]
     list_filter = [AreaFilter]
-    list_select_related = ["run", "review__run"]
-    search_fields = ["kind", "actor"]
-    search_help_text = "By kind or actor."
-    fields = ["kind", "actor", "at", "about", "details"]
+    list_select_related = ["review__run"]
+    search_fields = ["kind"]  # so that there is a search box
+    search_help_text = "By order, customer, tool, person, amount or id."
+    fields = ["summary", "kind", "actor", "at", "about", "details"]
+
+    def get_search_results(self, request: Any, queryset: Any, search_term: str) -> Any:
+        search = Search(queryset, search_term.split())
+        for note in search.notes:
+            messages.info(request, note)
+        return search.events, False
+
+    def get_changelist_instance(self, request: Any) -> Any:
+        page = super().get_changelist_instance(request)
+        page.result_list = list(page.result_list)
+        for entry in entries_for(page.result_list):
+            vars(entry.event)["entry"] = entry
+        return page
+
+    def render_change_form(self, request: Any, context: Any, *args: Any, **kw: Any) -> Any:
+        context["subtitle"] = f"Event {kw['obj'].pk}, with its kind and details as they were sealed"
+        return super().render_change_form(request, context, *args, **kw)
+
+    @admin.display(description="What happened")
+    def summary(self, event: AuditEvent) -> str:
+        entry = _entry_of(event)
+        return spell_out(sentence(entry)) + (" (simulated)" if entry.is_simulated else "")
+
+    @admin.display(description="Kind")
+    def read_as(self, event: AuditEvent) -> str:
+        return _entry_of(event).kind
 
     def about(self, event: AuditEvent) -> str:
         subject = event.review or event.run
         return _link(subject) if subject else "-"
 
-    @admin.display(description="Details")
-    def summary(self, event: AuditEvent) -> str:
-        parts = (f"{name}: {one_line(value, 60)}" for name, value in event.shown_data.items())
-        return one_line(", ".join(parts), 100)
-
     def details(self, event: AuditEvent) -> str:
         return preformatted(event.shown_data or None)
+
+
+def _entry_of(event: AuditEvent) -> Entry:
+    """A list has loaded its entries together."""
+    return getattr(event, "entry", None) or entries_for([event])[0]
 
 
 def _link(subject: Run | Review) -> str:

@@ -85,7 +85,7 @@ def redeliver(deliveries: QuerySet[Delivery], actor: audit.Actor) -> int:
     """Each starts its round of attempts again, now."""
     if off := deliveries.filter(destination__is_active=False).exclude(topic__in=ON_REQUEST).first():
         raise Conflict(
-            f"{off.destination} is switched off, so nothing was sent. Switch it on first."
+            f"“{off.destination}” is switched off, so nothing was sent. Switch it on first."
         )
     names = sorted(set(deliveries.values_list("destination__name", flat=True)))
     count = deliveries.update(status=DeliveryStatus.PENDING, due_at=timezone.now(), attempts=0)

@@ -1,34 +1,44 @@
-"""Audit events as lines of JSON or CSV."""
+"""Audit events as lines of JSON or CSV: the sealed fields, then flat ones for a spreadsheet."""
 
 import csv
 import io
 import json
 from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
+from itertools import islice
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, Window
+from django.db.models.functions import RowNumber
 
 from approvals.models import AuditEvent
+from approvals.services.audit_entries import ActionRecord, Entry, entries_for
+from approvals.services.audit_wording import sentence
 from approvals.values.invisible import spell_out
 
-COLUMNS = ["id", "at", "kind", "actor", "run", "action", "review", "data"]
-COLUMNS += ["digest", "position", "link"]
+COLUMNS = [
+    *("id", "at", "kind", "actor", "run", "action", "review", "data", "digest", "position", "link"),
+    *("summary", "agent", "on_behalf_of", "simulated", "verdict", "finding", "approvers"),
+    *("tool", "outcome", "ran_alone"),
+    *("proposed_amount", "proposed_currency", "amount", "currency"),
+    *("converted_amount", "converted_currency", "proposed_arguments", "final_arguments"),
+]
+AT_ONCE = 500
+LONGEST_ARGUMENTS = 30_000  # a spreadsheet's cell takes little more
 _STARTS_A_FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
-def with_secrets(events: QuerySet[AuditEvent]) -> QuerySet[AuditEvent]:
-    """Fetch what `shown_data` needs."""
-    return events.select_related("run").only(*COLUMNS, "run__secrets")
-
-
 def as_jsonl(events: QuerySet[AuditEvent]) -> Iterator[str]:
-    return (json.dumps(record) + "\n" for record in _records(events))
+    return (json.dumps(record, default=_json_number) + "\n" for record in _records(events))
 
 
 def as_csv(events: QuerySet[AuditEvent]) -> Iterator[str]:
     yield _csv_line(COLUMNS)
     for record in _records(events):
-        yield _csv_line((record | {"data": json.dumps(record["data"])}).values())
+        record |= {"data": json.dumps(record["data"]), "approvers": "; ".join(record["approvers"])}
+        for name in ("proposed_arguments", "final_arguments"):
+            record[name] = _arguments_cell(record[name])
+        yield _csv_line(record.values())
 
 
 FORMATS: dict[str, Callable[[QuerySet[AuditEvent]], Iterator[str]]] = {
@@ -38,15 +48,77 @@ FORMATS: dict[str, Callable[[QuerySet[AuditEvent]], Iterator[str]]] = {
 
 
 def _records(events: QuerySet[AuditEvent]) -> Iterator[dict[str, Any]]:
-    for event in with_secrets(events).order_by("id").iterator(2_000):
-        seal = {"digest": event.digest, "position": event.position, "link": event.link}
-        yield {"id": event.pk, **event.header, "data": event.shown_data, **seal}
+    nth = Window(RowNumber(), partition_by="action", order_by="id")
+    rows = events.annotate(nth_of_action=nth).order_by("id").iterator(AT_ONCE)
+    while chunk := list(islice(rows, AT_ONCE)):
+        for row, entry in zip(chunk, entries_for(chunk), strict=True):
+            record = dict.fromkeys(COLUMNS) | _of_event(entry)
+            if entry.record:
+                record |= _of_action(entry.record)
+            if entry.record and row.nth_of_action == 1:  # so that a sum counts each action once
+                record |= _amounts_and_arguments(entry.record)
+            yield record
+
+
+def _of_event(entry: Entry) -> dict[str, Any]:
+    event = entry.event
+    return {
+        "id": event.pk,
+        **event.header,
+        "data": event.shown_data,
+        "digest": event.digest,
+        "position": event.position,
+        "link": event.link,
+        "summary": sentence(entry),
+        "agent": event.run.agent if event.run else None,
+        "on_behalf_of": entry.on_behalf_of or None,
+        "simulated": entry.is_simulated,
+        "verdict": entry.verdict or None,
+        "finding": entry.finding or None,
+        "approvers": entry.approvers,
+    }
+
+
+def _of_action(record: ActionRecord) -> dict[str, Any]:
+    action = record.action
+    return {"tool": action.tool, "outcome": action.status, "ran_alone": record.ran_alone}
+
+
+def _amounts_and_arguments(record: ActionRecord) -> dict[str, Any]:
+    action = record.action
+    columns = {"proposed_arguments": record.proposed_args, "final_arguments": record.final_args}
+    if proposed := record.proposed_money:
+        currency = proposed.currency or None
+        columns |= {"proposed_amount": proposed.amount, "proposed_currency": currency}
+    if action.amount is not None:
+        columns |= {"amount": action.amount, "currency": action.currency or None}
+        if action.rate:
+            columns |= {"converted_amount": action.cost, "converted_currency": action.cost_currency}
+    return columns
+
+
+def _json_number(amount: Decimal) -> float:
+    return int(amount) if amount == int(amount) else float(amount)
+
+
+def _arguments_cell(args: Any) -> str:
+    text = "" if args is None else json.dumps(args, ensure_ascii=False)
+    if len(text) <= LONGEST_ARGUMENTS:
+        return text
+    return f"{text[:LONGEST_ARGUMENTS]} (cut here: JSON Lines has the rest)"
 
 
 def _csv_line(values: Iterable[Any]) -> str:
-    cells = (spell_out("" if value is None else str(value)) for value in values)
     line = io.StringIO()
-    # A spreadsheet takes a leading apostrophe to mean "this is text".
-    safe = (f"'{cell}" if cell.lstrip().startswith(_STARTS_A_FORMULA) else cell for cell in cells)
-    csv.writer(line, quoting=csv.QUOTE_ALL).writerow(safe)
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_cell, values))
     return line.getvalue()
+
+
+def _cell(value: Any) -> str | Decimal:
+    if isinstance(value, Decimal):
+        return Decimal(f"{value.normalize():f}")  # with no exponent and no trailing zeros
+    if isinstance(value, bool):
+        return json.dumps(value)
+    text = spell_out("" if value is None else str(value))
+    # A spreadsheet takes a leading apostrophe to mean "this is text".
+    return f"'{text}" if text.lstrip().startswith(_STARTS_A_FORMULA) else text

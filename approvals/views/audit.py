@@ -1,85 +1,92 @@
-import json
-import re
-from contextlib import suppress
-from datetime import UTC, date, datetime, time
-from uuid import UUID
+from dataclasses import dataclass
+from datetime import date, datetime, time
+from functools import cache
+from urllib.parse import unquote
+from zoneinfo import ZoneInfo, available_timezones
 
 from django import forms
-from django.db.models import Q, QuerySet
-from django.http import HttpResponse, HttpResponseBase, QueryDict, StreamingHttpResponse
+from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_GET
 
-from approvals.models import Action, AuditEvent, AuditHead, Review, User
+from approvals.models import AuditEvent, AuditHead, Run
 from approvals.models.audit import AREAS
-from approvals.services.audit_export import FORMATS, with_secrets
+from approvals.services.audit_entries import Entry, entries_for
+from approvals.services.audit_export import FORMATS
+from approvals.services.audit_search import Search
+from approvals.services.audit_wording import sentence
 from approvals.services.errors import Invalid
 from approvals.views.access import PageRequest, reviewers_only
 from approvals.views.forms.filters import Filters
 from approvals.views.paging import page_of
 
-_SHORT_ID = re.compile("[0-9a-fA-F]{8}")  # of a run, as pages show it
+ZONE_COOKIE = "hitl_zone"  # set by audit.js. Without scripts, pages show times in UTC too
 _MEDIA_TYPES = {"jsonl": "application/jsonl", "csv": "text/csv; charset=utf-8"}
+_zones = cache(available_timezones)
 
 
 class AuditFilters(Filters):
-    def __init__(self, query: QueryDict, user: User) -> None:
-        super().__init__(query, user)
+    def __init__(self, request: PageRequest) -> None:
+        super().__init__(request.GET, request.user)
+        asked = unquote(request.COOKIES.get(ZONE_COOKIE, ""))
+        self.zone = ZoneInfo(asked if asked in _zones() else "UTC")
+        self.fields["q"].widget.attrs["placeholder"] = "Order, customer, tool, person, amount or id"
         self.offer("area", "Anything", ((area, name) for area, (name, _) in AREAS.items()))
         for name in ("from", "to"):
-            picker = forms.DateInput({"type": "date", "title": f"{name.title()} this day, in UTC"})
+            picker = forms.DateInput({"type": "date"})
             self.fields[name] = forms.DateField(required=False, widget=picker)
 
-    def events(self) -> QuerySet[AuditEvent]:
-        events = AuditEvent.objects.filter(*map(_mentions, self.words))
+    @property
+    def has_days(self) -> bool:
+        return bool(self.exact("from", "to"))
+
+    def search(self) -> Search:
+        events = AuditEvent.objects.all()
         if area := self.data["area"]:
             events = events.filter(kind__regex=AREAS[area][1]) if area in AREAS else events.none()
         if self.data.get("from"):
             events = events.filter(at__gte=self._moment("from", time.min))
-        if self.data.get("to"):
-            events = events.filter(at__lte=self._moment("to", time.max))
-        return events
+        if self.data.get("to"):  # the later of the two, on a day whose last hour is repeated
+            events = events.filter(at__lte=self._moment("to", time.max.replace(fold=1)))
+        return Search(events, self.words)
 
     def _moment(self, name: str, of_day: time) -> datetime:
         try:
-            return datetime.combine(date.fromisoformat(self.data[name]), of_day, UTC)
+            day = date.fromisoformat(self.data[name])
         except ValueError:
             raise Invalid({name: "Write the day as year-month-day, such as 2027-01-31."}) from None
+        day = min(max(day, date(2, 1, 1)), date(9998, 1, 1))  # or UTC could be off the calendar
+        return datetime.combine(day, of_day, self.zone)
 
 
-def _mentions(word: str) -> Q:
-    with suppress(ValueError):
-        return _is_about(UUID(word))
-    as_stored = json.dumps(word)[1:-1]
-    # Matches in the data of a run with secrets could give a secret away.
-    in_data = Q(data__icontains=as_stored) & (Q(run=None) | Q(run__secrets={}))
-    mentions = Q(kind__icontains=word) | Q(actor__icontains=word) | in_data
-    if _SHORT_ID.fullmatch(word):
-        first, last = (UUID(word.ljust(32, digit)) for digit in "0f")
-        mentions |= Q(run__gte=first, run__lte=last)
-    return mentions
-
-
-def _is_about(pk: UUID) -> Q:
-    """Narrowed to the run, since events are indexed by nothing finer."""
-    for name, model in (("review", Review), ("action", Action)):
-        if run := model.objects.filter(pk=pk).values_list("run", flat=True).first():
-            return Q(run=run, **{name: pk})
-    return Q(run=pk)
+@dataclass(frozen=True)
+class Row:
+    entry: Entry
+    sentence: str
+    shows_action: bool  # only the first row of each action on the page does
 
 
 @require_GET
 @reviewers_only
 def log(request: PageRequest) -> HttpResponse:
-    filters = AuditFilters(request.GET, request.user)
-    page = page_of(request, with_secrets(filters.events()).order_by("-at", "-id"))
-    context = {"filters": filters, "page": page, "head": AuditHead.objects.first()}
+    filters = AuditFilters(request)
+    search = filters.search()
+    page = page_of(request, search.events.order_by("-at", "-id"))
+    first = {event.action_id: event for event in reversed(page.rows) if event.action_id}.values()
+    context = {
+        "filters": filters,
+        "page": page,
+        "rows": [Row(e, sentence(e), e.event in first) for e in entries_for(page.rows)],
+        "notes": search.notes,
+        "has_simulated_history": Run.objects.filter(simulated=True).exists,
+        "head": AuditHead.objects.first(),
+    }
     return render(request, "audit.html" + ("#live" if request.htmx else ""), context)
 
 
 @require_GET
 @reviewers_only
 def export(request: PageRequest, format: str) -> HttpResponseBase:
-    lines = FORMATS[format](AuditFilters(request.GET, request.user).events())
+    lines = FORMATS[format](AuditFilters(request).search().events)
     download = {"Content-Disposition": f'attachment; filename="audit.{format}"'}
     return StreamingHttpResponse(lines, _MEDIA_TYPES[format], headers=download)

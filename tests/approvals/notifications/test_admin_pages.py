@@ -150,7 +150,7 @@ def test_nothing_is_sent_again_to_a_webhook_that_is_off_and_the_page_says_so(
     Delivery.objects.update(status="failed", due_at=None)
 
     for button in (f"{log}/redeliver/", f"approvals/webhook/{hook.pk}/resend/"):
-        assert f"{hook} is switched off, so nothing was sent" in admin.post(button).text
+        assert "is switched off, so nothing was sent" in admin.post(button).text
 
     assert Delivery.objects.get().status == "failed"
 

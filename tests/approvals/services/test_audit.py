@@ -177,7 +177,7 @@ def test_the_page_is_searched_and_downloads_what_it_shows(desk, waiting, run):
     def kinds(query):
         return open_page(f"/audit/?{query}").text_of(".row code").split()
 
-    assert kinds("q=zoë+$77.00") == ["decision.made"]
+    assert kinds("q=zoë+$77.00") == ["review.rejected", "decision.made"]
     assert kinds(f"q={run.pk}&area=reviews") == [
         "review.approved",
         "decision.made",
@@ -185,7 +185,7 @@ def test_the_page_is_searched_and_downloads_what_it_shows(desk, waiting, run):
     ]
     assert kinds(f"q={run.short_id}") == kinds(f"q={run.pk}")
     review = run.reviews.get()
-    assert kinds(f"q={review.pk}") == kinds(f"q={run.pk}&area=reviews")
+    assert kinds(f"q={review.pk}") == kinds(f"q={review.action_id}")
     assert "action.succeeded" in kinds(f"q={review.action_id}")
     assert kinds("to=2020-01-01") == []
     assert open_page("/audit/?from=yesterday").status == 422
