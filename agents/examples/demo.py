@@ -12,7 +12,7 @@ from agents.examples.history.simulation import simulate_history
 from agents.loading.manifest import EXAMPLES, list_agents
 from approvals.models import Action, ActionStatus, Role, SavedReason, User
 from approvals.policy.policy_file import load_policy
-from approvals.services import audit, policies
+from approvals.services import audit, policies, publishing
 from approvals.services.accounts import add_user, group_named
 from approvals.services.actions import spot_checks
 from approvals.services.locks import lock_name, lock_run
@@ -97,7 +97,7 @@ def _add_missing_rules(agents: set[str]) -> list[str]:
     if not missing:
         return []
     extended = active.policy.model_copy(update={"rules": active.policy.rules + missing})
-    version = policies.publish(
+    version = publishing.publish(
         extended, audit.SYSTEM, "Added the examples' rules", replacing=active.number
     )
     return [f"Policy version {version.number} adds the examples' rules to the ones you had."]

@@ -17,7 +17,7 @@ from approvals.policy.entries import entries_of
 from approvals.policy.policy_file import dump_policy
 from approvals.policy.validation import InvalidPolicy
 from approvals.policy.wording import DiffRow, diff_rows, explain
-from approvals.services import policies
+from approvals.services import policies, publishing
 from approvals.services.errors import Conflict
 from approvals.values.text import one_line
 
@@ -80,7 +80,7 @@ class VersionAdmin(ReadOnlyPage):
             messages.error(request, f"Nothing was rolled back. {UNWARNED}")
             return redirect("admin:approvals_policyversion_change", number)
         try:
-            version = policies.roll_back(earlier, admin_of(request), replacing=active)
+            version = publishing.roll_back(earlier, admin_of(request), replacing=active)
         except Conflict as conflict:
             messages.error(request, str(conflict))
         except InvalidPolicy as invalid:

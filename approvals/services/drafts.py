@@ -17,7 +17,7 @@ from approvals.models import DraftChange, PolicyVersion, User
 from approvals.policy.document import Policy
 from approvals.policy.entries import Entries, document_of, entries_of, locate
 from approvals.policy.validation import InvalidPolicy, Problem, parse_policy
-from approvals.services import audit, policies
+from approvals.services import audit, policies, publishing
 from approvals.services.catalog import known_tools
 from approvals.services.errors import Conflict
 from approvals.services.locks import lock_name
@@ -118,7 +118,7 @@ def publish(user: User, stamp: str, comment: str = "") -> PolicyVersion:
     if not draft.changes:
         raise Conflict("The draft has no changes to publish.")
     authors = {key: change.edited_by for key, change in draft.changes.items()}
-    version = policies.publish(draft.policy(), user, comment, authors=authors)
+    version = publishing.publish(draft.policy(), user, comment, authors=authors)
     DraftChange.objects.all().delete()
     return version
 

@@ -21,6 +21,8 @@ from approvals.services.actions import spending
 from approvals.services.errors import Invalid, NotFound
 from approvals.values.text import period
 
+NOT_GRANTABLE = "Calls like this one must be reviewed each time."
+
 
 @dataclass(frozen=True)
 class GrantRequest:
@@ -48,7 +50,7 @@ def give(review: Review, user: User, request: GrantRequest, policy: Policy) -> G
     """Call with the run locked, in the transaction that approves the review."""
     assert review.action
     if (limits := limits_for(review, policy)) is None:
-        raise Invalid({"grant": "Calls like this one must be reviewed each time."})
+        raise Invalid({"grant": NOT_GRANTABLE})
     if request.within is None and not review.action.has_own_session:
         raise Invalid({"grant": "This agent names no session, so choose a length of time."})
     if not timedelta(0) < (within := request.within or limits.within) <= limits.within:

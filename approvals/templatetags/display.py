@@ -22,7 +22,7 @@ from approvals.views.access import way_back
 from approvals.views.reviews import rows
 
 register = template.Library()
-register.filter("money", Money)
+register.filter("money", lambda amount, currency: Money(amount, currency))
 register.filter("dollars", lambda amount: Money(amount, "USD"))  # MOVE
 register.filter("label", text.label)
 register.filter("counted", text.counted)

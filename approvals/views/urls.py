@@ -1,7 +1,7 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from approvals.views import audit, calibration, incidents, kill_switch, learned_risk
+from approvals.views import audit, calibration, grants, incidents, kill_switch, learned_risk
 from approvals.views.account import login, profile
 from approvals.views.reviews import bulk, navigation, page, queue, team
 from approvals.views.runs import pages as runs
@@ -26,6 +26,8 @@ urlpatterns = [
         "review_previous",
     ),
     path("reviews/<uuid:pk>/team/", team.team, name="review_team"),
+    path("grants/", grants.listing, name="grants"),
+    path("grants/<int:pk>/revoke/", grants.revoke, name="grant_revoke"),
     path("calibration/", calibration.calibration, name="calibration"),
     path("calibration/follow/", calibration.follow, name="calibration_follow"),
     path("spot-checks/", calibration.spot_checks, name="spot_checks"),

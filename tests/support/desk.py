@@ -9,7 +9,7 @@ from agents.loading.registry import load_agent
 from agents.runner.turns import advance
 from approvals.models import Review, User
 from approvals.policy.policy_file import load_policy
-from approvals.services import policies
+from approvals.services import publishing
 from approvals.services.accounts import add_user
 from approvals.services.reviews.decisions import Ballot, decide
 from approvals.services.runs import control
@@ -44,7 +44,7 @@ class Desk:
         return name
 
     def publish(self, policy_yaml):
-        return policies.publish(load_policy(policy_yaml), "test")
+        return publishing.publish(load_policy(policy_yaml), "test")
 
     def start(self, agent, input=None, by=None, **more):
         """`agent` is a name or a graph. Returns the run once it waits or has ended."""

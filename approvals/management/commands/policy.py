@@ -10,7 +10,7 @@ from approvals.policy.document import Policy
 from approvals.policy.entries import entries_of
 from approvals.policy.policy_file import dump_policy
 from approvals.policy.wording import diff_rows
-from approvals.services import audit, backtests, policies
+from approvals.services import audit, backtests, policies, publishing
 from approvals.services.drafts import current_draft
 from approvals.values.invisible import spell_out
 from approvals.values.text import counted, one_line
@@ -36,7 +36,7 @@ class Command(BaseCommand):
         policy = read_policy(file)
         self._warn_of_incidents(policy)
         active, warnings = policies.active_version(), policies.warnings_for(policy)
-        version = policies.publish(policy, audit.TERMINAL, f"Imported from {file.name}")
+        version = publishing.publish(policy, audit.TERMINAL, f"Imported from {file.name}")
         self.stdout.write(f"Published version {version.number}.")
         for line in _changes(active.policy, policy):
             self.stdout.write(spell_out(line))

@@ -1,7 +1,7 @@
 from django.db import transaction
 
 from approvals.models import Review, ReviewKind, User
-from approvals.services import policies
+from approvals.services import publishing
 from approvals.services.errors import Forbidden
 from approvals.services.reviews.decisions import Ballot, decide
 
@@ -12,7 +12,7 @@ def always_rerun(review: Review, user: User, ballot: Ballot) -> Review:
     if not user.is_staff or review.kind != ReviewKind.RERUN:
         raise Forbidden("Only an admin can declare a tool resumable, from a rerun's page.")
     name = f"{review.agent}.{review.tool}"
-    policies.change_entry(
+    publishing.change_entry(
         "tools", name, lambda _: {"resumable": True}, user, f"{name} is resumable"
     )
     return decide(review.pk, user, ballot)

@@ -7,7 +7,7 @@ from django import forms
 from approvals.form_fields import PairsField, as_typed, typed_value
 from approvals.models import Review, ReviewKind, User
 from approvals.policy.validation import InvalidPolicy
-from approvals.services import policies
+from approvals.services import publishing
 from approvals.services.reviews.state_edits import state_schema_of
 from approvals.values.schemas import schema_errors, without_null
 from approvals.values.text import label
@@ -27,7 +27,9 @@ class _SettingsForm(forms.Form):
             return False
         comment = f"Set on the page of a {self.review.kind} of {self.review.agent}"
         try:
-            policies.change_entry("agents", self.review.agent, self.changes_to, self.user, comment)
+            publishing.change_entry(
+                "agents", self.review.agent, self.changes_to, self.user, comment
+            )
         except InvalidPolicy as invalid:
             self.add_error(None, str(invalid))
         return not self.errors

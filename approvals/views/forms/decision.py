@@ -18,10 +18,11 @@ from approvals.values.text import label
 from approvals.values.wording import choice_label
 from approvals.views.forms.controls import ABSENT, unix_lines
 from approvals.views.forms.fields import Field
+from approvals.views.forms.grant import GrantForm
 from approvals.views.forms.schema_form import SchemaForm, changed_controls, without_tick
 
 _INDEX = re.compile("[0-9]{1,3}")
-_DECIDING = ("approve", "confirm", "reject", "answer", "same", "respond", "always")
+_DECIDING = ("approve", "confirm", "reject", "answer", "same", "respond", "always", "grant")
 _FREE_TEXT = {"type": "string", "contentMediaType": "text/plain"}
 _ANSWER_TITLES: dict[str, str] = {
     ReviewKind.APPROVAL: "What the agent gets instead of the tool's result",
@@ -45,6 +46,7 @@ class DecisionForm:
         self.args = self._args_form() if "edit" in review.verdicts else None
         self.state = self._state_form() if user.can_review and not self.state_is_fixed else None
         self.answer = self._answer_form() if "answer" in review.verdicts else None
+        self.grant = GrantForm(review, posted)
 
     @property
     def parts(self) -> list[SchemaForm]:
@@ -89,6 +91,12 @@ class DecisionForm:
         return amount if button == "confirm" else ""
 
     @property
+    def grants(self) -> bool:
+        """Whether the approval, or the one being confirmed, is to spare later reviews."""
+        is_confirming = self.do.partition(":")[0] == "confirm"
+        return self.do == "grant" or (is_confirming and "granting" in self.posted)
+
+    @property
     def has_typed_secret(self) -> bool:
         fields = (field for part in self.parts for _, field in part.root.walk(part.name))
         return any(field.is_secret and field.touched for field in fields)
@@ -126,7 +134,8 @@ class DecisionForm:
         if self.do.startswith("answer"):
             state = self._state_edit()
             return Ballot(Verdict.ANSWER, self.version, state=state, answer=self._answer())
-        return Ballot(Verdict.APPROVE, self.version, self.guidance, *self.edits())
+        grant = self.grant.request() if self.grants else None
+        return Ballot(Verdict.APPROVE, self.version, self.guidance, *self.edits(), grant=grant)
 
     def show_errors(self, errors: Mapping[str, str]) -> None:
         for place, message in errors.items():

@@ -105,6 +105,8 @@ def _go_on(request: PageRequest, review: Review, seen: Review) -> HttpResponse:
         messages.warning(request, f"Your edit is saved. It is not approved yet, because {why}.")
         return _back_to(request, review)
     outcome = "Your approval is in, and more are needed" if review.is_open else review.outcome
+    if hasattr(review, "grant"):
+        outcome = "Approved, with later calls like it"
     level = messages.INFO if review.status == ReviewStatus.REJECTED else messages.SUCCESS
     message = f"{outcome}: {one_line(str(review), 84)}"
     messages.add_message(request, level, message, extra_tags=review.run.get_absolute_url())

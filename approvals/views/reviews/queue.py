@@ -4,7 +4,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET
 
-from approvals.models import Review, SavedReason
+from approvals.models import Grant, Review, SavedReason
 from approvals.services.reviews.noticing import Noticed
 from approvals.templatetags.display import time_left
 from approvals.views.access import PageRequest, can_vote, reviewers_only
@@ -41,6 +41,7 @@ def queue(request: PageRequest) -> HttpResponse:
 
     context = {"filters": filters, "page": page, "rows": rows, "saved": SavedReason.objects.all()}
     context["has_spot_checks"] = Review.objects.open_spot_checks().exists  # not asked by a poll
+    context["has_grants"] = Grant.objects.exists
     return render_live(request, "reviews/queue.html", context, shown=[page.total, shown])
 
 

@@ -5,7 +5,10 @@ from typing import Any
 from django.conf import settings
 from django.core.management.commands import migrate
 from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
+
+from approvals.services import publishing
 
 
 class Command(migrate.Command):
@@ -16,9 +19,18 @@ class Command(migrate.Command):
         from agents.checkpoints.threads import set_up_checkpoints
 
         with _alone():
+            was_behind = _is_behind()
             super().handle(*args, **options)
+            if was_behind and not _is_behind():
+                for advice in publishing.after_upgrade():
+                    self.stderr.write(advice, self.style.WARNING)
         if not (options["plan"] or options["check_unapplied"]):
             set_up_checkpoints()
+
+
+def _is_behind() -> bool:
+    executor = MigrationExecutor(connection)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import pytest
 from approvals.models import AuditEvent, PolicyVersion
 from approvals.policy.facts import Declaration
 from approvals.policy.policy_file import load_policy
-from approvals.services import catalog, policies
+from approvals.services import catalog, publishing
 from approvals.services.drafts import current_draft
 from approvals.services.incidents import Findings, open_incident
 from approvals.services.policies import active_policy, active_version
@@ -18,7 +18,7 @@ UNCAPPED = "rules: [{name: lookups, when: tool == 'search', then: auto, exempt: 
 
 
 def imported(text):
-    policies.publish(load_policy(text), "command line")
+    publishing.publish(load_policy(text), "command line")
 
 
 def test_an_edit_changes_nothing_until_it_is_published(first, second):

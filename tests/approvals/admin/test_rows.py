@@ -6,7 +6,7 @@ import pytest
 
 from approvals.policy.facts import Declaration
 from approvals.policy.policy_file import load_policy
-from approvals.services import catalog, policies
+from approvals.services import catalog, publishing
 from approvals.services.drafts import current_draft
 from tests.approvals.policy.lab import REFUND_RULES
 
@@ -23,7 +23,7 @@ def tools(db):
 
 
 def published(text):
-    policies.publish(load_policy(text), "test")
+    publishing.publish(load_policy(text), "test")
 
 
 def test_a_tool_without_facts_is_flagged_until_it_is_given_some(first):

@@ -5,7 +5,7 @@ import pytest
 from approvals.learning.model import RiskModel, ToolModel
 from approvals.policy.facts import Declaration
 from approvals.policy.policy_file import load_policy
-from approvals.services import catalog, learning, policies
+from approvals.services import catalog, learning, publishing
 
 RULES = """rules:
   - {name: blocked, when: args.order == "1001", then: deny}
@@ -34,7 +34,7 @@ def test_an_action_can_be_tried_under_both_the_policy_and_the_draft(first):
 
 
 def test_values_are_read_as_the_tool_takes_them(form):
-    policies.publish(load_policy(RULES), "test")
+    publishing.publish(load_policy(RULES), "test")
 
     assert "Costs $1,200.00" in form.send({"args-value": ["A-1", "$1,200"]}).text
     assert "“blocked” forbids it" in form.send({"args-value": ["1001", "5"]}).text
@@ -46,7 +46,7 @@ def test_optional_arguments_keep_their_type_and_their_default(first):
         "amount": {"type": "number", "default": 25},
     }
     catalog.note_tool("shop", "refund", Declaration(cost="args.amount"), {"properties": arguments})
-    policies.publish(load_policy(RULES), "test")
+    publishing.publish(load_policy(RULES), "test")
     form = first.open("policy/try/?tool=shop.refund")
 
     assert "Costs $25.00" in form.send({"args-value": ["A-1", ""]}).text
@@ -60,7 +60,7 @@ def test_what_was_spent_so_far_counts_towards_the_sessions_cap(form):
 
 
 def test_rules_get_the_models_learned_risk_or_the_one_typed(form, monkeypatch):
-    policies.publish(load_policy(RULES), "test")
+    publishing.publish(load_policy(RULES), "test")
     typed = {"args-value": ["A-1", "0"]}
     assert "the action has no learned risk" in form.send(typed).text
 

@@ -3,7 +3,7 @@ import pytest
 from approvals.models import Action, AuditEvent, Tool
 from approvals.policy.facts import Declaration
 from approvals.policy.policy_file import load_policy
-from approvals.services import catalog, policies
+from approvals.services import catalog, policies, publishing
 from approvals.services.accounts import issue_token
 from tests.support.desk import user
 
@@ -43,7 +43,7 @@ def test_a_fact_in_the_body_replaces_only_that_declared_fact(assess):
 
 
 def test_the_policy_overrides_the_body(assess):
-    policies.publish(load_policy("{tools: {send: {impact: broad}}, compliance: [gdpr]}"), "test")
+    publishing.publish(load_policy("{tools: {send: {impact: broad}}, compliance: [gdpr]}"), "test")
 
     assert assess(tool="send", **SAFE).json()["tier"] == "full"
     assert assess(tool="read", tags=["Personal_Data"], **SAFE).json()["tier"] == "full"

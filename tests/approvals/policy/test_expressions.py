@@ -1,5 +1,4 @@
 import pytest
-
 from approvals.policy.expressions import RULE_NAMES, ExpressionError, check, evaluate
 
 
