@@ -84,7 +84,7 @@ class Replay:
                 has_run_alone=habit.has_run_alone,
                 clean_approvals=habit.clean_approvals,
                 has_approved_numbers=reading.facts.amount is not None
-                or has_approved_numbers(call.args, reversed(habit.approved)),
+                or has_approved_numbers(reading.unscored_args, reversed(habit.approved)),
             )
         return evaluator.conclude(reading, context)
 

@@ -2,6 +2,7 @@ from django.db import models
 from django.utils import timezone
 
 from approvals.models.accounts import Role, User
+from approvals.models.actions import Action
 from approvals.models.reviews import Review
 from approvals.values.money import Money
 
@@ -20,7 +21,7 @@ class GrantQuerySet(models.QuerySet["Grant"]):
 
 
 class Grant(models.Model):
-    """A reviewer's leave, given with an approval, for later calls like it to run alone."""
+    """Given with an approval: later calls like the approved one may run alone."""
 
     review = models.OneToOneField(Review, models.PROTECT, related_name="grant")
     given_by = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
@@ -39,6 +40,11 @@ class Grant(models.Model):
 
     def __str__(self) -> str:
         return f"Grant {self.pk}"
+
+    @property
+    def approved(self) -> Action:
+        assert self.review.action
+        return self.review.action
 
     @property
     def money(self) -> Money:

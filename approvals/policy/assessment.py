@@ -16,7 +16,7 @@ Basis = Literal["score", "trust", "pattern", "exemption", "grant", "floor"]
 
 @dataclass(frozen=True)
 class OpenGrant:
-    """A reviewer's leave for calls like this one, and what is left of its amount."""
+    """A reviewer's grant that covers this call, and what is left of its amount."""
 
     id: int
     given_by: str

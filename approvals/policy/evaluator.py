@@ -32,6 +32,7 @@ class Reading:
     floors: tuple[Floor, ...]
     unknown_facts: dict[str, str]
     variables: dict[str, Any]
+    unscored_args: dict[str, Any]  # all but those that are themselves a fact, as `args.sure` is
 
     @property
     def tier_by_score(self) -> Tier:
@@ -94,7 +95,11 @@ def _read(policy: Policy, call: Call) -> Reading:
     floors += [*rule_floors(policy, call, variables), *fact_floors(policy, facts)]
     exemptions = tuple(matching_exemptions(policy, call, variables))
     unknown = {error.fact: str(error) for error in errors}
-    return Reading(policy, facts, levels, score, exemptions, tuple(floors), unknown, variables)
+    scored = (declaration.confidence, declaration.impact)
+    unscored = {name: value for name, value in call.args.items() if f"args.{name}" not in scored}
+    return Reading(
+        policy, facts, levels, score, exemptions, tuple(floors), unknown, variables, unscored
+    )
 
 
 def conclude(reading: Reading, context: Context) -> Assessment:

@@ -8,7 +8,7 @@ from itertools import combinations
 from approvals.policy.cel.checking import can_hold, mistakes
 from approvals.policy.cel.evaluation import may_match
 from approvals.policy.cel.shapes import Shape
-from approvals.policy.cel.syntax import arguments_read, texts_compared_with
+from approvals.policy.cel.syntax import arguments_read, parse, texts_compared_with
 from approvals.policy.document import Policy
 from approvals.policy.rows import Rule
 from approvals.policy.validation import KnownTool, Problem, with_listed
@@ -87,10 +87,12 @@ def _mistakes_in_rules(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[P
         yield from (Problem(when, mistake) for mistake in general)
         if not may_match(rule.when, {}):
             yield Problem(when, "This is never true.")
-        for tool in (tool for tool in tools if tool.may_match(policy, rule)):
+        covered = [tool for tool in tools if tool.may_match(policy, rule)]
+        allowed_for = tuple(f"It has no argument {name}." for name in _optional(policy, rule, covered))
+        for tool in covered:
             schema, known = tool.schema_under(policy), tool.variables(policy)
             for mistake in mistakes(rule.when, schema, known, is_condition=True):
-                if mistake not in general:
+                if mistake not in general and not mistake.startswith(allowed_for):
                     yield Problem(when, _about(tool, mistake))
             per = rule.cap.per if rule.cap else "agent"
             for mistake in mistakes(per, schema, known, is_condition=False):
@@ -101,6 +103,13 @@ def _mistakes_in_rules(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[P
             if is_amount and currency and not arguments_read(currency) & read:
                 cause = f"{facts.cost} is in the call's own currency. Compare cost instead."
                 yield Problem(when, _about(tool, cause))
+
+
+def _optional(policy: Policy, rule: Rule, tools: Sequence[KnownTool]) -> set[str]:
+    """The arguments that the rule tests with `has`, and that one of its tools takes."""
+    tested = (node.parts[0].path for node in parse(rule.when).walk() if node.op == "has")
+    taken = {name for tool in tools for name in tool.schema_under(policy).get("properties", ())}
+    return {path[1] for path in tested if len(path) == 2 and path[0] == "args"} & taken
 
 
 def _unknown_names(policy: Policy, site: Site, tools: Sequence[KnownTool]) -> Iterator[Problem]:

@@ -120,8 +120,7 @@ def covering(action: Action, reading: evaluator.Reading) -> OpenGrant | None:
 def _is_similar(
     action: Action, reading: evaluator.Reading, grant: Grant, limits: GrantLimits
 ) -> bool:
-    approved = grant.review.action
-    assert approved
+    approved = grant.approved
     if grant.for_its_run:
         is_same_session = action.run.elsewhere and action.session == approved.session
         if not (is_same_session or action.run_id == approved.run_id):
@@ -129,7 +128,8 @@ def _is_similar(
     then = evaluator.read(reading.policy, approved.call)
     if reading.levels.impact > then.levels.impact or approved.was_edited:
         return False
-    if reading.facts.amount is None and not has_approved_numbers(action.args, [approved.args]):
+    states_no_cost = reading.facts.amount is None
+    if states_no_cost and not has_approved_numbers(reading.unscored_args, [approved.args]):
         return False
     subject = _subject(limits, reading)
     return subject is not None and subject == _subject(limits, then)

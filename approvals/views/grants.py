@@ -25,7 +25,7 @@ def listing(request: PageRequest) -> HttpResponse:
         spent=Sum("actions__cost", filter=counts, default=0),
     )
     page = page_of(request, found.order_by("-is_live", "-pk"))
-    limits = ((grant, policy.grant_limits(grant.review.action.call)) for grant in page.rows)
+    limits = ((grant, policy.grant_limits(grant.approved.call)) for grant in page.rows)
     rows = [(grant, bool(allowed), shared_in_words(allowed)) for grant, allowed in limits]
     return render(request, "grants/list.html", {"page": page, "rows": rows})
 

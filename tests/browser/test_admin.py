@@ -46,6 +46,8 @@ def test_an_admin_changes_a_threshold_sees_it_take_effect_and_rolls_back(site, v
     expect(page.get_by_text("Published version 3")).to_be_visible()
     assert pay_fifty_cents(site)["state"]["result"] == "paid 0.5"
 
+    page.get_by_role("link", name="Roll back to version 2").click()
+    expect(page.get_by_role("heading", name="What rolling back would change")).to_be_visible()
     page.get_by_role("button", name="Roll back to version 2").click()
     expect(page.get_by_text("Rolled back to version 2, as version 4")).to_be_visible()
     assert site.wait_for_review(pay_fifty_cents(site)["id"])["tier"] == "quick"
@@ -59,8 +61,9 @@ def test_the_admin_pages_have_no_serious_accessibility_violation(site, visit):
         found.extend(serious_violations(page, only=WCAG))
 
     page.goto("/admin/policy/rules/edit/?name=large")
+    page.get_by_text("Advanced: write it as an expression").click()
     for condition in ("cost >", "cost > 500"):
-        page.get_by_label("When").fill(condition)
+        page.get_by_label("The condition, in CEL").fill(condition)
         page.get_by_role("button", name="Save to the draft").click()
         expect(
             page.get_by_text("Not saved yet" if condition == "cost >" else "Saved to")

@@ -66,7 +66,9 @@ class Gate:
             autonomy=autonomy_of(self.policy, trust.record)[0],
             has_run_alone=any(o.tier == "auto" and o.basis in ("score", "trust") for o in recent),
             clean_approvals=len([*takewhile(lambda o: not o.was_edited, reversed(approved))]),
-            has_approved_numbers=has_approved_numbers(action.args, (o.args for o in approved)),
+            has_approved_numbers=has_approved_numbers(
+                reading.unscored_args, (o.args for o in approved)
+            ),
             cap_spend=spend,
         )
         return evaluator.conclude(reading, context)

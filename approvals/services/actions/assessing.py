@@ -124,5 +124,5 @@ def _trust_context(
         earned["has_run_alone"] = recent.filter(tier="auto", basis__in=["score", "trust"]).exists()
         if reading.facts.amount is None:
             earlier = approved.values_list("args", flat=True)[:APPROVALS_REMEMBERED]
-            earned["has_approved_numbers"] = has_approved_numbers(action.args, earlier)
+            earned["has_approved_numbers"] = has_approved_numbers(reading.unscored_args, earlier)
     return earned

@@ -28,7 +28,8 @@ class GrantForm:
     @property
     def periods(self) -> dict[str, str]:
         """The words for each choice, by its value."""
-        assert self.limits and self.review.action
+        if not (self.limits and self.review.action):
+            return {}
         longest, run = self.limits.within, "session" if self.review.run.elsewhere else "run"
         own = {_RUN: f"For the rest of this {run}"} if self.review.action.has_own_session else {}
         timed = [*(p for p in _PERIODS if p < longest), longest]

@@ -110,7 +110,7 @@ def test_a_setting_published_while_the_form_was_open_is_not_silently_replaced(fi
     assert "command line set “Run alone below” to 0.1" in stale.send({AUTO: "0.2"}).text
 
 
-@pytest.mark.parametrize("button", [{}, {"discard": ""}])
+@pytest.mark.parametrize("button", [{}, {"discard": "", "sure": "1"}])
 def test_nobody_publishes_or_discards_a_change_they_have_not_seen(first, second, button):
     stale = first.set(AUTO, "0.2")
     second.set(FULL, "0.9")
@@ -127,7 +127,10 @@ def test_one_change_or_the_whole_draft_can_be_dropped(first):
     page = first.open("policy/settings/").send({AUTO: "0.2", FULL: "0.9"}).send(discard=AUTO)
     assert list(current_draft().changes) == [FULL]
 
-    page.send(discard="")
+    asked = page.send(discard="")
+    assert "Discard 1 change?" in asked.text
+    assert list(current_draft().changes) == [FULL]
+    asked.send(discard="")
 
     assert not current_draft().changes
     assert AuditEvent.objects.last().data == {"changes": {FULL: 0.9}}
@@ -157,7 +160,8 @@ def test_a_draft_that_no_longer_fits_cannot_be_published_but_can_be_edited(first
 
 def test_a_rollback_publishes_the_earlier_version_again(first):
     imported("confirm_from: 99")
-    assert "/1/roll-back-from/2/" in first.open("approvals/policyversion/").html
+    assert "roll-back-from" not in first.open("approvals/policyversion/").html
+    assert "/1/roll-back-from/2/" in first.open("approvals/policyversion/1/change/").html
 
     first.post("approvals/policyversion/1/roll-back-from/2/")
 

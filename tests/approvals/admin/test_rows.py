@@ -29,7 +29,7 @@ def published(text):
 def test_a_tool_without_facts_is_flagged_until_it_is_given_some(first):
     listed = first.open("policy/tools/").text
     assert "wire shop No risk facts" in listed
-    assert "refund shop args.amount irreversible limited 0.9" in listed
+    assert "refund shop args.amount Not stated Not stated Not stated" in listed
     assert "1 unknown" in first.open("").text
 
     page = first.open("policy/tools/edit/?name=wire").send(
@@ -91,7 +91,7 @@ def test_a_rule_is_added_renamed_and_removed(first):
     [
         ({}, "covers money (refund has a cost), so it needs a cap"),
         ({"cap_total": "200"}, "A cap needs all three"),
-        ({"when": "tool = 'refund'"}, "When: The expression does not parse at character 6"),
+        ({"when": "tool = 'refund'"}, "The expression does not parse at character 6"),
         (CAP | {"effect": "full"}, "Only an exemption has a cap"),
         (CAP | {"approvals": "2"}, "can name no approvers"),
         (CAP | {"name": "large-refund"}, "already has a rule with this name"),
@@ -114,9 +114,9 @@ def test_the_draft_shows_only_the_parts_of_a_rule_that_change_and_in_words(first
 
     assert (
         "Rule routine-refund Then Exempt it, so that it runs alone "
-        "Cap $200.00 for each args.customer_id within 30d "
+        "Cap $200.00 for each customer within 30 days "
         "Then Exempt it from a full review, so that a quick one will do "
-        "Cap $1,200.00 for each args.customer_id within 30d admin-a"
+        "Cap $1,200.00 for each customer within 30 days admin-a"
     ) in first.open("policy/draft/").text
 
 
@@ -130,7 +130,11 @@ def test_a_misspelt_argument_is_a_warning_before_publishing(first):
     ("theirs", "mine", "message"),
     [
         ({"cap_total": "300"}, {"cap_total": "400"}, "admin-b set “Rule routine-refund” to"),
-        ({"cap_total": "300"}, {"remove": ""}, "cap: $300.00 for each args.customer_id within 30d"),
+        (
+            {"cap_total": "300"},
+            {"remove": ""},
+            "cap: $300.00 for each customer within 30 days",
+        ),
         ({"remove": ""}, {"cap_total": "400"}, "admin-b removed “Rule routine-refund”"),
     ],
 )

@@ -112,7 +112,11 @@ def test_a_review_says_what_will_run_and_why(waiting, reviewer):
         "state": refund(240),
         "tier": "full",
         "score": 1.0,
-        "reasons": ["Costs $240.00", "Cannot be undone", "Affects a few people"],
+        "reasons": [
+            "Costs $240.00",
+            "Cannot be undone (assumed)",
+            "Affects a few people (assumed)",
+        ],
     }
 
 

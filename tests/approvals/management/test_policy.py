@@ -32,7 +32,7 @@ def run(tmp_path, capsys):
 
 
 def test_an_export_imports_to_the_same_policy_and_the_same_text(run):
-    assert run("import", FILE).out == "Published version 2.\n"
+    assert run("import", FILE).out.startswith("Published version 2.\n")
     exported = run("export").out
 
     run("import", exported)
@@ -41,6 +41,15 @@ def test_an_export_imports_to_the_same_policy_and_the_same_text(run):
     assert active_policy() == load_policy(FILE)
     assert active_policy().agents["shop"].answers == {"Sí": {"approved": True}, "No": " no "}
     assert AuditEvent.objects.filter(kind="policy.published", actor="command line").count() == 2
+
+
+def test_an_import_prints_what_it_changes(run):
+    run("import", "rules: [{name: never, when: 'cost > 500', then: deny}]")
+
+    printed = run("import", "confirm_from: 20").out
+
+    assert "Rule never: removed" in printed
+    assert "Confirm twice from: changed\n  - 10\n  + 20" in printed
 
 
 def test_an_import_prints_its_warnings(run):

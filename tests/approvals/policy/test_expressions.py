@@ -1,5 +1,10 @@
 import pytest
-from approvals.policy.expressions import RULE_NAMES, ExpressionError, check, evaluate
+
+from approvals.policy.cel.checking import RULE_NAMES, check
+from approvals.policy.cel.evaluation import evaluate
+from approvals.policy.cel.syntax import ExpressionError
+
+BIG = 1234567890123456789
 
 
 @pytest.mark.parametrize(
@@ -20,6 +25,22 @@ from approvals.policy.expressions import RULE_NAMES, ExpressionError, check, eva
         ('args.to.lowerAscii().endsWith("@example.com")', {"to": "A@Example.com"}, True),
         ("args.prices.all(p, p < 10)", {"prices": [1, 9.5]}, True),
         ("has(args.cc) && size(args.cc) > 3", {}, False),
+        ("has(args.cc) && size(args.cc) > 3", {"cc": None}, False),
+        ("args.count % 10 / 4", {"count": 13}, 0.75),
+        ("args.sizes[args.n - 1] / 1000", {"sizes": [500], "n": 1}, 0.5),
+        ("args.a + args.b == 0.3", {"a": 0.1, "b": 0.2}, True),
+        ("args.price * 3 <= 59.97", {"price": 19.99}, True),
+        ("args.id == 1234567890123456789 && args.n * 2 < 50", {"id": BIG + 1, "n": 1}, False),
+        ("args.id == 1234567890123456789 && args.n * 2 < 50", {"id": BIG, "n": 1}, True),
+        ("-7 % 3", {}, -1),
+        ("args.name.lowerAscii()", {"name": "ÉCOLE"}, "École"),
+        (r'args.name.matches("^\\w+$")', {"name": "é"}, False),
+        (r'args.name.matches("^\\d$")', {"name": "٣"}, False),
+        ("size(args.name)", {"name": "é🙂"}, 2),
+        ("args.note == null", {"note": "x"}, False),
+        ('args.force in [true, "true", 1]', {"force": "true"}, True),
+        ("false && args.missing > 1 || true", {}, True),
+        ("args.missing > 1 || true", {}, True),
     ],
 )
 def test_an_expression_means_what_an_admin_would_expect(source, args, value):
@@ -32,11 +53,10 @@ def test_an_expression_means_what_an_admin_would_expect(source, args, value):
         ('tool = "refund"', "at character 6. Write == to compare"),
         ("cost > 1 AND score > 0.5", "Write && for and"),
         ("tool == “refund”", "straight quotes"),
-        ("cost > $100", "without a $"),
+        ("cost > $100", "without a currency sign"),
         ("cost >", "missing value"),
         ("tool == refund", "'refund' is not a known name"),
         ("lower(tool) == 'a'", "'lower' is not a known function"),
-        ("args.count % 10 / 4", "cannot have both % and /"),
         ("(" * 21 + "true" + ")" * 21, "at most 20 brackets"),
         ("true" + " && true" * 300, "at most 2000 characters"),
     ],
@@ -55,11 +75,23 @@ def test_a_tag_is_found_in_any_letter_case(source):
     assert evaluate(source, {"tags": ["pii"], "args": {"kind": "A"}}) is True
 
 
-def test_a_division_is_never_done_in_whole_numbers():
-    with pytest.raises(ExpressionError):
-        evaluate("args.sizes[args.n - 1] / 1000", {"args": {"sizes": [900], "n": 1}})
+@pytest.mark.parametrize(
+    ("source", "value", "cause"),
+    [
+        ("args.x <= 100", "5000", "text cannot be compared with a number"),
+        ("args.x == true", "true", "text cannot be compared with true or false"),
+        ("args.x == true", 1, "a number cannot be compared with true or false"),
+        ("args.x != 123", "123", "text cannot be compared with a number"),
+        ("args.x in [1, 2]", "1", "cannot be compared"),
+        ('args.x == "a"', ["a"], "a list cannot be compared with text"),
+        ('args.x < "150"', "1000", "need double()"),
+        ("args.x && true", 1, "where true or false is needed"),
+        ("-1 / args.x < 5", 0, "divides by zero"),
+        ('args.x == "ceo@example.com"', "CEO@example.com ", "letter case"),
+    ],
+)
+def test_what_cannot_be_compared_is_an_error(source, value, cause):
+    with pytest.raises(ExpressionError) as raised:
+        evaluate(source, {"args": {"x": value}})
 
-
-def test_text_is_never_compared_as_a_number():
-    with pytest.raises(ExpressionError, match="wrong kind"):
-        evaluate("args.amount <= 100", {"args": {"amount": "5000"}})
+    assert cause in str(raised.value)

@@ -1,4 +1,5 @@
 import re
+from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
 
@@ -7,15 +8,27 @@ import pytest
 from approvals.policy.document import Policy
 from approvals.policy.evaluator import assess
 from approvals.policy.facts import Call, Declaration
-from approvals.policy.policy_file import load_policy
+from approvals.policy.policy_file import dump_policy, load_policy
 from approvals.policy.validation import InvalidPolicy, KnownTool
-from approvals.policy.warnings import EVERYONE, find_warnings
+from approvals.policy.vocabulary import STORED
+from approvals.policy.warnings import EVERYONE, Site, find_warnings
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "policy.md").read_text(encoding="utf-8")
+REFUND = {
+    "amount": {"type": "number"},
+    "customer_id": {"type": "string"},
+    "reason": {"type": "string", "enum": ["late", "defective"]},
+}
 TOOLS = [
-    KnownTool("refund", "shop", Declaration(cost="args.amount"), ["amount", "customer_id"]),
-    KnownTool("note", "shop", Declaration(), ["text"]),
+    KnownTool("refund", "shop", Declaration(cost="args.amount"), {"properties": REFUND}),
+    KnownTool("note", "shop", Declaration(), {"properties": {"text": {}, "tool": {}}}),
 ]
+SITE = Site(TOOLS, {EVERYONE: 2, "finance": 1}, accounts=["app"])
+
+
+def capped(within, name="r", when='tool == "refund"', total=300):
+    cap = f"{{per: args.customer_id, total: {total}, within: {within}}}"
+    return f"\n  - {{name: {name}, when: '{when}', then: auto, exempt: true, cap: {cap}}}"
 
 
 def rule(when, more="then: full"):
@@ -32,8 +45,21 @@ def rule(when, more="then: full"):
         ("session_spend_cap: 5,50", "'5,50' is not a number"),
         ("session_spend_cap: .nan", "session_spend_cap: Input should be a finite number"),
         ("review: {expire_after: 24}", "review.expire_after: Write a number and a unit"),
-        ("review: {expire_after: 1 month}", "Write a number and a unit"),
-        ("review: {expire_after: 1M}", "M could mean minutes or months"),
+        ("review: {expire_after: 1 moon}", "Write a number and a unit"),
+        ("review: {expire_after: 1M}", "Write 1 minute or 1 month."),
+        ("rules:" + capped("1m"), "rules[0].cap.within: “m” is ambiguous"),
+        ("rules:" + capped("30 m"), "Write 30 minutes or 30 months."),
+        ("rules:" + capped("1d", total="€300"), "Write the amount in USD"),
+        ("currency: dollars", "is not a currency code"),
+        ("rates: {EUR: 0}", "rates.EUR"),
+        ("rates: {USD: 2}", "USD is the site's currency"),
+        ("rates: {EUR: 1, eur: 2}", "Two entries are named 'eur'"),
+        ("agents: {billing: {}, ' Billing': {}}", "Two entries are named 'billing'"),
+        (rule('tool == "a" || "b"'), "rules[0].when"),
+        (rule('args.to.matches("(")'), "not a valid regular expression"),
+        (rule('timestamp(args.at) + duration("30d") > timestamp(args.by)'), '"720h" for 30 days'),
+        (rule('tool == "refund" && args.amount <= "150"'), "Write it without quotes."),
+        (rule('cost <= "150"'), "cannot be compared"),
         ("rules:\n- name: a\n  when: ! args.safe", "line 3: Put quotes around a value that starts"),
         ("rules:\n- name: a\n  when: !args.safe", "line 3: Put quotes around a value that starts"),
         ("tools:\n  pay: {}\n  'pay ': {}", "Two entries are named 'pay'"),
@@ -110,13 +136,16 @@ def test_amounts_shares_and_periods_are_read_as_people_write_them(place, typed, 
 @pytest.mark.parametrize(
     ("source", "warning"),
     [
-        (rule('tool == "refund" && args.amout > 5'), "refund (shop) has no argument amout."),
+        (rule('tool == "refund" && args.amout > 5'), "refund (shop) has no argument amout. Did you mean amount?"),
         (rule("args.amount > 5"), "note (shop) has no argument amount."),
         ("tools: {note: {cost: args.price}}", "note (shop) has no argument price."),
         (rule('tool == "Refunds"'), "No agent has a tool Refunds. Did you mean refund?"),
         (rule('tool in ["note", "Refund"]'), "No agent has a tool Refund. Did you mean refund?"),
         (rule('tool == "shop.refund"'), "No agent has a tool shop.refund. Did you mean refund?"),
-        (rule('agent == "Shop"'), "There is no agent Shop. Did you mean shop?"),
+        (rule('agent == "Shop"'), None),
+        (rule('agent == "shops"'), "There is no agent shops. Did you mean shop?"),
+        (rule('tool == "email"'), "No agent has a tool email."),
+        ("agents: {shop: {accounts: [App, ap]}}", "There is no account ap."),
         (rule('has(args.tool) && args.tool == "Refund"'), None),
         ("tools: {shop.refnd: {}}", "No agent has a tool shop.refnd. Did you mean shop.refund?"),
         (rule("true", "then: full, group: legal"), "The group legal has no reviewers in it."),
@@ -140,15 +169,57 @@ def test_amounts_shares_and_periods_are_read_as_people_write_them(place, typed, 
     ],
 )
 def test_a_likely_mistake_is_warned_about(source, warning):
-    found = find_warnings(load_policy(source, TOOLS), TOOLS, {EVERYONE: 2, "finance": 1})
+    found = find_warnings(load_policy(source, TOOLS), SITE)
 
     assert [problem.cause for problem in found] == ([warning] if warning else [])
+
+
+@pytest.mark.parametrize(
+    ("source", "place", "words"),
+    [
+        (rule('tool == "refund" && args.reason == "lost"'), "rules[0].when", "late"),
+        (rule('tool == "refund" && args.reason in ["late", "lost"]'), "rules[0].when", "lost"),
+        (rule('tool == "refund" && args.customer_id == 7'), "rules[0].when", "cannot be compared"),
+        (rule("cost > 100 && cost < 50"), "rules[0].when", "No value of cost"),
+        (rule("has(args.amout) && args.amout > 5"), "rules[0].when", "has no argument amout"),
+        ("thresholds: {auto_below: 0.1}", "thresholds.auto_below", "below the trust lines"),
+        ("rules:" + capped("1d") + capped("1d", "s"), "rules[1].cap", "It overlaps “r”"),
+        ("currency: EUR", "currency", "Nothing is converted"),
+    ],
+)
+def test_what_cannot_work_as_written_is_flagged_at_its_field(source, place, words):
+    found = str(find_warnings(load_policy(source, TOOLS), SITE)[0])
+
+    assert found.startswith(f"{place}: ")
+    assert words in found
+
+
+def test_caps_for_calls_that_exclude_each_other_do_not_overlap():
+    late, defective = (f'tool == "refund" && args.reason == "{r}"' for r in ("late", "defective"))
+    source = "rules:" + capped("1d", "a", late) + capped("1d", "b", defective)
+
+    assert find_warnings(load_policy(source, TOOLS), SITE) == []
+
+
+@pytest.mark.parametrize(("typed", "days"), [("1 month", 30), ("2 Weeks", 14), ("1 year", 365)])
+def test_a_cap_can_last_weeks_and_months(typed, days):
+    assert load_policy("rules:" + capped(typed)).rules[0].cap.within == timedelta(days)
+
+
+def test_a_stored_cap_in_minutes_keeps_its_meaning_and_can_be_published_again():
+    cap = {"per": "tool", "total": 5, "within": "30m"}
+    rules = [{"name": "r", "when": "true", "then": "auto", "exempt": True, "cap": cap}]
+
+    stored = Policy.model_validate({"rules": rules}, context=STORED)
+
+    assert stored.rules[0].cap.within == timedelta(minutes=30)
+    assert load_policy(dump_policy(stored)) == stored
 
 
 def test_tags_that_replace_a_tools_own_are_warned_about():
     tools = [KnownTool("export", "shop", Declaration(tags=("personal_data", "bulk")))]
 
-    (found,) = find_warnings(load_policy("tools: {export: {tags: [bulk]}}"), tools, {})
+    (found,) = find_warnings(load_policy("tools: {export: {tags: [bulk]}}"), Site(tools))
 
     assert found.cause.endswith("no rule or compliance pack will see personal_data.")
 

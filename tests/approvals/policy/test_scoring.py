@@ -131,7 +131,7 @@ def test_an_exemption_that_spares_a_full_review_is_named_and_charged_under_a_qui
     found = assessed(policy, cost=20, confidence=0.5)
 
     assert found.tier == "quick"
-    assert found.cap_key
+    assert found.cap_keys
     assert found.reasons[1].startswith("Exempt under “small”")
 
 

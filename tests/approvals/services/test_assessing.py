@@ -29,7 +29,11 @@ def test_an_action_keeps_its_facts_context_version_and_reasons(lab, desk):
 
     assert action.policy_version == version
     assert (action.assessment.facts.cost, action.assessment.context.autonomy) == (25, "supervised")
-    assert action.assessment.reasons == ("Costs $25.00", "Cannot be undone", "Affects a few people")
+    assert action.assessment.reasons == (
+        "Costs $25.00",
+        "Cannot be undone (assumed)",
+        "Affects a few people (assumed)",
+    )
 
 
 def test_a_cap_covers_refunds_up_to_its_total_for_each_customer(lab, desk):
@@ -139,7 +143,7 @@ def test_packs_combine_cover_reads_and_overrule_exemptions(lab, desk):
 
     read, refund = lab.call("read_chart"), lab.call("refund", amount=5)
 
-    assert (read.tier, refund.tier, refund.cap_key) == ("full", "full", "")
+    assert (read.tier, refund.tier, refund.charges.count()) == ("full", "full", 0)
     assert "The finance pack covers spending that cannot be undone" in refund.assessment.reasons
     assert lab.call("search").tier == "auto"
 
