@@ -88,7 +88,9 @@ def _mistakes_in_rules(policy: Policy, tools: Sequence[KnownTool]) -> Iterator[P
         if not may_match(rule.when, {}):
             yield Problem(when, "This is never true.")
         covered = [tool for tool in tools if tool.may_match(policy, rule)]
-        allowed_for = tuple(f"It has no argument {name}." for name in _optional(policy, rule, covered))
+        allowed_for = tuple(
+            f"It has no argument {name}." for name in _optional(policy, rule, covered)
+        )
         for tool in covered:
             schema, known = tool.schema_under(policy), tool.variables(policy)
             for mistake in mistakes(rule.when, schema, known, is_condition=True):

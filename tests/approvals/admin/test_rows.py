@@ -29,7 +29,7 @@ def published(text):
 def test_a_tool_without_facts_is_flagged_until_it_is_given_some(first):
     listed = first.open("policy/tools/").text
     assert "wire shop No risk facts" in listed
-    assert "refund shop args.amount Not stated Not stated Not stated" in listed
+    assert "refund shop args.amount irreversible limited Not stated" in listed
     assert "1 unknown" in first.open("").text
 
     page = first.open("policy/tools/edit/?name=wire").send(

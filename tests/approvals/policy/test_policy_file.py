@@ -136,7 +136,10 @@ def test_amounts_shares_and_periods_are_read_as_people_write_them(place, typed, 
 @pytest.mark.parametrize(
     ("source", "warning"),
     [
-        (rule('tool == "refund" && args.amout > 5'), "refund (shop) has no argument amout. Did you mean amount?"),
+        (
+            rule('tool == "refund" && args.amout > 5'),
+            "refund (shop) has no argument amout. Did you mean amount?",
+        ),
         (rule("args.amount > 5"), "note (shop) has no argument amount."),
         ("tools: {note: {cost: args.price}}", "note (shop) has no argument price."),
         (rule('tool == "Refunds"'), "No agent has a tool Refunds. Did you mean refund?"),
