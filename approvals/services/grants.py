@@ -6,9 +6,10 @@ from datetime import timedelta
 from decimal import Decimal
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
-from approvals.models import Action, Grant, Review, ReviewKind, User
+from approvals.models import Action, ActionStatus, Grant, Review, ReviewKind, User
 from approvals.policy import evaluator
 from approvals.policy.assessment import OpenGrant
 from approvals.policy.cel.syntax import ExpressionError
@@ -87,7 +88,8 @@ def revoke(number: int, actor: audit.Actor, reason: str = "") -> Grant:
 
 def revoke_all_of(user: User, actor: audit.Actor) -> None:
     """Or reactivating a reviewer would bring their grants back."""
-    live = Grant.objects.filter(given_by=user, revoked_at=None, expires_at__gt=timezone.now())
+    in_use = Q(expires_at__gt=timezone.now()) | Q(actions__status=ActionStatus.APPROVED)
+    live = Grant.objects.filter(in_use, given_by=user, revoked_at=None).distinct()
     for number in live.values_list("pk", flat=True):
         revoke(number, actor, f"{user} can no longer review")
 
