@@ -1,7 +1,9 @@
 """Stop actions from starting. They wait, approved, until the switch is released."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from approvals.models import Action, KillSwitch, User
@@ -46,13 +48,17 @@ def release(switch: KillSwitch, user: User) -> None:
 
 def wake_freed_actions() -> None:
     """The sweep calls this too, for an action that was being held as the switch was released."""
-    covering = KillSwitch.objects.engaged().filter(
-        Q(agent="") | Q(agent=OuterRef("agent")), Q(tool="") | Q(tool=OuterRef("tool"))
-    )
-    freed = Action.objects.filter(~Exists(covering), held=True).only("run")
-    for action in freed[:AT_ONCE]:
+    for action in islice(_freed_actions(), AT_ONCE):
         with transaction.atomic():
             run = lock_run(action.run_id)
             if Action.objects.filter(pk=action.pk, held=True).update(held=False):
                 audit.record("action.freed", action)
                 wake(run)
+
+
+def _freed_actions() -> Iterator[Action]:
+    """Matched in Python, as when they were held: databases fold letter case in other ways."""
+    held, switches = Action.objects.filter(held=True), KillSwitch.objects.engaged()
+    for agent, tool in held.order_by().values_list("agent", "tool").distinct():
+        if not any(switch.covers(agent, tool) for switch in switches):
+            yield from held.filter(agent=agent, tool=tool).only("run")[:AT_ONCE]

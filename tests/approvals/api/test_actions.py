@@ -148,6 +148,24 @@ def test_under_the_kill_switch_nothing_reads_as_approved(submit):
     assert later.claim().status_code == 200
 
 
+@pytest.mark.parametrize(("stopped", "named"), [("billing", "Billing"), ("STRASSE", "straße")])
+def test_a_switch_in_another_letter_case_keeps_holding(submit, monkeypatch, stopped, named):
+    monkeypatch.setattr(kill_switch, "AT_ONCE", 1)
+    boss = user("boss", "admin")
+    own, general = kill_switch.engage(boss, agent=stopped), kill_switch.engage(boss)
+    for agent in (named, named, "research"):
+        submit("search", {}, agent=agent).claim()
+    held = Action.objects.filter(held=True).values_list("agent", flat=True)
+
+    kill_switch.release(general, boss)
+    kill_switch.wake_freed_actions()
+    assert list(held.all()) == [named, named]
+
+    kill_switch.release(own, boss)
+    kill_switch.wake_freed_actions()
+    assert list(held.all()) == []
+
+
 def test_a_later_deny_rule_stops_an_approved_call(desk, submit):
     polled, claimed = submit("search", {}), submit("search", {})
 
