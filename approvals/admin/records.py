@@ -24,6 +24,7 @@ from approvals.services.audit_entries import Entry, entries_for
 from approvals.services.audit_search import Search
 from approvals.services.audit_wording import sentence
 from approvals.values.invisible import spell_out
+from approvals.values.money import Money
 from approvals.values.text import one_line
 
 
@@ -41,7 +42,7 @@ class ActionAdmin(ReadOnlyPage):
     title = "Actions"
     introduction = "Every tool call, whether it ran alone or waited for a person."
     ordering = ["-created_at"]
-    list_display = ["tool", "agent", "amount", "tier", "score", "status", "created_at"]
+    list_display = ["tool", "agent", "costs", "tier", "score", "status", "created_at"]
     list_filter = [TierFilter, "status"]
     search_fields = ["tool", "agent", "on_behalf_of"]
     search_help_text = "By tool, agent or person."
@@ -53,7 +54,7 @@ class ActionAdmin(ReadOnlyPage):
     ]
 
     @admin.display(description="Cost", ordering="cost")
-    def amount(self, action: Action) -> str:
+    def costs(self, action: Action) -> str:
         return action.shown_cost
 
     @admin.display(description="Run")
@@ -72,7 +73,12 @@ class ActionAdmin(ReadOnlyPage):
 
     def facts(self, action: Action) -> str:
         facts = action.assessment.facts
-        return _lines([*describe_facts(facts).values(), *(f"Tagged {tag}" for tag in facts.tags)])
+        words = describe_facts(facts)
+        if action.amount is None:
+            words["cost"] = "Cost: Not stated"
+        if action.confidence is None:
+            words["doubt"] = "Confidence: Not stated"
+        return _lines([*words.values(), *(f"Tagged {tag}" for tag in facts.tags)])
 
     @admin.display(description="Context")
     def history(self, action: Action) -> str:
@@ -83,7 +89,11 @@ class ActionAdmin(ReadOnlyPage):
         if context.clean_approvals:
             lines.append(f"Unedited approvals in a row: {context.clean_approvals}")
         if action.cost:
-            lines.append(f"Unapproved spend in the session: {context.session_spend}")
+            spend = context.session_spend
+            shown = "Not known" if spend is None else Money(spend, action.cost_currency)
+            lines.append(f"Unapproved spend in the session: {shown}")
+        if action.grant:
+            lines.append(f"Let through by {action.grant.given_by}'s grant {action.grant_id}")
         return _lines(lines)
 
     @admin.display(description="Reason")

@@ -22,7 +22,7 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         given = dict(attributes)
-        if tag in ("select", "textarea"):
+        if tag in ("select", "textarea") and "name" in given:
             self._open = (tag, given["name"])
         elif tag == "option" and self._open:
             if "selected" in given or self._open[1] not in self.values:
