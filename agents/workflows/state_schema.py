@@ -3,14 +3,13 @@
 import re
 from typing import Any
 
-from langgraph.constants import START
-
 from agents.plain_json import to_json
 from agents.workflows.document import Document
 from agents.workflows.source import Source
 from approvals.services.errors import Invalid
 from approvals.values.schemas import Schema, schema_errors
 
+START = "__start__"  # as in LangGraph, which commands that run no graph must not wait to import
 NEEDED_TO_START = "x-needed-to-start"
 _JSON_TYPES = {
     "str": "string",
