@@ -7,7 +7,7 @@ from django.contrib.auth.models import Group
 from django.db import transaction
 
 from approvals.models import Quorum, Review, Role, User
-from approvals.services import audit
+from approvals.services import audit, grants
 from approvals.services.accounts import group_named, revoke_token
 from approvals.services.errors import Conflict
 from approvals.services.locks import lock_name
@@ -29,7 +29,7 @@ def change_user(user: User, actor: audit.Actor, changes: Mapping[str, Any]) -> U
     """Takes email, role, is_active and groups. Returns the user as stored."""
     check_an_admin_remains(user, changes)
     user = User.objects.select_for_update(no_key=True).get(pk=user.pk)
-    before = _details(user)
+    before, could_review = _details(user), user.can_review
     fields = [name for name in ("email", "role", "is_active") if name in changes]
     for name in fields:
         setattr(user, name, changes[name])
@@ -37,6 +37,8 @@ def change_user(user: User, actor: audit.Actor, changes: Mapping[str, Any]) -> U
         for token in user.tokens.filter(revoked_at=None):
             revoke_token(token, actor)
     user.save(update_fields=fields)
+    if not (could_review and user.can_review):  # on regaining the right too, for any that was left
+        grants.revoke_all_of(user, actor)
     if "groups" in changes:
         user.groups.set(changes["groups"])
     after = _details(user)

@@ -78,6 +78,18 @@ class ActionRecord:
         return self.needed_nobody and self.action.attempts > 0
 
     @property
+    def was_called_back(self) -> bool:
+        """It was to run alone, and then a policy, its age or a revoked grant sent it to review."""
+        was_passed = self.proposal is not None and self.proposal.data.get("tier") == "auto"
+        return was_passed and self.action.tier != "auto"
+
+    @property
+    def granted_by(self) -> str:
+        """Whose grant let it through. They never saw this action, so they are no approver."""
+        grant = self.action.grant
+        return grant.given_by.username if grant else ""
+
+    @property
     def proposed_args(self) -> Any:
         return self.action.run.secrets.mask(self.action.proposed_args)
 
@@ -166,7 +178,8 @@ def entries_for(events: Sequence[AuditEvent]) -> list[Entry]:
     """In a fixed number of queries, and without the columns that can be megabytes."""
     runs = Run.objects.defer("input", "traceback", "error").in_bulk(_ids(events, "run_id"))
     actions = Action.objects.defer("replay", "result", "assessed", "identity", "code", "reason")
-    actions = actions.select_related("account").prefetch_related("policy_version")
+    actions = actions.select_related("account", "grant__given_by")
+    actions = actions.prefetch_related("policy_version")
     records = {pk: ActionRecord(a) for pk, a in actions.in_bulk(_ids(events, "action_id")).items()}
     reviews = _reviews(_ids(events, "review_id"), records)
     reviews_of = defaultdict(list)

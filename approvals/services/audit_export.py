@@ -22,6 +22,7 @@ COLUMNS = [
     *("tool", "outcome", "ran_alone"),
     *("proposed_amount", "proposed_currency", "amount", "currency"),
     *("converted_amount", "converted_currency", "proposed_arguments", "final_arguments"),
+    *("grant", "granted_by"),
 ]
 AT_ONCE = 500
 LONGEST_ARGUMENTS = 30_000  # a spreadsheet's cell takes little more
@@ -81,7 +82,13 @@ def _of_event(entry: Entry) -> dict[str, Any]:
 
 def _of_action(record: ActionRecord) -> dict[str, Any]:
     action = record.action
-    return {"tool": action.tool, "outcome": action.status, "ran_alone": record.ran_alone}
+    return {
+        "tool": action.tool,
+        "outcome": action.status,
+        "ran_alone": record.ran_alone,
+        "grant": action.grant_id,
+        "granted_by": record.granted_by or None,
+    }
 
 
 def _amounts_and_arguments(record: ActionRecord) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from uuid import UUID
 
 from django.db.models import F, Q, QuerySet
 
-from approvals.models import Action, AuditEvent, Review, ReviewKind, Run
+from approvals.models import Action, AuditEvent, Grant, Review, ReviewKind, Run
 from approvals.models.reviews import FINDING_EVENTS
 from approvals.services.audit_entries import OLD_FINDING_KINDS
 from approvals.values.money import currency_code
@@ -167,6 +167,9 @@ def _has_short_id(word: Word) -> Q:
 
 def _describes_action(word: Word) -> Q:
     found = word.is_in("tool") | Q(currency=word.text.upper(), amount__isnull=False)
+    givers = Grant.objects.filter(word.is_in("given_by__username"))
+    is_any_grant = word.text.lower() == "grant"
+    found |= Q(grant__isnull=False) if is_any_grant else Q(grant__in=givers.values("pk"))
     if word.amount is None:
         return found
     as_shown = Q(cost__gte=word.amount - _HALF_A_CENT, cost__lt=word.amount + _HALF_A_CENT)

@@ -1,5 +1,8 @@
 """Say in a sentence what an audit event records."""
 
+import re
+from typing import Any
+
 from approvals.models import ReviewKind
 from approvals.services import audit
 from approvals.services.audit_entries import SUPERSEDED, WITHDRAWN, Entry
@@ -28,9 +31,9 @@ _SENTENCES = {
     "review.answered": "{who} closed the review of {it} with an answer",
     "review.expired": "Nobody decided on {it} in time",
     "review.cancelled": "{who} cancelled the review of {it}",
-    "review.reopened": "The review of {it} was opened again",
-    "review.rerouted": "The review of {it} went to another group",
-    "review.tightened": "A stricter policy now applies to {it}",
+    "review.reopened": "{it} went back to review. {problem}",
+    "review.rerouted": "The review of {it} now needs other approvers",
+    "review.tightened": "Policy version {policy_version} asks more of the review of {it}",
     "review.reminded": "A reminder fell due for {it}",
     "review.escalated": "{who} escalated {it}",
     "review.extended": "{who} extended the deadline for {it}",
@@ -61,8 +64,8 @@ _SENTENCES = {
     "draft.discarded": "{who} discarded changes to the draft policy",
     "autonomy.pinned": "{who} set the autonomy of {person}",
     "model.trained": "The model of learned risk was trained",
-    "grant.given": "{who} gave a grant for calls to run alone",
-    "grant.revoked": "{who} revoked a grant",
+    "grant.given": "{who} gave grant {grant}, so that calls like {it} run alone",
+    "grant.revoked": "{who} revoked grant {grant}, which let calls like {it} run alone",
     "kill_switch.engaged": "{who} stopped {scope}",
     "kill_switch.released": "{who} switched off the kill switch for {scope}",
     "user.added": "{who} added the {role} {user}",
@@ -87,11 +90,11 @@ _SENTENCES = {
     },
 }
 _WITH_NOBODY_ASKED = {
-    "action.proposed": "{agent} proposed {it}, which needed no review",
-    "action.executing": "{it} started alone",
-    "action.released": "{it} was released to its agent with no review",
-    "action.succeeded": "{it} ran alone, and succeeded",
-    "action.failed": "{it} ran alone, and failed",
+    "action.proposed": "{agent} proposed {it}, which needed no review{under}",
+    "action.executing": "{it} started alone{under}",
+    "action.released": "{it} was released to its agent with no review{under}",
+    "action.succeeded": "{it} ran alone{under}, and succeeded",
+    "action.failed": "{it} ran alone{under}, and failed",
 }
 _OF_A_SPOT_CHECK = {
     "review.opened": "{it} was picked for a spot check afterwards",
@@ -122,6 +125,7 @@ def sentence(entry: Entry) -> str:
         "it": _subject(entry),
         "agent": event.run.agent if event.run else "",
         "approvers": listed(entry.approvers_then) or who,
+        "under": _under_a_grant(entry),
     }
     try:
         return (_template(entry) or "").format_map(words) or _of_any_kind(entry, who)
@@ -147,8 +151,26 @@ def _template(entry: Entry) -> str | None:
     if review and review.is_spot_check and kind in _OF_A_SPOT_CHECK:
         return _OF_A_SPOT_CHECK[kind]
     if record and record.needed_nobody and kind in _WITH_NOBODY_ASKED:
-        return _WITH_NOBODY_ASKED[kind] + (" (under a grant)" * (record.action.basis == "grant"))
+        return _WITH_NOBODY_ASKED[kind]
+    is_approval = review is not None and review.kind == ReviewKind.APPROVAL
+    if kind == "review.opened" and is_approval and record and record.was_called_back:
+        return "{it} was to run alone, and went to review before it started"
+    if kind == "grant.given":
+        return _SENTENCES[kind] + _reach_of_grant(entry.event.data)
     return _SENTENCES.get(kind)
+
+
+def _reach_of_grant(data: dict[str, Any]) -> str:
+    has_total = re.search("[1-9]", data["up_to"])  # one for calls that cost nothing has none
+    in_run = " in the same run or session" if data["for_its_run"] else ""
+    return in_run + (", up to {up_to} in all" if has_total else "")
+
+
+def _under_a_grant(entry: Entry) -> str:
+    record = entry.record
+    if record is None or not record.granted_by:
+        return ""
+    return f" under {record.granted_by}'s grant {record.action.grant_id}"
 
 
 def _subject(entry: Entry) -> str:

@@ -40,7 +40,7 @@ class AuditFilters(Filters):
     def has_days(self) -> bool:
         return bool(self.exact("from", "to"))
 
-    def search(self) -> Search:
+    def find(self) -> Search:
         events = AuditEvent.objects.all()
         if area := self.data["area"]:
             events = events.filter(kind__regex=AREAS[area][1]) if area in AREAS else events.none()
@@ -70,7 +70,7 @@ class Row:
 @reviewers_only
 def log(request: PageRequest) -> HttpResponse:
     filters = AuditFilters(request)
-    search = filters.search()
+    search = filters.find()
     page = page_of(request, search.events.order_by("-at", "-id"))
     first = {event.action_id: event for event in reversed(page.rows) if event.action_id}.values()
     context = {
@@ -87,6 +87,6 @@ def log(request: PageRequest) -> HttpResponse:
 @require_GET
 @reviewers_only
 def export(request: PageRequest, format: str) -> HttpResponseBase:
-    lines = FORMATS[format](AuditFilters(request).search().events)
+    lines = FORMATS[format](AuditFilters(request).find().events)
     download = {"Content-Disposition": f'attachment; filename="audit.{format}"'}
     return StreamingHttpResponse(lines, _MEDIA_TYPES[format], headers=download)

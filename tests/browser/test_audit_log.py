@@ -16,11 +16,12 @@ CELLS_OFF_SCREEN = """[...document.querySelectorAll('#result_list tbody tr > *')
 # At any moment, one of these is on another day than UTC.
 @pytest.mark.parametrize("zone", ["Pacific/Kiritimati", "Pacific/Pago_Pago"])
 def test_a_link_to_a_day_shows_the_viewers_day(workbench, waiting, visit, zone):
+    first_day = datetime.now(ZoneInfo(zone)).date()
     review = waiting(refund())
-    day = datetime.fromisoformat(review["created_at"]).astimezone(ZoneInfo(zone)).date()
+    last_day = datetime.now(ZoneInfo(zone)).date()  # the same, unless midnight has just passed
     page = visit(workbench, timezone_id=zone)
 
-    page.goto(f"/audit/?q={review['id']}&from={day}&to={day}")
+    page.goto(f"/audit/?q={review['id']}&from={first_day}&to={last_day}")
 
     expect(page.get_by_text(f"Days are those of the time zone {zone}.")).to_be_visible()
     expect(page.get_by_text("A review opened for Refund for $240.00")).to_be_visible()

@@ -1,12 +1,9 @@
 """What an auditor can find in the log, and read from its page and its downloads."""
 
-import csv
-import io
 import json
 from datetime import UTC, datetime
 from decimal import Decimal
 from unittest import mock
-from urllib.parse import urlencode
 
 import pytest
 from django.db import connection, transaction
@@ -19,11 +16,18 @@ from approvals.services.reviews import lifecycle
 from approvals.services.reviews.decisions import withdraw_vote
 from approvals.services.reviews.reopening import reopen
 from tests.approvals.admin.conftest import Visitor
+from tests.support.audit_log import download, page, sentences
 from tests.support.desk import user
-from tests.support.pages import open_page
 from tests.support.work import TWO_FROM_FINANCE, call, label, refund
 
-ALONE = "rules: [{name: small, when: 'tool == \"label\"', then: auto, exempt: true}]"
+ALONE = """
+rules:
+  - name: small
+    when: tool == "label"
+    then: auto
+    exempt: true
+    cap: {per: args.text, total: 9, within: 1d}
+"""
 SEALED = ["id", "at", "kind", "actor", "run", "action", "review", "data", "digest", "position"]
 
 
@@ -39,20 +43,6 @@ def release(request, monkeypatch):
         monkeypatch.setattr(audit, "cost_of", lambda action: {})
         monkeypatch.setattr(lifecycle, "FINDING_EVENTS", {})
     return request.param
-
-
-def page(**query):
-    return open_page(f"/audit/?{urlencode(query)}")
-
-
-def sentences(**query):
-    return [" ".join(p.get_text().split()) for p in reversed(page(**query).html.select(".said"))]
-
-
-def download(format="csv", **query):
-    text = page().client.get(f"/audit.{format}", query).getvalue().decode()
-    lines = io.StringIO(text, newline="")
-    return list(csv.DictReader(lines) if format == "csv" else map(json.loads, lines))
 
 
 def actions_found(words):
