@@ -194,7 +194,9 @@ def test_a_spot_check_is_a_finding_everywhere(desk, waiting, release, verdict, f
     assert said in events
     assert f"Found {finding} carl" in admin.open(f"approvals/decision/?verdict={finding}").text
     assert "0 decisions" in admin.open(f"approvals/decision/?verdict={verdict}").text
-    for text in (page(q="carl").text_of(".rows"), events, decision):
+    rows, nobody = page(q="carl").text_of(".rows"), "Approvers None: it ran alone"
+    assert nobody in rows
+    for text in (rows.replace(nobody, ""), events, decision):
         assert verdict not in text.lower()
 
 
