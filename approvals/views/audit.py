@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from functools import cache
+from typing import Any
 from urllib.parse import unquote
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -64,6 +65,10 @@ class Row:
     entry: Entry
     sentence: str
     shows_action: bool  # only the first row of each action on the page does
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return {name: value for name, value in self.entry.data.items() if value not in ("", [])}
 
 
 @require_GET

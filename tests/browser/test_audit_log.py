@@ -9,7 +9,8 @@ from tests.support.work import refund
 
 LISTS = ["user", "apitoken", "killswitch", "action", "decision", "auditevent", "policyversion"]
 CELLS_OFF_SCREEN = """[...document.querySelectorAll('#result_list tbody tr > *')]
-    .filter(cell => cell.getBoundingClientRect().right > innerWidth || !cell.checkVisibility())
+    .filter(cell => !cell.checkVisibility() || cell.getBoundingClientRect().right >
+        Math.min(innerWidth, cell.closest('.results').getBoundingClientRect().right + 1))
     .map(cell => cell.className)"""
 
 
@@ -28,7 +29,7 @@ def test_a_link_to_a_day_shows_the_viewers_day(workbench, waiting, visit, zone):
     assert faults_when_unfolded(page) == []
 
 
-def test_admins_lists_show_every_column_on_a_phone(workbench, waiting, visit):
+def test_admins_lists_show_every_column_on_a_phone_and_a_laptop(workbench, waiting, visit):
     workbench.decide(waiting(refund()))
     page = visit(workbench, "admin", viewport={"width": 390, "height": 800})
     page.get_by_role("button", name="Stop all agents").click()
@@ -39,4 +40,6 @@ def test_admins_lists_show_every_column_on_a_phone(workbench, waiting, visit):
         page.goto(f"/admin/approvals/{name}/")
 
         expect(page.locator("#result_list tbody tr").first).to_be_visible()
-        assert page.evaluate(CELLS_OFF_SCREEN) == [], name
+        for width in (390, 1280):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate(CELLS_OFF_SCREEN) == [], (name, width)

@@ -13,7 +13,8 @@ def page(**query):
 
 
 def sentences(**query):
-    return [" ".join(p.get_text().split()) for p in reversed(page(**query).html.select(".said"))]
+    said = reversed(page(**query).html.select(".sentence"))
+    return [" ".join(each.get_text().split()) for each in said]
 
 
 def download(format="csv", **query):
