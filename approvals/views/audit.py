@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from functools import cache
+from typing import Any
 from urllib.parse import unquote
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -40,7 +41,7 @@ class AuditFilters(Filters):
     def has_days(self) -> bool:
         return bool(self.exact("from", "to"))
 
-    def search(self) -> Search:
+    def find(self) -> Search:
         events = AuditEvent.objects.all()
         if area := self.data["area"]:
             events = events.filter(kind__regex=AREAS[area][1]) if area in AREAS else events.none()
@@ -65,12 +66,16 @@ class Row:
     sentence: str
     shows_action: bool  # only the first row of each action on the page does
 
+    @property
+    def details(self) -> dict[str, Any]:
+        return {name: value for name, value in self.entry.data.items() if value not in ("", [])}
+
 
 @require_GET
 @reviewers_only
 def log(request: PageRequest) -> HttpResponse:
     filters = AuditFilters(request)
-    search = filters.search()
+    search = filters.find()
     page = page_of(request, search.events.order_by("-at", "-id"))
     first = {event.action_id: event for event in reversed(page.rows) if event.action_id}.values()
     context = {
@@ -87,6 +92,6 @@ def log(request: PageRequest) -> HttpResponse:
 @require_GET
 @reviewers_only
 def export(request: PageRequest, format: str) -> HttpResponseBase:
-    lines = FORMATS[format](AuditFilters(request).search().events)
+    lines = FORMATS[format](AuditFilters(request).find().events)
     download = {"Content-Disposition": f'attachment; filename="audit.{format}"'}
     return StreamingHttpResponse(lines, _MEDIA_TYPES[format], headers=download)
