@@ -25,7 +25,7 @@ class Filters(forms.Form):
 
     def __init__(self, query: QueryDict, user: User) -> None:
         super().__init__({name: storable(query.get(name, "")).strip() for name in query})
-        self.user, self.search = user, Search(self.data.get("q", ""))
+        self.user, self.row_search = user, Search(self.data.get("q", ""))
         self.fields["q"].widget.attrs["placeholder"] = "Search"
 
     def offer(self, name: str, anything: str, choices: Iterable[tuple[str, Any]]) -> None:
@@ -71,7 +71,9 @@ class ReviewFilters(Filters):
 
     def matching(self, reviews: ReviewQuerySet) -> ReviewQuerySet:
         """Give them in the list's order."""
-        return self.search.reviews(reviews.filter(**self.exact("agent", "tool", "tier", "kind")))
+        return self.row_search.reviews(
+            reviews.filter(**self.exact("agent", "tool", "tier", "kind"))
+        )
 
     def after(self, review: Review) -> Q:
         """The open reviews that come after this one, in the list's order."""
@@ -162,7 +164,7 @@ class RunFilters(Filters):
             runs = runs.filter(created_at__gte=start_of(since))
         if self.data.get("rating"):
             runs = runs.filter(rating=number_in(self.data, "rating"))
-        finds_both_sorts = self.data.get("rating") or self.search.names_a_run
+        finds_both_sorts = self.data.get("rating") or self.row_search.names_a_run
         if self.data["where"] or not finds_both_sorts:
             runs = runs.filter(elsewhere=bool(self.data["where"]))
-        return self.search.runs(runs.filter(**self.exact("agent", "status")))
+        return self.row_search.runs(runs.filter(**self.exact("agent", "status")))
