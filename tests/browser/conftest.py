@@ -1,13 +1,13 @@
 import pytest
 
 from tests.support.site import Site
-from tests.support.work import PROJECT, TWO_FROM_FINANCE
+from tests.support.work import ESCALATING_TO_FINANCE, PROJECT
 
 
 @pytest.fixture(scope="module")
 def _workbench(tmp_path_factory):
     with Site(tmp_path_factory.mktemp("workbench"), HITL_AGENTS=PROJECT) as site:
-        (site.folder / "policy.yaml").write_text(TWO_FROM_FINANCE)
+        (site.folder / "policy.yaml").write_text(ESCALATING_TO_FINANCE)
         site.start().hitl("policy", "import", "policy.yaml")
         yield site
 

@@ -11,6 +11,7 @@ rules:
     approvals: 2
     group: finance
 """
+ESCALATING_TO_FINANCE = TWO_FROM_FINANCE + "review: {escalate_to: finance}"
 SHIPMENT = {
     "parcels": 2,
     "speed": "slow",

@@ -30,11 +30,15 @@ Row = TypeVar("Row", bound=Model)
 def team_context(request: PageRequest, review: Review) -> dict[str, Any]:
     prefetch_related_objects([review], "notes__author", "decisions__user")
     others = User.objects.deciders().exclude(pk=request.user.pk).prefetch_related("groups")
+    groups = Group.objects.filter(members__in=User.objects.deciders()).distinct()
+    usual = active_policy().review.escalate_to or ""
+    is_limited = bool(review.groups) and not request.user.is_staff
     return {
         "colleagues": [person for person in others if can_vote(person, review)],
         "can_claim": can_vote(request.user, review),
-        "groups": Group.objects.filter(members__in=User.objects.deciders()).distinct(),
-        "usual_group": active_policy().review.escalate_to or "",
+        "groups": [g for g in groups if not is_limited or g.name.casefold() == usual.casefold()],
+        "usual_group": usual,
+        "escalation_is_limited": is_limited,
         "extensions": EXTENSIONS,
         "is_passing_on": request.POST.get("do") in ("assign", "escalate", "extend"),
     }

@@ -12,7 +12,7 @@ from approvals.views.reviews import bulk
 from approvals.views.reviews import page as review_page
 from tests.support.desk import user
 from tests.support.pages import open_page
-from tests.support.work import TWO_FROM_FINANCE, call, label, refund
+from tests.support.work import ESCALATING_TO_FINANCE, TWO_FROM_FINANCE, call, label, refund
 
 COSTLY_BUT_QUICK = """
 rules:
@@ -33,7 +33,7 @@ def ben(desk):
 
 @pytest.fixture
 def large(desk, waiting, anna, ben):
-    desk.publish(TWO_FROM_FINANCE)
+    desk.publish(ESCALATING_TO_FINANCE)
     return waiting(refund(2000))
 
 
@@ -80,6 +80,19 @@ def test_a_page_says_when_an_escalation_lets_its_reader_decide(large):
     teamwork.escalate(large.pk, user("boss", "admin"), Group.objects.get(name="leads"))
 
     assert "What you can do here has changed." in page.poll().text
+
+
+def test_only_the_groups_that_a_person_may_escalate_to_are_offered(desk, large, ben):
+    user("dora", groups=["leads"])
+
+    assert open_page(large, ben).text_of("#group option") == "finance"
+    assert "leads" in open_page(large, user("boss", "admin")).text_of("#group option")
+
+    desk.publish(TWO_FROM_FINANCE)
+    page = open_page(large, ben)
+
+    assert not page.html.select("#escalate")
+    assert "only an admin can escalate it" in page.text
 
 
 def test_an_agents_account_is_never_sent_a_note(waiting, anna):
