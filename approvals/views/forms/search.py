@@ -42,6 +42,7 @@ Row = TypeVar("Row", bound=Model)
 _NOTHING = Q(pk__in=[])
 _FILLERS = {"·", "by", "for", "from", "with", "and", "but", "the", "of", "it", "run", "started"}
 _AMOUNT = re.compile(r"[$€£¥]?([0-9][0-9,]{0,20}(?:\.[0-9]{1,6})?)")
+_RATED = re.compile(r"\brated ([1-5])(?: of 5)?\b")
 _SPOT_CHECK = Q(kind=ReviewKind.SPOT_CHECK)
 _LET_RUN = Q(status=ReviewStatus.APPROVED, kind__in=LETS_A_CALL_RUN)
 _EDITED = Exists(Decision.objects.filter(review=OuterRef("pk"), verdict=Verdict.EDIT))
@@ -84,6 +85,7 @@ _OF_RUNS: Mapping[str, Q] = {
 class Search:
     def __init__(self, text: str) -> None:
         typed = [word.strip(':,;“”"') or word for word in text.split()[:MOST_WORDS]]
+        self.typed = " ".join(typed).casefold()
         self.words = [word for word in typed if word.casefold() not in _FILLERS] or typed
         self.skips_secrets = False  # whether there were more such rows than are searched
 
@@ -110,10 +112,14 @@ class Search:
             return runs
         with_secrets = runs.exclude(secrets={}).only("title", "secrets", "agent")
         texts = self._masked(with_secrets, lambda run: run.shown_title.casefold())
+        words = self.words
+        if rated := _RATED.search(self.typed):
+            runs = runs.filter(rating=rated[1])
+            words = [word for word in words if word.casefold() not in rated[0].split()]
         return runs.filter(
             *(
                 _run_fields(word) | (_holds("title", word) & Q(secrets={})) | _in(texts, word)
-                for word in self.words
+                for word in words
             )
         )
 

@@ -4,6 +4,7 @@ from langgraph.types import interrupt
 from approvals.models import Review, Run
 from approvals.services.actions import elsewhere
 from approvals.services.reviews import teamwork
+from approvals.services.runs import control
 from approvals.values.masking import Secrets
 from approvals.views.forms import search
 from tests.support.desk import user
@@ -85,6 +86,16 @@ def test_a_run_is_found_by_its_id_agent_starter_and_status(desk, waiting):
         assert found("/runs/", words) == ids(parked)
     assert found("/runs/", "hello+completed") == ids(ended)
     assert found("/runs/", far.short_id) == ids(far)
+
+
+def test_a_run_is_found_by_its_rating(desk, waiting):
+    good, best = (desk.start("chat", {"messages": [["user", "Hello"]]}) for _ in range(2))
+    control.rate_run(good.pk, user("anna"), 4, "")
+    control.rate_run(best.pk, user("anna"), 5, "")
+
+    results = [found("/runs/", words) for words in ("hello+Rated+4+of+5", "rated+5", "rated")]
+
+    assert results == [ids(good), ids(best), ids(best, good)]
 
 
 @pytest.fixture
