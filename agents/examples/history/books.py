@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 from django.db.models import Model
 
 from agents.examples.history.requests import FACTS, Request
+from agents.examples.support_desk.tools import TOOLS
+from agents.gate.guarding import describe_tool
 from approvals.models import (
     Action,
     ActionStatus,
@@ -54,6 +56,7 @@ class Books:
         self._rows: defaultdict[type[Model], list[Any]] = defaultdict(list)
         self._trusts: dict[str, Trust] = {}
         self._last_votes: dict[User, Decision] = {}
+        self._schemas = {name: schema for name, _, schema in map(describe_tool, TOOLS)}
 
     def add(self, row: Row) -> Row:
         self._rows[type(row)].append(row)
@@ -122,6 +125,7 @@ class Books:
             agent=action.agent,
             tool=action.tool,
             verdicts=list(lifecycle.VERDICTS[request.kind]),
+            schema=None if action.tier == "auto" else self._schemas.get(action.tool),
             tier=request.tier,
             reasons=list(request.reasons),
             step=0,

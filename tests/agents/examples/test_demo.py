@@ -10,6 +10,7 @@ from approvals.models import Review, Run, User
 from approvals.policy.evaluator import assess
 from approvals.policy.facts import Call, Declaration
 from approvals.services.policies import active_policy, active_version
+from approvals.views.reviews.rows import arguments_of
 from tests.support.desk import user
 
 
@@ -37,6 +38,14 @@ def test_the_demo_opens_with_a_spot_check_and_a_breakpoint(examples):
 
     assert examples.review(paused).kind == "breakpoint"
     assert (check.action.tier, check.run.simulated, check.is_overdue) == ("auto", True, False)
+
+
+def test_simulated_refunds_read_like_live_ones(examples):
+    prepare_demo()
+
+    refunds = Review.objects.filter(tool="issue_refund", kind="approval")
+
+    assert {arguments_of(review)["Reason"][0].isupper() for review in refunds} == {True}
 
 
 def test_the_demo_does_not_take_over_someones_account(examples):
