@@ -17,16 +17,16 @@ from approvals.values.changes import same
 from approvals.values.invisible import spell_out
 from approvals.values.money import Money
 from approvals.values.strict_json import parse_json
-from approvals.values.wording import choice_label, in_a_line
+from approvals.values.wording import choice_label, in_a_line, plain_number
 from approvals.views.access import way_back
 from approvals.views.reviews import rows
 
 register = template.Library()
 register.filter("money", Money)
-register.filter("dollars", lambda amount: Money(amount, "USD"))  # MOVE
 register.filter("label", text.label)
 register.filter("counted", text.counted)
 register.filter("arguments", rows.arguments_of)
+register.filter("arguments_on_page", rows.arguments_on_page)
 register.filter("subject", rows.subject_of)
 register.filter("ending", rows.ending_of)
 
@@ -35,6 +35,7 @@ LINE = 160
 VALUE = 80
 MOST_VALUES = 8
 MOST_FIELDS = 50
+_BETWEEN = mark_safe('<span class="between"> · </span>')
 
 
 @register.filter
@@ -102,7 +103,7 @@ def side_by_side(values: dict[str, Any]) -> SafeString:
     """Labelled values for a row, each cut short so that a long one does not hide the rest."""
     item = '{}<span class="value"><span class="quiet">{}:</span> {}</span>'
     parts = (
-        (" · " if index else "", line(name, VALUE), line(in_a_line(value), VALUE))
+        (_BETWEEN if index else "", line(name, VALUE), line(in_a_line(value), VALUE))
         for index, (name, value) in enumerate(pairs(values)[:MOST_VALUES])
     )
     more = f" · and {len(values) - MOST_VALUES:,} more" if len(values) > MOST_VALUES else ""
@@ -194,7 +195,10 @@ def time_left(review: Review) -> str:
 
 
 def _gist(args: Any) -> str:
-    return joined(f"{key}: {text.as_text(value)[: 4 * LINE]}" for key, value in pairs(args))
+    def written(value: Any) -> str:
+        return plain_number(value) if isinstance(value, float) else text.as_text(value)[: 4 * LINE]
+
+    return joined(f"{key}: {written(value)}" for key, value in pairs(args))
 
 
 def _as_text(value: Any, indent: int | None = 2) -> str:

@@ -5,8 +5,10 @@ import math
 import re
 from datetime import date
 from typing import Any, Literal
+from unicodedata import category
 
 from approvals.values.masking import MASK
+from approvals.values.money import signs_of
 from approvals.values.schemas import Schema
 from approvals.values.strict_json import parse_json
 from approvals.values.text import as_text, storable
@@ -72,17 +74,21 @@ def to_text(control: Control, value: Any) -> str:
     return unix_lines(storable(text))
 
 
-def from_text(control: Control, text: str) -> Any:
-    """Raises ValueError with a message fit to show."""
+def from_text(control: Control, text: str, currency: str = "USD") -> Any:
+    """Raises ValueError with a message fit to show. A number may bear only this currency's sign."""
     if control in ("json", "choice"):
         return parse_json(text.strip().removeprefix("\ufeff"))
     if control == "number":
-        return _number(text)
+        return _number(text, currency)
     return text if control == "text" else text.strip()
 
 
-def _number(text: str) -> Any:
-    digits = re.sub(r"^([+-]?)\$\s*", r"\1", text.strip().lower())
+def _number(text: str, currency: str) -> Any:
+    signs = "|".join(re.escape(sign.lower()) for sign in signs_of(currency)) if currency else ""
+    digits = re.sub(rf"^([+-]?)(?:{signs})\s*", r"\1", text.strip().lower())
+    if any(category(character) == "Sc" for character in digits):
+        hint = f"Amounts here are in {currency}. " if currency else ""
+        raise ValueError(f"{hint}Write a number with no currency sign.")
     if not _NUMBER.fullmatch(digits) or not re.match(r"[+-]?\.?\d", digits):
         raise ValueError("Write a number, such as 1200.50, with a point before the decimals.")
     digits = digits.replace(",", "")

@@ -170,6 +170,7 @@ class DecisionForm:
     def _form(self, name: str, title: str, schema: Schema | None, value: Any) -> SchemaForm:
         # The state's keys are all listed as required, and an outcome's result is optional.
         takes_empty_text = name == "state" or self.review.kind == ReviewKind.UNKNOWN_OUTCOME
+        money = self.review.action and self.review.action.money
         return SchemaForm(
             name,
             title,
@@ -178,6 +179,7 @@ class DecisionForm:
             self.posted,
             secret_names=self.secret_names,
             takes_empty_text=takes_empty_text,
+            currency=money.currency if money else "USD",
         )
 
     def _state_edit(self) -> dict[str, Any] | None:

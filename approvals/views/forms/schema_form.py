@@ -42,9 +42,11 @@ class SchemaForm:
         *,
         secret_names: frozenset[str] = frozenset(),
         takes_empty_text: bool = False,
+        currency: str = "USD",
     ) -> None:
         self.name, self.schema, self.posted = name, schema or {}, posted
         self.takes_empty_text = takes_empty_text  # even where a key is required
+        self.currency = currency  # whose sign a number may bear
         self.taken: set[str] = set()  # the posted names that found their field
         self.root = self._field(name, name, self.schema, value, required=True, depth=0)
         self.root.label = title
@@ -153,7 +155,7 @@ class SchemaForm:
             return
         made.text, made.touched = typed, True
         try:
-            made.value = from_text(made.control, typed) if typed.strip() else blank
+            made.value = from_text(made.control, typed, self.currency) if typed.strip() else blank
         except ValueError as error:
             made.error = str(error)
         if made.value is ABSENT and required and not made.error:

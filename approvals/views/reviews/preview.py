@@ -6,7 +6,6 @@ from approvals.models import Action, Review
 from approvals.policy.assessment import Assessment
 from approvals.services.reviews.edits import plan_edit
 from approvals.services.runs.steps import state_at
-from approvals.values.money import Money
 from approvals.views.diffs import Diff, compare
 from approvals.views.forms.decision import DecisionForm
 
@@ -16,7 +15,7 @@ class Preview:
     args: Diff
     state: Diff | None
     assessment: Assessment | None
-    new_cost: Money | None  # None if it stays the same
+    new_cost: str | None  # None if it stays the same
     raises_tier: bool
     approvals_needed: int
 
@@ -42,6 +41,9 @@ def preview_of(review: Review, form: DecisionForm) -> Preview | None:
     )
 
 
-def _new_cost(action: Action, assessment: Assessment) -> Money | None:
-    cost = assessment.facts.cost
-    return None if cost == action.cost else Money(cost, action.cost_currency)
+def _new_cost(action: Action, assessment: Assessment) -> str | None:
+    facts = assessment.facts
+    if not (facts.amount or action.amount):
+        return None
+    cost = "Not stated" if facts.amount is None else facts.shown_cost
+    return None if cost == action.shown_cost else cost

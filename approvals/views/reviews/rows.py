@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db.models import prefetch_related_objects
 
-from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus
+from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, Tool
 from approvals.services.runs.steps import state_under_review
 from approvals.values.masking import Secrets
 from approvals.values.schemas import Schema
@@ -52,6 +52,14 @@ def arguments_of(item: Review | Action) -> dict[str, Any]:
         return _arguments(item, item.secrets, {})
     schema = item.schema if item.kind == ReviewKind.APPROVAL else None
     return _arguments(item.action, item.run.secrets, schema or {}) if item.action else {}
+
+
+def arguments_on_page(review: Review) -> dict[str, Any]:
+    """Only an approval stores its tool's schema. A page can afford to look it up for the rest."""
+    if review.action is None or review.kind == ReviewKind.APPROVAL:
+        return arguments_of(review)
+    tool = Tool.objects.filter(agent=review.agent, name=review.tool).first()
+    return _arguments(review.action, review.run.secrets, tool.schema if tool else {})
 
 
 def _arguments(action: Action, secrets: Secrets, schema: Schema) -> dict[str, Any]:

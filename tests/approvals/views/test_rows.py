@@ -7,12 +7,13 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from pydantic import Field
 
-from approvals.models import Action, AuditEvent, Review
+from approvals.models import Action, AuditEvent, Review, Tool
 from approvals.services import kill_switch
 from approvals.services.actions import spot_checks
 from approvals.services.locks import locked_run
 from approvals.services.reviews import outcomes
 from approvals.services.reviews.lifecycle import open_review
+from approvals.templatetags.display import gist
 from approvals.values.wording import labelled
 from hitl_site.sdk import guarded
 from tests.support.desk import user
@@ -39,6 +40,10 @@ def test_a_row_has_the_tools_labels_and_values_as_people_write_them(desk):
     )
     page = open_page(Review.objects.get())
     assert (page.text_of("[for='args.amt']"), page.field("args.amt")) == ("Sum to pay", "1240")
+
+
+def test_a_call_in_a_conversation_has_no_needless_decimals():
+    assert gist({"amount": 240.0, "weight": 2.5}) == "amount: 240 · weight: 2.5"
 
 
 def test_lists_and_objects_read_without_json(waiting):
@@ -81,15 +86,20 @@ def test_a_closed_breakpoint_invites_nothing(desk, waiting):
     )
 
 
-def test_an_approval_whose_action_failed_says_so_wherever_it_shows(desk, waiting):
-    review = waiting(call("log_in", account="a", password=None))  # the tool raises
-    desk.decide(review, args={"account": "b", "password": None})
-    later = waiting(call("log_in", account="c", password="secret"))
+def test_an_approval_whose_action_failed_says_so_wherever_it_shows(desk):
+    @guarded(cost="args.amount")
+    def pay(amount: float):
+        raise ValueError("The card has expired.")
+
+    agent = desk.add_agent(one_step(lambda _: {"result": pay(240)}))
+    review = desk.review(desk.start(agent))
+    desk.decide(review, args={"amount": 180})
+    later = desk.review(desk.start(agent))
 
     for address, place in [("/history/", ".row"), (review, "#facts"), (later, ".items")]:
         assert "Approved with edits but failed" in open_page(address).text_of(f"{place} .error")
-    assert "TypeError" in open_page("/history/?status=failed").text_of(".row")
-    assert "TypeError" in open_page(review).text_of("#decisions")
+    assert "The card has expired." in open_page("/history/?status=failed").text_of(".row")
+    assert "The card has expired." in open_page(review).text_of("#decisions")
 
 
 def test_an_approval_that_has_not_run_does_not_read_as_done(desk, waiting):
@@ -138,6 +148,12 @@ def test_a_spot_check_reads_as_a_finding(
     assert open_page(f"/history/?status={finding.split()[1]}").html.select(".row")
 
 
+def test_a_spot_checks_page_has_the_tools_labels(check):
+    Tool.objects.filter(name="label").update(schema={"properties": {"text": {"title": "Wording"}}})
+
+    assert open_page(check).text_of("#asked .arguments").startswith("Wording urgent")
+
+
 def test_a_spot_check_lapses_and_does_not_expire(check):
     with locked_run(check.run_id):
         outcomes.expire(check)
@@ -156,6 +172,41 @@ def test_a_bulk_confirmation_totals_each_currency(desk, waiting):
 
     assert page.text_of("h1") == "Confirm $45.00 + ¥5,000 + 7 + 8 for 6 actions"
     assert "The cost of 1 action is not stated" in page.text
+
+
+@pytest.mark.parametrize(
+    ("rates", "before", "after"),
+    [("{JPY: 0.01}", "¥50,000 ($500.00)", "¥40,000 ($400.00)"), ("{}", "¥50,000", "¥40,000")],
+)
+def test_an_amount_keeps_its_currency_from_the_queue_to_history(desk, rates, before, after):
+    @guarded(cost="args.amount", currency="JPY")
+    def pay(amount: int):
+        return "paid"
+
+    desk.publish(f"rates: {rates}")
+    run = desk.start(one_step(lambda _: {"result": pay(50_000)}))
+    assert open_page("/").text_of("[data-open], .gist") == f"Pay · {before} Amount: ¥50,000"
+
+    page = open_page(review := desk.review(run)).press("Preview", {"args.amount": "¥40,000"})
+    assert f"The cost goes from {before} to {after}." in page.text
+    in_dollars = page.press("Approve", {"args.amount": "$400"})
+    assert in_dollars.error("args.amount").startswith("Amounts here are in JPY.")
+
+    desk.decide(review, args={"amount": 40_000})
+    assert open_page("/history/?q=¥40000").text_of("[data-open]") == f"Pay · {after}"
+    assert f"Pay · {after}" in open_page(run).text_of(".timeline")
+
+
+def test_a_review_links_to_its_own_audit_events_for_those_who_may_read_them(desk, waiting):
+    app = user("app", "agent")
+    review, _ = waiting(refund(11), by=app), waiting(refund(22))
+
+    log = open_page(review).follow("#facts a[href^='/audit/']")
+
+    assert log.url == f"/audit/?q={review.pk}"
+    assert "$11.00" in log.text_of(".audit")
+    assert "$22.00" not in log.text_of(".audit")
+    assert not open_page(review, app).html.select("a[href^='/audit/']")
 
 
 def test_a_review_opened_from_history_leads_back_and_on_through_it(desk, waiting):
