@@ -21,6 +21,8 @@ from approvals.services.actions import spending
 from approvals.services.errors import Invalid, NotFound
 from approvals.values.text import period
 
+NOT_GRANTABLE = "Calls like this one must be reviewed each time."
+
 
 @dataclass(frozen=True)
 class GrantRequest:
@@ -48,7 +50,7 @@ def give(review: Review, user: User, request: GrantRequest, policy: Policy) -> G
     """Call with the run locked, in the transaction that approves the review."""
     assert review.action
     if (limits := limits_for(review, policy)) is None:
-        raise Invalid({"grant": "Calls like this one must be reviewed each time."})
+        raise Invalid({"grant": NOT_GRANTABLE})
     if request.within is None and not review.action.has_own_session:
         raise Invalid({"grant": "This agent names no session, so choose a length of time."})
     if not timedelta(0) < (within := request.within or limits.within) <= limits.within:
@@ -118,8 +120,7 @@ def covering(action: Action, reading: evaluator.Reading) -> OpenGrant | None:
 def _is_similar(
     action: Action, reading: evaluator.Reading, grant: Grant, limits: GrantLimits
 ) -> bool:
-    approved = grant.review.action
-    assert approved
+    approved = grant.approved
     if grant.for_its_run:
         is_same_session = action.run.elsewhere and action.session == approved.session
         if not (is_same_session or action.run_id == approved.run_id):
@@ -127,7 +128,8 @@ def _is_similar(
     then = evaluator.read(reading.policy, approved.call)
     if reading.levels.impact > then.levels.impact or approved.was_edited:
         return False
-    if reading.facts.amount is None and not has_approved_numbers(action.args, [approved.args]):
+    states_no_cost = reading.facts.amount is None
+    if states_no_cost and not has_approved_numbers(reading.unscored_args, [approved.args]):
         return False
     subject = _subject(limits, reading)
     return subject is not None and subject == _subject(limits, then)
