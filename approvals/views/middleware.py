@@ -13,7 +13,7 @@ from approvals.views.errors import error_page, plain_error
 class PageMiddleware(LoginRequiredMiddleware):
     """What every page shares: it needs a login, is never cached, and explains a refusal."""
 
-    def process_view(self, request: HttpRequest, *view: Any) -> Any:  # type: ignore[override]
+    def process_view(self, request: HttpRequest, *view: Any) -> Any:
         return super().process_view(request, *view) or unsent_forms.after_login(request)
 
     def handle_no_permission(self, request: HttpRequest, view_func: Callable[..., Any]) -> Any:
