@@ -10,8 +10,14 @@ const typedSecrets = (form) => typedControls(form).filter((control) => control.h
 const unplaced = new WeakMap();
 let sending = null;
 
+// In JSON, which may be half typed, any string but a key could be the secret.
+function secretsIn(control) {
+  const strings = [...control.value.matchAll(/"((?:[^"\\]|\\.)*)"(\s*:)?/g)].filter(([, , colon]) => !colon);
+  return [control.value, ...strings.map(([, text]) => text.replace(/\\(["\\/])/g, "$1"))];
+}
+
 function save(form) {
-  const secrets = typedSecrets(form).map((control) => control.value).filter((text) => text.length > 3);
+  const secrets = typedSecrets(form).flatMap(secretsIn).filter((text) => text.length > 3);
   const isSafe = (control) => !control.matches("[data-secret], [data-no-draft]") && !secrets.some((text) => control.value.includes(text));
   const typed = withOrigins(form, valuesOf(form, typedControls(form).filter(isSafe)));
   const values = { ...unplaced.get(form), ...typed }, key = keyOf(form);
