@@ -141,7 +141,7 @@ def test_ctrl_enter_sends_a_reason_from_the_queue(workbench, page, waiting, in_b
     if in_bulk:
         page.get_by_role("checkbox").check()
         page.get_by_role("button", name="Reject selected").click()
-        page.wait_for_url("**/decide/")
+        page.wait_for_url(lambda url: "/decide/?verdict=reject&" in url)
     else:
         page.locator(".row summary.button").click()
     settled(page)
