@@ -7,9 +7,10 @@ import pytest
 from django.db import transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver
+from django.utils import timezone
 
 from agents.loading import registry
-from approvals.models import ApiToken, User
+from approvals.models import ApiToken, Grant, User
 from approvals.services import incidents, kill_switch
 from approvals.services.accounts import issue_token
 from approvals.services.actions import elsewhere
@@ -98,6 +99,8 @@ TABLE = [
     ("/calibration/follow/", {}, admins(409)),
     ("/learned-risk/", None, reviewers(200)),
     ("/spot-checks/", None, reviewers(200)),
+    ("/grants/", None, reviewers(200)),
+    ("/grants/{grant}/revoke/", {}, reviewers(302)),
     ("/incidents/", None, reviewers(200)),
     ("/incidents/new/", {}, reviewers(422)),
     ("/incidents/new/run/{ended}/", None, reviewers(200)),
@@ -165,6 +168,9 @@ def world(desk, settings, monkeypatch):
         "incident": incidents.open_incident(boss, incidents.Findings("It went wrong.")).pk,
         "token": ApiToken.objects.get(user=agent).pk,
     }
+    ids["grant"] = Grant.objects.create(
+        review_id=ids["review"], given_by=boss, for_its_run=True, total=0, expires_at=timezone.now()
+    ).pk
     return SimpleNamespace(clients=clients, ids=ids)
 
 

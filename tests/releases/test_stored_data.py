@@ -60,6 +60,7 @@ def check_it_reads_as_it_did(site, known):
         assert but_for_new_fields(site.get(path).json(), reply) == reply
     history = map(json.loads, site.hitl("history", "export").stdout.splitlines())
     for now, then in zip(history, known["history"], strict=True):
+        now["replay"] = but_for_new_fields(now["replay"], then["replay"])
         assert but_for_new_fields(now, then) == then
 
 

@@ -21,7 +21,7 @@ def test_the_history_is_what_the_gate_would_have_stored_and_leaves_today_alone(e
 
     assert gist(replayed) == gist(stored)
     assert {a.basis for a in stored.values()} >= {"score", "trust", "pattern", "exemption"}
-    assert not Review.objects.filter(status="open").exists()
+    assert [review.kind for review in Review.objects.filter(status="open")] == ["spot_check"]
     assert not Action.objects.filter(tool="buy_item", created_at__gt=timezone.now() - timedelta(1))
     assert {run.started_by.username for run in Run.objects.filter(simulated=True)} == {
         "simulated-app"
@@ -34,14 +34,13 @@ def test_the_history_is_what_the_gate_would_have_stored_and_leaves_today_alone(e
 def test_the_history_declares_what_the_example_tools_do(examples, monkeypatch):
     monkeypatch.setattr(registry, "_loaded", {})  # so that they are described to this database
     registry.load_agent("support_desk")
-    # A plain graph's tools are known once they are called.
-    examples.say("Is same-day delivery worth offering?", "research")
-    examples.say("a pen", "purchasing")
+    registry.load_agent("research")
+    registry.load_agent("purchasing")
 
     declared = dict(Tool.objects.filter(name__in=FACTS).values_list("name", "declared"))
 
-    defaults = {"cost": 0, "confidence": 0.9, "tags": [], "secret": []}
-    assert declared == {tool: defaults | FACTS[tool] for tool in FACTS.keys() - {"mail_report"}}
+    defaults = {"tags": [], "secret": []}
+    assert declared == {tool: defaults | FACTS[tool] for tool in FACTS}
 
 
 def test_a_site_with_actions_of_its_own_gets_no_simulated_ones(examples):

@@ -4,6 +4,7 @@ import pytest
 
 from agents.examples.shop.models import Refund, Ticket
 from agents.examples.support_desk.tools.orders import issue_refund
+from approvals.services.errors import Invalid
 from tests.support.desk import user
 
 
@@ -95,7 +96,6 @@ def test_the_agent_offers_no_more_than_is_left_of_the_order(examples):
     ("change", "cause"),
     [
         ({"amount": 240.01}, "$240.01 is more than the $240.00 left of ORD-5001."),
-        ({"amount": 10.005}, "$10.005 is not a whole number of cents."),
         ({"customer_id": "C-1043"}, "ORD-5001 does not belong to C-1043."),
     ],
 )
@@ -105,6 +105,13 @@ def test_the_shop_refuses_an_edit_that_does_not_fit_the_order(examples, change, 
     assert refunds() == []
     assert examples.review(run).kind == "handover"
     assert cause in examples.review(run).prompt
+
+
+def test_an_edit_to_part_of_a_cent_never_reaches_the_shop(examples):
+    with pytest.raises(Invalid, match="USD has 2 decimal places"):
+        examples.edit(examples.say("Refund ORD-5001"), amount=10.005)
+
+    assert refunds() == []
 
 
 def test_a_refund_retried_with_its_key_is_paid_once(examples):

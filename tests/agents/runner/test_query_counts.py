@@ -64,7 +64,7 @@ def test_a_decision_and_its_turn_take_a_fixed_number_of_queries(desk, bank):
     with queries() as turn:
         advance(review.run_id)
 
-    assert (len(deciding), len(turn), bank.paid) == (15, 35, [20])
+    assert (len(deciding), len(turn), bank.paid) == (16, 35, [20])
 
 
 def test_a_turn_reads_the_graphs_state_once_before_and_once_after(desk, bank):
