@@ -23,6 +23,7 @@ class Comparison:
     is_negative: bool = False  # it holds for an argument that is left out
 
 
+_QUOTES = "\"'\u2018\u2019\u201c\u201d"
 _ANY = (NUMBER, TEXT, BOOL, LIST)
 COMPARISONS = {
     "is": Comparison("is", "{s} == {v}", (NUMBER, TEXT, BOOL)),
@@ -138,6 +139,12 @@ def as_typed(value: Any) -> str:
     return "" if value is None else str(call("string", value))
 
 
+def unquoted(typed: str) -> str:
+    """People put quotes around a value, and do not mean them as part of it."""
+    is_quoted = len(typed) > 2 and typed[0] in _QUOTES and typed[-1] in _QUOTES
+    return typed[1:-1] if is_quoted else typed
+
+
 def _test_in(node: Node) -> Test | None:
     subject = next((part.path for part in node.walk() if part.path), None)
     constants = [part for part in node.walk() if part.op in ("list", "literal")]
@@ -152,6 +159,8 @@ def _test_in(node: Node) -> Test | None:
         return None
     if isinstance(value, str) and not (value and value == value.strip() and value.isprintable()):
         return None
+    if isinstance(value, str) and _is_quoted(value):
+        return None
     for name, *flags in product(COMPARISONS, (False, True), (False, True)):
         takes = COMPARISONS[name].value
         if (takes == "none") == (value is None) and (takes == "many") == isinstance(value, list):
@@ -163,7 +172,11 @@ def _test_in(node: Node) -> Test | None:
 
 def _fits_a_list_box(item: Any) -> bool:
     is_plain = isinstance(item, str) and item.isprintable() and item == item.strip()
-    return bool(is_plain and item and "," not in item)
+    return bool(is_plain and item and not {",", ";"} & set(item) and not _is_quoted(item))
+
+
+def _is_quoted(text: str) -> bool:
+    return unquoted(text) != text
 
 
 def _parses_as(source: str, node: Node) -> bool:

@@ -1,5 +1,6 @@
 """Earned trust. It moves the line between auto and quick, and nothing else."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -13,6 +14,12 @@ from approvals.policy.scoring import ZERO, score_of
 from approvals.policy.vocabulary import Autonomy, plain_amount
 from approvals.values.text import counted
 
+Place = tuple[str, ...]
+
+# A sign or a currency, digits in groups, and a unit. An id such as ORD-5001 is not one.
+_QUANTITY = re.compile(
+    r"([^\w]{0,4}|[A-Za-z]{1,3}[^\w#-]{1,2})(\d{1,99})((?:[\s.,'_]\d{1,99}){0,20})(\s?[^\d\s]{0,12})"
+)
 APPROVALS_REMEMBERED = 100
 
 
@@ -92,27 +99,47 @@ def trusted(
 def has_approved_numbers(args: Mapping[str, Any], approved: Iterable[Mapping[str, Any]]) -> bool:
     """Where no cost is declared, any number may be one. None may be larger than was approved."""
     unmatched = {place: size for place, size in _largest_numbers(args).items() if size}
-    for earlier in approved if unmatched else ():
+    in_words, held_numbers = _places_of_words(args), set()
+    for earlier in approved if unmatched or in_words else ():
         largest = _largest_numbers(earlier)
         unmatched = {at: size for at, size in unmatched.items() if size > largest.get(at, 0)}
-        if not unmatched:
+        held_numbers |= {place for place, _ in largest}
+        in_words -= _places_of_words(earlier)
+        if not (unmatched or in_words):
             break
-    return not unmatched
+    return not unmatched and not in_words & held_numbers  # as "fifty" would be, after 1
 
 
-def _largest_numbers(args: Mapping[str, Any]) -> dict[tuple[str, ...], Any]:
-    largest: dict[tuple[str, ...], Any] = {}
-    for place, size in _numbers(args, ()):
-        largest[place] = max(size, largest.get(place, 0))
+def _places_of_words(args: Mapping[str, Any]) -> set[Place]:
+    return {place for place, value in _leaves(args) if isinstance(value, str) and not _read(value)}
+
+
+def _largest_numbers(args: Mapping[str, Any]) -> dict[tuple[Place, str], Any]:
+    largest: dict[tuple[Place, str], Any] = {}
+    for place, value in _leaves(args):
+        if number := _read(value):
+            size, form = number
+            largest[place, form] = max(size, largest.get((place, form), 0))
     return largest
 
 
-def _numbers(value: Any, place: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+def _read(value: Any) -> tuple[Any, str] | None:
+    """A size and a form. A text such as "50k" or "5.000,00" compares only with its like."""
+    if kind_of(value) == NUMBER or is_numeral(value := plain_amount(value)):
+        return abs(call("double", value)), ""
+    if isinstance(value, str) and (found := _QUANTITY.fullmatch(value.strip())):
+        before, first, rest, unit = found.groups()
+        form = before + "#" + re.sub(r"\d", "0", rest) + unit
+        return int(re.sub(r"\D", "", first + rest)), form.casefold()
+    return None
+
+
+def _leaves(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
     if isinstance(value, Mapping):
         for key, item in value.items():
-            yield from _numbers(item, (*place, key))
+            yield from _leaves(item, (*place, key))
     elif isinstance(value, list):
         for item in value:
-            yield from _numbers(item, place)
-    elif kind_of(value) == NUMBER or is_numeral(value := plain_amount(value)):
-        yield place, abs(call("double", value))
+            yield from _leaves(item, place)
+    else:
+        yield place, value

@@ -224,9 +224,9 @@ def missing_accounts(policy: Policy, site: Site) -> Iterator[Problem]:
     for agent, accounts in sorted(site.outside_callers.items()):
         if fold(agent) in named and not policy.agent(agent).accounts:
             cause = (
-                f"{agent} runs elsewhere and lists no accounts, so its own exemptions and tool "
-                f"facts do not apply. It has been sent by {', '.join(sorted(accounts))}. "
-                f"List those that may under agents.{agent}.accounts."
+                f"{agent} lists no accounts, so calls sent to /actions under its name get none of "
+                "its own exemptions or tool facts. They have been sent by "
+                f"{', '.join(sorted(accounts))}. List those that may under agents.{agent}.accounts."
             )
             yield Problem((), cause)
 

@@ -162,14 +162,17 @@ def _with_titles(problem: Problem) -> str:
 def _parts(row: dict[str, Any], currency: str) -> dict[str, Any]:
     parts: dict[str, Any] = {}
     for name, value in row.items():
-        if name == "then":
+        if name == "when" and (conditions := conditions_in(value)):
+            parts |= {"when": str(conditions), "expression": value}
+        elif name == "then":
             parts[name] = EFFECTS[effect_of(row)]
         elif name == "cap":
             parts[name] = cap_in_words(value, currency)
         elif name == "grants":
             total = Money(Decimal(str(value.get("total", 0))), currency)
             each = f", for the same {value['per']}" if value.get("per") else ""
-            parts[name] = f"up to {total} and {period_in_words(value['within'])}{each}"
+            reach = f"up to {total}" if total.amount else "only calls with no cost"
+            parts[name] = f"{reach}, for at most {period_in_words(value['within'])}{each}"
         elif name == "breakpoint" and value:
             parts |= {f"{name} {inner}": item for inner, item in value.items()}
         elif name != "exempt":  # the effect says that

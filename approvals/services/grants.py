@@ -44,11 +44,11 @@ def limits_for(review: Review, policy: Policy) -> GrantLimits | None:
     if assessment.approvers or assessment.independent or (reading.facts.cost and not limits.total):
         return None
     is_grantable = evaluator.is_grantable(reading, assessment.context)
-    return limits if is_grantable and _subject(limits, reading) is not None else None
+    return limits if is_grantable and shared_value(limits, reading) is not None else None
 
 
-def give(review: Review, user: User, request: GrantRequest, policy: Policy) -> Grant:
-    """Call with the run locked, in the transaction that approves the review."""
+def check(review: Review, request: GrantRequest, policy: Policy) -> timedelta:
+    """Returns how long the grant would last at most."""
     assert review.action
     if (limits := limits_for(review, policy)) is None:
         raise Invalid({"grant": NOT_GRANTABLE})
@@ -60,6 +60,12 @@ def give(review: Review, user: User, request: GrantRequest, policy: Policy) -> G
         raise Invalid({"grant_total": f"The policy allows up to {policy.money(limits.total)}."})
     if review.action.cost and not request.total:
         raise Invalid({"grant_total": "Say how much may pass in all."})
+    return within
+
+
+def give(review: Review, user: User, request: GrantRequest, policy: Policy) -> Grant:
+    """Call with the run locked, in the transaction that approves the review."""
+    within = check(review, request, policy)
     grant = Grant.objects.create(
         review=review,
         given_by=user,
@@ -128,16 +134,17 @@ def _is_similar(
         if not (is_same_session or action.run_id == approved.run_id):
             return False
     then = evaluator.read(reading.policy, approved.call)
-    if reading.levels.impact > then.levels.impact or approved.was_edited:
+    has_more_people = (reading.facts.people or 0) > (then.facts.people or 0)
+    if has_more_people or reading.levels.impact > then.levels.impact or approved.was_edited:
         return False
     states_no_cost = reading.facts.amount is None
     if states_no_cost and not has_approved_numbers(reading.unscored_args, [approved.args]):
         return False
-    subject = _subject(limits, reading)
-    return subject is not None and subject == _subject(limits, then)
+    subject = shared_value(limits, reading)
+    return subject is not None and subject == shared_value(limits, then)
 
 
-def _subject(limits: GrantLimits, reading: evaluator.Reading) -> str | None:
+def shared_value(limits: GrantLimits, reading: evaluator.Reading) -> str | None:
     with suppress(ExpressionError):
         return subject_of(limits.per, reading.variables) if limits.per else ""
     return None

@@ -79,7 +79,9 @@ def read_yaml(source: bytes | str) -> YamlFile:
         cause = ", ".join(filter(None, (error.context, error.problem)))
         raise YamlError(f"Not valid YAML: {cause}.", line) from None
     except yaml.reader.ReaderError as error:
-        raise YamlError(f"Not UTF-8 text, at byte {error.position}: {error.reason}.") from None
+        raise YamlError(
+            f"Not UTF-8 text, at byte {error.position}: {error.reason}. Save it as UTF-8."
+        ) from None
     except RecursionError:
         raise YamlError(f"Values may be nested at most {MAX_DEPTH} levels deep.") from None
 

@@ -1,13 +1,19 @@
 """The list of what reviewers have let run without asking again."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from django.contrib import messages
 from django.db.models import Count, Exists, OuterRef, Q, Sum
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.utils import timezone
 from django.views.decorators.http import require_GET, require_POST
 
 from approvals.models import Grant
 from approvals.models.actions import REFUSED
+from approvals.policy import evaluator
+from approvals.policy.document import Policy
 from approvals.services import grants
 from approvals.services.policies import active_policy
 from approvals.views.access import PageRequest, reviewers_only
@@ -25,9 +31,31 @@ def listing(request: PageRequest) -> HttpResponse:
         spent=Sum("actions__cost", filter=counts, default=0),
     )
     page = page_of(request, found.order_by("-is_live", "-pk"))
-    limits = ((grant, policy.grant_limits(grant.approved.call)) for grant in page.rows)
-    rows = [(grant, bool(allowed), shared_in_words(allowed)) for grant, allowed in limits]
+    rows = [_row(grant, policy) for grant in page.rows]
     return render(request, "grants/list.html", {"page": page, "rows": rows})
+
+
+def _row(grant: Grant, policy: Policy) -> dict[str, Any]:
+    """With the limits that apply now, which a later policy may have cut back."""
+    call = grant.approved.call
+    limits = policy.grant_limits(call) if grant.currency == policy.currency else None
+    if limits is None:
+        return {"grant": grant, "total": grant.total}
+    subject = grants.shared_value(limits, evaluator.read(policy, call))
+    return {
+        "grant": grant,
+        "total": min(grant.total, limits.total),
+        "ends": (ends := min(grant.expires_at, grant.created_at + limits.within)),
+        "is_allowed": ends > timezone.now(),
+        "shared": shared_in_words(limits),
+        "subject": _as_proposed(subject or "", grant.review.run.secrets.mask(call.args)),
+    }
+
+
+def _as_proposed(subject: str, args: Mapping[str, Any]) -> str:
+    """Only the parts that the masked arguments show, so that no secret appears."""
+    written = {str(value).strip().casefold(): str(value) for value in args.values()}
+    return ", ".join(written[part] for part in subject.splitlines() if part in written)
 
 
 @require_POST

@@ -1,5 +1,6 @@
 """The part of a rule's form where an admin picks a tool, arguments, comparisons and values."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -20,6 +21,7 @@ from approvals.policy.conditions import (
     as_typed,
     path_to_cel,
     subject_in_words,
+    unquoted,
 )
 from approvals.policy.document import Policy
 from approvals.policy.facts import Call
@@ -165,7 +167,7 @@ class Builder:
     def _value(self, subject: Subject, takes: str, typed: str) -> Any:
         if takes == "none":
             return None
-        items = [item.strip() for item in typed.split(",") if item.strip()]
+        items = [item.strip() for item in re.split("[,;]", typed) if item.strip()]
         if not items:
             raise ValueError("Give a value.")
         if takes == "many":
@@ -181,7 +183,7 @@ class Builder:
         is_share = subject.path[0] in ("score", "learned_risk")
         number = plain_share(typed) if is_share else plain_amount(typed, self.policy.currency)
         if not is_numeral(number) or len(number) > 40 or "e" in number.lower():
-            raise ValueError("Write a number, such as 1,200.50.")
+            raise ValueError("Write a number, such as 1,200.50, with no other currency's sign.")
         return Fraction(number)
 
 
@@ -193,6 +195,7 @@ def _as_listed(typed: str, choices: tuple[str, ...]) -> str:
     """`Wrong size` is the tool's own `wrong_size`."""
     if typed in choices:
         return typed
+    typed = unquoted(typed)
     plain = {fold(choice).replace("_", " "): choice for choice in choices}
     return plain.get(fold(typed).replace("_", " "), typed)
 

@@ -19,6 +19,7 @@ MOST_STEPS = 1_000_000
 
 Variables = Mapping[str, Any]
 
+_NULL = Node("literal", value=None)
 _NAMES_IN_ANY_CASE = {("agent",), ("tags",)}
 _ABSENT = {
     "learned_risk": "the action has no learned risk",
@@ -112,6 +113,10 @@ class _Evaluation:
     def _compare(self, node: Node, left: Any, right: Any) -> bool:
         if node.op in operations.ORDERS:
             return operations.in_order(node.op, left, right)
+        # Null is an argument that was left out, so only a test that names null can settle it.
+        is_null = left is None or (right is None and node.op != "in")
+        if is_null and not any(part == _NULL for part in node.walk()):
+            raise ExpressionError("an argument that it compares is null")
         same_text = self._test_of_texts(node, operator.eq, _equal_in_any_case)
         if node.op != "in":
             return operations.equal(left, right, same_text) == (node.op == "==")

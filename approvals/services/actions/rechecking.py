@@ -123,7 +123,14 @@ def _assessed_again(action: Action, policy: Policy, *, with_grant: bool) -> Asse
         cap_spend=spending.cap_spend(action, reading, until=action.created_at),
         grant=context.grant if keeps_grant else None,
     )
-    return evaluator.conclude(reading, context)
+    again, then = evaluator.conclude(reading, context), action.assessment.facts
+    if then.rate and (again.facts.amount, again.facts.currency) == (then.amount, then.currency):
+        # Today's rate decides what it needs. What is on record as its cost stays.
+        kept = replace(
+            again.facts, rate=then.rate, cost=then.cost, cost_currency=then.cost_currency
+        )
+        return replace(again, facts=kept)
+    return again
 
 
 def _approval_of(action: Action) -> Review | None:

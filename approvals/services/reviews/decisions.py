@@ -61,6 +61,8 @@ def decide(review_id: UUID, user: User, ballot: Ballot) -> Review:
     edit = plan_edit(review, ballot.args, ballot.state)
     if ballot.grant and (edit or ballot.verdict != Verdict.APPROVE):
         raise Invalid({"grant": "Only an approval without edits can spare later reviews."})
+    if ballot.grant:
+        grants.check(review, ballot.grant, version.policy)  # before the amount is confirmed
     if edit:
         if not user.can_review:
             raise Forbidden("An agent's account cannot edit the state.")

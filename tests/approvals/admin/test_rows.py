@@ -216,3 +216,20 @@ def test_saving_an_agent_keeps_the_buttons_that_were_set_on_its_questions(first)
     assert current_draft().policy() == load_policy(
         "agents: {shop: {node_answers: {ask: {Go: true}}, policy_decides: true}}"
     )
+
+
+@pytest.mark.parametrize(
+    ("comparison", "typed", "written"),
+    [
+        ("one_of", "C-1; C-2,", 'args.customer_id in ["C-1", "C-2"]'),
+        ("one_of", "\"C-1\", 'C-2'", 'args.customer_id in ["C-1", "C-2"]'),
+        ("is", " “C-1” ", 'args.customer_id == "C-1"'),
+    ],
+)
+def test_a_value_in_a_built_rule_is_read_as_people_type_it(first, comparison, typed, written):
+    test = {"subject": "args.customer_id", "comparison": comparison, "value": typed}
+
+    first.open("policy/rules/edit/").send(test, name="barred", target="refund", effect="deny")
+
+    assert written in current_draft().policy().rules[0].when
+    assert "When any agent calls refund, and customer id is" in first.open("policy/draft/").text

@@ -85,6 +85,8 @@ def test_a_tag_is_found_in_any_letter_case(source):
         ("args.x in [1, 2]", "1", "cannot be compared"),
         ('args.x == "a"', ["a"], "a list cannot be compared with text"),
         ('args.x < "150"', "1000", "need double()"),
+        ('args.x != "fraud"', None, "is null"),
+        ('args.x in ["a"]', None, "is null"),
         ("args.x && true", 1, "where true or false is needed"),
         ("-1 / args.x < 5", 0, "divides by zero"),
         ('args.x == "ceo@example.com"', "CEO@example.com ", "letter case"),

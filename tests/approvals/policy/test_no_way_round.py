@@ -50,7 +50,14 @@ plain_args = st.fixed_dictionaries(
 )
 respellings = st.sampled_from([str.upper, str.title, " {} ".format, str])
 retypings = st.sampled_from(
-    [str, lambda v: str(v).lower(), lambda v: [v], lambda v: {"value": v}, lambda v: v]
+    [
+        str,
+        lambda _: None,
+        lambda v: str(v).lower(),
+        lambda v: [v],
+        lambda v: {"value": v},
+        lambda v: v,
+    ]
 )
 
 

@@ -78,3 +78,13 @@ def test_spend_is_not_forgotten_when_the_sites_currency_changes(desk, pay):
     )
 
     assert [pay(15, "EUR").tier, pay(14, "EUR").tier] == ["full", "auto"]
+
+
+def test_a_later_rate_can_ask_more_of_an_action_and_rewrites_no_amount(desk, pay):
+    action = pay(100, "EUR")
+
+    two = "  - {name: two, when: cost > 200, then: full, approvals: 2}"
+    desk.publish(POLICY.replace("1.08", "3") + two)
+
+    review = action.reviews.get()
+    assert (review.approvals_needed, review.action.shown_cost) == (2, "€100.00 ($108.00)")

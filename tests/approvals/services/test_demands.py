@@ -6,6 +6,7 @@ import pytest
 import time_machine
 from django.utils import timezone
 
+from approvals.policy.trust import has_approved_numbers
 from approvals.services import kill_switch
 from tests.approvals.policy.lab import REFUND_RULES, Lab
 from tests.support.api import Api
@@ -142,7 +143,10 @@ def test_an_agent_elsewhere_can_no_longer_claim_such_an_approval(desk, submit, c
         assert app.get(f"/actions/{action.pk}").json()["status"] == "pending"
 
 
-@pytest.mark.parametrize("large", [50_000, "50000", "$50,000", -50_000, [50_000]])
+@pytest.mark.parametrize(
+    "large",
+    [50_000, "50000", "$50,000", -50_000, [50_000], "50 000", "50.000,00", "50k", "5円", "fifty"],
+)
 def test_trust_covers_no_larger_number_than_was_approved(desk, submit, large):
     desk.publish("tools: {credit: {reversibility: reversible}}")
 
@@ -153,3 +157,18 @@ def test_trust_covers_no_larger_number_than_was_approved(desk, submit, large):
         Api(user("reviewer")).decide(credit(1).reviews.get())
 
     assert [credit(1).tier, credit(large).tier] == ["auto", "quick"]
+
+
+@pytest.mark.parametrize(
+    ("approved", "now", "is_covered"),
+    [
+        ("9 points", "5 points", True),
+        ("9 points", "500 points", False),
+        ("100 pts", "50k", False),
+        ("1,00 €", "9,9 €", False),
+        ("ORD-1", "ORD-5001", True),
+        ("Hello", "2 parcels are late", True),
+    ],
+)
+def test_a_number_in_a_text_compares_only_with_one_written_alike(approved, now, is_covered):
+    assert has_approved_numbers({"x": now}, [{"x": approved}]) == is_covered

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from approvals.models import Action, AuditEvent, Decision, Grant, Review
 from approvals.services import kill_switch
+from approvals.services.actions import elsewhere
 from tests.approvals.policy.lab import Lab
 from tests.support.desk import user
 from tests.support.pages import open_page
@@ -141,3 +142,29 @@ def test_an_edited_call_grants_nothing(lab):
 
     assert "Only an approval without edits" in refused.error("grant")
     assert (refused.field("args.amount"), Decision.objects.count()) == ("20", 0)
+
+
+def test_the_list_says_whom_a_grant_covers_and_what_the_policy_has_left_of_it(lab, desk):
+    grant(lab.call("refund", amount=30, customer_id="Acme"))
+
+    desk.publish(ALLOWED.replace("total: 200", "total: 40"))
+    assert (
+        "same customer (Acme). 0 calls let through, for $0.00 of $40.00"
+        in open_page("/grants/").text
+    )
+
+    desk.publish(ALLOWED.replace("8h", "1min"))
+    with time_machine.travel(timezone.now() + timedelta(minutes=2)):
+        assert "Not allowed by the policy now" in open_page("/grants/").text
+
+
+def test_it_reaches_no_more_people_than_the_approved_call(desk):
+    desk.publish("tools: {mail: {impact: size(args.to), grants: {within: 8h}}}")
+
+    def mail(people):
+        call = elsewhere.Submission("news", "mail", {"to": ["a@example.com"] * people})
+        return elsewhere.submit(user("app", "agent"), call)
+
+    grant(mail(6), total="")
+
+    assert [mail(people).tier for people in (6, 7, 2)] == ["auto", "full", "auto"]
