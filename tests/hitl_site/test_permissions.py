@@ -93,8 +93,6 @@ TABLE = [
     ("/runs/{failed}/retry/", {}, owner_or_reviewer(302)),
     ("/runs/{ended}/rate/", {"rating": 3}, owner_or_reviewer(302)),
     ("/runs/{ended}/follow-up/", {"message": "x"}, owner_or_reviewer(302)),
-    ("/grants/", None, reviewers(200)),
-    ("/grants/1/revoke/", {}, reviewers(404)),
     ("/calibration/", None, reviewers(200)),
     ("/calibration/follow/", {}, admins(409)),
     ("/learned-risk/", None, reviewers(200)),

@@ -89,6 +89,13 @@ def finish_every_run(site, known):
     )
 
 
+def check_its_spend_still_counts(site):
+    """It had paid $5 to this label, under a cap of $50."""
+    for amount, status in ((20, "completed"), (20, "completed"), (6, "waiting")):
+        run = site.start_run("payer", {"payments": {"automatic": amount}})
+        assert site.wait_for_run(run, "completed", "waiting")["status"] == status
+
+
 @pytest.mark.parametrize("release", sorted(folder.name for folder in STORED.iterdir()))
 def test_what_a_release_stored_opens_whole_and_its_runs_finish(release, mode, tmp_path):
     folder = folder_for(release, mode)
@@ -111,4 +118,5 @@ def test_what_a_release_stored_opens_whole_and_its_runs_finish(release, mode, tm
             {"label": "large", "amount": 4_000, "card": CARD},
             {"label": "second", "amount": 240, "card": CARD},
         ]
+        check_its_spend_still_counts(site)
         site.hitl("audit", "verify")

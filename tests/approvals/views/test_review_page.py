@@ -21,8 +21,8 @@ def test_the_call_comes_first_and_then_the_four_criteria(waiting):
     assert page.text_of(".request .arguments") == "Customer id C-1 Order id O-1 Amount $240.00"
     assert json.loads(page.text_of("#exact .code")) == refund(240)["args"]
     assert page.text_of(".criteria") == (
-        "Cost Costs $240.00 Undo Cannot be undone Reach Affects a few people "
-        "Doubt The agent is 90% sure"
+        "Cost Costs $240.00 Undo Cannot be undone (assumed) "
+        "Reach Affects a few people (assumed) Doubt Not stated"
     )
 
 
