@@ -86,6 +86,7 @@ def test_a_note_that_never_arrived_stops_the_first_press(
     expect(second.locator("#colleagues")).to_contain_text("Nothing was decided.")
     expect(second.locator("#colleagues")).to_contain_text("Do NOT send")
     assert status(workbench, review) == "open"
+    second.wait_for_load_state()  # its script holds the button for a moment, once it has loaded
     second.get_by_role("button", name="Approve").click()
     expect(second.get_by_role("status")).to_contain_text("Approved: Label")
 
