@@ -21,7 +21,6 @@ from approvals.values.money import currency_code
 
 # For each word, among runs with secrets. Their matches are checked one by one.
 MOST_CHECKED_MATCHES = 500
-MOST_WORDS = 20
 _FILLERS = ("", "for")  # so that "Refund for $240.00" can be pasted from the page
 _SHORT_ID = re.compile("[0-9a-fA-F]{8}")  # as pages show it
 _EVENT_NUMBER = re.compile("#([0-9]{1,15})")
@@ -69,7 +68,7 @@ class Search:
 
     def __init__(self, among: QuerySet[AuditEvent], typed: Sequence[str]) -> None:
         self.among, self.notes = among, list[str]()
-        words = [word for word in map(Word, typed[:MOST_WORDS]) if word.text not in _FILLERS]
+        words = [word for word in map(Word, typed) if word.text not in _FILLERS]
         about = [_about(word) for word in words]
         if not all(about):
             self._note_what_is_never_searched()

@@ -44,7 +44,7 @@ _WHY = {
     ReviewKind.RERUN: "The tool paused part-way, and can go on only by starting again",
 }
 _ALWAYS_FULL = (ReviewKind.HANDOVER, ReviewKind.UNKNOWN_OUTCOME, ReviewKind.RERUN)
-_LETS_A_CALL_RUN = (ReviewKind.APPROVAL, ReviewKind.RERUN)
+LETS_A_CALL_RUN = (ReviewKind.APPROVAL, ReviewKind.RERUN)
 _TITLE_LEADS: dict[str, str] = {
     ReviewKind.HANDOVER: "Stuck on: ",
     ReviewKind.UNKNOWN_OUTCOME: "Did it happen? ",
@@ -198,7 +198,7 @@ def _searchable(review: Review, value: Any) -> str:
 
 
 def demand_approvers(review: Review) -> None:
-    if review.action and review.kind in _LETS_A_CALL_RUN:
+    if review.action and review.kind in LETS_A_CALL_RUN:
         Quorum.objects.bulk_create(
             Quorum(review=review, count=d.count, group=group_named(d.group) if d.group else None)
             for d in review.action.assessment.approvers

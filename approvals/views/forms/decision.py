@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
@@ -46,7 +47,11 @@ class DecisionForm:
         self.args = self._args_form() if "edit" in review.verdicts else None
         self.state = self._state_form() if user.can_review and not self.state_is_fixed else None
         self.answer = self._answer_form() if "answer" in review.verdicts else None
-        self.grant = GrantForm(review, posted)
+
+    @cached_property
+    def grant(self) -> GrantForm:
+        """Only when asked for: it evaluates the policy, which an edit's preview has no need of."""
+        return GrantForm(self.review, self.posted)
 
     @property
     def parts(self) -> list[SchemaForm]:

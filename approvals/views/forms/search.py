@@ -31,8 +31,8 @@ from approvals.models import (
     Verdict,
 )
 from approvals.models.reviews import OPEN, ReviewQuerySet
-from approvals.services.reviews.lifecycle import keywords_of
-from approvals.views.reviews.rows import AFTER_APPROVAL, LETS_A_CALL_RUN, ending_of
+from approvals.services.reviews.lifecycle import LETS_A_CALL_RUN, keywords_of
+from approvals.views.reviews.rows import AFTER_APPROVAL, ending_of
 
 MOST_WORDS = 20
 MOST_WITH_SECRETS = 200

@@ -7,12 +7,12 @@ from typing import Any
 from django.db.models import prefetch_related_objects
 
 from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, Tool
+from approvals.services.reviews.lifecycle import LETS_A_CALL_RUN
 from approvals.services.runs.steps import state_under_review
 from approvals.values.masking import Secrets
 from approvals.values.schemas import Schema
 from approvals.values.wording import labelled, summary_of
 
-LETS_A_CALL_RUN = (ReviewKind.APPROVAL, ReviewKind.RERUN)
 # What became of an approved action, unless it simply ran: the words, and the chip's colour.
 AFTER_APPROVAL: dict[str, tuple[str, str]] = {
     ActionStatus.APPROVED: ("and not run yet", "accent"),

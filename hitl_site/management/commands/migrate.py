@@ -5,10 +5,10 @@ from typing import Any
 from django.conf import settings
 from django.core.management.commands import migrate
 from django.db import connection
-from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
 from approvals.services import publishing
+from hitl_site.database import has_migrations_to_apply
 
 
 class Command(migrate.Command):
@@ -19,18 +19,13 @@ class Command(migrate.Command):
         from agents.checkpoints.threads import set_up_checkpoints
 
         with _alone():
-            was_behind = _is_behind()
+            was_behind = has_migrations_to_apply()
             super().handle(*args, **options)
-            if was_behind and not _is_behind():
+            if was_behind and not has_migrations_to_apply():
                 for advice in publishing.after_upgrade():
                     self.stderr.write(advice, self.style.WARNING)
         if not (options["plan"] or options["check_unapplied"]):
             set_up_checkpoints()
-
-
-def _is_behind() -> bool:
-    executor = MigrationExecutor(connection)
-    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
 
 
 @contextmanager
