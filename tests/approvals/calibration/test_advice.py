@@ -7,6 +7,7 @@ from approvals.models import Action, DraftChange
 from approvals.policy.evaluator import assess
 from approvals.policy.facts import Call
 from approvals.services import drafts
+from approvals.services.counting import Stretch, count
 from approvals.services.incidents import Findings, open_incident
 from tests.support.desk import user
 from tests.support.pages import open_page
@@ -75,6 +76,31 @@ def test_a_floor_or_an_incident_withholds_the_advice(lab, desk):
     assert stale.press("Draft an exemption").status == 409
     assert "It has an open incident" in page().text
     assert not DraftChange.objects.exists()
+
+
+def test_a_tool_that_a_rule_holds_is_never_called_exempt_or_offered_an_exemption(lab, desk):
+    decide_ten(lab, "tag_ticket")
+    page().press("Draft an exemption")
+    publish_draft()
+    assert "now exempt" in page().text
+    look = {"when": "tool == 'tag_ticket'", "then": "quick"}
+
+    drafts.edit(user("lead"), {}, {"rules.look": look})
+    publish_draft()
+    assert "now exempt" not in page().text
+    assert "The rule “look” asks for a quick" in page().text
+
+    desk.publish("rules: [{name: look, when: tool == 'tag_ticket', then: quick}]")
+    assert "Draft an exemption" not in page().text
+
+
+def test_the_confidence_chart_leaves_out_calls_that_state_none(lab):
+    lab.decide(lab.call("refund", amount=20))
+    lab.decide(lab.call("tag_ticket", sure=0.9))
+
+    counted = [row for row in count(Stretch(None)) if row.measure == "confidence" and row.key]
+
+    assert [(row.tool, row.total) for row in counted] == [("tag_ticket", 1)]
 
 
 def test_a_floor_counts_even_where_the_score_asks_as_much(lab, desk):

@@ -171,3 +171,15 @@ def test_no_text_becomes_a_link_a_mention_or_a_second_line(parts):
     quoted = inert.for_chat("".join(parts), 200)
 
     assert not re.search(r"[<>@*~`|\n\u200b]|\]\(|://|\w\.com|&#?\w+;", quoted)
+
+
+def test_a_message_gives_an_amount_in_its_own_currency(desk, waiting, service):
+    desk.publish("{rates: {JPY: 0.0065}, tools: {refund: {currency: JPY}}}")
+    channel(URLS["Slack"])
+    waiting(refund(5000))
+
+    deliver()
+
+    (request,) = service.requests
+    assert "¥5,000 ($32.50)" in words_in(request)
+    assert "$5,000" not in words_in(request)

@@ -88,3 +88,11 @@ def test_a_later_rate_can_ask_more_of_an_action_and_rewrites_no_amount(desk, pay
 
     review = action.reviews.get()
     assert (review.approvals_needed, review.action.shown_cost) == (2, "€100.00 ($108.00)")
+
+
+def test_a_cost_that_is_not_declared_is_not_called_nothing(desk, submit):
+    desk.publish("tools: {close: {reversibility: partial}}")
+
+    criteria = open_page(submit("close", {}).reviews.get()).text_of(".criteria")
+
+    assert criteria.startswith("Cost Not stated")

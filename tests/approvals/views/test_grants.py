@@ -9,6 +9,7 @@ from django.utils import timezone
 from approvals.models import Action, AuditEvent, Decision, Grant, Review
 from approvals.services import kill_switch
 from approvals.services.actions import elsewhere
+from approvals.services.incidents import Findings, open_incident
 from tests.approvals.policy.lab import Lab
 from tests.support.desk import user
 from tests.support.pages import open_page
@@ -168,3 +169,12 @@ def test_it_reaches_no_more_people_than_the_approved_call(desk):
     grant(mail(6), total="")
 
     assert [mail(people).tier for people in (6, 7, 2)] == ["auto", "full", "auto"]
+
+
+def test_an_incident_about_one_of_its_calls_revokes_it(lab):
+    grant(lab.call("refund", amount=30))
+
+    open_incident(user("lead", "admin"), Findings("Paid twice"), lab.call("refund", amount=5))
+
+    assert Grant.objects.get().revoked_by == "lead"
+    assert tiers(lab, 5) == ["full"]
