@@ -3,7 +3,7 @@ from types import ModuleType
 from django.apps import AppConfig
 from django.core import checks
 
-from agents.loading.namesakes import OURS
+from agents.loading.package_sharing import OURS
 
 
 class AgentsConfig(AppConfig):

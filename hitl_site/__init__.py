@@ -23,7 +23,7 @@ def _import_our_agents_package() -> None:
     elif str(root / "agents") not in (path := getattr(package, "__path__", [])):
         package.__path__ = [*path, str(root / "agents")]
 
-    from agents.loading.namesakes import name_clash
+    from agents.loading.package_sharing import name_clash
 
     if clash := name_clash(sys.path):
         warnings.warn(clash, stacklevel=1)

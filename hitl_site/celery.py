@@ -2,7 +2,6 @@
 
 import gc
 import os
-import threading
 from importlib import import_module
 from typing import Any
 
@@ -11,43 +10,45 @@ from django.conf import settings
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hitl_site.settings")
 
-app = Celery("hitl_site")
+
+class SiteCelery(Celery):
+    """Celery lets variables such as CELERY_BROKER_URL win, and an agent may have set those."""
+
+    backend_cls = "disabled"
+
+    def connection_for_read(self, url: str | None = None, **options: Any) -> Any:
+        return super().connection_for_read(settings.CELERY_BROKER_URL, **options)
+
+    def connection_for_write(self, url: str | None = None, **options: Any) -> Any:
+        return super().connection_for_write(settings.CELERY_BROKER_URL, **options)
+
+
+app = SiteCelery("hitl_site")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 
 
 class BackgroundLoops(bootsteps.StartStopStep):
-    """Threads beside the pool, rather than tasks and Celery beat.
-
-    Deadlines then pass while the broker is down, and neither a dead destination nor a long
-    backtest keeps a run waiting.
-    """
+    """Starts and stops `Loops` with the worker."""
 
     requires = ("celery.worker.components:Pool",)
 
     def create(self, worker: Any) -> None:
         # Django is not set up yet when this module is imported.
-        from agents.checkpoints.eviction import keep_watch, name_connections
-        from approvals.notifications.courier import Courier
-        from hitl_site.analyst import Analyst
-        from hitl_site.pulse import Pulse
+        from agents.storage.eviction import keep_evicting, name_connections
         from hitl_site.restores.guard import check_when_database_answers
+        from hitl_site.worker.loops import Loops
 
         check_when_database_answers()
-        self.pulse, self.courier, self.analyst = Pulse(), Courier(), Analyst()
-        self.loops = {"courier": self.courier.run, "analyst": self.analyst.run}
+        self.loops = Loops()
         if settings.HITL_PRODUCTION:
             name_connections()
-            self.loops["eviction"] = lambda: keep_watch(lambda: processes_of(worker.pool))
+            self.loops.others["eviction"] = lambda: keep_evicting(lambda: processes_of(worker.pool))
 
     def start(self, worker: Any) -> None:
-        self.pulse.start()
-        for name, loop in self.loops.items():
-            threading.Thread(target=loop, name=name, daemon=True).start()
+        self.loops.start()
 
     def stop(self, parent: Any) -> None:
-        self.courier.stopping.set()
-        self.analyst.stop()
-        self.pulse.stop()
+        self.loops.stop()
 
     terminate = stop
 
@@ -75,6 +76,6 @@ def prepare_to_fork(**_: Any) -> None:
 @signals.worker_process_init.connect
 def load_agents(**_: Any) -> None:
     """After the fork, so that no connection an agent opens on import is shared."""
-    from agents.loading.registry import load_all
+    from agents.runtime.registry import load_all
 
     load_all()

@@ -10,8 +10,8 @@ from django.core.checks.security.base import SECRET_KEY_MIN_LENGTH
 from django.db import DatabaseError, connection
 from kombu.exceptions import OperationalError
 
+from approvals.core.heartbeats import is_any_worker_alive
 from approvals.models import User
-from approvals.services.heartbeats import is_any_worker_alive
 from hitl_site.celery import app
 from hitl_site.database import has_migrations_to_apply
 from hitl_site.logs import without_secrets

@@ -26,6 +26,7 @@ COMMANDS = {
     "history": "Export past actions",
     "audit": "Verify or export the audit log",
     "prune": "Remove the content of old runs",
+    "rekey": "Encrypt everything with the first key, so that older keys can go",
 }
 _DJANGOS_FLAGS = {
     *("--version", "--verbosity", "--settings", "--pythonpath"),

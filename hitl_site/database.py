@@ -8,14 +8,18 @@ from django.db.migrations.executor import MigrationExecutor
 
 _MANAGE_MIGRATIONS = ("makemigrations", "migrate", "showmigrations", "sqlmigrate")
 _START_ACTIONS = ("serve", "worker", "run", "resume")
-_RUN_GRAPHS = (*_START_ACTIONS, "prune")
+_RUN_GRAPHS = (*_START_ACTIONS, "prune", "rekey")
 
 
 def prepare_database(command: str, *, is_ours: bool) -> None:
     if command not in _MANAGE_MIGRATIONS:
         _migrate_for(command, is_ours=is_ours)
+    if is_ours:
+        from hitl_site.keys import check_keys  # needs Django to be set up
+
+        check_keys()
     if command in _START_ACTIONS:
-        from hitl_site.restores.guard import check_at_start  # needs Django to be set up
+        from hitl_site.restores.guard import check_at_start
 
         if settings.HITL_PRODUCTION and has_migrations_to_apply():
             raise ImproperlyConfigured("The database is of an earlier version. Run `hitl migrate`.")

@@ -1,12 +1,13 @@
 """Read and check the environment variables that settings are made from."""
 
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, parse_qs, urlsplit
 
 import environ
 from django.core.exceptions import ImproperlyConfigured
@@ -73,15 +74,20 @@ def postgres() -> dict[str, Any]:
     if not config["NAME"]:
         raise ImproperlyConfigured("DATABASE_URL must end with a database's name, as in /hitl.")
     # Without a limit, a probe or a request would wait minutes for a host that is gone.
-    return config | {"OPTIONS": {"connect_timeout": 10} | config.get("OPTIONS", {})}
+    options = {"connect_timeout": 10} | config.get("OPTIONS", {})
+    return config | {"ENGINE": "hitl_site.postgres", "OPTIONS": options}
 
 
 def redis() -> str:
     if not text("REDIS_URL").startswith(("redis://", "rediss://", "redis+socket://")):
         raise ImproperlyConfigured("REDIS_URL must start with redis:// or rediss://.")
     with _readable_url("REDIS_URL"):
-        _ = urlsplit(text("REDIS_URL")).port
-    return text("REDIS_URL")
+        url = urlsplit(text("REDIS_URL"))
+        _ = url.port
+    if url.scheme != "rediss" or "ssl_cert_reqs" in parse_qs(url.query):
+        return text("REDIS_URL")
+    # Celery would accept any certificate.
+    return url._replace(query=f"{url.query}&ssl_cert_reqs=required".lstrip("&")).geturl()
 
 
 @contextmanager
@@ -134,6 +140,25 @@ def secret_key(generate_in: Path | None) -> str:
         if not file.read_text():
             file.write_text(secrets.token_urlsafe(50))
         return file.read_text()
+
+
+def encryption_keys(file: Path | None) -> list[bytes]:
+    """Empty if there is a `file` to keep a generated key in, and none has been generated yet."""
+    name, written = "HITL_ENCRYPTION_KEY", text("HITL_ENCRYPTION_KEY")
+    if not written and file is None:
+        raise ImproperlyConfigured(
+            f"{name} is required in production mode, the same in every process. For a new site or "
+            "an upgrade from 0.1, make one with `openssl rand -hex 32`, and keep it safe."
+        )
+    if not written and file and file.exists():
+        name, written = str(file), file.read_text(encoding="utf-8-sig", errors="replace")
+    keys = [key.strip() for key in written.split(",") if key.strip()]
+    if (written and not keys) or not all(re.fullmatch("[0-9a-fA-F]{64}", key) for key in keys):
+        raise ImproperlyConfigured(
+            f"{name} must be 64 hexadecimal digits, as `openssl rand -hex 32` prints. "
+            "Separate several keys with commas."
+        )
+    return [bytes.fromhex(key) for key in keys]
 
 
 def manifest() -> Path | None:

@@ -7,11 +7,11 @@ import time
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from agents.runner.log_context import current_run_id, secrets_in_use
+from approvals.core.log_context import current_run_id, secrets_in_use
 from approvals.values.invisible import spell_out
-from approvals.values.masking import spellings_of
+from approvals.values.secret_search import cards_in
+from approvals.values.secrets import HIDDEN, Entry, Secrets
 
-HIDDEN = "[hidden]"
 CONTINUED = "\n    | "
 # A shorter value, such as "true", would be hidden in all sorts of other places.
 SHORTEST_VARIABLE = 8
@@ -47,10 +47,11 @@ class SafeFormatter(logging.Formatter):
 
 
 def without_secrets(text: str) -> str:
-    secrets = secrets_in_use() | set(_secrets_in_environment())
-    spellings = {spelling for secret in secrets for spelling in spellings_of(secret)}
-    for spelling in sorted(spellings, key=len, reverse=True):
-        text = text.replace(spelling, HIDDEN)
+    others = Secrets(
+        Entry("secret", found) for found in (*_secrets_in_environment(), *cards_in(text))
+    )
+    for secrets in (*secrets_in_use(), others):
+        text = secrets.blank(text, HIDDEN)
     for form in _SECRET_FORMS:
         text = form.sub(rf"\1{HIDDEN}", text)
     return text

@@ -10,9 +10,9 @@ from django.utils import timezone
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.metrics_core import GaugeMetricFamily as Gauge
 
+from approvals.accounts.users import user_for_token
+from approvals.core.heartbeats import last_sweep
 from approvals.models import Heartbeat, KillSwitch, Review, ReviewKind, ReviewStatus, Run, RunStatus
-from approvals.services.accounts import user_for_token
-from approvals.services.heartbeats import last_sweep
 from approvals.views.errors import plain_error
 
 RECENT = timedelta(hours=1)

@@ -1,10 +1,10 @@
 """The public Python names. They import without Django, so graphs can be unit-tested alone."""
 
-from agents.gate.asking import ask, hand_over, review_output
-from agents.gate.guarding import guarded
-from agents.gate.host import ActionRejected
-from agents.gate.middleware import ReviewMiddleware
-from agents.gate.simulation import simulated_reviewer
+from agents.sdk.ask import ask, hand_over, review_output
+from agents.sdk.guard import guarded
+from agents.sdk.host import ActionRejected
+from agents.sdk.middleware import ReviewMiddleware
+from agents.sdk.testing import simulated_reviewer
 from approvals.policy.confidence import infer_confidence
 
 __all__ = [

@@ -66,6 +66,7 @@ def serve_production(host: str, port: int, when_ready: Callable[[], None]) -> No
     os.environ |= {environment.SERVED_AT: settings.HITL_SERVED_AT, "WEB_CONCURRENCY": processes}
     address = f"[{host}]:{port}" if is_ipv6 else f"{host}:{port}"
     options = ["--bind", address, "--threads", str(WEB_THREADS), "--preload", "--no-control-socket"]
+    options += ["--config", "python:hitl_site"]  # which has none, so a gunicorn.conf.py is not read
     os.execv(sys.executable, [sys.executable, "-Pm", "gunicorn", *options, "hitl_site.wsgi"])
 
 

@@ -116,14 +116,15 @@ _SQLITE = {
     "OPTIONS": {
         "transaction_mode": "IMMEDIATE",
         "timeout": 30,
-        "init_command": "PRAGMA journal_mode=WAL",
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA secure_delete=ON",
     },
 }
 _database: dict[str, Any] = environment.postgres() if HITL_PRODUCTION else _SQLITE
 DATABASES = {"default": _database | {"CONN_MAX_AGE": 300, "CONN_HEALTH_CHECKS": True}}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-CELERY_IMPORTS = ["agents.runner.tasks"]
+HITL_CELERY_APP = "hitl_site.celery.app"
+CELERY_IMPORTS = ["agents.runtime.tasks"]
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_REDIRECT_STDOUTS = False
 CELERY_TASK_DEFAULT_QUEUE = "hitl"
@@ -142,7 +143,7 @@ if HITL_PRODUCTION:
         "ack_emulation": False,
     }
     CELERY_WORKER_PREFETCH_MULTIPLIER = 1
-    CELERY_WORKER_CONSUMER = "hitl_site.consumer:PromptConsumer"
+    CELERY_WORKER_CONSUMER = "hitl_site.worker.consumer:PromptConsumer"
     CELERY_WORKER_PROC_ALIVE_TIMEOUT = 120  # a new process first imports every agent
 else:
     CELERY_BROKER_URL = "memory://localhost"
@@ -153,6 +154,8 @@ else:
 # Security
 
 SECRET_KEY = environment.secret_key(generate_in=None if HITL_PRODUCTION else HITL_DATA_DIR)
+HITL_KEY_FILE = None if HITL_PRODUCTION else HITL_DATA_DIR / "encryption_key"
+HITL_ENCRYPTION_KEYS = environment.encryption_keys(HITL_KEY_FILE)
 _hosts = (split_domain_port(urlsplit(url).netloc)[0] for url in (HITL_BASE_URL, HITL_SERVED_AT))
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, _hosts)]
 CSRF_TRUSTED_ORIGINS = [HITL_BASE_URL] if HITL_BASE_URL else []

@@ -7,6 +7,8 @@ from django.core.handlers.wsgi import get_path_info
 from django.core.wsgi import get_wsgi_application
 from django.db import Error, connection
 
+from approvals.encryption import MissingKey
+
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hitl_site.settings")
 
 logger = logging.getLogger(__name__)
@@ -21,9 +23,9 @@ def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iter
     try:
         if get_path_info(environ).removesuffix("/") not in PROBES:
             check_at_start()
-    except Error as error:
+    except (Error, MissingKey) as error:
         logger.error("The database cannot be used yet: %s", error)
         connection.close()
         start_response("503 Service Unavailable", [("Content-Type", "text/plain")])
-        return [b"The database does not answer, or needs `hitl migrate`. Nothing was done."]
+        return [b"The database cannot be used. The log says why. Nothing was done."]
     return _django(environ, start_response)

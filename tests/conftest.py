@@ -12,9 +12,9 @@ from django.db import connection, connections, transaction
 from django.db.models.signals import post_migrate
 from playwright.sync_api import sync_playwright
 
-from agents.gate.host import on_host_thread
+from agents.sdk.host import on_host_thread
 from approvals import migrations
-from approvals.services.actions import spot_checks
+from approvals.core.actions import spot_checks
 from tests.support.browser import Visitors
 from tests.support.desk import Desk
 from tests.support.servers import Postgres, require_program
@@ -27,7 +27,7 @@ ABOVE_THE_DATABASE = (
     "tests/agents/terminal/",
     "tests/agents/workflows/",
     "tests/approvals/admin/test_drafting.py",
-    "tests/approvals/calibration/test_advice.py",
+    "tests/approvals/insights/calibration/test_advice.py",
     "tests/approvals/views/test_form_defaults.py",
     "tests/approvals/views/test_review_page.py",
     "tests/approvals/views/test_stale_edits.py",

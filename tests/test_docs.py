@@ -11,8 +11,8 @@ from standardwebhooks import Webhook
 from agents.loading.manifest import read_manifest
 from agents.workflows.compiler import compile_workflow
 from agents.workflows.source import Source
-from approvals.backtest.history import read_history
-from approvals.notifications.transports.webhook import new_signing_secret
+from approvals.insights.backtest.history import read_history
+from approvals.integrations.webhook.transport import new_signing_secret
 from approvals.policy.policy_file import load_policy
 from approvals.values.located_yaml import read_yaml
 from tests.support.manual import DOCS, examples

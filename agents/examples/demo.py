@@ -10,14 +10,16 @@ from django.utils.crypto import salted_hmac
 from agents.examples.demo_work import REQUESTS, SAVED_REASONS, TICKETS
 from agents.examples.history.simulation import simulate_history
 from agents.loading.manifest import EXAMPLES, list_agents
+from approvals import audit
+from approvals.accounts.users import add_user
+from approvals.core import policies, publishing
+from approvals.core.actions import spot_checks
+from approvals.core.locks import lock_name, lock_run
+from approvals.core.reviews.lifecycle import open_review
+from approvals.core.reviews.permissions import group_named
+from approvals.core.runs import control
 from approvals.models import Action, ActionStatus, Role, SavedReason, User
 from approvals.policy.policy_file import load_policy
-from approvals.services import audit, policies, publishing
-from approvals.services.accounts import add_user, group_named
-from approvals.services.actions import spot_checks
-from approvals.services.locks import lock_name, lock_run
-from approvals.services.reviews.lifecycle import open_review
-from approvals.services.runs import control
 
 ADMIN, SECOND_APPROVER, APPLICATION = "demo", "demo-finance", "demo-app"
 _LOGINS = {ADMIN: Role.ADMIN, SECOND_APPROVER: Role.REVIEWER}

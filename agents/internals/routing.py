@@ -17,10 +17,10 @@ from langgraph.pregel._read import PregelNode
 from langgraph.runtime import Runtime
 from langgraph.types import Overwrite, Send, StateSnapshot
 
-from agents.loading.state_types import WHOLE_STATE
-from agents.plain_json import fields_of
+from agents.internals.names import READ, ROUTE_TO, RUNTIME, SEND, SENDS, WHOLE_STATE
+from agents.sdk.plain_json import fields_of
 
-_ROUTE_TO, _SENDS, _EDITOR = "branch:to:", "__pregel_tasks", "__edit__"
+_EDITOR = "__edit__"
 Writes = list[tuple[str, Any]]
 
 
@@ -43,15 +43,15 @@ class Router:
         old = [self._follow(writer, seen[name]) for name, writer in edges]
         new = [self._follow(writer, seen[name] | edit) for name, writer in edges]
         stored = saver.get_tuple(live.config).checkpoint["channel_values"]
-        routes: Writes = [(name, None) for name in stored if name.startswith(_ROUTE_TO)]
-        routes += [(_SENDS, send) for send in stored.get(_SENDS, ())]
+        routes: Writes = [(name, None) for name in stored if name.startswith(ROUTE_TO)]
+        routes += [(SENDS, send) for send in stored.get(SENDS, ())]
         for route in routes:
             if route[1] is not None and not any(route in was for was in old):
                 _check_holds_no_copy(route[1], live.values, edit)
         if old == new:
             return None
         fixed = [
-            (f"{_ROUTE_TO}{end}", None) for start, end in self.graph.builder.edges if start in ran
+            (f"{ROUTE_TO}{end}", None) for start, end in self.graph.builder.edges if start in ran
         ]
         for (name, _), was, now in zip(edges, old, new, strict=True):
             if was != now:
@@ -63,7 +63,7 @@ class Router:
         writes = [*update.items(), *(r for r in routes if r[0] in self.graph.channels)]
 
         def write(_: Any, config: RunnableConfig) -> None:
-            config["configurable"]["__pregel_send"](writes)
+            config["configurable"][SEND](writes)
 
         graph = copy.copy(self.graph)
         editor = PregelNode(channels=[], triggers=[], writers=[RunnableLambda(write)])
@@ -90,7 +90,7 @@ class Router:
             raise ValueError(f"The edge after {name} does not always choose alike from one state.")
         for channel, _ in was:
             if getattr(
-                self.graph.builder.nodes.get(channel.removeprefix(_ROUTE_TO)), "defer", False
+                self.graph.builder.nodes.get(channel.removeprefix(ROUTE_TO)), "defer", False
             ):
                 raise ValueError(f"The edge after {name} has already chosen a deferred node.")
         return [route for route in routes if route not in was]
@@ -105,9 +105,9 @@ class Router:
 
         writes: Writes = []
         own = {
-            "__pregel_read": read,
-            "__pregel_send": writes.extend,
-            "__pregel_runtime": Runtime(context=self.context, store=self.graph.store),
+            READ: read,
+            SEND: writes.extend,
+            RUNTIME: Runtime(context=self.context, store=self.graph.store),
         }
         config: Any = self.config | {"configurable": self.config["configurable"] | own}
         if getattr(writer.func.__self__.path, "func", True) is None:
@@ -115,7 +115,7 @@ class Router:
         else:
             writer.invoke(None, config)
         for channel, value in writes:
-            node = value.node if isinstance(value, Send) else channel.removeprefix(_ROUTE_TO)
+            node = value.node if isinstance(value, Send) else channel.removeprefix(ROUTE_TO)
             if node not in self.graph.nodes:
                 raise ValueError(f"An edge would lead to {node!r}, and there is no such node.")
         return [(channel, value if isinstance(value, Send) else None) for channel, value in writes]

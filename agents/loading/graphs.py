@@ -18,10 +18,9 @@ from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from langgraph_sdk.runtime import ServerRuntime
 
+from agents.internals.graphs import Graph
 from agents.loading.factories import Factory
 from agents.loading.importing import LoadError
-
-Graph = Pregel[Any, Any, Any, Any]
 
 
 class _Errors:

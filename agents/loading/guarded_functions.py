@@ -11,8 +11,8 @@ from typing import Any
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 
-from agents.gate.calls import GUARD, Guard, guards_in
-from agents.gate.guarding import describe_tool
+from agents.sdk.calls import GUARD, Guard, guards_in
+from agents.sdk.guard import describe_tool
 from approvals.policy.facts import Declaration
 from approvals.values.schemas import Schema
 

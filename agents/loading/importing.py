@@ -10,7 +10,7 @@ from typing import Any
 
 from dotenv import load_dotenv
 
-from agents.loading import namesakes
+from agents.loading import package_sharing
 from agents.loading.manifest import AgentEntry
 
 
@@ -50,15 +50,15 @@ def _apply_env(env: Any, folder: Path) -> None:
 
 def _make_importable(folder: Path) -> None:
     roots = [str(root) for root in (folder.resolve(), folder.resolve() / "src") if root.is_dir()]
-    if clash := namesakes.name_clash(roots):
+    if clash := package_sharing.name_clash(roots):
         raise LoadError(clash)
     sys.path += [root for root in roots if root not in sys.path]
-    namesakes.share_package()
+    package_sharing.share_package()
 
 
 def _import_module(name: str) -> ModuleType:
     if name.partition(".")[0] == "agents" and not name.startswith("agents.examples."):
-        namesakes.run_their_init()
+        package_sharing.run_their_init()
     return importlib.import_module(name)
 
 
@@ -92,7 +92,7 @@ def _import_file(file: Path) -> ModuleType:
 def _resolves_to(name: str, file: Path) -> bool:
     importlib.invalidate_caches()
     if name.startswith("agents."):
-        namesakes.run_their_init()  # finding a module imports the packages above it
+        package_sharing.run_their_init()  # finding a module imports the packages above it
     try:
         spec = importlib.util.find_spec(name)
     except (ModuleNotFoundError, ValueError):

@@ -16,7 +16,7 @@ from langgraph.store.base import BaseStore
 from pydantic import BaseModel, TypeAdapter
 from typing_extensions import TypedDict
 
-from agents.loading.graphs import Graph
+from agents.internals.graphs import Graph
 from agents.loading.state_types import StateTypes
 
 logger = logging.getLogger(__name__)

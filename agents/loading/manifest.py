@@ -13,8 +13,8 @@ from agents.loading.store_settings import StoreSettings
 from agents.workflows.document import read_document
 from agents.workflows.source import Source, WorkflowError
 from agents.workflows.state_schema import check_input, json_schema
+from approvals.core.errors import Invalid
 from approvals.policy.vocabulary import fold
-from approvals.services.errors import Invalid
 from approvals.values.changes import place
 from approvals.values.strict_json import parse_json
 

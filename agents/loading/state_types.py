@@ -9,11 +9,11 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Overwrite
 from pydantic import BaseModel, PydanticUserError, TypeAdapter
 
-from agents.plain_json import to_json
+from agents.internals.names import WHOLE_STATE
+from agents.sdk.plain_json import to_json
 from approvals.values.changes import same
 
 _REDUCERS = (BinaryOperatorAggregate, DeltaChannel)
-WHOLE_STATE = "__root__"  # the one channel of a graph whose state is a plain dict
 
 
 class StateTypes:

@@ -6,12 +6,12 @@ import re
 
 from django.db import transaction
 
+from approvals import audit
+from approvals.accounts.users import add_user
+from approvals.core.errors import Forbidden
+from approvals.core.locks import lock_name
 from approvals.models import Role, User
 from approvals.models.accounts import TERMINAL_SUFFIX
-from approvals.services import audit
-from approvals.services.accounts import add_user
-from approvals.services.errors import Forbidden
-from approvals.services.locks import lock_name
 
 
 @transaction.atomic

@@ -8,7 +8,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 
 from agents.loading.importing import LoadError
 from agents.loading.manifest import ManifestError
-from agents.loading.registry import LoadedAgent
+from agents.runtime.registry import LoadedAgent
 from agents.terminal.account import terminal_user
 from agents.terminal.flags import add_flags
 from agents.terminal.keyboard import Keyboard
@@ -16,9 +16,9 @@ from agents.terminal.report import Report
 from agents.terminal.screen import Screen
 from agents.terminal.session import Exit, Session, Update
 from agents.workflows.source import WorkflowError
+from approvals.core.errors import Refusal
+from approvals.core.runs.wakeups import as_own_worker
 from approvals.models import Run, User
-from approvals.services.errors import Refusal
-from approvals.services.runs.wakeups import as_own_worker
 from approvals.values.invisible import spell_out
 
 

@@ -4,12 +4,12 @@ from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import Any
 
-from agents.loading.registry import LoadedAgent
+from agents.loading.run_options import RunOptions
+from agents.runtime.registry import LoadedAgent
 from agents.workflows.compiler import choose_nodes
 from agents.workflows.conversation_keys import ConversationKeys
 from agents.workflows.document import split_names
-from agents.workflows.options import RunOptions
-from approvals.services.errors import Invalid
+from approvals.core.errors import Invalid
 from approvals.values.strict_json import parse_json
 
 MAX_INPUT_BYTES = 16 * 2**20

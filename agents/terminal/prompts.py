@@ -6,8 +6,8 @@ from decimal import Decimal
 from typing import Any
 
 from agents.terminal.keyboard import Keyboard
+from approvals.core.reviews.decisions import Ballot
 from approvals.models import Rejection, Review, ReviewKind, Verdict
-from approvals.services.reviews.decisions import Ballot
 from approvals.values.strict_json import parse_json
 from approvals.values.text import as_text
 
@@ -109,7 +109,7 @@ class Prompts:
             changed = self._json_object("Arguments to replace before approving")
         if not changed:
             return None
-        args = review.run.secrets.mask(review.args) | changed
+        args = review.args | changed
         return Ballot(Verdict.APPROVE, review.version, args=args)
 
     def _json_object(self, what: str) -> dict[str, Any] | None:
@@ -147,8 +147,7 @@ def _as_number(text: str) -> Decimal | str:
 
 def read_answer(review: Review, typed: str) -> Any:
     """Raises ValueError for what should be JSON and is not. The service checks the rest."""
-    mask = review.run.secrets.mask
-    offered = [(as_text(mask(choice)), choice) for choice in review.choices or ()]
+    offered = [(as_text(choice), choice) for choice in review.choices or ()]
     offered = list(review.buttons.items()) or offered
     positions = enumerate(offered, start=1) if is_numbered(review) else ()
     numbered = [(str(number), value) for number, (_, value) in positions]

@@ -8,13 +8,12 @@ from typing import Any
 from django.conf import settings
 from django.db import connection
 
-from agents.loading.registry import LoadedAgent
+from agents.loading.run_options import RunOptions
+from agents.runtime.registry import LoadedAgent
 from agents.terminal.prompts import is_numbered
 from agents.terminal.screen import Screen, titled
-from agents.workflows.options import RunOptions
+from approvals.core.runs.steps import state_at, state_under_review
 from approvals.models import Review, ReviewKind, Run, RunStatus
-from approvals.services.runs.steps import state_at, state_under_review
-from approvals.values.changes import apply_patch
 from approvals.values.text import as_text, one_line
 
 _LOOK_EVERY_SECONDS = 0.1
@@ -28,7 +27,6 @@ class Report:
         self.keys = options.override(agent.conversation_keys)
         self.is_conversation = options.interactive or agent.interactive
         self._steps_told = run.steps.count()
-        self._state = state_at(run, self._steps_told - 1)
 
     def begun(self) -> None:
         self.screen.event("run", run=str(self.run.pk), agent=self.run.agent)
@@ -56,19 +54,19 @@ class Report:
     def review(self, review: Review) -> None:
         screen, state = self.screen, state_under_review(review)
         state = state | review.state_edit if review.state_edit else state
-        displayed = self.mask(self.keys.displayed(state)) if isinstance(state, dict) else {}
-        screen.event("review", **self._summary(review), state=self.mask(state), display=displayed)
+        displayed = self.keys.displayed(state) if isinstance(state, dict) else {}
+        screen.event("review", **self._summary(review), state=state, display=displayed)
         if screen.format != "raw":
             screen.say()
         if review.problem:
-            screen.warn(self.mask(review.problem))
+            screen.warn(review.problem)
         if review.kind == ReviewKind.QUESTION:
             for key, value in displayed.items():
                 screen.quote(key, value)
             self._question(review)
         elif review.kind == ReviewKind.BREAKPOINT:
             screen.say(review.prompt, bold=True)
-            screen.quote("State", self.mask(state))
+            screen.quote("State", state)
         else:
             self._request(review)
 
@@ -83,7 +81,7 @@ class Report:
         self.screen.result("\n".join([*lines, f"Resume: hitl resume {self.run.short_id}"]))
 
     def ended(self) -> None:
-        error = self.mask(self.run.error)
+        error = self.run.error
         state = self._last_words(self.run.status, error=error or None)
         if self.run.status != RunStatus.COMPLETED:
             self.screen.warn(titled(f"Run {self.run.status}", error))
@@ -94,64 +92,60 @@ class Report:
         else:
             self.screen.result("\n" + titled("Completed", state))
 
-    def mask(self, value: Any) -> Any:
-        """With the secrets as stored now, since the run learns more as it goes."""
-        return Run.objects.only("secrets").get(pk=self.run.pk).secrets.mask(value)
-
     def _tell_new_steps(self) -> None:
-        for step in self.run.steps.filter(number__gte=self._steps_told):
-            self._steps_told, self._state = step.number + 1, apply_patch(self._state, step.patch)
+        for step in self.run.steps.filter(number__gte=self._steps_told).defer("patch"):
+            self._steps_told = step.number + 1
             for node in (node for node in step.nodes if node in self.agent.nodes):
                 if self.screen.format == "stream":
-                    self.screen.event("step", node=node, state=self.mask(self._state))
+                    self.screen.event("step", node=node, state=state_at(self.run, step.number))
                 elif not self.is_conversation:
                     self.screen.remark(f"✓ {node}")
 
     def _question(self, review: Review) -> None:
         payload = review.payload
         if review.prompt:
-            self.screen.quote("Agent", self.mask(review.prompt))
+            self.screen.quote("Agent", review.prompt)
         if review.raised_by_graph and payload not in (review.prompt, {"question": review.prompt}):
-            self.screen.quote("Details" if review.prompt else "Agent", self.mask(payload))
+            self.screen.quote("Details" if review.prompt else "Agent", payload)
         self._earlier(review)
         numbered = is_numbered(review)
         for number, label in enumerate(review.buttons or review.choices or (), start=1):
             mark = f"{number}." if numbered else "-"
-            self.screen.say(f"  {mark} {one_line(self.mask(label), 200)}")
+            self.screen.say(f"  {mark} {one_line(label, 200)}")
         if review.schema and review.schema.get("type") != "string" and not review.choices:
-            self.screen.quote("Answer in JSON that fits", self.mask(review.schema))
+            self.screen.quote("Answer in JSON that fits", review.schema)
 
     def _earlier(self, review: Review) -> None:
         for item in review.left_out:
             asked = item.payload if isinstance(item, Review) else {item.tool: item.args}
-            self.screen.quote(f"Earlier ({item.get_status_display().lower()})", self.mask(asked))
+            self.screen.quote(f"Earlier ({item.get_status_display().lower()})", asked)
 
     def _request(self, review: Review) -> None:
         screen, action = self.screen, review.action
         screen.say(f"{review.get_kind_display()} ({review.tier} review)", bold=True)
         if action:
             screen.quote("Tool", action.tool)
-            screen.quote("Arguments", self.mask(action.shown_args))
+            screen.quote("Arguments", action.args)
             if action.amount:
                 screen.quote("Cost", action.shown_cost)
         elif review.kind == ReviewKind.OUTPUT:
-            screen.quote("Draft", self.mask(review.args["text"]))
+            screen.quote("Draft", review.args["text"])
         if review.prompt:
-            screen.quote("Agent", self.mask(review.prompt))
+            screen.quote("Agent", review.prompt)
         if review.pending:
-            screen.quote("Pending", self.mask(review.pending))
+            screen.quote("Pending", review.pending)
         if action and review.kind == ReviewKind.RERUN and action.code:
-            screen.quote("Code", self.mask(action.code))
+            screen.quote("Code", action.code)
         self._earlier(review)
         if review.state_edit:
-            screen.quote("State edit", self.mask(review.state_edit))
+            screen.quote("State edit", review.state_edit)
         for reason in review.reasons:
-            screen.quote("Why", self.mask(reason))
+            screen.quote("Why", reason)
 
     def _closing(self, state: dict[str, Any]) -> None:
         # The last question often stays in the state, beside closing words under another key.
         pauses = self.run.reviews.exclude(kind=ReviewKind.SPOT_CHECK)
-        asked = self.mask(pauses.values_list("prompt", flat=True).last())
+        asked = pauses.values_list("prompt", flat=True).last()
         text = self.keys.question_in({k: v for k, v in state.items() if v != asked})
         lines = [*([("Agent", text)] if text else []), *self.keys.displayed(state).items()]
         if self.screen.format == "raw":
@@ -160,7 +154,7 @@ class Report:
             self.screen.result("\n".join(["", *(titled(key, value) for key, value in lines)]))
 
     def _last_words(self, type: str, **details: Any) -> Any:
-        state = self.mask(state_at(self.run))
+        state = state_at(self.run)
         self.screen.event(type, run=str(self.run.pk), **details, state=state)
         if self.screen.format == "json":
             self.screen.json_line(state)
@@ -171,8 +165,8 @@ class Report:
             "id": str(review.pk),
             "kind": review.kind,
             "link": (settings.HITL_BASE_URL or _USUAL_ADDRESS) + review.get_absolute_url(),
-            "prompt": self.mask(review.prompt),
-            "choices": self.mask(review.choices),
+            "prompt": review.prompt,
+            "choices": review.choices,
             "tool": review.tool or None,
-            "args": self.mask(review.args),
+            "args": review.args,
         }

@@ -5,13 +5,13 @@ from uuid import UUID
 
 from django.db import transaction
 
+from agents.loading.run_options import RunOptions
 from agents.terminal.command import Misuse
-from agents.workflows.options import RunOptions
+from approvals import audit
+from approvals.core.locks import LockedRun, lock_run, review_in
+from approvals.core.reviews.lifecycle import close_review
+from approvals.core.runs.wakeups import wake
 from approvals.models import Review, ReviewKind, ReviewStatus, Run, RunStatus, User
-from approvals.services import audit
-from approvals.services.locks import lock_run
-from approvals.services.reviews.lifecycle import close_review
-from approvals.services.runs.wakeups import wake
 
 _LISTED = 20
 _ID = re.compile("[0-9a-f]{8,32}")
@@ -49,14 +49,14 @@ def add_options(run: Run, added: RunOptions, user: User) -> None:
     run.refresh_from_db()
 
 
-def _ask_breakpoints_again(run: Run, user: User) -> None:
+def _ask_breakpoints_again(run: LockedRun, user: User) -> None:
     """Their keys are freed, so the worker opens each anew: as a question, where there is one."""
     plain = Review.objects.open().filter(
         run=run, kind=ReviewKind.BREAKPOINT, state_edit=None, state_on_verdict=None
     )
     for review in plain:
         reason, key = "The run became a conversation.", f"replaced:{review.key}"
-        close_review(review, ReviewStatus.CANCELLED, user, reason, key=key)
+        close_review(review_in(run, review), ReviewStatus.CANCELLED, user, reason, key=key)
         wake(run)
 
 

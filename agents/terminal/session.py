@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
-from agents.pauses.breakpoints import BREAKPOINT_PREFIX
-from agents.runner.turns import advance
+from agents.runtime.stops.breakpoints import BREAKPOINT_PREFIX
+from agents.runtime.turns import advance
 from agents.terminal.keyboard import Keyboard, NoAnswer
 from agents.terminal.prompts import Prompts
 from agents.terminal.report import Report
+from approvals.core.errors import Conflict, Forbidden, Invalid
+from approvals.core.reviews.deadlines import pass_deadlines
+from approvals.core.reviews.decisions import Ballot, NeedsConfirmation, decide
+from approvals.core.reviews.permissions import why_not
 from approvals.models import Review, ReviewKind, RunStatus, User, Verdict
-from approvals.services.errors import Conflict, Forbidden, Invalid
-from approvals.services.reviews.deadlines import pass_deadlines
-from approvals.services.reviews.decisions import Ballot, NeedsConfirmation, decide
-from approvals.services.reviews.permissions import why_not
 
 _WAIT_FOR_WORKER_SECONDS = 0.2
 
@@ -135,7 +135,7 @@ class Session:
                 self._cast(review, self.prompts.ballot_for(review))
                 return
             except Invalid as invalid:
-                self.screen.warn(self.report.mask(str(invalid)))
+                self.screen.warn(str(invalid))
 
     def _cast(self, review: Review, ballot: Ballot) -> None:
         given = None if ballot.verdict == Verdict.REJECT else self._state_for(review)

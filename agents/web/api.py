@@ -5,12 +5,12 @@ from ninja import Router, Status
 from pydantic import Field
 
 from agents.loading.manifest import find_agent
-from agents.runner import starting
+from agents.runtime import starting
 from approvals.api.access import ApiRequest
 from approvals.api.bodies import Body, IdempotencyKey, replies
 from approvals.api.runs import RunReply
-from approvals.services.idempotency import make_once
-from approvals.services.runs import control
+from approvals.core.idempotency import make_once
+from approvals.core.runs import control
 
 router = Router(tags=["runs"])
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agents.workflows.state_schema import NEEDED_TO_START
-from approvals.services.errors import Invalid
+from approvals.core.errors import Invalid
 from approvals.values.schemas import Schema, schema_errors, without_null
 from approvals.views.forms.controls import ABSENT, control_for
 from approvals.views.forms.schema_form import SchemaForm

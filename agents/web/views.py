@@ -7,13 +7,13 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from agents.loading.manifest import list_agents
-from agents.runner import starting
+from agents.runtime import starting
 from agents.web.forms import StartForm, user_turn
+from approvals.core.errors import Conflict, Invalid, NotFound, Refusal
+from approvals.core.idempotency import make_once
+from approvals.core.policies import secret_names
+from approvals.core.runs import control
 from approvals.models import Agent, Tool
-from approvals.services.errors import Conflict, Invalid, NotFound, Refusal
-from approvals.services.idempotency import make_once
-from approvals.services.policies import secret_names
-from approvals.services.runs import control
 from approvals.views.access import PageRequest
 from approvals.views.drafts import ends_draft
 from approvals.views.forms.controls import unix_lines

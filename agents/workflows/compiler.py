@@ -7,7 +7,7 @@ from typing import Annotated, Any, cast
 
 from langgraph.graph import StateGraph
 
-from agents.loading.graphs import Graph
+from agents.internals.graphs import Graph
 from agents.workflows.document import ALL_NODES, Document, read_document
 from agents.workflows.edges import add_edges
 from agents.workflows.nodes import Importer, WorkflowNode

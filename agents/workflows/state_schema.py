@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from agents.plain_json import to_json
+from agents.sdk.plain_json import to_json
 from agents.workflows.document import Document
 from agents.workflows.source import Source
-from approvals.services.errors import Invalid
+from approvals.core.errors import Invalid
 from approvals.values.schemas import Schema, schema_errors
 
 START = "__start__"  # as in LangGraph, which commands that run no graph must not wait to import

@@ -12,11 +12,10 @@ from django.template.response import TemplateResponse
 from django.urls import path, reverse
 from django.views.decorators.http import require_POST
 
-from approvals import shown_once
+from approvals.accounts import changes, shown_once, staffing, users
 from approvals.admin.base import ModelForm, OnlyWhatWasChanged, Page, admin_of, row_button
+from approvals.core.errors import Conflict
 from approvals.models import ApiToken, User
-from approvals.services import account_changes, accounts, staffing
-from approvals.services.errors import Conflict
 
 
 def _password_field(label: str, help_text: str = "") -> forms.CharField:
@@ -54,7 +53,7 @@ class UserForm(OnlyWhatWasChanged):
         if password is not None and password != self.cleaned_data.get("password_again"):
             self.add_error("password_again", "The two passwords differ.")
         try:
-            account_changes.check_an_admin_remains(self.instance, self.changes)
+            changes.check_an_admin_remains(self.instance, self.changes)
         except Conflict as conflict:
             self.add_error(None, str(conflict))
 
@@ -109,10 +108,10 @@ class UserAdmin(TeamPage):
     def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
         actor = admin_of(request)
         if not change:
-            obj.pk = accounts.add_user(obj.username, obj.role, actor=actor).pk
-        user = account_changes.change_user(obj, actor, form.changes)
+            obj.pk = users.add_user(obj.username, obj.role, actor=actor).pk
+        user = changes.change_user(obj, actor, form.changes)
         if password := form.cleaned_data["new_password"]:
-            account_changes.set_password(user, password, actor)
+            changes.set_password(user, password, actor)
             if user == actor:
                 update_session_auth_hash(request, user)
 
@@ -158,20 +157,20 @@ class GroupAdmin(TeamPage):
         return ["name"] if obj else []  # published policies name it
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return obj is not None and not account_changes.group_is_in_use(obj)
+        return obj is not None and not changes.group_is_in_use(obj)
 
     def save_model(self, request: HttpRequest, obj: Group, form: Any, change: bool) -> None:
         actor = admin_of(request)
-        group = obj if change else account_changes.add_group(obj.name, actor)
+        group = obj if change else changes.add_group(obj.name, actor)
         obj.pk = group.pk
         shown = request.POST.getlist("initial-members")
         wanted = {str(user.pk) for user in form.cleaned_data["members"]}
         for user in User.objects.deciders():
             if (str(user.pk) in wanted) != (str(user.pk) in shown):
-                account_changes.set_membership(user, group, actor, member=str(user.pk) in wanted)
+                changes.set_membership(user, group, actor, member=str(user.pk) in wanted)
 
     def delete_model(self, request: HttpRequest, obj: Group) -> None:
-        account_changes.remove_group(obj, admin_of(request))
+        changes.remove_group(obj, admin_of(request))
 
 
 class TokenForm(ModelForm):
@@ -213,12 +212,12 @@ class TokenAdmin(Page):
 
     def revoke(self, request: HttpRequest, pk: int) -> HttpResponse:
         token = get_object_or_404(ApiToken, pk=pk)
-        accounts.revoke_token(token, admin_of(request))
+        users.revoke_token(token, admin_of(request))
         self.message_user(request, f"Revoked {token} of {token.user}.")
         return redirect("admin:approvals_apitoken_changelist")
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
-        obj.issued = accounts.issue_token(obj.user, admin_of(request))
+        obj.issued = users.issue_token(obj.user, admin_of(request))
 
     def response_add(self, request: HttpRequest, obj: Any, post_url_continue: Any = None) -> Any:
         page = reverse("admin:new_token", args=[obj.user.pk])

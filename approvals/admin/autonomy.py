@@ -5,10 +5,10 @@ from django.contrib import admin
 from django.http import HttpRequest
 
 from approvals.admin.base import OnlyWhatWasChanged, Page, admin_of
+from approvals.core.actions import counting
+from approvals.core.policies import active_policy
 from approvals.models import Trust
 from approvals.policy.trust import autonomy_of
-from approvals.services import trust
-from approvals.services.policies import active_policy
 
 
 class PinForm(OnlyWhatWasChanged):
@@ -44,4 +44,4 @@ class AutonomyAdmin(Page):
 
     def save_model(self, request: HttpRequest, obj: Trust, form: Any, change: bool) -> None:
         if form.changes:
-            trust.pin(obj, obj.pinned, admin_of(request))
+            counting.pin(obj, obj.pinned, admin_of(request))

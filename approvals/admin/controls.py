@@ -10,9 +10,9 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from approvals.admin.base import ModelForm, Page, admin_of, row_button
+from approvals.core import catalog, kill_switch
+from approvals.core.reviews import saved_reasons
 from approvals.models import KillSwitch, SavedReason
-from approvals.services import catalog, kill_switch
-from approvals.services.reviews import saved_reasons
 
 
 def _choices(everything: str, names: list[str]) -> list[tuple[str, str]]:

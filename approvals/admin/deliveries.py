@@ -12,9 +12,9 @@ from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
 from approvals.admin.base import ReadOnlyPage, admin_of, preformatted, row_button
+from approvals.core.errors import Conflict
+from approvals.integrations import destinations
 from approvals.models import ON_REQUEST, Delivery, DeliveryStatus, Destination, Medium, Topic
-from approvals.notifications import destinations
-from approvals.services.errors import Conflict
 from approvals.values.text import counted
 
 

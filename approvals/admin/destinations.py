@@ -14,13 +14,13 @@ from django.urls import path, reverse
 from django.utils.html import format_html, format_html_join
 from django.views.decorators.http import require_POST
 
-from approvals import shown_once
+from approvals.accounts import shown_once
 from approvals.admin.base import OnlyWhatWasChanged, Page, admin_of, row_button
+from approvals.core.errors import Conflict
+from approvals.integrations import destinations
+from approvals.integrations.topics import FOR_PEOPLE, FOR_WEBHOOKS
+from approvals.integrations.transport import BadAddress
 from approvals.models import ON_REQUEST, DeliveryStatus, Destination, Medium, Topic
-from approvals.notifications import destinations
-from approvals.notifications.topics import FOR_PEOPLE, FOR_WEBHOOKS
-from approvals.notifications.transports.base import BadAddress
-from approvals.services.errors import Conflict
 from approvals.values.text import one_line
 
 _FAILED = Q(status=DeliveryStatus.FAILED) & ~Q(topic__in=ON_REQUEST)

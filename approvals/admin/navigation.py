@@ -6,7 +6,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from approvals.admin.policy.tools import tool_rows
-from approvals.services.drafts import Draft
+from approvals.core.drafts import Draft
 from approvals.values.text import counted
 
 _TASKS = {

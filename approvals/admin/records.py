@@ -7,6 +7,9 @@ from django.db.models import F, Q
 from django.utils.html import format_html, format_html_join
 
 from approvals.admin.base import ReadOnlyPage, preformatted
+from approvals.audit.entries import Entry, entries_for
+from approvals.audit.search import Search
+from approvals.audit.wording import sentence
 from approvals.models import (
     Action,
     AuditEvent,
@@ -20,9 +23,6 @@ from approvals.models import (
 from approvals.models.audit import AREAS
 from approvals.policy.scoring import describe_facts
 from approvals.policy.vocabulary import TIERS
-from approvals.services.audit_entries import Entry, entries_for
-from approvals.services.audit_search import Search
-from approvals.services.audit_wording import sentence
 from approvals.values.invisible import spell_out
 from approvals.values.money import Money
 from approvals.values.text import one_line
@@ -62,14 +62,14 @@ class ActionAdmin(ReadOnlyPage):
         return _link(action.run)
 
     def arguments(self, action: Action) -> str:
-        return preformatted(action.run.secrets.mask(action.args))
+        return preformatted(action.args)
 
     def as_proposed(self, action: Action) -> str:
-        proposed = action.run.secrets.mask(action.proposed_args)
+        proposed = action.proposed_args
         return preformatted(proposed) if action.was_edited else "The same: nobody edited it."
 
     def why(self, action: Action) -> str:
-        return _lines(action.run.secrets.mask(list(action.assessment.reasons)))
+        return _lines(list(action.assessment.reasons))
 
     def facts(self, action: Action) -> str:
         facts = action.assessment.facts
@@ -98,11 +98,11 @@ class ActionAdmin(ReadOnlyPage):
 
     @admin.display(description="Reason")
     def cause(self, action: Action) -> str:
-        return spell_out(action.run.secrets.mask(action.reason) or "-")
+        return spell_out(action.reason or "-")
 
     @admin.display(description="Result")
     def returned(self, action: Action) -> str:
-        return preformatted(action.run.secrets.mask(action.result))
+        return preformatted(action.result)
 
 
 class VerdictFilter(admin.SimpleListFilter):
@@ -167,19 +167,19 @@ class DecisionAdmin(ReadOnlyPage):
 
     @admin.display(description="Reason")
     def why(self, decision: Decision) -> str:
-        return spell_out(decision.review.run.secrets.mask(decision.reason) or "-")
+        return spell_out(decision.reason or "-")
 
     @admin.display(description="Answer")
     def given(self, decision: Decision) -> str:
-        return preformatted(decision.review.run.secrets.mask(decision.answer))
+        return preformatted(decision.answer)
 
     @admin.display(description="Before the edit")
     def old(self, decision: Decision) -> str:
-        return preformatted(decision.review.run.secrets.mask(decision.before))
+        return preformatted(decision.before)
 
     @admin.display(description="After the edit")
     def new(self, decision: Decision) -> str:
-        return preformatted(decision.review.run.secrets.mask(decision.after))
+        return preformatted(decision.after)
 
 
 class AreaFilter(admin.SimpleListFilter):

@@ -21,8 +21,8 @@ from approvals.admin import (
 )
 from approvals.admin.navigation import navigation
 from approvals.admin.policy.urls import ROUTES
-from approvals.services.drafts import current_draft
-from approvals.services.errors import Forbidden
+from approvals.core.drafts import current_draft
+from approvals.core.errors import Forbidden
 
 PAGES = {
     models.PolicyVersion: versions.VersionAdmin,

@@ -11,14 +11,14 @@ from django.views.decorators.http import require_POST
 
 from approvals.admin.base import ReadOnlyPage, admin_of
 from approvals.admin.policy.backtesting import UNWARNED, incident_context, was_warned_of
+from approvals.core import policies, publishing
+from approvals.core.errors import Conflict
 from approvals.models import PolicyVersion
 from approvals.policy.document import Policy
 from approvals.policy.entries import entries_of
 from approvals.policy.policy_file import dump_policy
 from approvals.policy.validation import InvalidPolicy
 from approvals.policy.wording import DiffRow, diff_rows, explain
-from approvals.services import policies, publishing
-from approvals.services.errors import Conflict
 from approvals.values.text import one_line
 
 

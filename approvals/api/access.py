@@ -12,8 +12,8 @@ from django.http import HttpRequest, HttpResponseBase
 from ninja.errors import Throttled
 from ninja.security import HttpBearer
 
+from approvals.accounts.users import token_digest, user_for_token
 from approvals.models import User
-from approvals.services.accounts import token_digest, user_for_token
 
 View = Callable[..., HttpResponseBase]
 

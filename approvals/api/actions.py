@@ -6,10 +6,10 @@ from pydantic import BaseModel, Field, StringConstraints
 
 from approvals.api.access import ApiRequest
 from approvals.api.bodies import Body, IdempotencyKey, replies
+from approvals.core.actions import external_actions
+from approvals.core.idempotency import make_once
 from approvals.models import Action, ActionStatus, ReviewKind
 from approvals.policy.vocabulary import AnyCase, Name
-from approvals.services.actions import elsewhere
-from approvals.services.idempotency import make_once
 
 router = Router(tags=["actions"])
 
@@ -42,20 +42,19 @@ class ActionReply(BaseModel):
 
     @classmethod
     def of(cls, action: Action) -> "ActionReply":
-        mask = action.run.secrets.mask
         review = action.reviews.filter(kind=ReviewKind.APPROVAL).only("action", "reason").last()
         status, reason = ActionStatus(action.status), action.reason or (review and review.reason)
         if action.held:  # it must not read as approved, since a claim is optional
-            status, reason = ActionStatus.PENDING, elsewhere.HELD
+            status, reason = ActionStatus.PENDING, external_actions.HELD
         elif status == ActionStatus.ANSWERED:
             reason = action.result
         return cls(
             id=action.pk,
             status=status,
-            args=mask(action.args),
-            reason=mask(reason) or None,
+            args=action.args,
+            reason=reason or None,
             review=review.pk if review else None,
-            result=mask(action.result),
+            result=action.result,
         )
 
 
@@ -64,22 +63,25 @@ def submit_action(
     request: ApiRequest, body: ActionBody, key: IdempotencyKey = None
 ) -> Status[ActionReply]:
     """Put a call to the policy. Its risk facts come from the policy's `tools` section."""
-    user, call = request.auth, elsewhere.Submission(**{k: v for k, v in body if v is not None})
+    user, call = (
+        request.auth,
+        external_actions.Submission(**{k: v for k, v in body if v is not None}),
+    )
     asked = [request.path, dict(body)]
-    action_id = make_once(user, key, asked, lambda: elsewhere.submit(user, call).pk)
-    return Status(201, ActionReply.of(elsewhere.find_action(action_id, user)))
+    action_id = make_once(user, key, asked, lambda: external_actions.submit(user, call).pk)
+    return Status(201, ActionReply.of(external_actions.find_action(action_id, user)))
 
 
 @router.get("/actions/{id}", response=replies(200, ActionReply, 404))
 def get_action(request: ApiRequest, id: UUID) -> ActionReply:
-    return ActionReply.of(elsewhere.find_action(id, request.auth))
+    return ActionReply.of(external_actions.find_action(id, request.auth))
 
 
 @router.post("/actions/{id}/claim", response=replies(200, ActionReply, 403, 404, 409))
 def claim_action(request: ApiRequest, id: UUID) -> ActionReply:
     """Succeeds once for each approval. Run the tool with exactly the arguments in the reply."""
-    action = elsewhere.claim(id, request.auth)
-    return ActionReply.of(action).model_copy(update={"args": action.args})
+    action = external_actions.claim(id, request.auth)
+    return ActionReply.of(action).model_copy(update={"args": action.real_args})
 
 
 @router.post("/actions/{id}/outcome", response=replies(200, ActionReply, 403, 404, 409, 413))
@@ -87,5 +89,5 @@ def report_outcome(request: ApiRequest, id: UUID, body: OutcomeBody) -> ActionRe
     """Safe to repeat. An hour after a claim with no outcome, a person is asked what happened."""
     succeeded = body.status == "succeeded"
     return ActionReply.of(
-        elsewhere.report(id, request.auth, succeeded=succeeded, result=body.result)
+        external_actions.report(id, request.auth, succeeded=succeeded, result=body.result)
     )

@@ -5,12 +5,12 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from approvals.api.access import ApiRequest
 from approvals.api.bodies import Body, replies
+from approvals.core.actions.assessing import try_call
+from approvals.core.errors import Invalid
+from approvals.core.policies import active_policy
 from approvals.policy.cel.syntax import has_loop
 from approvals.policy.facts import ConfidenceFact, CostFact, CurrencyFact, Declaration, ImpactFact
 from approvals.policy.vocabulary import AnyCase, Name, Reversibility, Tag, Tier
-from approvals.services.actions.assessing import try_call
-from approvals.services.errors import Invalid
-from approvals.services.policies import active_policy
 
 router = Router(tags=["policy"])
 

@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonRespons
 from ninja.errors import AuthenticationError, HttpError, Throttled, ValidationError
 
 from approvals.api.access import View
-from approvals.services.errors import Invalid, Refusal
+from approvals.core.errors import Invalid, Refusal
 from approvals.values.changes import place
 
 

@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -10,13 +9,13 @@ from pydantic import BaseModel, Field, StrictBool, StrictInt
 
 from approvals.api.access import ApiRequest
 from approvals.api.bodies import Body, IdempotencyKey, replies
+from approvals.core.idempotency import make_once
+from approvals.core.reviews.decisions import NO_ANSWER, Ballot, decide
+from approvals.core.reviews.lifecycle import find_review
+from approvals.core.runs.steps import state_under_review
 from approvals.models import Action, Review, ReviewKind, ReviewStatus
 from approvals.policy.vocabulary import AnyCase
-from approvals.services.erasing import REMOVED
-from approvals.services.idempotency import make_once
-from approvals.services.reviews.decisions import NO_ANSWER, Ballot, decide
-from approvals.services.reviews.lifecycle import find_review
-from approvals.services.runs.steps import state_under_review
+from approvals.retention.erasing import REMOVED
 
 router = Router(tags=["reviews"])
 
@@ -28,11 +27,9 @@ class Earlier(BaseModel):
     status: str
 
     @classmethod
-    def of(cls, item: Action | Review, mask: Callable[[Any], Any]) -> "Earlier":
-        payload = mask(item.payload) if isinstance(item, Review) else None
-        return cls(
-            tool=item.tool or None, args=mask(item.args), payload=payload, status=item.status
-        )
+    def of(cls, item: Action | Review) -> "Earlier":
+        payload = item.payload if isinstance(item, Review) else None
+        return cls(tool=item.tool or None, args=item.args, payload=payload, status=item.status)
 
 
 class ReviewReply(BaseModel):
@@ -54,7 +51,7 @@ class ReviewReply(BaseModel):
 
     @classmethod
     def of(cls, review: Review) -> "ReviewReply":
-        mask, state = review.run.secrets.mask, state_under_review(review)
+        state = state_under_review(review)
         if review.is_open and review.state_edit:
             state = state | review.state_edit  # what an approval of this version would set
         expected, choices = review.expected_answer, review.choices
@@ -67,15 +64,15 @@ class ReviewReply(BaseModel):
             status=ReviewStatus(review.status),
             version=review.version,
             tool=review.tool or None,
-            args=mask(review.args),
-            payload=mask(review.payload),
-            choices=mask(choices),
-            state=REMOVED if review.run.pruned_at else mask(state),
+            args=review.args,
+            payload=review.payload,
+            choices=choices,
+            state=REMOVED if review.run.pruned_at else state,
             tier=review.tier,
             score=None if review.score is None else float(review.score),
-            reasons=mask([*filter(None, [review.problem]), *review.reasons]),
+            reasons=[*filter(None, [review.problem]), *review.reasons],
             expires_at=review.expires_at,
-            earlier=[Earlier.of(item, mask) for item in review.left_out],
+            earlier=[Earlier.of(item) for item in review.left_out],
         )
 
 

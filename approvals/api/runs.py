@@ -6,10 +6,10 @@ from pydantic import BaseModel
 
 from approvals.api.access import ApiRequest
 from approvals.api.bodies import replies
+from approvals.core.runs import control
+from approvals.core.runs.steps import state_at
 from approvals.models import Run, RunStatus
-from approvals.services.erasing import REMOVED
-from approvals.services.runs import control
-from approvals.services.runs.steps import state_at
+from approvals.retention.erasing import REMOVED
 
 router = Router(tags=["runs"])
 
@@ -29,8 +29,8 @@ class RunReply(BaseModel):
             agent=run.agent,
             thread=run.thread,
             status=RunStatus(run.status),
-            state=REMOVED if run.pruned_at else run.secrets.mask(state_at(run)),
-            error=run.secrets.mask(run.error) or None,
+            state=REMOVED if run.pruned_at else state_at(run),
+            error=run.error or None,
         )
 
 

@@ -2,10 +2,10 @@ from pathlib import Path
 
 from django.core.management import CommandError
 
+from approvals.core.catalog import known_tools
 from approvals.policy.document import Policy
 from approvals.policy.policy_file import load_policy
 from approvals.policy.validation import InvalidPolicy
-from approvals.services.catalog import known_tools
 from approvals.values.located_yaml import MAX_BYTES
 
 

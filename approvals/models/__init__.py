@@ -1,7 +1,7 @@
 from approvals.models.accounts import ApiToken, IdempotentRequest, Role, User
 from approvals.models.actions import Action, ActionStatus, CapCharge, Subject
 from approvals.models.analyses import Analysis, AnalysisKind, LearnedModel
-from approvals.models.audit import AuditEvent, AuditHead
+from approvals.models.audit import AuditEvent, AuditHead, EventText
 from approvals.models.catalog import Agent, Tool
 from approvals.models.database_identity import DatabaseIdentity
 from approvals.models.decisions import Decision, EditedField, Note, SavedReason, Verdict
@@ -21,8 +21,10 @@ from approvals.models.grants import Grant
 from approvals.models.incidents import Incident, IncidentStatus, Preventable, Severity
 from approvals.models.policies import DraftChange, KillSwitch, PolicyVersion
 from approvals.models.recordings import DigestKey, Recording
-from approvals.models.reviews import Quorum, Rejection, Review, ReviewKind, ReviewStatus
+from approvals.models.review_kinds import Rejection, ReviewKind
+from approvals.models.reviews import Quorum, Review, ReviewStatus
 from approvals.models.runs import PrunedThread, Rating, Run, RunStatus, Step
+from approvals.models.secrets import KeyInUse, Secret
 from approvals.models.tallies import Tally, TallyProgress
 from approvals.models.trust import Trust
 from approvals.models.workers import Heartbeat
@@ -48,11 +50,13 @@ __all__ = [
     "DigestKey",
     "DraftChange",
     "EditedField",
+    "EventText",
     "Grant",
     "Heartbeat",
     "IdempotentRequest",
     "Incident",
     "IncidentStatus",
+    "KeyInUse",
     "KillSwitch",
     "LearnedModel",
     "Medium",
@@ -72,6 +76,7 @@ __all__ = [
     "Run",
     "RunStatus",
     "SavedReason",
+    "Secret",
     "Severity",
     "Step",
     "Subject",

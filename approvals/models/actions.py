@@ -8,7 +8,12 @@ from django.db.models import Q
 from django.utils import timezone
 
 from approvals.models.accounts import User
-from approvals.models.fields import AnyTextField, ExactJSONField, SecretsField
+from approvals.models.fields import (
+    AnyTextField,
+    EncryptedBinaryField,
+    EncryptedJSONField,
+    ExactJSONField,
+)
 from approvals.models.policies import PolicyVersion
 from approvals.models.runs import Run
 from approvals.models.states import Stateful, one_of
@@ -16,7 +21,6 @@ from approvals.models.trust import Trust
 from approvals.policy.assessment import Assessment
 from approvals.policy.facts import Call, Declaration
 from approvals.values.changes import same
-from approvals.values.masking import Secrets
 from approvals.values.money import Money, with_conversion
 from approvals.values.text import label
 
@@ -87,7 +91,6 @@ class Action(Stateful):
     proposed_args = ExactJSONField()
     args = ExactJSONField(help_text="The arguments that run, with any edits.")
     declared = ExactJSONField(null=True)
-    secrets = SecretsField(default=Secrets)
     idempotent = models.BooleanField(help_text="The tool takes an idempotency key.")
 
     policy_version = models.ForeignKey(
@@ -125,9 +128,9 @@ class Action(Stateful):
     held = models.BooleanField(default=False, help_text="Stopped by the kill switch.")
     attempts = models.PositiveSmallIntegerField(default=0)
     reason = AnyTextField(blank=True, help_text="Why it was refused, or how it failed.")
-    result = ExactJSONField(null=True)
+    result = EncryptedJSONField(null=True)
     # The tool's return value or exception, in the gate's own encoding.
-    replay = models.BinaryField(null=True)
+    replay = EncryptedBinaryField(null=True)
     failed_its_run = models.BooleanField(default=False, help_text="The graph let its error out.")
     may_have_run = models.BooleanField(default=False, help_text="It was set to be retried by key.")
     paused = models.BooleanField(default=False, help_text="Part-way, and not cleared to restart.")
@@ -199,7 +202,7 @@ class Action(Stateful):
     def call(self) -> Call:
         declared = Declaration.from_stored(self.declared)
         call = Call(
-            self.tool, self.args, self.agent, self.on_behalf_of, declared, self.learned_risk
+            self.tool, self.real_args, self.agent, self.on_behalf_of, declared, self.learned_risk
         )
         if self.run.elsewhere:
             return replace(call, is_outside=True, account=self.account.username)
@@ -215,8 +218,8 @@ class Action(Stateful):
         return not same(self.args, self.proposed_args)
 
     @property
-    def shown_args(self) -> Any:
-        return self.secrets.mask(self.args)
+    def real_args(self) -> Any:
+        return self.run.reveal(self.args)
 
 
 class CapCharge(models.Model):

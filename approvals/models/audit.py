@@ -27,6 +27,10 @@ AREAS = {
     "team": ("Team", "^(user|group|token|saved_reason)"),
     "notifications": ("Notifications", "^(mail|channel|webhook|delivery)"),
 }
+MAY_QUOTE_SECRETS = (
+    *("run.started", "run.failed", "action.retried", "action.unknown"),
+    *("review.edited", "review.reopened"),
+)
 
 
 class DigestField(_CharField):
@@ -80,11 +84,29 @@ class AuditEvent(models.Model):
 
     @property
     def shown_data(self) -> Any:
-        return self.run.secrets.mask(self.data) if self.run else self.data
+        """Release 0.1 sealed free text in its events, and a secret there can only be masked."""
+        may_quote = self.run and self.kind in MAY_QUOTE_SECRETS
+        return self.run.secrets.blank(self.data) if self.run and may_quote else self.data
+
+    @property
+    def text(self) -> dict[str, Any]:
+        return self.free_text.values if hasattr(self, "free_text") else {}
 
     def work_out_digest(self) -> str:
         """The data counts through a digest of its own, so it could be erased and still verify."""
         return _digest([*self.header.values(), _digest(self.data)])
+
+
+class EventText(models.Model):
+    """An event's free text, such as an error. Not sealed, so it can be rewritten or pruned."""
+
+    event = models.OneToOneField(
+        AuditEvent, models.CASCADE, primary_key=True, related_name="free_text"
+    )
+    values = ExactJSONField()
+
+    def __str__(self) -> str:
+        return f"Text of event {self.pk}"
 
 
 class AuditHead(models.Model):

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from approvals.models.accounts import User
 from approvals.models.audit import AuditEvent
-from approvals.models.fields import ExactJSONField
+from approvals.models.fields import EncryptedTextField, ExactJSONField
 from approvals.models.states import one_of
 
 
@@ -77,12 +77,12 @@ class Destination(models.Model):
     topics = ExactJSONField(null=True, help_text="Null until a person has chosen their mail.")
     is_active = models.BooleanField("active", default=True)
 
-    # These two are secrets. `service` is what pages show of the URL.
-    url = models.TextField(blank=True)
-    signing_secret = models.CharField(max_length=100, blank=True)
+    url = EncryptedTextField(blank=True)
+    signing_secret = EncryptedTextField(blank=True)
+    # What pages show of the URL, which is itself a secret.
     service = models.CharField(max_length=255, blank=True)
 
-    # One courier at a time sends here.
+    # One dispatcher at a time sends here.
     claimed_until = models.DateTimeField(default=timezone.now)
     # What happens before this time is gathered into a digest.
     quiet_until = models.DateTimeField(default=timezone.now)

@@ -3,14 +3,15 @@ from typing import TYPE_CHECKING, Any
 
 from django.db import models
 
-from approvals.values.masking import Secrets
+from approvals.encryption import decrypt, decrypt_text, encrypt, encrypt_text
 from approvals.values.text import storable
 
 if TYPE_CHECKING:
     _Field = models.Field[Any, Any]
     _TextField = models.TextField[str, str]
+    _BinaryField = models.BinaryField[Any, Any]
 else:
-    _Field, _TextField = models.Field, models.TextField
+    _Field, _TextField, _BinaryField = models.Field, models.TextField, models.BinaryField
 
 
 class ExactJSONField(_Field):
@@ -34,20 +35,31 @@ class ExactJSONField(_Field):
         return self.value_from_object(obj)
 
 
-class SecretsField(ExactJSONField):
-    """The names and values that must be masked wherever the row's content is shown."""
+SecretsField = ExactJSONField  # the first migration names it, and a released one is never edited
 
-    def to_python(self, value: Any) -> Secrets:
-        return value if isinstance(value, Secrets) else Secrets.from_json(value)
 
-    def get_prep_value(self, value: Any) -> str | None:
-        return super().get_prep_value(self.to_python(value).to_json())
+class Encrypted:
+    """For a field that is stored encrypted, and so cannot be searched. Empty values stay empty."""
 
-    def from_db_value(self, value: str | None, *_: Any) -> Secrets | None:
-        return None if value is None else Secrets.from_json(json.loads(value))
+    def get_prep_value(self, value: Any) -> Any:
+        plain = super().get_prep_value(value)  # type: ignore[misc]
+        return plain and (encrypt_text(plain) if isinstance(plain, str) else encrypt(plain))
 
-    def value_to_string(self, obj: models.Model) -> Any:
-        return self.value_from_object(obj).to_json()
+    def from_db_value(self, value: Any, *_: Any) -> Any:
+        return value and (decrypt_text(value) if isinstance(value, str) else decrypt(bytes(value)))
+
+
+class EncryptedTextField(Encrypted, _TextField):
+    pass
+
+
+class EncryptedBinaryField(Encrypted, _BinaryField):
+    pass
+
+
+class EncryptedJSONField(Encrypted, ExactJSONField):
+    def from_db_value(self, value: Any, *_: Any) -> Any:
+        return ExactJSONField.from_db_value(self, super().from_db_value(value))
 
 
 class AnyTextField(_TextField):

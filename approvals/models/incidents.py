@@ -102,8 +102,4 @@ class Incident(models.Model):
 
     @property
     def summary(self) -> str:
-        """The start of what happened, with secrets masked."""
-        return one_line(self.mask(self.what_happened), 110)
-
-    def mask(self, text: str) -> str:
-        return str(self.run.secrets.mask(text)) if self.run else text
+        return one_line(self.what_happened, 110)

@@ -6,7 +6,7 @@ from secrets import token_hex
 from django.db import models
 from django.db.models import Q
 
-from approvals.models.fields import ExactJSONField
+from approvals.models.fields import EncryptedJSONField, EncryptedTextField, ExactJSONField
 from approvals.models.runs import Run
 
 _new_key = partial(token_hex, 32)
@@ -19,7 +19,7 @@ class DigestKey(models.Model):
     """
 
     id = models.PositiveSmallIntegerField(primary_key=True, default=1)
-    key = models.CharField(max_length=64)
+    key = EncryptedTextField()
 
     class Meta:
         constraints = [models.CheckConstraint(condition=Q(id=1), name="only_one_digest_key")]
@@ -39,7 +39,7 @@ class Recording(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="recordings")
     checkpoint = models.CharField(max_length=64)
     identity = ExactJSONField()
-    content = ExactJSONField()
+    content = EncryptedJSONField()
 
     class Meta:
         ordering = ["id"]

@@ -10,31 +10,13 @@ from django.utils import timezone
 from approvals.models.accounts import User
 from approvals.models.actions import Action
 from approvals.models.fields import AnyTextField, ExactJSONField
+from approvals.models.review_kinds import RULES, Rejection, ReviewKind, Rules
 from approvals.models.runs import Run
 from approvals.models.states import Stateful, one_of
 from approvals.values.answers import ExpectedAnswer
 from approvals.values.changes import same
 from approvals.values.schemas import schema_errors
 from approvals.values.text import one_line
-
-
-class ReviewKind(models.TextChoices):
-    APPROVAL = "approval"
-    QUESTION = "question"
-    BREAKPOINT = "breakpoint"
-    OUTPUT = "output", "Draft"
-    HANDOVER = "handover"
-    UNKNOWN_OUTCOME = "unknown_outcome", "Unknown outcome"
-    SPOT_CHECK = "spot_check", "Spot check"
-    RERUN = "rerun"
-
-
-class Rejection(models.TextChoices):
-    """What a graph that raised the pause itself can be told of a rejection."""
-
-    WITH_REASON = "with_reason"
-    WITHOUT_REASON = "without_reason"
-    NOTHING = "nothing"  # so its run is stopped
 
 
 class ReviewStatus(models.TextChoices):
@@ -193,10 +175,14 @@ class Review(Stateful):
         ]
 
     def __str__(self) -> str:
-        return str(self.run.secrets.mask(self.title))
+        return self.title
 
     def get_absolute_url(self) -> str:
         return reverse("review", args=[self.pk])
+
+    @property
+    def rules(self) -> Rules:
+        return RULES[self.kind]
 
     @property
     def is_open(self) -> bool:
@@ -211,13 +197,12 @@ class Review(Stateful):
         if self.choices is not None:
             if any(same(answer, choice) for choice in self.choices):
                 return {}
-            return {
-                "answer": f"Choose one of {one_line(self.run.secrets.mask(self.choices), 300)}."
-            }
-        if self.schema:
-            return schema_errors(self.schema, answer, "answer")
-        problem = (expected := self.expected_answer) and expected.problem_with(answer)
-        return {"answer": problem} if problem else {}
+            return {"answer": f"Choose one of {one_line(self.choices, 300)}."}
+        answer, schema, expected = self.run.secrets.reveal([answer, self.schema, self.expected])
+        if schema:
+            return dict(self.run.secrets.blank(schema_errors(schema, answer, "answer")))
+        problem = expected and ExpectedAnswer.from_json(expected).problem_with(answer)
+        return {"answer": self.run.secrets.blank(problem)} if problem else {}
 
     @property
     def is_plain_question(self) -> bool:
@@ -259,10 +244,7 @@ class Review(Stateful):
 
     @property
     def args(self) -> Any:
-        """What an edit changes: the call's arguments, or a draft's text."""
-        if self.kind == ReviewKind.OUTPUT:
-            return {"text": self.payload if self.answer is None else self.answer}
-        return self.action.args if self.action else None
+        return self.rules.args(self)
 
     @property
     def claimed_by(self) -> User | None:
@@ -294,11 +276,7 @@ class Review(Stateful):
 
     @property
     def rejection_cancels_run(self) -> bool:
-        if self.kind == ReviewKind.BREAKPOINT:
-            return (self.state_on_verdict or {}).get("reject") is None
-        if self.rejection:
-            return self.rejection == Rejection.NOTHING
-        return self.kind not in (ReviewKind.APPROVAL, ReviewKind.OUTPUT, ReviewKind.SPOT_CHECK)
+        return self.rules.rejection_cancels_run(self)
 
     @property
     def is_quick_to_decide(self) -> bool:

@@ -1,4 +1,5 @@
 import uuid
+from typing import Any
 
 from django.db import models
 from django.db.models import Q
@@ -6,10 +7,11 @@ from django.urls import reverse
 from django.utils import timezone
 
 from approvals.models.accounts import User
-from approvals.models.fields import AnyTextField, ExactJSONField, SecretsField
+from approvals.models.fields import AnyTextField, EncryptedJSONField, ExactJSONField
+from approvals.models.secrets import Secret
 from approvals.models.states import Stateful, one_of
 from approvals.models.trust import Trust
-from approvals.values.masking import Secrets
+from approvals.values.secrets import Secrets
 
 
 class RunStatus(models.TextChoices):
@@ -42,8 +44,8 @@ class Run(Stateful):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     agent = models.CharField(max_length=150)
     thread = models.UUIDField(default=uuid.uuid4, db_index=True)
-    input = ExactJSONField(null=True)
-    options = ExactJSONField(default=dict, help_text="What the terminal's flags added.")
+    input = EncryptedJSONField(null=True)
+    options = EncryptedJSONField(default=dict, help_text="What the terminal's flags added.")
     elsewhere = models.BooleanField(
         default=False, help_text="It holds one action of an agent that no worker runs."
     )
@@ -55,7 +57,7 @@ class Run(Stateful):
     error = AnyTextField(blank=True)
     traceback = AnyTextField(blank=True)
     retryable = models.BooleanField(default=True, help_text="Not once the graph ignored a pause.")
-    secrets = SecretsField(default=Secrets)
+    secret_count = models.PositiveIntegerField(default=0, help_text="In its whole conversation.")
     rating = models.PositiveSmallIntegerField(null=True, help_text="Its ratings' rounded mean.")
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
     ended_at = models.DateTimeField(null=True)
@@ -73,6 +75,7 @@ class Run(Stateful):
     crashes = models.PositiveSmallIntegerField(default=0)
 
     objects = RunQuerySet.as_manager()
+    _secrets: Secrets | None = None
 
     class Meta:
         ordering = ["-created_at"]
@@ -111,12 +114,27 @@ class Run(Stateful):
 
     @property
     def shown_title(self) -> str:
-        return self.secrets.mask(self.title) or str(self)
+        return self.title or str(self)
 
-    def add_secrets(self, found: Secrets) -> None:
-        """Call with the run locked."""
-        if (secrets := self.secrets | found) != self.secrets:
-            self.update(secrets=secrets)
+    @property
+    def secrets(self) -> Secrets:
+        """Most conversations have none, and cost no query."""
+        if self._secrets is None or self._secrets.stored < self.secret_count:
+            self._secrets = Secret.all_of(self.thread) if self.secret_count else Secrets()
+        return self._secrets
+
+    @secrets.setter
+    def secrets(self, secrets: Secrets) -> None:
+        self._secrets, self.secret_count = secrets, secrets.stored
+
+    def reveal(self, value: Any) -> Any:
+        """Only to evaluate the policy, to run a call, or to hand a value to a graph."""
+        return self.secrets.reveal(value)
+
+    @property
+    def shown_person(self) -> str:
+        """For exports and messages. `on_behalf_of` itself is kept, since permissions read it."""
+        return str(self.secrets.blank(self.on_behalf_of)) if self.on_behalf_of else ""
 
     def is_visible_to(self, user: User) -> bool:
         return user.can_review or self.started_by_id == user.pk

@@ -16,8 +16,8 @@ from pydantic import (
 
 from approvals.policy.cel.evaluation import Doubt, evaluate
 from approvals.policy.cel.syntax import ExpressionError, reads
+from approvals.policy.compliance_packs import Pack
 from approvals.policy.facts import Call, Declaration, call_variables
-from approvals.policy.packs import Pack
 from approvals.policy.rows import AgentEntry, GrantLimits, Rule, ToolEntry
 from approvals.policy.settings import (
     AutonomySettings,

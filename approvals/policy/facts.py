@@ -27,7 +27,6 @@ from approvals.policy.vocabulary import (
     plain_share,
 )
 from approvals.values.money import Money, currency_code, with_conversion
-from approvals.values.text import one_line
 
 T = TypeVar("T")
 
@@ -46,7 +45,9 @@ def _number(value: Any) -> Decimal:
     try:
         number = Decimal(str(value))
     except InvalidOperation:
-        raise ValueError(f"{one_line(str(value), 40)!r} is not a number.") from None
+        # Never cut short: the start of a secret could no longer be found and hidden.
+        text = repr(str(value)) if len(str(value)) <= 40 else "The value"
+        raise ValueError(f"{text} is not a number.") from None
     if not number.is_finite():
         raise ValueError(f"{value} is not a finite number.")
     return number

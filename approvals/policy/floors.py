@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from approvals.policy.cel.evaluation import Doubt, TurnsOnCase, Variables, matches, may_match
 from approvals.policy.cel.syntax import ExpressionError, reads
+from approvals.policy.compliance_packs import pack_matches
 from approvals.policy.document import Policy
 from approvals.policy.facts import Call, Facts
-from approvals.policy.packs import pack_matches
 from approvals.policy.rows import Rule
 from approvals.policy.vocabulary import Tier
 from approvals.values.schemas import schema_errors

@@ -20,7 +20,6 @@ Place = tuple[str, ...]
 _QUANTITY = re.compile(
     r"([^\w]{0,4}|[A-Za-z]{1,3}[^\w#-]{1,2})(\d{1,99})((?:[\s.,'_]\d{1,99}){0,20})(\s?[^\d\s]{0,12})"
 )
-APPROVALS_REMEMBERED = 100
 
 
 @dataclass(frozen=True)

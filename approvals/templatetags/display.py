@@ -10,14 +10,13 @@ from django.utils import timezone
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
-from approvals.models import Action, Review, ReviewKind, Run
-from approvals.services.reviews.noticing import Noticed
+from approvals.core.reviews.noticing import Noticed
+from approvals.models import Review
 from approvals.values import text
-from approvals.values.changes import same
 from approvals.values.invisible import spell_out
 from approvals.values.money import Money
 from approvals.values.strict_json import parse_json
-from approvals.values.wording import choice_label, in_a_line, plain_number
+from approvals.values.wording import in_a_line, plain_number
 from approvals.views.access import way_back
 from approvals.views.reviews import rows
 
@@ -130,20 +129,8 @@ def joined(parts: Iterable[str]) -> str:
 
 
 @register.filter
-def masked(value: Any, owner: Run | Action) -> Any:
-    return owner.secrets.mask(value)
-
-
-@register.filter
 def in_words(answer: Any, review: Review) -> Any:
-    """An answer as the button that sent it was labelled, with secrets masked."""
-    mask = review.run.secrets.mask
-    answer = mask(answer)
-    if review.kind == ReviewKind.UNKNOWN_OUTCOME and isinstance(answer, dict):
-        finding = "It happened" if answer["happened"] else "It did not happen"
-        return f"{finding}: {_as_text(answer['result'])}" if answer.get("result") else finding
-    labels = (mask(label) for label, value in review.buttons.items() if same(value, answer))
-    return next(labels, answer if review.choices is None else choice_label(answer))
+    return review.rules.answer_in_words(review, answer)
 
 
 @register.filter

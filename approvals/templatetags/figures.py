@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from django import template
 from django.utils.html import format_html
 
-from approvals.calibration import charts
-from approvals.calibration.records import Record
-from approvals.calibration.report import Band, Line, Period
-from approvals.calibration.selection import Figure
-from approvals.calibration.statistics import Rate
+from approvals.insights.calibration import charts
+from approvals.insights.calibration.records import Record
+from approvals.insights.calibration.report import Band, Line, Period
+from approvals.insights.calibration.selection import Figure
+from approvals.insights.calibration.statistics import Rate
 
 register = template.Library()
 NOTHING = "\N{EN DASH}"

@@ -52,7 +52,7 @@ _PARSER = _Parser("js-default").disable(["reference", "entity"])
 
 @register.filter
 def markdown(value: Any) -> SafeString:
-    """A `<div class="markdown">`. Mask secrets first."""
+    """A `<div class="markdown">`."""
     text = "" if value is None else as_text(value, indent=2)
     renderer = _Renderer()
     # The parser would drop or trim some invisible characters.

@@ -7,13 +7,13 @@ from functools import cached_property
 from hashlib import sha256
 from typing import Any
 
-from approvals.values.masking import MASK
+from approvals.values.secrets import MASK, RAISED_DIGITS
 from approvals.values.text import one_line
 
 LARGEST_PICTURE = 5_000_000  # bytes
 SHORTEST_SUMMARISED = 200  # characters of base64; less can be read past
 
-_DATA = f"[A-Za-z0-9+/=_{MASK[0]}-]"
+_DATA = f"[A-Za-z0-9+/=_•{RAISED_DIGITS}-]"
 _HEAD = r"data:([\w.+/-]{0,100})(?:;[\w.+=-]{1,100}){0,4};base64,"
 DATA_URL = re.compile(f"{_HEAD}({_DATA}+)", re.IGNORECASE)
 _DATA_URL_HEAD = re.compile(_HEAD, re.IGNORECASE)
@@ -114,7 +114,7 @@ def attachment_in(block: Any) -> Attachment | None:
     name = first("filename", "name", "title") or (first("uri") if data else "")
     if head := _DATA_URL_HEAD.match(data or address):
         declared_type, data = head[1], (data or address)[head.end() :]
-    if address == MASK:
+    if address.rstrip(RAISED_DIGITS) == MASK:
         data = MASK
     if block.get("source_type") == "id":
         address = first("id")

@@ -141,3 +141,19 @@ def resolve(schema: Any, root: Schema) -> Schema:
     target = root.get("$defs", {}).get(reference.removeprefix("#/$defs/"), {})
     beside = {key: value for key, value in schema.items() if key != "$ref"}
     return {key: value for key, value in target.items() if key != "title"} | beside
+
+
+def passwords_in(value: Any, schema: Schema, part: Any = None) -> list[Any]:
+    """The parts of the value that its schema calls a password, as Pydantic's SecretStr does."""
+    part = without_null(schema if part is None else part, schema)[0]
+    if part.get("format") == "password":
+        return [value] if isinstance(value, str) and value.strip("*") else []
+    if isinstance(value, dict):
+        inner = [(value[key], of) for key, of in part.get("properties", {}).items() if key in value]
+    else:
+        inner = (
+            [(item, part["items"]) for item in value]
+            if isinstance(value, list) and "items" in part
+            else []
+        )
+    return [found for item, of in inner for found in passwords_in(item, schema, of)]

@@ -9,9 +9,9 @@ from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django_htmx.middleware import HtmxDetails
 
+from approvals.core.errors import Forbidden
+from approvals.core.reviews.permissions import why_not
 from approvals.models import Review, User
-from approvals.services.errors import Forbidden
-from approvals.services.reviews.permissions import why_not
 
 View = Callable[..., HttpResponseBase]
 

@@ -10,13 +10,13 @@ from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_GET
 
+from approvals.audit.entries import Entry, entries_for
+from approvals.audit.export import FORMATS
+from approvals.audit.search import Search
+from approvals.audit.wording import sentence
+from approvals.core.errors import Invalid
 from approvals.models import AuditEvent, AuditHead, Run
 from approvals.models.audit import AREAS
-from approvals.services.audit_entries import Entry, entries_for
-from approvals.services.audit_export import FORMATS
-from approvals.services.audit_search import Search
-from approvals.services.audit_wording import sentence
-from approvals.services.errors import Invalid
 from approvals.views.access import PageRequest, reviewers_only
 from approvals.views.forms.filters import Filters
 from approvals.views.paging import page_of

@@ -9,14 +9,19 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_POST
 
-from approvals.calibration.following import exemption_key, follow_advice, key_for, what_holds
-from approvals.calibration.records import Record
-from approvals.calibration.report import Report
-from approvals.calibration.selection import Selection
+from approvals.core import drafts
+from approvals.core.policies import active_policy
+from approvals.insights.calibration.following import (
+    exemption_key,
+    follow_advice,
+    key_for,
+    what_holds,
+)
+from approvals.insights.calibration.records import Record
+from approvals.insights.calibration.report import Report
+from approvals.insights.calibration.selection import Selection
 from approvals.models import Review, Run
 from approvals.policy.validation import InvalidPolicy
-from approvals.services import drafts
-from approvals.services.policies import active_policy
 from approvals.templatetags.display import time_left
 from approvals.views.access import PageRequest, admins_only, reviewers_only
 from approvals.views.forms.calibration import CalibrationFilters

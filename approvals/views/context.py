@@ -3,8 +3,8 @@ from typing import Any
 from django.conf import settings
 from django.http import HttpRequest
 
+from approvals.core.heartbeats import is_any_worker_alive
 from approvals.models import KillSwitch
-from approvals.services.heartbeats import is_any_worker_alive
 
 
 def every_page(request: HttpRequest) -> dict[str, Any]:

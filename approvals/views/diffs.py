@@ -11,7 +11,6 @@ from approvals.models import Decision, Verdict
 from approvals.values.attachments import without_base64
 from approvals.values.changes import Change, changes, same
 from approvals.values.conversation import conversation_in
-from approvals.values.masking import MASK, Secrets
 from approvals.values.text import as_text, label
 
 MOST_ROWS = 100
@@ -39,33 +38,31 @@ class Diff:
     unchanged: dict[str, Any]
 
 
-def compare(old: Any, new: Any, secrets: Secrets, *, in_full: bool = False) -> Diff:
+def compare(old: Any, new: Any, *, in_full: bool = False) -> Diff:
     found = changes(old, new)
-    rows = [_row(change, secrets) for change in islice(found, None if in_full else MOST_ROWS)]
+    rows = [_row(change) for change in islice(found, None if in_full else MOST_ROWS)]
     unchanged = {}
     if isinstance(old, dict) and isinstance(new, dict):
         unchanged = {key: new[key] for key in new if key in old and same(old[key], new[key])}
-    return Diff(rows, sum(1 for _ in found), without_base64(secrets.mask(unchanged)))
+    return Diff(rows, sum(1 for _ in found), without_base64(unchanged))
 
 
-def compare_edit(decision: Decision, secrets: Secrets) -> Diff | None:
+def compare_edit(decision: Decision) -> Diff | None:
     if decision.verdict != Verdict.EDIT:
         return None
     before, after = (
         (side["args"] or {}) | {f"state.{key}": value for key, value in side["state"].items()}
         for side in (decision.before, decision.after)
     )
-    return compare(before, after, secrets)
+    return compare(before, after)
 
 
-def _row(change: Change, secrets: Secrets) -> Row:
-    is_secret = not secrets.names.isdisjoint(str(k).removeprefix("state.") for k in change.path)
-    old, new = (MASK if is_secret else secrets.mask(side) for side in (change.old, change.new))
-    old, new = (without_base64(side, *change.path[-1:]) for side in (old, new))
+def _row(change: Change) -> Row:
+    old, new = (without_base64(side, *change.path[-1:]) for side in (change.old, change.new))
     place = change.place or "value"
     if isinstance(old, str) and isinstance(new, str) and old != new:
         return Row(place, *_by_word(old, new))
-    if change.kind == "changed" and not is_secret:  # so that "5" and 5 look different
+    if change.kind == "changed":  # so that "5" and 5 look different
         old, new = (json.dumps(side, ensure_ascii=False, indent=2) for side in (old, new))
     return Row(
         place,

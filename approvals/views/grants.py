@@ -10,12 +10,12 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_GET, require_POST
 
+from approvals.core import grants
+from approvals.core.policies import active_policy
 from approvals.models import Grant
 from approvals.models.actions import REFUSED
 from approvals.policy import evaluator
 from approvals.policy.document import Policy
-from approvals.services import grants
-from approvals.services.policies import active_policy
 from approvals.views.access import PageRequest, reviewers_only
 from approvals.views.forms.grant import shared_in_words
 from approvals.views.paging import page_of
@@ -48,7 +48,7 @@ def _row(grant: Grant, policy: Policy) -> dict[str, Any]:
         "ends": (ends := min(grant.expires_at, grant.created_at + limits.within)),
         "is_allowed": ends > timezone.now(),
         "shared": shared_in_words(limits),
-        "subject": _as_proposed(subject or "", grant.review.run.secrets.mask(call.args)),
+        "subject": _as_proposed(subject or "", grant.approved.args),
     }
 
 

@@ -9,12 +9,13 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
-from approvals.calibration.changes import add_to_draft, reassess
-from approvals.calibration.proposals import proposals_for, suspect_of
+from approvals.core import drafts
+from approvals.core.errors import Conflict, NotFound, Refusal
+from approvals.core.runs.control import find_run
+from approvals.insights.calibration.changes import add_to_draft, reassess
+from approvals.insights.incidents import log as incidents
+from approvals.insights.incidents.proposals import proposals_for, suspect_of
 from approvals.models import Action, Incident, IncidentStatus, Preventable, Run
-from approvals.services import drafts, incidents
-from approvals.services.errors import Conflict, NotFound, Refusal
-from approvals.services.runs.control import find_run
 from approvals.values.changes import same
 from approvals.values.money import Money
 from approvals.views.access import PageRequest, admins_only, reviewers_only
@@ -91,8 +92,7 @@ def incident(request: PageRequest, pk: int) -> HttpResponse:
 
 def _as_shown(incident: Incident) -> dict[str, Any]:
     shown = {name: getattr(incident, name) for name in IncidentUpdateForm.base_fields}
-    texts = {name: incident.mask(shown[name]) for name in ("what_happened", "fix")}
-    return shown | texts | {"cost": None if incident.cost is None else round(incident.cost, 2)}
+    return shown | {"cost": None if incident.cost is None else round(incident.cost, 2)}
 
 
 def _save(request: PageRequest, incident: Incident, form: IncidentUpdateForm) -> None:

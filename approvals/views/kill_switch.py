@@ -3,8 +3,8 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from django.views.decorators.http import require_POST
 
+from approvals.core import kill_switch
 from approvals.models import KillSwitch
-from approvals.services import kill_switch
 from approvals.views.access import PageRequest, admins_only, go_back
 
 

@@ -4,10 +4,10 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_GET
 
-from approvals.learning.evaluation import FOLDS, TradeOff
-from approvals.learning.training import TooLittleHistory, is_enough
+from approvals.insights.learning.evaluation import FOLDS, TradeOff
+from approvals.insights.learning.retraining import judged_so_far
+from approvals.insights.learning.training import TooLittleHistory, is_enough
 from approvals.models import Analysis, AnalysisKind, LearnedModel, Run
-from approvals.services.training import judged_so_far
 from approvals.views.access import PageRequest, reviewers_only
 
 SHARE_QUOTED = 0.7

@@ -6,8 +6,8 @@ from typing import Any
 from django.http import HttpResponse
 from django.shortcuts import render
 
+from approvals.core.heartbeats import is_any_worker_alive
 from approvals.models import KillSwitch
-from approvals.services.heartbeats import is_any_worker_alive
 from approvals.views.access import PageRequest
 
 

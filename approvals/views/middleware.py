@@ -5,7 +5,7 @@ from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
 from django.utils.cache import add_never_cache_headers, patch_vary_headers
 
-from approvals.services.errors import Refusal
+from approvals.core.errors import Refusal
 from approvals.views import unsent_forms
 from approvals.views.errors import error_page, plain_error
 

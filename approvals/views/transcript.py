@@ -24,7 +24,7 @@ class Transcript:
 
 
 def transcript_of(run: Run, state: Any, *, in_full: bool) -> Transcript:
-    messages = conversation_in(run.secrets.mask(state))
+    messages = conversation_in(state)
     earlier = 0 if in_full else max(0, len(messages) - LATEST_MESSAGES)
     shown, speakers = messages[earlier:], _speakers(run, messages)[earlier:]
     return Transcript(shown, earlier, speakers, 0 if in_full else _undrawn(shown))
@@ -37,7 +37,7 @@ def _speakers(run: Run, messages: list[Message]) -> list[str]:
         return [run.on_behalf_of] * len(messages)
     senders = defaultdict(list)
     for person, input in turns.order_by("created_at").values_list("on_behalf_of", "input"):
-        for message in conversation_in(run.secrets.mask(input)):
+        for message in conversation_in(input):
             if message.role == "user":
                 senders[message.text].append(person)
     said = Counter(message.text for message in messages if message.role == "user")

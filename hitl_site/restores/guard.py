@@ -9,9 +9,10 @@ from typing import Any, Protocol
 from django.conf import settings
 from django.db import Error, connection, transaction
 
+from approvals.core import kill_switch
+from approvals.core.locks import lock_name
 from approvals.models import DatabaseIdentity
-from approvals.services import kill_switch
-from approvals.services.locks import lock_name
+from hitl_site.keys import note_key
 from hitl_site.restores.postgres import PostgresEvidence
 from hitl_site.restores.sqlite import SqliteEvidence
 
@@ -42,6 +43,7 @@ def check_at_start() -> None:
         return
     with _one_thread:
         if not _checked.is_set():
+            note_key()
             _check()
             _checked.set()
 

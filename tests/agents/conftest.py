@@ -1,6 +1,6 @@
 import pytest
 
-from agents.checkpoints.threads import open_store_database
+from agents.storage.threads import open_store_database
 from tests.agents.kit import Bank
 
 

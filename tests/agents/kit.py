@@ -12,8 +12,8 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 
+from approvals.core.runs import control
 from approvals.models import Review
-from approvals.services.runs import control
 from hitl_site.sdk import guarded
 from tests.support.desk import user
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from agents.loading.registry import load_agent
+from agents.runtime.registry import load_agent
 from approvals.models import Run
 from tests.agents.kit import HELLO, ScriptedModel, final_state
 from tests.support.api import Api

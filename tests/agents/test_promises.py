@@ -7,18 +7,19 @@ import time_machine
 from django.utils import timezone
 from langgraph.types import Command
 
-from agents.checkpoints.savers import Saver
-from agents.checkpoints.threads import hold_thread
-from agents.gate.admission import Admission
-from agents.loading.registry import load_agent
-from agents.runner.hosted_graph import HostedGraph
-from agents.runner.recorder import StepRecorder
+from agents.runtime.gate.tool_calls import ToolCalls
+from agents.runtime.hosted_graph import HostedGraph
+from agents.runtime.recorder import StepRecorder
+from agents.runtime.registry import load_agent
+from agents.storage.savers import Saver
+from agents.storage.threads import hold_thread
+from approvals import audit
+from approvals.core import kill_switch
+from approvals.core.actions import execution
+from approvals.core.errors import Conflict
+from approvals.core.reviews.decisions import Ballot, decide
+from approvals.core.runs import control, leases, wakeups
 from approvals.models import AuditEvent, Run
-from approvals.services import audit, kill_switch
-from approvals.services.actions import execution
-from approvals.services.errors import Conflict
-from approvals.services.reviews.decisions import Ballot, decide
-from approvals.services.runs import control, leases, wakeups
 from hitl_site.sdk import ActionRejected, guarded
 from tests.agents.kit import SAFE, approve, final_state, in_a_row, killed_at, retry, returning
 from tests.support.desk import user
@@ -82,7 +83,7 @@ def test_no_resume_value_or_state_approves_a_call(desk, bank):
 
 def test_a_message_carries_only_the_runs_id(desk, bank, monkeypatch):
     sent = []
-    monkeypatch.setattr(wakeups.current_app, "send_task", lambda _, args, **__: sent.append(args))
+    monkeypatch.setattr(wakeups._app(), "send_task", lambda _, args, **__: sent.append(args))
 
     run = approve(desk, desk.start(paying(bank.pay, 20)))
 
@@ -128,7 +129,7 @@ def test_the_kill_switch_holds_even_a_safe_action(desk, bank):
 
 def test_after_a_crash_a_tool_with_a_key_gets_the_same_key(desk, bank):
     run = desk.start(paying(bank.pay_with_key, 20))
-    with killed_at(execution, "record_success"):
+    with killed_at(execution, "report"):
         approve(desk, run)
 
     assert desk.work(run).status == "completed"
@@ -137,7 +138,7 @@ def test_after_a_crash_a_tool_with_a_key_gets_the_same_key(desk, bank):
 
 def test_after_a_crash_a_tool_without_a_key_waits_for_a_person(desk, bank):
     run = desk.start(paying(bank.pay, 20))
-    with killed_at(execution, "record_success"):
+    with killed_at(execution, "report"):
         approve(desk, run)
 
     assert (desk.review(desk.work(run)).kind, bank.paid) == ("unknown_outcome", [20])
@@ -145,7 +146,7 @@ def test_after_a_crash_a_tool_without_a_key_waits_for_a_person(desk, bank):
 
 def test_a_recorded_result_is_not_earned_again_when_the_checkpoint_is_lost(desk, bank):
     run = desk.start(paying(bank.pay, 20))
-    with killed_at(execution, "record_success", after=True):
+    with killed_at(execution, "report", after=True):
         approve(desk, run)
 
     assert (final_state(desk, desk.work(run))["result"], bank.paid) == ("paid 20", [20])
@@ -207,7 +208,7 @@ def test_what_cannot_be_assessed_gets_a_full_review(desk, bank, policy, amount):
 
 
 def test_a_call_does_not_run_when_it_cannot_be_stored(desk, bank, monkeypatch):
-    monkeypatch.setattr(Admission, "_find_or_propose", lambda *_: 1 / 0)
+    monkeypatch.setattr(ToolCalls, "_find_or_propose", lambda *_: 1 / 0)
 
     run = desk.start(paying(guarded(**SAFE)(bank.record), 0))
 
@@ -223,7 +224,7 @@ def test_the_sweep_resends_a_lost_message_and_finds_a_dead_workers_run(desk, ban
     with killed_at(leases, "park"):
         desk.start(name)
     control.start_run(name, {}, user("app"))
-    monkeypatch.setattr(wakeups.current_app, "send_task", lambda _, args, **__: sent.extend(args))
+    monkeypatch.setattr(wakeups._app(), "send_task", lambda _, args, **__: sent.extend(args))
 
     with time_machine.travel(timezone.now() + timedelta(seconds=5)):
         wakeups.resend_nudges()

@@ -7,10 +7,10 @@ import time_machine
 from django.utils import timezone
 from langgraph.types import interrupt
 
+from approvals.core.actions import execution
+from approvals.core.errors import Invalid
+from approvals.core.reviews.deadlines import pass_deadlines
 from approvals.models import Run
-from approvals.services.actions import execution
-from approvals.services.errors import Invalid
-from approvals.services.reviews.deadlines import pass_deadlines
 from hitl_site.sdk import ActionRejected, ask, hand_over, review_output
 from tests.agents.kit import final_state, killed_at, returning
 
@@ -40,7 +40,7 @@ def review_of(desk, bank):
         stops = ["only"] if source == "breakpoint" else []
         review = desk.review(desk.start(returning(work, interrupt_before=stops)))
         if source == "unknown_outcome":
-            with killed_at(execution, "record_success"):
+            with killed_at(execution, "report"):
                 desk.decide(review)
             review = desk.review(desk.work(Run.objects.get()))
         assert review.kind == source.replace("interrupt", "question")

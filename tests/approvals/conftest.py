@@ -1,6 +1,6 @@
 import pytest
 
-from agents.loading import registry
+from agents.runtime import registry
 from tests.support.work import PROJECT
 
 

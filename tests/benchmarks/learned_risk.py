@@ -10,10 +10,15 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, quantiles
 
-from approvals.backtest.history import read_history
-from approvals.learning.evaluation import held_out_scores, learned, rate_per_tool, trade_off
-from approvals.learning.signals import Runs
-from approvals.learning.training import examples_in, train
+from approvals.insights.backtest.history import read_history
+from approvals.insights.learning.evaluation import (
+    held_out_scores,
+    learned,
+    rate_per_tool,
+    trade_off,
+)
+from approvals.insights.learning.signals import Runs
+from approvals.insights.learning.training import examples_in, train
 
 SHUFFLES = 10
 RESAMPLES = 500

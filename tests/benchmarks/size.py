@@ -15,7 +15,10 @@ from tests.support.site import PASSWORD
 
 FEW, MANY = 1_000, 100_000  # open reviews, with ten times as many actions
 VISITS = 30
-_TALLY = "from approvals.services.tallies import tally_next_day\nwhile tally_next_day(): pass"
+_TALLY = """
+from approvals.insights.calibration.tallies import tally_next_day
+while tally_next_day(): pass
+"""
 
 
 @contextmanager

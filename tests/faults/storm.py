@@ -10,7 +10,7 @@ from pathlib import Path
 import psycopg
 from celery import Celery
 
-from approvals.services.runs.wakeups import ADVANCE_TASK
+from approvals.core.runs.wakeups import ADVANCE_TASK
 from tests.faults.cases import Case
 from tests.support.waiting import wait_for
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from agents.checkpoints.eviction import FROZEN_AFTER
+from agents.storage.eviction import FROZEN_AFTER
 from tests.faults.cases import Case
 from tests.faults.office import Office
 from tests.faults.sites import new_site

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 import psycopg
 import pytest
 
-from agents.checkpoints.eviction import FROZEN_AFTER
+from agents.storage.eviction import FROZEN_AFTER
 from tests.faults.cases import Case, violations
 from tests.faults.office import Office
 from tests.faults.sites import new_site

@@ -2,8 +2,8 @@
 
 import pytest
 
-from agents.runner.quarantine import SUSPECT_AFTER_CRASHES
-from approvals.services.runs.leases import MAX_CRASHES
+from agents.runtime.quarantine import SUSPECT_AFTER_CRASHES
+from approvals.core.runs.leases import MAX_CRASHES
 from tests.faults.cases import Case, violations
 from tests.faults.office import Office
 from tests.faults.sites import new_site, start_with_restarts
@@ -29,7 +29,7 @@ def test_graphs_that_hang_fail_and_free_their_slots(mode, tmp_path):
 
         hung[0].signal("mended")
         site.shell(
-            "from approvals.models import Run, User; from approvals.services.runs import control\n"
+            "from approvals.models import Run, User; from approvals.core.runs import control\n"
             f"run = Run.objects.get(pk={hung[0].run!r})\n"
             "control.retry_run(run.pk, User.objects.get(username='admin'))"
         )

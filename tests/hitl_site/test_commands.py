@@ -6,8 +6,8 @@ from importlib.metadata import version
 import pytest
 from django.core.management import CommandError, call_command, get_commands
 
+from approvals.accounts.users import user_for_token
 from approvals.models import ApiToken, User
-from approvals.services.accounts import user_for_token
 from hitl_site import cli
 from tests.support.site import Site
 

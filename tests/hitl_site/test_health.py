@@ -9,10 +9,10 @@ from django.db.migrations.recorder import MigrationRecorder
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
+from approvals.accounts.users import issue_token
+from approvals.core import heartbeats
+from approvals.core.runs import control
 from approvals.models import Review
-from approvals.services import heartbeats
-from approvals.services.accounts import issue_token
-from approvals.services.runs import control
 from tests.support.desk import user
 from tests.support.project import workbench_graphs as graphs
 from tests.support.work import refund

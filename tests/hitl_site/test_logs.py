@@ -8,9 +8,9 @@ import pytest
 from django.contrib.auth.tokens import default_token_generator
 from django.urls import reverse
 
-from agents.runner.tasks import advance_run
-from approvals.services.accounts import issue_token
-from approvals.services.runs import control, leases
+from agents.runtime.tasks import advance_run
+from approvals.accounts.users import issue_token
+from approvals.core.runs import control, leases
 from hitl_site.logs import SafeFormatter
 from hitl_site.sdk import guarded
 from tests.support.desk import user

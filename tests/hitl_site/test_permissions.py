@@ -9,11 +9,12 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 from django.utils import timezone
 
-from agents.loading import registry
+from agents.runtime import registry
+from approvals.accounts.users import issue_token
+from approvals.core import kill_switch
+from approvals.core.actions import external_actions
+from approvals.insights.incidents import log
 from approvals.models import ApiToken, Grant, User
-from approvals.services import incidents, kill_switch
-from approvals.services.accounts import issue_token
-from approvals.services.actions import elsewhere
 from tests.support.desk import user
 from tests.support.work import PROJECT, call, label
 
@@ -161,9 +162,9 @@ def world(desk, settings, monkeypatch):
         "review": desk.review(waiting).pk,
         "failed": desk.start("caller", call("nothing")).pk,
         "ended": desk.start("chat", {"messages": [["user", "Hello"]]}).pk,
-        "action": elsewhere.submit(agent, elsewhere.Submission(**A_CALL)).pk,
+        "action": external_actions.submit(agent, external_actions.Submission(**A_CALL)).pk,
         "switch": kill_switch.engage(boss, tool="unused").pk,
-        "incident": incidents.open_incident(boss, incidents.Findings("It went wrong.")).pk,
+        "incident": log.open_incident(boss, log.Findings("It went wrong.")).pk,
         "token": ApiToken.objects.get(user=agent).pk,
     }
     ids["grant"] = Grant.objects.create(

@@ -13,8 +13,18 @@ from django.urls import reverse
 from django.utils import timezone
 from langgraph.graph import MessagesState
 
-from agents.checkpoints import pruning
-from agents.checkpoints.threads import hold_thread
+from agents.storage.pruning import _ONE_AT_A_TIME
+from agents.storage.threads import hold_thread
+from approvals import audit
+from approvals.accounts.users import issue_token
+from approvals.audit.chain import verify
+from approvals.core.actions import external_actions
+from approvals.core.errors import Conflict
+from approvals.core.reviews import teamwork
+from approvals.core.runs import control
+from approvals.insights.calibration import tallies
+from approvals.insights.calibration.counting import Stretch, count
+from approvals.insights.incidents import log
 from approvals.models import (
     Action,
     AuditEvent,
@@ -28,14 +38,7 @@ from approvals.models import (
     SavedReason,
     Tally,
 )
-from approvals.services import audit, incidents, retention, tallies
-from approvals.services.accounts import issue_token
-from approvals.services.actions import elsewhere
-from approvals.services.audit_chain import verify
-from approvals.services.counting import Stretch, count
-from approvals.services.errors import Conflict
-from approvals.services.reviews import teamwork
-from approvals.services.runs import control
+from approvals.retention import pruning
 from tests.support.desk import user
 from tests.support.project import workbench_graphs as graphs
 from tests.support.work import call, refund
@@ -99,8 +102,8 @@ def decided(desk, graph, input, verdict="approve", **ballot):
 
 
 def open_incident(run):
-    findings = incidents.Findings(what_happened=PRIVATE)
-    return incidents.open_incident(user("reviewer"), findings, run.actions.first() or run), findings
+    findings = log.Findings(what_happened=PRIVATE)
+    return log.open_incident(user("reviewer"), findings, run.actions.first() or run), findings
 
 
 @pytest.fixture
@@ -111,7 +114,7 @@ def history(desk, clock):
     teamwork.add_note(review.pk, user("reviewer"), PRIVATE)
     edited = desk.decide(review, args=asked["args"] | {"amount": 200}, reason=PRIVATE)
     incident, findings = open_incident(edited)
-    incidents.update_incident(incident.pk, user("admin", "admin"), findings, "resolved", 1)
+    log.update_incident(incident.pk, user("admin", "admin"), findings, "resolved", 1)
     hook = Destination.objects.create(medium="webhook", name="Shop", url="https://example.com")
     sent = {"status": "sent", "due_at": None, "payload": {"title": PRIVATE}}
     Delivery.objects.create(destination=hook, event=edited.events.last(), **sent)
@@ -125,10 +128,13 @@ def history(desk, clock):
     decided(desk, graphs.quitter, {}, "reject", reason=PRIVATE)
     decided(desk, graphs.noter, {}, state={"notes": [PRIVATE]})
     desk.start(graphs.one_step(break_down), {"bulk": PRIVATE})
-    app, submission = user("app", "agent"), elsewhere.Submission("bot", "wire", {"to": PRIVATE})
-    action = elsewhere.submit(app, submission)
+    app, submission = (
+        user("app", "agent"),
+        external_actions.Submission("bot", "wire", {"to": PRIVATE}),
+    )
+    action = external_actions.submit(app, submission)
     desk.decide(action.reviews.get())
-    elsewhere.report(action.pk, app, succeeded=True, result=PRIVATE)
+    external_actions.report(action.pk, app, succeeded=True, result=PRIVATE)
     assert not any(run.is_live for run in Run.objects.all())
 
 
@@ -231,10 +237,10 @@ def test_a_follow_up_that_comes_between_choosing_and_pruning_saves_its_thread(de
     first = desk.start(graphs.chat, say("Hi"))
     clock.shift(timedelta(days=2))
     cutoff = timezone.now() - timedelta(days=1)
-    threads = next(retention.batches_of_threads(cutoff))
+    threads = next(pruning.batches_of_threads(cutoff))
     control.start_run("agent", say("And?"), user("app"), thread=first.thread)
 
-    assert retention.prune_threads(threads, cutoff, "test") == 0
+    assert pruning.prune_threads(threads, cutoff, "test") == 0
 
 
 def test_a_pruned_thread_takes_no_follow_up_and_no_retry(desk, clock):
@@ -270,9 +276,9 @@ def test_a_saved_reason_stays_and_a_secret_that_the_log_quotes_stays_masked(desk
 
 def test_an_interrupted_prune_is_finished_by_the_next(desk, clock, monkeypatch):
     ended = [desk.start(graphs.chat, say("Hi")) for _ in range(5)]
-    monkeypatch.setattr(retention, "THREADS_AT_ONCE", 2)
+    monkeypatch.setattr(pruning, "THREADS_AT_ONCE", 2)
     clock.shift(timedelta(days=2))
-    retention.prune_threads([ended[0].thread], timezone.now(), "test")
+    pruning.prune_threads([ended[0].thread], timezone.now(), "test")
     assert has_checkpoints(ended[0])
 
     assert "4 runs" in prune_later(clock)
@@ -299,5 +305,5 @@ def test_only_expired_sessions_and_old_keys_of_ended_work_go(desk, clock):
 def test_a_mistake_is_named(desk):
     with pytest.raises(CommandError, match="must be from 1 to 36500 days"):
         hitl("prune", "--older-than=0")
-    with hold_thread(pruning._ONE_AT_A_TIME), pytest.raises(CommandError, match="Another prune"):
+    with hold_thread(_ONE_AT_A_TIME), pytest.raises(CommandError, match="Another prune"):
         hitl("prune", "--older-than=1")

@@ -30,11 +30,14 @@ INPUTS = {
 # What has no route in the API. Then every deadline moves, so that no review ever lapses.
 THE_REST = """
 from datetime import UTC, datetime
-from approvals.learning.training import Example, train
+from approvals.insights.learning.training import Example, train
 from approvals.models import *
-from approvals.notifications import destinations
-from approvals.services import drafts, incidents, kill_switch
-from approvals.services.reviews import saved_reasons, teamwork
+from approvals.integrations import destinations
+from approvals.core import drafts
+from approvals.insights.incidents import log
+from approvals.core import kill_switch
+from approvals.core.reviews import saved_reasons
+from approvals.core.reviews import teamwork
 
 admin, review = User.objects.get(username="admin"), Review.objects.open().get(kind="handover")
 teamwork.add_note(review.pk, admin, "Called back")
@@ -42,7 +45,7 @@ saved_reasons.save(SavedReason(text="Outside the return window"), admin)
 kill_switch.engage(admin, tool="retired_tool", reason="No longer used")
 drafts.edit(admin, {"confirm_from": 10}, {"confirm_from": 25})
 paid = Action.objects.get(tool="pay", status="succeeded", run__status="completed")
-incidents.open_incident(admin, incidents.Findings("Paid the wrong card", "low"), paid)
+log.open_incident(admin, log.Findings("Paid the wrong card", "low"), paid)
 Destination.objects.create(
     name="Ledger", medium="webhook", url="https://hooks.example.com/hitl", is_active=False,
     topics=["review.decided"],

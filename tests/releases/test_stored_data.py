@@ -1,14 +1,25 @@
 """What a release stored opens whole, and its paused runs finish."""
 
 import json
+import signal
+import sys
 
-import httpx
 import pytest
 
 from tests.releases.dumps import STORED, folder_for, load, new_site
-from tests.support.site import PASSWORD
+from tests.system.backups import everything_on_disk, query
 
 CARD = "4000-0000-0000-0002"
+MIGRATIONS = "SELECT name FROM django_migrations"
+KILLED_MIGRATION = """
+import django, importlib, itertools, os
+os.environ["DJANGO_SETTINGS_MODULE"] = "hitl_site.settings"
+django.setup()
+module, count = importlib.import_module("{module}"), itertools.count()
+encrypt = module.encrypt
+module.encrypt = lambda data: os.kill(os.getpid(), 9) if next(count) == {calls} else encrypt(data)
+importlib.import_module("django.core.management").call_command("migrate")
+"""
 KINDS = {
     "approval",
     "question",
@@ -65,10 +76,7 @@ def check_it_reads_as_it_did(site, known):
 
 
 def check_the_pages_open(site, known):
-    with httpx.Client(base_url=site.url, trust_env=False, follow_redirects=True) as browser:
-        login = browser.get("/").url
-        form = {"username": "admin", "password": PASSWORD}
-        browser.post(login, data=form | {"csrfmiddlewaretoken": browser.cookies["hitl_csrf"]})
+    with site.log_in() as browser:
         stored = {f"{path}/": "" for path in known["replies"] if not path.startswith("/actions")}
         for path, words in (PAGES | stored).items():
             page = browser.get(path).raise_for_status()
@@ -96,6 +104,18 @@ def check_its_spend_still_counts(site):
         assert site.wait_for_run(run, "completed", "waiting")["status"] == status
 
 
+def interrupt_the_upgrade(site):
+    """Without its key, and then by a kill among the columns and another among the checkpoints."""
+    if site.postgres:
+        key, before = site.env.pop("HITL_ENCRYPTION_KEY"), query(site, MIGRATIONS)
+        assert "HITL_ENCRYPTION_KEY is required" in site.hitl("migrate", check=False).stderr
+        assert query(site, MIGRATIONS) == before
+        site.env["HITL_ENCRYPTION_KEY"] = key
+    for module, calls in (("approvals.encryption", 20), ("agents.storage.encrypting", 120)):
+        command = [sys.executable, "-c", KILLED_MIGRATION.format(module=module, calls=calls)]
+        assert site.spawn(*command).wait() == -signal.SIGKILL
+
+
 @pytest.mark.parametrize("release", sorted(folder.name for folder in STORED.iterdir()))
 def test_what_a_release_stored_opens_whole_and_its_runs_finish(release, mode, tmp_path):
     folder = folder_for(release, mode)
@@ -103,7 +123,10 @@ def test_what_a_release_stored_opens_whole_and_its_runs_finish(release, mode, tm
     with new_site(tmp_path, mode) as site:
         load(site, mode, folder)
         site.tokens = known["tokens"]
+        assert CARD in everything_on_disk(site)
+        interrupt_the_upgrade(site)
         site.start()
+        assert CARD not in everything_on_disk(site)
 
         waiting = site.get("/reviews", status="open").json()["items"]
         assert {review["kind"] for review in waiting} >= KINDS

@@ -6,11 +6,11 @@ from pathlib import Path
 from django.core.management import call_command
 from django.urls import resolve
 
+from approvals.accounts.users import issue_token
+from approvals.integrations.events import load_events
+from approvals.integrations.topics import FOR_WEBHOOKS
+from approvals.integrations.webhook.payloads import payload_for
 from approvals.models import TOPICS_OF_EVENT, AuditEvent, Review
-from approvals.notifications.news import load_news
-from approvals.notifications.payloads import payload_for
-from approvals.notifications.topics import FOR_WEBHOOKS
-from approvals.services.accounts import issue_token
 from tests.releases import surface
 from tests.support.desk import user
 
@@ -31,7 +31,7 @@ def outputs(folder, client, capsys):
         yield from (f"audit {name}" for name in event)
 
     told = AuditEvent.objects.filter(kind__in=TOPICS_OF_EVENT).values_list("pk", flat=True)
-    for news in load_news(told).values():
+    for news in load_events(told).values():
         for topic in FOR_WEBHOOKS.keys() & news.topics:
             payload = payload_for(topic, news)
             names = [*payload, *(f"data.{name}" for name in payload["data"])]

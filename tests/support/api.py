@@ -1,6 +1,6 @@
 from django.test import Client
 
-from approvals.services.accounts import issue_token
+from approvals.accounts.users import issue_token
 
 
 class Api:

@@ -4,16 +4,16 @@ import json
 import sys
 from uuid import uuid4
 
-from agents.checkpoints.threads import hold_thread
-from agents.loading.registry import load_agent
-from agents.runner.turns import advance
+from agents.runtime.registry import load_agent
+from agents.runtime.turns import advance
+from agents.storage.threads import hold_thread
+from approvals.accounts.users import add_user
+from approvals.core import publishing
+from approvals.core.reviews.decisions import Ballot, decide
+from approvals.core.runs import control
+from approvals.core.runs.steps import state_at
 from approvals.models import Review, User
 from approvals.policy.policy_file import load_policy
-from approvals.services import publishing
-from approvals.services.accounts import add_user
-from approvals.services.reviews.decisions import Ballot, decide
-from approvals.services.runs import control
-from approvals.services.runs.steps import state_at
 from tests.support.waiting import wait_for
 
 

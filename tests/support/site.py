@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from tests.support.servers import Redis, free_port
 from tests.support.waiting import wait_for
 
 PASSWORD = "correct-horse-battery"
+KEY = "0123456789abcdef" * 4
 USERS = {
     "admin": ("admin", []),
     "reviewer": ("reviewer", []),
@@ -29,7 +30,7 @@ USERS = {
 _ADD_USERS = f"""
 import json
 from django.contrib.auth.hashers import PBKDF2PasswordHasher
-from approvals.services.accounts import add_user, issue_token
+from approvals.accounts.users import add_user, issue_token
 PBKDF2PasswordHasher.iterations = 1
 tokens = {{}}
 for name, (role, groups) in {USERS!r}.items():
@@ -72,6 +73,7 @@ class Site:
                 "DATABASE_URL": postgres.new_database(),
                 "REDIS_URL": self.redis.url,
                 "HITL_SECRET_KEY": "only-for-tests",
+                "HITL_ENCRYPTION_KEY": KEY,
             }
         self.env |= {name: str(value) for name, value in env.items()}
         self.http = httpx.Client(base_url=f"{self.url}/api/v1", timeout=60, trust_env=False)
@@ -159,6 +161,13 @@ class Site:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+
+    def log_in(self, name="admin"):
+        """An HTTP client with a session, for pages."""
+        browser = httpx.Client(base_url=self.url, trust_env=False, follow_redirects=True)
+        login, form = browser.get("/").url, {"username": name, "password": PASSWORD}
+        browser.post(login, data=form | {"csrfmiddlewaretoken": browser.cookies["hitl_csrf"]})
+        return closing(browser)
 
     def demo_password(self):
         printed = wait_for(lambda: re.search(r"Password: (\S+)", self.log.read_text()), "the login")

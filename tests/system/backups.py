@@ -1,5 +1,6 @@
 """The ways in which people back a site up, and restore it."""
 
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -98,3 +99,25 @@ def remove_write_ahead_logs(site):
 
 def restore(site, backup):
     (over_the_old_tables if site.postgres else in_place_of_the_folder)(site, backup)
+
+
+def everything_on_disk(site):
+    """The site's files, its log and any dump of its database, with bytes spelled out as text."""
+    data = data_of(site)
+    found = [file.read_bytes() for file in (site.log, *data.rglob("*")) if file.is_file()]
+    if site.postgres:
+        pg_dump = site.postgres.program.with_name("pg_dump")
+        dumped = subprocess.check_output([pg_dump, site.env["DATABASE_URL"]])
+        found += [
+            dumped,
+            *(bytes.fromhex(x.decode()) for x in re.findall(rb"\\\\x([0-9a-f]+)", dumped)),
+        ]
+    return b"\n".join(found).decode("latin-1")
+
+
+def query(site, sql):
+    if site.postgres:
+        with psycopg.connect(site.env["DATABASE_URL"]) as database:
+            return database.execute(sql).fetchall()
+    with closing(sqlite3.connect(data_of(site) / "hitl.sqlite3")) as database, database:
+        return database.execute(sql).fetchall()

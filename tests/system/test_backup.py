@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sqlite3
 import subprocess
 import sys
 from contextlib import closing
@@ -25,6 +24,7 @@ from tests.system.backups import (
     only_the_databases,
     over_the_folder,
     over_the_old_tables,
+    query,
     restore,
     shut_down,
     through_sqlite,
@@ -36,17 +36,9 @@ WHY = "This database is not the one that the site last ran on"
 GUNICORN, CELERY = (Path(sys.executable).with_name(name) for name in ("gunicorn", "celery"))
 RELEASE = """
 from approvals.models import KillSwitch, User
-from approvals.services.kill_switch import release
+from approvals.core.kill_switch import release
 release(KillSwitch.objects.engaged().get(), User.objects.get(username="admin"))
 """
-
-
-def query(site, sql):
-    if site.postgres:
-        with psycopg.connect(site.env["DATABASE_URL"]) as database:
-            return database.execute(sql).fetchall()
-    with closing(sqlite3.connect(data_of(site) / "hitl.sqlite3")) as database, database:
-        return database.execute(sql).fetchall()
 
 
 def stops(site):

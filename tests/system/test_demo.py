@@ -95,7 +95,7 @@ def test_the_shop_is_there_only_with_the_examples_on(tmp_path):
     look = """
 from django.db import connection
 from agents.loading.manifest import list_agents
-from approvals.services.policies import active_policy
+from approvals.core.policies import active_policy
 tables = [name for name in connection.introspection.table_names() if name.startswith("shop_")]
 print(len(tables), "support_desk" in list_agents(), len(active_policy().rules))
 if tables:

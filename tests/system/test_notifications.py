@@ -6,7 +6,7 @@ from tests.support.work import PROJECT, refund
 
 SET_UP = """
 from approvals.models import User
-from approvals.notifications.destinations import add
+from approvals.integrations.destinations import add
 User.objects.filter(username="reviewer").update(email="reviewer@example.com")
 topics = ["review.opened", "review.decided", "run.ended"]
 for name, url in {!r}.items():

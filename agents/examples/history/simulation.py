@@ -2,17 +2,25 @@
 
 import heapq
 from collections.abc import Callable, Collection
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import count
 from random import Random
+from uuid import UUID
 
 from django.utils import timezone
 
-from agents.examples.history.books import Books
-from agents.examples.history.gate import Gate
 from agents.examples.history.requests import LOOK_UPS, MIX, Request
+from agents.examples.history.simulated_rows import SimulatedRows
+from approvals import audit
+from approvals.core.actions import spot_checks
+from approvals.core.actions.assessing import set_assessment
+from approvals.core.policies import active_version
+from approvals.core.reviews import lifecycle
+from approvals.core.reviews.edits import edited_fields
+from approvals.insights.backtest.history import Line
+from approvals.insights.backtest.replay import Case, Replay
 from approvals.models import (
     Action,
     ActionStatus,
@@ -29,12 +37,9 @@ from approvals.models import (
     User,
     Verdict,
 )
-from approvals.services import audit
-from approvals.services.actions import spot_checks
-from approvals.services.policies import active_version
-from approvals.services.reviews import lifecycle
-from approvals.services.reviews.edits import edited_fields
-from approvals.services.tallies import start_of
+from approvals.models.actions import REFUSED
+from approvals.models.tallies import start_of
+from approvals.policy.vocabulary import STORED
 
 DAYS = 28
 RUNS_A_DAY = (24, 42)
@@ -70,19 +75,20 @@ class _Weeks:
     def __init__(self, users: dict[str, User], agents: Collection[str]) -> None:
         version = active_version()
         self.users, self.agents, self.dice = users, agents, Random(SEED)
-        self.gate, self.books = Gate(version), Books(users[ACCOUNT], version)
+        self.replay, self.rows = Replay(version.policy), SimulatedRows(users[ACCOUNT], version)
+        self.cases: dict[UUID, Case] = {}
         self.today = start_of(timezone.now().date())
         self.waiting: list[tuple[Review, Request]] = []
         self._events: list[tuple[datetime, int, Event]] = []
         self._order = count()
 
-    def play(self) -> Books:
+    def play(self) -> SimulatedRows:
         for ago in range(DAYS, 0, -1):
             self._plan_day(ago)
         while self._events:
             now, _, event = heapq.heappop(self._events)
             event(now)
-        return self.books
+        return self.rows
 
     def _at(self, when: datetime, event: Event) -> None:
         heapq.heappush(self._events, (when, next(self._order), event))
@@ -103,19 +109,26 @@ class _Weeks:
         self._at(day + timedelta(hours=17.5), partial(self._sit_down, last))
 
     def _start(self, request: Request, now: datetime) -> None:
-        run = self.books.run(request, now)
+        run = self.rows.run(request, now)
         for tool, args in request.reads:
-            look_up = self.books.action(run, tool, args, now + _MOMENT / 1_000)
+            look_up = self.rows.action(run, tool, args, now + _MOMENT / 1_000)
             self._propose(look_up, replace(request, flaw="", correction=None))
         usual = 0.72 if request.flaw else 0.8 if request.correction else 0.9
         confidence = round(min(0.99, max(0.4, self.dice.gauss(usual, 0.09))), 2)
         when = now + _MOMENT / 500
         self._propose(
-            self.books.action(run, request.tool, request.args, when, confidence=confidence), request
+            self.rows.action(run, request.tool, request.args, when, confidence=confidence), request
         )
 
     def _propose(self, action: Action, request: Request) -> None:
-        self.gate.admit(action)
+        assert action.trust
+        past = {"track_record": asdict(action.trust.record)}
+        action.trust_snapshot = past | {"trust_reset_at": action.trust.reset_at.isoformat()}
+        call = {name: getattr(action, name) for name in ("agent", "tool", "args", "on_behalf_of")}
+        when = {"run": action.session, "at": action.created_at, "replay": action.trust_snapshot}
+        line = Line.model_validate(call | when | {"facts": action.declared}, context=STORED)
+        self.cases[action.pk] = case = self.replay.take(line, learned_risk=None)
+        set_assessment(action, case.assessment)
         now = action.created_at
         if action.tier == "deny":
             self._end(action, ActionStatus.DENIED, now, action.assessment.reasons[0])
@@ -123,7 +136,7 @@ class _Weeks:
             action.spot_check_rate = spot_checks.rate_for(action)
             self._end(action, ActionStatus.SUCCEEDED, now)
         if action.tier in ("quick", "full") or self.dice.random() < action.spot_check_rate:
-            review = self.books.review(action, now)
+            review = self.rows.review(action, now)
             expires_at = review.expires_at or self.today
             if expires_at < self.today and self.dice.random() < 0.012:
                 self._at(expires_at, partial(self._expire, review))
@@ -145,7 +158,7 @@ class _Weeks:
             0.04 if user.username == HASTY else 0.95
         )
         if request.flaw and notices:
-            self.books.vote(review, user, Verdict.REJECT, request.flaw, now)
+            self.rows.vote(review, user, Verdict.REJECT, request.flaw, now)
             if review.is_spot_check:
                 self._open_incident(action, request, now, user)
             else:
@@ -153,7 +166,7 @@ class _Weeks:
             return
         if request.correction and notices and not review.is_spot_check:
             self._edit(review, action, action.args | request.correction, user, now)
-        self.books.vote(review, user, Verdict.APPROVE, "", now)
+        self.rows.vote(review, user, Verdict.APPROVE, "", now)
         if not review.is_spot_check:
             action.approved_at = now
             self._end(action, ActionStatus.SUCCEEDED, now)
@@ -165,11 +178,14 @@ class _Weeks:
         self, review: Review, action: Action, args: dict[str, object], user: User, now: datetime
     ) -> None:
         before, after = {"args": action.args, "state": {}}, {"args": args, "state": {}}
-        if self.gate.edit(action, args, now):
+        self.replay.edit(case := self.cases[action.pk], args)
+        if case.args is args:  # the policy allows it
+            action.args = args
+            set_assessment(action, case.assessment)
             edit = {"verdict": Verdict.EDIT, "before": before, "after": after, "created_at": now}
-            self.books.add(Decision(review=review, version=1, user=user, **edit))
+            self.rows.add(Decision(review=review, version=1, user=user, **edit))
             for field in edited_fields(review, before, after):
-                self.books.add(field)
+                self.rows.add(field)
             review.version = 2
             lifecycle.describe(review)
 
@@ -186,14 +202,17 @@ class _Weeks:
         assert trust is not None
         if action.approved_at:
             trust.approved += 1
+            self.replay.approve(self.cases[action.pk])
         elif status == ActionStatus.REJECTED:
             trust.rejected, trust.reset_at = trust.rejected + 1, now
+        if status in REFUSED:
+            self.replay.release(self.cases[action.pk])
         if action.tool not in LOOK_UPS:  # each run makes one other call, and ends with it
             run.ended_at, trust.completed_runs = now, trust.completed_runs + 1
             if self.dice.random() < 0.1:
                 went_well = action.attempts and not action.was_edited
                 run.rating = self.dice.choice((3, 4, 4, 5, 5, 5) if went_well else (1, 2, 2, 3))
-                self.books.add(Rating(run=run, user=self.users[CAREFUL[0]], stars=run.rating))
+                self.rows.add(Rating(run=run, user=self.users[CAREFUL[0]], stars=run.rating))
 
     def _open_incident(self, action: Action, request: Request, now: datetime, user: User) -> None:
         how = "was approved in a hurry" if action.approved_at else "ran alone"
@@ -209,7 +228,7 @@ class _Weeks:
             opened_by=user,
             created_at=now,
         )
-        self.books.add(incident)
+        self.rows.add(incident)
         assert action.trust is not None
         action.trust.open_incidents, action.trust.reset_at = action.trust.open_incidents + 1, now
         if (closed := now + timedelta(days=9)) < self.today:

@@ -4,14 +4,14 @@ from typing import Any
 from django.core.management import CommandParser
 
 from agents.loading.manifest import WORKFLOW_SUFFIXES, list_agents
-from agents.loading.registry import LoadedAgent, load_agent
+from agents.loading.run_options import RunOptions
+from agents.runtime.registry import LoadedAgent, load_agent
 from agents.terminal.command import Job, Misuse, TerminalCommand
 from agents.terminal.flags import options_from
 from agents.terminal.runs import add_options, find_run
 from agents.terminal.session import Update
-from agents.workflows.options import RunOptions
+from approvals.core.runs.control import retry_run
 from approvals.models import Run, RunStatus, User
-from approvals.services.runs.control import retry_run
 
 
 class Command(TerminalCommand):

@@ -5,12 +5,12 @@ from django.core.management import CommandParser
 from django.db import transaction
 
 from agents.loading.manifest import WORKFLOW_SUFFIXES, find_agent, list_agents, name_for_workflow
-from agents.loading.registry import load_agent
+from agents.runtime.registry import load_agent
 from agents.terminal.command import Job, Misuse, TerminalCommand
 from agents.terminal.flags import options_from
 from agents.terminal.runs import add_options
+from approvals.core.runs.control import start_run
 from approvals.models import User
-from approvals.services.runs.control import start_run
 
 
 class Command(TerminalCommand):

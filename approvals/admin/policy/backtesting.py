@@ -11,14 +11,14 @@ from django.shortcuts import render
 from django.utils import timezone
 from django.views.decorators.http import require_GET
 
-from approvals.backtest import wording
-from approvals.backtest.report import Report
+from approvals.core import drafts
+from approvals.core.policies import active_policy
+from approvals.insights.backtest import stored, wording
+from approvals.insights.backtest.export import note_on_pruned, replayable
+from approvals.insights.backtest.report import Report
 from approvals.models import Analysis, Incident
 from approvals.policy.document import Policy
 from approvals.policy.validation import InvalidPolicy
-from approvals.services import backtests, drafts
-from approvals.services.history import note_on_pruned, replayable
-from approvals.services.policies import active_policy
 
 NO_WORKER_AFTER = timedelta(seconds=15)
 UNWARNED = "It would let an incident's action through. Read the warning, then decide again."
@@ -28,7 +28,7 @@ def backtest_context(draft: drafts.Draft, *, again: bool = False) -> dict[str, A
     """Raises InvalidPolicy."""
     if not draft.changes or not replayable().exists():
         return {"no_history": wording.NO_HISTORY}
-    backtest = backtests.backtest_of(draft, again=again)
+    backtest = stored.backtest_of(draft, again=again)
     is_overdue = backtest.due_at and backtest.due_at < timezone.now() - NO_WORKER_AFTER
     context: dict[str, Any] = {
         "backtest": backtest,
@@ -49,8 +49,8 @@ def backtest_context(draft: drafts.Draft, *, again: bool = False) -> dict[str, A
 
 def incident_context(policy: Policy, backtest: Analysis | None = None) -> dict[str, list[Incident]]:
     """The incidents that it lets through: those that the policy in force stops, and the rest."""
-    passing = backtests.incidents_let_through(policy, backtest)
-    today = backtests.incidents_let_through(active_policy()) if passing else []
+    passing = stored.incidents_let_through(policy, backtest)
+    today = stored.incidents_let_through(active_policy()) if passing else []
     return {
         "regressions": [incident for incident in passing if incident not in today],
         "still_passing": [incident for incident in passing if incident in today],

@@ -8,11 +8,11 @@ from django import forms
 from django.forms import BoundField
 
 from approvals.admin.policy.fields import PolicyField
+from approvals.core import drafts, policies
 from approvals.models import User
 from approvals.policy.entries import Entries, locate
 from approvals.policy.validation import InvalidPolicy
 from approvals.policy.wording import explain, summary, title_of
-from approvals.services import drafts, policies
 from approvals.values.changes import Path
 
 

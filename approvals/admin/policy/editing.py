@@ -18,10 +18,10 @@ from approvals.admin.policy.rule_form import RuleForm
 from approvals.admin.policy.rule_reading import reading_of
 from approvals.admin.policy.settings_form import SettingsForm
 from approvals.admin.policy.tools import COLUMNS, tool_rows
+from approvals.core import catalog
+from approvals.core.drafts import Draft, current_draft
 from approvals.policy.entries import rows_of
 from approvals.policy.wording import sentence_of
-from approvals.services import catalog
-from approvals.services.drafts import Draft, current_draft
 
 SAVED = "Saved to the draft. It takes effect once it is published."
 FLAGGED = "Saved to the draft, but it may not do what you mean. See what is marked below."

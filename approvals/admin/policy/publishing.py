@@ -10,10 +10,10 @@ from django.views.decorators.http import require_http_methods
 from approvals.admin.base import admin_of
 from approvals.admin.policy.backtesting import UNWARNED, backtest_context, was_warned_of
 from approvals.admin.policy.pages import render
+from approvals.core import drafts, policies
+from approvals.core.errors import Conflict
 from approvals.policy.validation import InvalidPolicy
 from approvals.policy.wording import diff_rows, explain, summary, title_of
-from approvals.services import drafts, policies
-from approvals.services.errors import Conflict
 
 
 class PublishForm(forms.Form):

@@ -12,11 +12,11 @@ from approvals.admin.policy.fields import (
     PolicyField,
     Suggesting,
 )
+from approvals.core import catalog
 from approvals.form_fields import PairsField
 from approvals.policy.facts import REPLAY_FACTS, Declaration
 from approvals.policy.rows import AgentEntry, BreakpointVerdicts, GrantLimits, Rule, ToolEntry
 from approvals.policy.vocabulary import Impact
-from approvals.services import catalog
 
 _FACT, _GRANT = Declaration.model_fields, GrantLimits.model_fields
 

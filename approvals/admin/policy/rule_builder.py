@@ -10,6 +10,7 @@ from typing import Any
 
 from django.http import QueryDict
 
+from approvals.core.catalog import known_tools
 from approvals.models import Action
 from approvals.policy.cel.operations import BOOL, LIST, NUMBER, TEXT, is_numeral, kind_of
 from approvals.policy.cel.shapes import Shape
@@ -27,7 +28,6 @@ from approvals.policy.document import Policy
 from approvals.policy.facts import Call
 from approvals.policy.validation import KnownTool, with_listed
 from approvals.policy.vocabulary import fold, plain_amount, plain_share
-from approvals.services.catalog import known_tools
 
 SPARE_ROWS, DEEPEST, CALLS_SAMPLED = 8, 4, 20
 _YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}

@@ -10,6 +10,7 @@ from approvals.admin.policy.fields import PolicyField, Suggesting
 from approvals.admin.policy.row_forms import name_field
 from approvals.admin.policy.rule_builder import Builder
 from approvals.admin.policy.settings_form import group_names
+from approvals.core.drafts import Draft
 from approvals.policy.cel.syntax import texts_compared_with
 from approvals.policy.conditions import Conditions, conditions_in
 from approvals.policy.document import Policy
@@ -17,7 +18,6 @@ from approvals.policy.entries import document_of
 from approvals.policy.rows import Cap, Rule
 from approvals.policy.vocabulary import STORED
 from approvals.policy.wording import EFFECTS, effect_of, period_in_words
-from approvals.services.drafts import Draft
 from approvals.values.changes import Path
 
 _RULE, _CAP = Rule.model_fields, Cap.model_fields

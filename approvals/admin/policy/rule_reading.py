@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from approvals.admin.policy.rule_form import RuleForm
+from approvals.core import catalog, policies
 from approvals.models import Action
 from approvals.policy import evaluator
 from approvals.policy.cel.evaluation import matches, may_match
@@ -13,7 +14,6 @@ from approvals.policy.document import Policy
 from approvals.policy.entries import document_of, locate
 from approvals.policy.validation import InvalidPolicy, Problem, parse_policy
 from approvals.policy.wording import sentence_of
-from approvals.services import catalog, policies
 from approvals.values.text import one_line
 
 CALLS_TRIED, CALLS_LISTED = 200, 5
@@ -67,9 +67,11 @@ def _try_on_latest_calls(reading: Reading, source: str, policy: Policy) -> None:
     latest = Action.objects.filter(tool__in=tools, run__pruned_at=None).order_by("-created_at")
     latest = latest.select_related("run", "account").defer("replay", "result", "args", "run__input")
     for action in latest[:CALLS_TRIED]:
-        # Masked, or trying one value after another would spell a secret out.
-        action.args = action.run.secrets.mask(action.proposed_args)
-        variables = evaluator.read(policy, replace(action.call, account="")).variables
+        # With references, or trying one value after another would spell a secret out.
+        action.args = action.proposed_args
+        variables = evaluator.read(
+            policy, replace(action.call, args=action.args, account="")
+        ).variables
         reading.tried += 1
         try:
             if not matches(source, variables):

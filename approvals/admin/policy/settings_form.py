@@ -5,11 +5,11 @@ from django.contrib.auth.models import Group
 
 from approvals.admin.policy.draft_form import DraftForm
 from approvals.admin.policy.fields import PolicyField, RatesField, Suggesting
+from approvals.core.drafts import Draft
+from approvals.policy.compliance_packs import PACK_NAMES, PACK_TAGS, Pack
 from approvals.policy.entries import Entries
-from approvals.policy.packs import PACK_NAMES, PACK_TAGS, Pack
 from approvals.policy.validation import currency_of
 from approvals.policy.wording import SETTINGS, title_of
-from approvals.services.drafts import Draft
 from approvals.values.changes import Path
 
 

@@ -4,13 +4,13 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from approvals.core.catalog import argument_names
+from approvals.core.drafts import Draft
 from approvals.models import Tool
 from approvals.policy.entries import rows_of
 from approvals.policy.facts import Facts
 from approvals.policy.rows import NOT_ABOUT_RISK
 from approvals.policy.wording import shown
-from approvals.services.catalog import argument_names
-from approvals.services.drafts import Draft
 
 _DEFAULTS = {
     "cost": "Not stated",

@@ -13,17 +13,18 @@ from pydantic.fields import FieldInfo
 from approvals.admin.policy.fields import PolicyField, Suggesting
 from approvals.admin.policy.pages import render
 from approvals.admin.policy.tools import tool_rows
+from approvals.core import catalog
+from approvals.core.actions.assessing import try_call
+from approvals.core.drafts import current_draft
 from approvals.form_fields import PairsField
-from approvals.learning.model import Estimate
+from approvals.insights.learning import scoring
+from approvals.insights.learning.model import Estimate
 from approvals.models import Tool
 from approvals.policy.assessment import Assessment, Context
 from approvals.policy.document import Policy
 from approvals.policy.facts import Call
 from approvals.policy.validation import InvalidPolicy
 from approvals.policy.vocabulary import Amount, Autonomy, Share
-from approvals.services import catalog, learning
-from approvals.services.actions.assessing import try_call
-from approvals.services.drafts import current_draft
 from approvals.values.schemas import without_null
 
 
@@ -79,7 +80,7 @@ class TryForm(forms.Form):
     def estimate(self) -> Estimate | None:
         if not (self.is_valid() and self.known) or self.cleaned_data["learned_risk"] is not None:
             return None
-        return learning.estimate_first_call(self.known, self.cleaned_data["args"])
+        return scoring.estimate_first_call(self.known, self.cleaned_data["args"])
 
     def assess(self, policy: Policy) -> Assessment:
         given = self.cleaned_data

@@ -4,10 +4,10 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
+from approvals import audit
+from approvals.accounts.users import add_user
+from approvals.core.errors import Invalid
 from approvals.models import Role
-from approvals.services import audit
-from approvals.services.accounts import add_user
-from approvals.services.errors import Invalid
 
 
 class Command(BaseCommand):

@@ -4,9 +4,9 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
+from approvals.audit.chain import BrokenChain, verify
+from approvals.audit.export import FORMATS
 from approvals.models import AuditEvent
-from approvals.services.audit_chain import BrokenChain, verify
-from approvals.services.audit_export import FORMATS
 from approvals.values.text import counted
 
 

@@ -6,15 +6,15 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from approvals.backtest import wording
-from approvals.backtest.comparison import Comparison, Outcome, replay_both
-from approvals.backtest.history import BadHistory, Line, read_history, write_line
-from approvals.backtest.report import Report
-from approvals.learning.model import RiskModel
-from approvals.learning.training import TooLittleHistory, examples_in, train
+from approvals.core import policies
+from approvals.insights.backtest import stored, wording
+from approvals.insights.backtest.comparison import Comparison, Outcome, replay_both
+from approvals.insights.backtest.export import note_on_pruned
+from approvals.insights.backtest.history import BadHistory, Line, read_history, write_line
+from approvals.insights.backtest.report import Report
+from approvals.insights.learning.model import RiskModel
+from approvals.insights.learning.training import TooLittleHistory, examples_in, train
 from approvals.management.policy_files import read_policy
-from approvals.services import backtests, policies
-from approvals.services.history import note_on_pruned
 from approvals.values.invisible import spell_out
 from approvals.values.money import Money
 
@@ -38,14 +38,14 @@ class Command(BaseCommand):
         after = read_policy(tried) if tried else before
         model = _learn(lessons) if lessons else None
         if file:
-            outcomes = replay_both(backtests.with_risk(_read(file), model), before, after)
+            outcomes = replay_both(stored.with_risk(_read(file), model), before, after)
         else:
-            outcomes = backtests.replay_stored(before, after, model)
+            outcomes = stored.replay_stored(before, after, model)
             if note := note_on_pruned():
                 self.stderr.write(note)
         if scores:
             outcomes = _written_to(scores, outcomes, with_risk=model is not None)
-        comparison = Comparison(after, backtests.seconds_to_decide())
+        comparison = Comparison(after, stored.seconds_to_decide())
         for outcome in outcomes:
             comparison.add(outcome)
         report = comparison.report()

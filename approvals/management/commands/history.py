@@ -3,8 +3,8 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 from django.utils import timezone
 
-from approvals.backtest.history import write_line
-from approvals.services.history import note_on_pruned, replayable, stored_history
+from approvals.insights.backtest.export import note_on_pruned, replayable, stored_history
+from approvals.insights.backtest.history import write_line
 
 
 class Command(BaseCommand):
@@ -18,5 +18,5 @@ class Command(BaseCommand):
         if note := note_on_pruned():
             self.stderr.write(note)
         actions = replayable().filter(created_at__lte=timezone.now())
-        for fields in stored_history(actions, context=True, masked=True):
+        for fields in stored_history(actions, context=True):
             self.stdout.write(write_line(fields))

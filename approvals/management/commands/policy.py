@@ -5,13 +5,15 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
+from approvals import audit
+from approvals.core import policies, publishing
+from approvals.core.drafts import current_draft
+from approvals.insights.backtest import stored
 from approvals.management.policy_files import read_policy
 from approvals.policy.document import Policy
 from approvals.policy.entries import entries_of
 from approvals.policy.policy_file import dump_policy
 from approvals.policy.wording import diff_rows
-from approvals.services import audit, backtests, policies, publishing
-from approvals.services.drafts import current_draft
 from approvals.values.invisible import spell_out
 from approvals.values.text import counted, one_line
 
@@ -50,8 +52,8 @@ class Command(BaseCommand):
 
     def _warn_of_incidents(self, policy: Policy) -> None:
         """A script goes on, having been warned. A person is asked."""
-        incidents = backtests.incidents_let_through(policy)
-        today = backtests.incidents_let_through(policies.active_policy()) if incidents else []
+        incidents = stored.incidents_let_through(policy)
+        today = stored.incidents_let_through(policies.active_policy()) if incidents else []
         for incident in incidents:
             too = ", as the policy in force does" if incident in today else ""
             warning = (

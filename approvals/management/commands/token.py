@@ -2,9 +2,9 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
+from approvals import audit
+from approvals.accounts.users import issue_token
 from approvals.models import User
-from approvals.services import audit
-from approvals.services.accounts import issue_token
 
 
 class Command(BaseCommand):

@@ -10,12 +10,11 @@ from django.shortcuts import redirect, render
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST, require_safe
 
-from approvals import shown_once
+from approvals.accounts import changes, shown_once, users
+from approvals.core.errors import Conflict, NotFound
+from approvals.integrations import destinations
+from approvals.integrations.topics import topics_of
 from approvals.models import Delivery, DeliveryStatus, Destination
-from approvals.notifications import destinations
-from approvals.notifications.topics import topics_of
-from approvals.services import account_changes, accounts
-from approvals.services.errors import Conflict, NotFound
 from approvals.views.access import PageRequest, reviewers_only
 from approvals.views.account.forms import EmailForm, MailForm, PasswordForm
 from approvals.views.account.throttle import remember_browser
@@ -32,7 +31,7 @@ def change_email(request: PageRequest) -> HttpResponse:
     form = EmailForm(request, request.POST)
     if not form.is_valid():
         return _page(request, 422, email_form=form)
-    account_changes.change_user(request.user, request.user, {"email": form.cleaned_data["email"]})
+    changes.change_user(request.user, request.user, {"email": form.cleaned_data["email"]})
     return _done(request, "Your email address is saved.")
 
 
@@ -59,7 +58,7 @@ def change_password(request: PageRequest) -> HttpResponse:
     form = PasswordForm(request, request.POST)
     if not form.is_valid():
         return _page(request, 422, password_form=form)
-    account_changes.set_password(request.user, form.cleaned_data["new_password1"], request.user)
+    changes.set_password(request.user, form.cleaned_data["new_password1"], request.user)
     update_session_auth_hash(request, request.user)
     response = _done(request, "Your password is changed, and your other logins have ended.")
     return remember_browser(response, request.user)
@@ -67,7 +66,7 @@ def change_password(request: PageRequest) -> HttpResponse:
 
 def create_token(request: PageRequest) -> HttpResponse:
     if request.method == "POST":
-        token = accounts.issue_token(request.user, request.user)
+        token = users.issue_token(request.user, request.user)
         return shown_once.redirect_to_show(request, request.path, token)
     if request.method == "GET" and shown_once.PARAMETER in request.GET:
         return render(request, "account/new_token.html", {"token": shown_once.take(request)})
@@ -79,7 +78,7 @@ def revoke_token(request: PageRequest, pk: int) -> HttpResponse:
     token = request.user.tokens.filter(pk=pk).first()
     if token is None:
         raise NotFound("You have no such token.")
-    accounts.revoke_token(token, request.user)
+    users.revoke_token(token, request.user)
     return _done(request, f"Revoked {token}")
 
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from django import forms
 
+from approvals.core import publishing
+from approvals.core.reviews.state_edits import state_schema_of
 from approvals.form_fields import PairsField, as_typed, typed_value
 from approvals.models import Review, ReviewKind, User
 from approvals.policy.validation import InvalidPolicy
-from approvals.services import publishing
-from approvals.services.reviews.state_edits import state_schema_of
 from approvals.values.schemas import schema_errors, without_null
 from approvals.values.text import label
 

@@ -5,10 +5,10 @@ from datetime import timedelta
 from django.http import QueryDict
 from django.utils import timezone
 
-from approvals.calibration.selection import Selection
+from approvals.core import catalog
+from approvals.core.errors import Invalid
+from approvals.insights.calibration.selection import Selection
 from approvals.models import User
-from approvals.services import catalog
-from approvals.services.errors import Invalid
 from approvals.views.forms.filters import Filters
 
 USUAL_DAYS = 30

@@ -7,9 +7,9 @@ from datetime import date
 from typing import Any, Literal
 from unicodedata import category
 
-from approvals.values.masking import MASK
 from approvals.values.money import signs_of
 from approvals.values.schemas import Schema
+from approvals.values.secrets import MASK, RAISED_DIGITS
 from approvals.values.strict_json import parse_json
 from approvals.values.text import as_text, storable
 from approvals.values.wording import choice_label, plain_number
@@ -25,17 +25,18 @@ _NUMBER = re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d*)(?:\.\d*)?(?:e[+-]?\d
 
 
 def control_for(key: str, schema: Schema, value: Any) -> Control:
-    held = None if value == MASK else _JSON_TYPES.get(type(value))
+    is_masked = isinstance(value, str) and value.rstrip(RAISED_DIGITS) == MASK
+    held = None if is_masked else _JSON_TYPES.get(type(value))
     declared = "number" if schema.get("type") == "integer" else schema.get("type")
     kind = declared or held
     if "enum" in schema or "const" in schema:
         return "choice"
     if isinstance(kind, list) or "anyOf" in schema or "oneOf" in schema or held not in (None, kind):
         return "json"
-    if kind == "string" or (kind is None and value == MASK):
+    if kind == "string" or (kind is None and is_masked):
         return _control_for_string(key, schema, value if isinstance(value, str) else "")
     controls: dict[Any, Control] = {"boolean": "choice", "number": "number"}
-    if value != MASK:
+    if not is_masked:
         controls |= {"object": "object", "array": "list"}
     return controls.get(kind, "json")
 

@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
+from approvals.core.errors import Conflict, Invalid
+from approvals.core.policies import secret_names
+from approvals.core.reviews.decisions import Ballot
+from approvals.core.reviews.noticing import Noticed
+from approvals.core.reviews.state_edits import editable_schema, why_state_is_fixed
+from approvals.core.runs.steps import state_at
 from approvals.models import Review, ReviewKind, User, Verdict
-from approvals.services.errors import Conflict, Invalid
-from approvals.services.policies import secret_names
-from approvals.services.reviews.decisions import Ballot
-from approvals.services.reviews.noticing import Noticed
-from approvals.services.reviews.state_edits import editable_schema, why_state_is_fixed
-from approvals.services.runs.steps import state_at
 from approvals.values.conversation import conversation_in
 from approvals.values.schemas import Schema
 from approvals.values.text import label
@@ -25,11 +25,6 @@ from approvals.views.forms.schema_form import SchemaForm, changed_controls, with
 _INDEX = re.compile("[0-9]{1,3}")
 _DECIDING = ("approve", "confirm", "reject", "answer", "same", "respond", "always", "grant")
 _FREE_TEXT = {"type": "string", "contentMediaType": "text/plain"}
-_ANSWER_TITLES: dict[str, str] = {
-    ReviewKind.APPROVAL: "What the agent gets instead of the tool's result",
-    ReviewKind.HANDOVER: "How you resolved it",
-    ReviewKind.UNKNOWN_OUTCOME: "If it happened, the result to give the agent (optional)",
-}
 
 
 class DecisionForm:
@@ -42,7 +37,7 @@ class DecisionForm:
         self.saved_reason: str = posted.get("saved_reason", "")
         self.noticed = Noticed.parse(posted.get("noticed", ""))
         self.errors: dict[str, str] = {}
-        self.secret_names = review.run.secrets.names | secret_names(review.agent)
+        self.secret_names = secret_names(review.agent) | review.run.secrets.names
         self.state_is_fixed = why_state_is_fixed(review)
         self.args = self._args_form() if "edit" in review.verdicts else None
         self.state = self._state_form() if user.can_review and not self.state_is_fixed else None
@@ -64,10 +59,8 @@ class DecisionForm:
 
     @property
     def ready_answers(self) -> list[tuple[str, Any]]:
-        review, mask = self.review, self.review.run.secrets.mask
-        if review.buttons:
-            return [(mask(text), value) for text, value in review.buttons.items()]
-        return [(choice_label(mask(choice)), choice) for choice in review.choices or ()]
+        choices = [(choice_label(choice), choice) for choice in self.review.choices or ()]
+        return list(self.review.buttons.items()) or choices
 
     @property
     def typed(self) -> list[tuple[str, str]]:
@@ -100,11 +93,6 @@ class DecisionForm:
         """Whether the approval, or the one being confirmed, is to spare later reviews."""
         is_confirming = self.do.partition(":")[0] == "confirm"
         return self.do == "grant" or (is_confirming and "granting" in self.posted)
-
-    @property
-    def has_typed_secret(self) -> bool:
-        fields = (field for part in self.parts for _, field in part.root.walk(part.name))
-        return any(field.is_secret and field.touched for field in fields)
 
     @property
     def version(self) -> int:
@@ -161,12 +149,12 @@ class DecisionForm:
         return [*(earlier | {_title(name): text for name, text in changes.items()}).items()]
 
     def _args_form(self) -> SchemaForm:
-        args = self.review.run.secrets.mask(self.review.args)
+        args = self.review.args
         return self._form("args", "Arguments", self.review.schema, args)
 
     def _state_form(self) -> SchemaForm:
         review, schema = self.review, editable_schema(self.review)
-        state = review.run.secrets.mask(state_at(review.run) | (review.state_edit or {}))
+        state = state_at(review.run) | (review.state_edit or {})
         state = {key: value for key, value in state.items() if key in schema["properties"]}
         chats = {key: _chat_schema(value) for key, value in state.items() if _is_chat(value)}
         schema |= {"properties": schema["properties"] | chats, "required": [*state]}
@@ -178,8 +166,7 @@ class DecisionForm:
         if review.choices is not None or (expected and not expected.takes_text):
             return None
         schema = review.schema if review.kind == ReviewKind.QUESTION else None
-        title = _ANSWER_TITLES.get(review.kind, "Your answer")
-        return self._form("answer", title, schema or _FREE_TEXT, ABSENT)
+        return self._form("answer", review.rules.answer_title, schema or _FREE_TEXT, ABSENT)
 
     def _form(self, name: str, title: str, schema: Schema | None, value: Any) -> SchemaForm:
         # The state's keys are all listed as required, and an outcome's result is optional.

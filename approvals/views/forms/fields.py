@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from approvals.values.masking import MASK
 from approvals.values.schemas import Schema
+from approvals.values.secrets import MASK
 from approvals.views.forms.controls import ABSENT, Control
 
 _CREDENTIAL = re.compile(

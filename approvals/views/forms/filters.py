@@ -9,10 +9,10 @@ from django.db.models.functions import Coalesce
 from django.http import QueryDict
 from django.utils import timezone
 
+from approvals.core import catalog
 from approvals.models import LearnedModel, Review, ReviewKind, Run, RunStatus, User
 from approvals.models.reviews import ReviewQuerySet
-from approvals.services import catalog
-from approvals.services.tallies import start_of
+from approvals.models.tallies import start_of
 from approvals.values.text import storable
 from approvals.views.forms.narrowing import NARROWINGS, day_in, narrowed, number_in
 from approvals.views.forms.search import ENDINGS, MOST_WORDS, Search

@@ -5,13 +5,13 @@ from datetime import timedelta
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from approvals.core import grants
+from approvals.core.errors import Invalid
+from approvals.core.policies import active_policy
 from approvals.models import Review
 from approvals.policy.exemptions import noun_for
 from approvals.policy.rows import GrantLimits
 from approvals.policy.vocabulary import plain_amount
-from approvals.services import grants
-from approvals.services.errors import Invalid
-from approvals.services.policies import active_policy
 from approvals.values.text import period
 
 _RUN = "run"

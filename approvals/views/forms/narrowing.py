@@ -6,11 +6,11 @@ from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from approvals.core.errors import Invalid
+from approvals.insights.calibration.review_dimensions import DECIDED, DIMENSIONS, VERY_FAST
 from approvals.models import Decision, Verdict
 from approvals.models.reviews import ReviewQuerySet
-from approvals.services.errors import Invalid
-from approvals.services.facets import DECIDED, FACETS, VERY_FAST
-from approvals.services.tallies import start_of
+from approvals.models.tallies import start_of
 
 _VOTES = {
     "any": (~Q(verdict=Verdict.EDIT), "voted on"),
@@ -54,10 +54,12 @@ def number_in(asked: Mapping[str, str], name: str) -> int:
 def narrowed(reviews: ReviewQuerySet, asked: Mapping[str, str]) -> ReviewQuerySet:
     if since := day_in(asked):
         reviews = reviews.filter(closed_at__gte=start_of(since))
-    for name, facet in FACETS.items():
+    for name, dimension in DIMENSIONS.items():
         if value := asked.get(name):
             values = DECIDED if (name, value) == ("outcome", "decided") else [value]
-            reviews = reviews.alias(**{f"its_{name}": facet}).filter(**{f"its_{name}__in": values})
+            reviews = reviews.alias(**{f"its_{name}": dimension}).filter(
+                **{f"its_{name}__in": values}
+            )
     if asked.get("field"):
         reviews = reviews.filter(edited_fields__name=asked["field"])
     if asked.get("streak"):

@@ -1,20 +1,14 @@
-"""Find reviews and runs by any words that their rows show.
-
-A value can turn out to be secret after it was stored, and a match would give it away. So the
-database searches text only in runs without secrets. The latest rows that have any are masked and
-searched here, whatever the words are, so that nothing about the result depends on a secret.
-"""
+"""Find reviews and runs by any words that their rows show."""
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from functools import reduce
 from operator import or_
-from typing import Any, TypeVar
 from uuid import UUID
 
-from django.db.models import Exists, F, Model, OuterRef, Q, QuerySet, TextField, Value
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, TextField, Value
 from django.db.models.functions import Cast, Lower, StrIndex, Substr
 from django.db.models.lookups import StartsWith
 
@@ -22,7 +16,6 @@ from approvals.models import (
     Decision,
     Note,
     Quorum,
-    Review,
     ReviewKind,
     ReviewStatus,
     Run,
@@ -30,21 +23,17 @@ from approvals.models import (
     User,
     Verdict,
 )
+from approvals.models.review_kinds import RULES
 from approvals.models.reviews import OPEN, ReviewQuerySet
-from approvals.services.reviews.lifecycle import LETS_A_CALL_RUN, keywords_of
-from approvals.views.reviews.rows import AFTER_APPROVAL, ending_of
+from approvals.views.reviews.rows import AFTER_APPROVAL
 
 MOST_WORDS = 20
-MOST_WITH_SECRETS = 200
-
-Row = TypeVar("Row", bound=Model)
-
 _NOTHING = Q(pk__in=[])
 _FILLERS = {"·", "by", "for", "from", "with", "and", "but", "the", "of", "it", "run", "started"}
 _AMOUNT = re.compile(r"[$€£¥]?([0-9][0-9,]{0,20}(?:\.[0-9]{1,6})?)")
 _RATED = re.compile(r"\brated ([1-5])(?: of 5)?\b")
 _SPOT_CHECK = Q(kind=ReviewKind.SPOT_CHECK)
-_LET_RUN = Q(status=ReviewStatus.APPROVED, kind__in=LETS_A_CALL_RUN)
+_LET_RUN = Q(status=ReviewStatus.APPROVED, kind__in=[k for k in RULES if RULES[k].lets_a_call_run])
 _EDITED = Exists(Decision.objects.filter(review=OuterRef("pk"), verdict=Verdict.EDIT))
 _FOUND_OUT = Q(kind=ReviewKind.UNKNOWN_OUTCOME)
 
@@ -87,57 +76,20 @@ class Search:
         typed = [word.strip(':,;“”"') or word for word in text.split()[:MOST_WORDS]]
         self.typed = " ".join(typed).casefold()
         self.words = [word for word in typed if word.casefold() not in _FILLERS] or typed
-        self.skips_secrets = False  # whether there were more such rows than are searched
 
     @property
     def names_a_run(self) -> bool:
         return any(_run_id(word, "pk") != _NOTHING for word in self.words)
 
     def reviews(self, reviews: ReviewQuerySet) -> ReviewQuerySet:
-        """Give them in the list's order."""
-        if not self.words:
-            return reviews
-        with_secrets = reviews.exclude(run__secrets={}).select_related("run", "action")
-        with_secrets = with_secrets.defer("subgraph_state", "run__input", "action__replay")
-        texts = self._masked(with_secrets.prefetch_related("notes", "decisions"), _text_of)
-        return reviews.filter(
-            *(
-                _review_fields(word) | (_review_text(word) & Q(run__secrets={})) | _in(texts, word)
-                for word in self.words
-            )
-        )
+        return reviews.filter(*(_review_fields(word) | _review_text(word) for word in self.words))
 
     def runs(self, runs: QuerySet[Run]) -> QuerySet[Run]:
-        if not self.words:
-            return runs
-        with_secrets = runs.exclude(secrets={}).only("title", "secrets", "agent")
-        texts = self._masked(with_secrets, lambda run: run.shown_title.casefold())
         words = self.words
         if rated := _RATED.search(self.typed):
             runs = runs.filter(rating=rated[1])
             words = [word for word in words if word.casefold() not in rated[0].split()]
-        return runs.filter(
-            *(
-                _run_fields(word) | (_holds("title", word) & Q(secrets={})) | _in(texts, word)
-                for word in words
-            )
-        )
-
-    def _masked(self, rows: QuerySet[Row], text_of: Callable[[Row], str]) -> dict[Any, str]:
-        found = list(rows[: MOST_WITH_SECRETS + 1])
-        self.skips_secrets = len(found) > MOST_WITH_SECRETS
-        return {row.pk: text_of(row) for row in found[:MOST_WITH_SECRETS]}
-
-
-def _text_of(review: Review) -> str:
-    beside = [*review.reasons, *(n.text for n in review.notes.all())] if review.is_open else []
-    masked = [*review.run.secrets.mask(beside), ending_of(review).cause]
-    return " ".join([keywords_of(review), *masked]).casefold()
-
-
-def _in(texts: Mapping[Any, str], word: str) -> Q:
-    forms = _forms(word)
-    return Q(pk__in=[pk for pk, text in texts.items() if any(form in text for form in forms)])
+        return runs.filter(*(_run_fields(word) | _holds("title", word) for word in words))
 
 
 def _review_fields(word: str) -> Q:

@@ -12,11 +12,11 @@ from django.shortcuts import redirect, render
 from django.utils.http import urlencode
 from django.views.decorators.http import require_http_methods
 
+from approvals.core.errors import Forbidden, Invalid, Refusal
+from approvals.core.reviews.decisions import Ballot, check_open, decide
+from approvals.core.reviews.lifecycle import find_review
+from approvals.core.reviews.noticing import Noticed, Unnoticed, having_noticed
 from approvals.models import Review, SavedReason, User, Verdict
-from approvals.services.errors import Forbidden, Invalid, Refusal
-from approvals.services.reviews.decisions import Ballot, check_open, decide
-from approvals.services.reviews.lifecycle import find_review
-from approvals.services.reviews.noticing import Noticed, Unnoticed, having_noticed
 from approvals.values.money import Money
 from approvals.values.text import counted
 from approvals.views.access import PageRequest, go_back, reviewers_only, way_back

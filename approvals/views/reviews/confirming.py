@@ -4,6 +4,7 @@ from secrets import token_urlsafe
 
 from django.http import HttpRequest, QueryDict
 
+from approvals.encryption import decrypt_text, encrypt_text
 from approvals.views.drafts import AskFirst
 
 _KEY = "confirming"
@@ -13,7 +14,7 @@ def ask_to_confirm(request: HttpRequest, amount: str) -> AskFirst:
     """The form waits in the session, which holds only the latest."""
     token, query = token_urlsafe(9), request.GET.copy()
     query["confirm"] = token
-    form = request.POST.urlencode()
+    form = encrypt_text(request.POST.urlencode())  # it may hold a secret
     request.session[_KEY] = {"at": [request.path, token], "amount": amount, "form": form}
     return AskFirst(f"{request.path}?{query.urlencode()}")
 
@@ -22,7 +23,7 @@ def being_confirmed(request: HttpRequest) -> tuple[str, QueryDict]:
     """The amount and the form that this address asks about. Both are empty if there is none."""
     waiting = request.session.get(_KEY)
     if waiting and waiting["at"] == [request.path, request.GET.get("confirm")]:
-        return waiting["amount"], QueryDict(waiting["form"])
+        return waiting["amount"], QueryDict(decrypt_text(waiting["form"]))
     return "", QueryDict()
 
 

@@ -7,10 +7,10 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
+from approvals.core.actions.subjects import is_likely_duplicate, related_actions
+from approvals.core.runs.steps import change_under_review
 from approvals.models import Action, ActionStatus, Decision, Review, ReviewKind, ReviewStatus
 from approvals.policy.scoring import describe_facts
-from approvals.services.actions.subjects import is_likely_duplicate, related_actions
-from approvals.services.runs.steps import change_under_review
 from approvals.views.diffs import Diff, compare, compare_edit
 from approvals.views.reviews.rows import ending_of
 from approvals.views.transcript import Transcript, transcript_of
@@ -39,7 +39,6 @@ class Precedents:
 class Evidence:
     def __init__(self, review: Review, *, in_full: bool) -> None:
         self.review, self.action, self.in_full = review, review.action, in_full
-        self.secrets = review.run.secrets
         self.previous_state, self.state = change_under_review(review)
 
     @cached_property
@@ -61,11 +60,11 @@ class Evidence:
         shown = list(filter(None, [review.prompt, review.choices, labelled, list(review.buttons)]))
         if review.rejection:  # an MCP server's question, whose payload is all in the form
             return {"tool": review.payload.get("tool_name")}
-        return _rows(self.secrets.mask(review.payload), self.secrets.mask(shown))
+        return _rows(review.payload, shown)
 
     @property
     def pending(self) -> dict[str, Any]:
-        return _rows(self.secrets.mask(self.review.pending), [])
+        return _rows(self.review.pending, [])
 
     @cached_property
     def earlier(self) -> list[tuple[Action | Review, Diff]]:
@@ -75,7 +74,7 @@ class Evidence:
         def then(item: Action | Review) -> Any:
             return item.proposed_args if isinstance(item, Action) else item.payload
 
-        return [(item, compare(then(item), now, self.secrets)) for item in self.review.left_out]
+        return [(item, compare(then(item), now)) for item in self.review.left_out]
 
     @property
     def other_reasons(self) -> list[str]:
@@ -89,7 +88,7 @@ class Evidence:
 
     @cached_property
     def state_diff(self) -> Diff:
-        return compare(self.previous_state, self.state, self.secrets, in_full=self.in_full)
+        return compare(self.previous_state, self.state, in_full=self.in_full)
 
     @cached_property
     def earlier_actions(self) -> list[Action]:
@@ -100,7 +99,7 @@ class Evidence:
 
     @cached_property
     def decisions(self) -> list[tuple[Decision, Diff | None]]:
-        return [(made, compare_edit(made, self.secrets)) for made in self.review.decisions.all()]
+        return [(made, compare_edit(made)) for made in self.review.decisions.all()]
 
     @cached_property
     def _related(self) -> list[Action]:
@@ -133,7 +132,6 @@ class Evidence:
 
 
 def _rows(payload: dict[str, Any], shown: list[Any]) -> dict[str, Any]:
-    """Give it masked, since secrets are known by keys that this joins."""
     rows = dict(_fields(payload, shown))
     wrapper = f"{next(iter(payload), '')} · " if len(payload) == 1 else ""
     return {name.removeprefix(wrapper): value for name, value in rows.items()}

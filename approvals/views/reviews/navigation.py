@@ -10,8 +10,8 @@ from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_GET
 
+from approvals.core.reviews.lifecycle import find_review
 from approvals.models import Review
-from approvals.services.reviews.lifecycle import find_review
 from approvals.views.access import PageRequest, can_vote, reviewers_only
 from approvals.views.forms.filters import HistoryFilters, QueueFilters, SpotCheckFilters
 

@@ -10,19 +10,19 @@ from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
-from approvals.models import Review, ReviewStatus, SavedReason, User, Verdict
-from approvals.services.errors import Conflict, Forbidden, Invalid, Refusal
-from approvals.services.locks import lock_name
-from approvals.services.reviews.decisions import (
+from approvals.core.errors import Conflict, Forbidden, Invalid, Refusal
+from approvals.core.locks import lock_name
+from approvals.core.reviews.decisions import (
     NeedsConfirmation,
     check_open,
     decide,
     withdraw_vote,
 )
-from approvals.services.reviews.lifecycle import find_review
-from approvals.services.reviews.noticing import Noticed, Unnoticed, having_noticed
-from approvals.services.reviews.permissions import why_not
-from approvals.services.reviews.reruns import always_rerun
+from approvals.core.reviews.lifecycle import find_review
+from approvals.core.reviews.noticing import Noticed, Unnoticed, having_noticed
+from approvals.core.reviews.permissions import why_not
+from approvals.core.reviews.reruns import always_rerun
+from approvals.models import Review, ReviewStatus, SavedReason, User, Verdict
 from approvals.templatetags.display import time_left
 from approvals.values.text import one_line
 from approvals.views.access import PageRequest, reviewers_only
@@ -52,9 +52,7 @@ def review(request: PageRequest, pk: UUID) -> HttpResponse:
             return _page(request, review, request.POST)
         return _go_on(request, _decide(review, request.user, form), seen=review)
     except NeedsConfirmation as asked:
-        if not form.has_typed_secret:  # which the session must not hold
-            return ask_to_confirm(request, asked.amount)
-        return _page(request, review, request.POST, to_confirm=asked.amount)
+        return ask_to_confirm(request, asked.amount)
     except Refusal as refusal:
         still_asked = form.confirmed_amount if isinstance(refusal, Unnoticed) else ""
         review = find_review(pk, request.user)

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from approvals.core.reviews.edits import plan_edit
+from approvals.core.runs.steps import state_at
 from approvals.models import Action, Review
 from approvals.policy.assessment import Assessment
-from approvals.services.reviews.edits import plan_edit
-from approvals.services.runs.steps import state_at
 from approvals.views.diffs import Diff, compare
 from approvals.views.forms.decision import DecisionForm
 
@@ -25,14 +25,14 @@ def preview_of(review: Review, form: DecisionForm) -> Preview | None:
     edit = plan_edit(review, *form.edits())
     if edit is None:
         return None
-    secrets, state, assessment = review.run.secrets, None, edit.assessment
+    state, assessment = None, edit.assessment
     if edit.state != review.state_edit:
         current = state_at(review.run)
         before, after = current | (review.state_edit or {}), current | (edit.state or {})
-        state = compare(before, after, secrets)
+        state = compare(before, after)
     demands = [demand.count for demand in assessment.approvers] if assessment else None
     return Preview(
-        args=compare(review.args, edit.args, secrets),
+        args=compare(review.args, edit.args),
         state=state,
         assessment=assessment,
         new_cost=_new_cost(review.action, assessment) if review.action and assessment else None,

@@ -4,8 +4,8 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET
 
+from approvals.core.reviews.noticing import Noticed
 from approvals.models import Grant, Review, SavedReason
-from approvals.services.reviews.noticing import Noticed
 from approvals.templatetags.display import time_left
 from approvals.views.access import PageRequest, can_vote, reviewers_only
 from approvals.views.forms.filters import HistoryFilters, QueueFilters

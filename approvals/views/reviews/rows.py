@@ -6,10 +6,8 @@ from typing import Any
 
 from django.db.models import prefetch_related_objects
 
+from approvals.core.runs.steps import state_under_review
 from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, Tool
-from approvals.services.reviews.lifecycle import LETS_A_CALL_RUN
-from approvals.services.runs.steps import state_under_review
-from approvals.values.masking import Secrets
 from approvals.values.schemas import Schema
 from approvals.values.wording import labelled, summary_of
 
@@ -32,26 +30,26 @@ AFTER_APPROVAL: dict[str, tuple[str, str]] = {
 class Ending:
     words: str
     tone: str
-    cause: str = ""  # why an approved action did not succeed, with secrets masked
+    cause: str = ""  # why an approved action did not succeed
 
 
 def ending_of(review: Review) -> Ending:
     action = review.action
-    was_let_run = review.status == ReviewStatus.APPROVED and review.kind in LETS_A_CALL_RUN
+    was_let_run = review.status == ReviewStatus.APPROVED and review.rules.lets_a_call_run
     if not (action and was_let_run and action.status in AFTER_APPROVAL):
         return Ending(review.outcome, review.status)
     if action.held:
         return Ending(f"{review.outcome} but held by the kill switch", "warning")
     words, tone = AFTER_APPROVAL[action.status]
-    return Ending(f"{review.outcome} {words}", tone, review.run.secrets.mask(action.reason))
+    return Ending(f"{review.outcome} {words}", tone, action.reason)
 
 
 def arguments_of(item: Review | Action) -> dict[str, Any]:
-    """A call's arguments under the tool's labels, with the cost as money and secrets masked."""
+    """A call's arguments under the tool's labels, with the cost as money."""
     if isinstance(item, Action):
-        return _arguments(item, item.secrets, {})
+        return _arguments(item, {})
     schema = item.schema if item.kind == ReviewKind.APPROVAL else None
-    return _arguments(item.action, item.run.secrets, schema or {}) if item.action else {}
+    return _arguments(item.action, schema or {}) if item.action else {}
 
 
 def arguments_on_page(review: Review) -> dict[str, Any]:
@@ -59,11 +57,11 @@ def arguments_on_page(review: Review) -> dict[str, Any]:
     if review.action is None or review.kind == ReviewKind.APPROVAL:
         return arguments_of(review)
     tool = Tool.objects.filter(agent=review.agent, name=review.tool).first()
-    return _arguments(review.action, review.run.secrets, tool.schema if tool else {})
+    return _arguments(review.action, tool.schema if tool else {})
 
 
-def _arguments(action: Action, secrets: Secrets, schema: Schema) -> dict[str, Any]:
-    args = dict(secrets.mask(action.args))
+def _arguments(action: Action, schema: Schema) -> dict[str, Any]:
+    args = dict(action.args)
     for name, value in args.items():
         is_the_cost = (action.declared or {}).get("cost") == f"args.{name}"
         if is_the_cost and type(value) in (int, float) and Decimal(str(value)) == action.amount:
@@ -78,7 +76,7 @@ def subject_of(review: Review) -> dict[str, Any]:
     run = review.run
     asked = {"Request": run.shown_title} if run.title else {}
     if review.kind == ReviewKind.BREAKPOINT:
-        return summary_of(run.secrets.mask(state_under_review(review))) or asked
+        return summary_of(state_under_review(review)) or asked
     return asked
 
 

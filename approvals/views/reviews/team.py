@@ -12,12 +12,12 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
+from approvals.core.errors import Invalid, Refusal
+from approvals.core.policies import active_policy
+from approvals.core.reviews import teamwork
+from approvals.core.reviews.lifecycle import find_review
+from approvals.core.reviews.noticing import Noticed
 from approvals.models import Review, User
-from approvals.services.errors import Invalid, Refusal
-from approvals.services.policies import active_policy
-from approvals.services.reviews import teamwork
-from approvals.services.reviews.lifecycle import find_review
-from approvals.services.reviews.noticing import Noticed
 from approvals.views.access import PageRequest, can_vote, go_back, reviewers_only
 from approvals.views.forms.controls import unix_lines
 

@@ -5,10 +5,10 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_POST
 
+from approvals.core.errors import NotFound, Refusal
+from approvals.core.runs import control
+from approvals.core.runs.steps import state_at
 from approvals.models import Rating, Run
-from approvals.services.errors import NotFound, Refusal
-from approvals.services.runs import control
-from approvals.services.runs.steps import state_at
 from approvals.views.access import PageRequest
 from approvals.views.diffs import compare
 from approvals.views.drafts import ends_draft
@@ -48,7 +48,7 @@ def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> 
     context = {
         "run": run,
         "refusal": refusal,
-        "state": run.secrets.mask(state),
+        "state": state,
         "transcript": transcript_of(run, state, in_full=in_full),
         "timeline": timeline_of(run, in_full=in_full),
         "open_reviews": run.reviews.open(),
@@ -59,7 +59,7 @@ def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> 
         "takes_follow_up": is_chat and not run.is_live and run == thread[-1],
         "rating_words": RATINGS,
         "ratings": ratings,
-        "comment": request.POST.get("comment", run.secrets.mask(own.comment)),
+        "comment": request.POST.get("comment", own.comment),
         "rating": _posted_rating(request) or own.stars,
     }
     status = refusal.status if refusal else 200
@@ -76,7 +76,7 @@ def compare_steps(request: PageRequest, pk: UUID) -> HttpResponse:
     first, second = steps.get(asked[0]), steps[asked[1]]
     old, new = state_at(run, first.step.number) if first else {}, state_at(run, second.step.number)
     context = {"run": run, "steps": steps.values(), "first": first, "second": second}
-    diff = compare(old, new, run.secrets, in_full=in_full)
+    diff = compare(old, new, in_full=in_full)
     return render(request, "runs/compare.html", context | {"diff": diff})
 
 

@@ -7,7 +7,8 @@ from django.core.management.commands import migrate
 from django.db import connection
 from filelock import FileLock
 
-from approvals.services import publishing
+from approvals.core import publishing
+from hitl_site import keys
 from hitl_site.database import has_migrations_to_apply
 
 
@@ -16,15 +17,18 @@ class Command(migrate.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         # A system check loads this module for every command, and LangGraph takes a second.
-        from agents.checkpoints.threads import set_up_checkpoints
+        from agents.storage.threads import set_up_checkpoints
 
         with _alone():
+            keys.generate_key_if_new()
+            if is_real := not (options["plan"] or options["check_unapplied"]):
+                keys.note_key()
             was_behind = has_migrations_to_apply()
             super().handle(*args, **options)
             if was_behind and not has_migrations_to_apply():
                 for advice in publishing.after_upgrade():
                     self.stderr.write(advice, self.style.WARNING)
-        if not (options["plan"] or options["check_unapplied"]):
+        if is_real:
             set_up_checkpoints()
 
 

@@ -4,9 +4,10 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 from django.utils import timezone
 
-from agents.checkpoints.pruning import prune_runs
-from approvals.services import audit, retention
-from approvals.services.errors import Conflict
+from agents.storage.pruning import prune_runs
+from approvals import audit
+from approvals.core.errors import Conflict
+from approvals.retention import pruning
 from approvals.values.text import counted
 
 MOST_DAYS = 36_500
@@ -25,18 +26,16 @@ class Command(BaseCommand):
         if not 1 <= older_than <= MOST_DAYS:
             raise CommandError(f"--older-than must be from 1 to {MOST_DAYS} days.")
         cutoff = timezone.now() - timedelta(days=older_than)
-        old = retention.ended_before(cutoff).count()
+        old = pruning.ended_before(cutoff).count()
         try:
             runs = (
-                retention.prunable(cutoff).count()
-                if dry_run
-                else prune_runs(cutoff, audit.TERMINAL)
+                pruning.prunable(cutoff).count() if dry_run else prune_runs(cutoff, audit.TERMINAL)
             )
         except Conflict as conflict:
             raise CommandError(str(conflict)) from None
         sessions, keys = (
-            rows.count() if dry_run else retention.delete_in_batches(rows)
-            for rows in (retention.expired_sessions(), retention.old_idempotency_keys(cutoff))
+            rows.count() if dry_run else pruning.delete_in_batches(rows)
+            for rows in (pruning.expired_sessions(), pruning.old_idempotency_keys(cutoff))
         )
         self.stdout.write(
             f"{'Would remove' if dry_run else 'Removed'} the content of {counted(runs, 'run')} "

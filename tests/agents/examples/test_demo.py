@@ -6,10 +6,10 @@ from langgraph.graph import START, MessagesState, StateGraph
 from agents.examples.demo import prepare_demo
 from agents.examples.history import simulation
 from agents.loading.manifest import list_agents
+from approvals.core.policies import active_policy, active_version
 from approvals.models import Review, Run, User
 from approvals.policy.evaluator import assess
 from approvals.policy.facts import Call, Declaration
-from approvals.services.policies import active_policy, active_version
 from approvals.views.reviews.rows import arguments_of
 from tests.support.desk import user
 

@@ -4,10 +4,10 @@ from django.utils import timezone
 
 from agents.examples.demo import prepare_demo
 from agents.examples.history.requests import FACTS
-from agents.loading import registry
+from agents.runtime import registry
+from approvals.core.policies import active_policy
+from approvals.insights.backtest.stored import replay_stored
 from approvals.models import Action, Incident, Review, Run, Tool, Trust, User
-from approvals.services.backtests import replay_stored
-from approvals.services.policies import active_policy
 
 
 def test_the_history_is_what_the_gate_would_have_stored_and_leaves_today_alone(examples):

@@ -4,7 +4,7 @@ import pytest
 
 from agents.examples.shop.models import Refund, Ticket
 from agents.examples.support_desk.tools.orders import issue_refund
-from approvals.services.errors import Invalid
+from approvals.core.errors import Invalid
 from tests.support.desk import user
 
 

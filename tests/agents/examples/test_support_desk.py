@@ -5,9 +5,9 @@ from django.db import connection, connections
 from django.db.backends.signals import connection_created
 
 from agents.examples.shop.models import Customer, Email, Order, Refund, Ticket
-from agents.gate.host import on_host_thread
+from agents.sdk.host import on_host_thread
+from approvals.core.errors import Invalid
 from approvals.models import Trust
-from approvals.services.errors import Invalid
 
 ASKS_FOR_EMAIL = "Where is ORD-5015? Please email me an update."
 
@@ -125,7 +125,7 @@ def test_an_edit_must_fit_the_tools_schema(examples):
 def test_a_card_number_is_masked_for_the_reviewer_and_still_used(examples):
     run = examples.say("I am C-1051. Change my card to 4000 0566 5566 5556.")
     review = examples.review(run)
-    shown = [review.title, review.keywords, run.shown_title, run.secrets.mask(examples.state(run))]
+    shown = [review.title, review.keywords, run.shown_title, examples.state(run)]
     assert (review.tool, review.tier) == ("change_card", "full")
     assert "0566" not in json.dumps(shown)
 

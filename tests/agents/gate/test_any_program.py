@@ -11,10 +11,10 @@ from random import Random
 
 import pytest
 
-from agents.checkpoints.savers import Saver
+from agents.storage.savers import Saver
+from approvals.core.reviews.decisions import Ballot, decide
+from approvals.core.runs import control
 from approvals.models import Review
-from approvals.services.reviews.decisions import Ballot, decide
-from approvals.services.runs import control
 from tests.agents.gate.programs import POLICY, Node, World, random_program
 from tests.agents.kit import Killed
 from tests.support.desk import user

@@ -1,7 +1,7 @@
 import pytest
 from pydantic import BaseModel, field_validator
 
-from approvals.services.errors import Invalid
+from approvals.core.errors import Invalid
 from hitl_site.sdk import ActionRejected, ask, guarded, hand_over, review_output
 from tests.agents.kit import (
     HELLO,

@@ -6,7 +6,7 @@ import pytest
 from langchain_core.tools import tool
 from pydantic import BaseModel, field_validator
 
-from approvals.services.errors import Invalid
+from approvals.core.errors import Invalid
 from hitl_site.sdk import ask, guarded
 from tests.agents.kit import (
     HELLO,

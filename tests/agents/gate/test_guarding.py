@@ -12,7 +12,7 @@ from langchain_core.tools import BaseTool, InjectedToolCallId, tool
 from langgraph.types import Command
 from pydantic import BaseModel
 
-from approvals.services.errors import Invalid
+from approvals.core.errors import Invalid
 from hitl_site.sdk import ActionRejected, ReviewMiddleware, guarded
 from tests.agents.kit import (
     HELLO,
@@ -155,11 +155,11 @@ def test_a_masked_secret_sent_back_in_an_edit_keeps_its_value(desk):
         return [card, amount]
 
     review = desk.review(desk.start(returning(lambda: charge("4111111111111111", 5))))
-    shown = review.action.shown_args
+    shown = review.action.args
     run = desk.decide(review, args=shown | {"amount": 4})
 
     assert "4111111111111111" not in str(shown)
-    assert final_state(desk, run)["result"] == ["4111111111111111", 4]
+    assert run.reveal(final_state(desk, run))["result"] == ["4111111111111111", 4]
 
 
 class Reason(enum.Enum):

@@ -19,10 +19,10 @@ from langgraph.func import task
 from langgraph.types import interrupt
 from pydantic import BaseModel, Field, SecretStr
 
-from agents.gate.ledger import Ledger
+from agents.runtime.gate.database_gate import DatabaseGate
+from approvals.core.errors import Invalid
+from approvals.core.runs.wakeups import wake
 from approvals.models import Recording
-from approvals.services.errors import Invalid
-from approvals.services.runs.wakeups import wake
 from hitl_site.sdk import ActionRejected, ask, guarded, review_output
 from tests.agents.kit import (
     HELLO,
@@ -490,7 +490,7 @@ def test_a_withdrawn_question_that_comes_back_is_asked_anew(desk):
     with transaction.atomic():
         wake(run)
     bob = open_reviews(desk.work(run))[-1]
-    with killed_at(Ledger, "end_visit", after=True):
+    with killed_at(DatabaseGate, "end_visit", after=True):
         desk.decide(bob, "answer", answer=False)
 
     assert desk.review(desk.work(run)).prompt == "Delete ann?"

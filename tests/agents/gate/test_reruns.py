@@ -7,9 +7,9 @@ import time_machine
 from django.utils import timezone
 from langgraph.types import interrupt
 
-from approvals.services import policies
-from approvals.services.errors import Forbidden
-from approvals.services.reviews.deadlines import pass_deadlines
+from approvals.core import policies
+from approvals.core.errors import Forbidden
+from approvals.core.reviews.deadlines import pass_deadlines
 from hitl_site.sdk import ReviewMiddleware, ask, guarded
 from tests.agents.kit import (
     HELLO,

@@ -13,7 +13,7 @@ from langchain_core.tools import tool
 from langgraph.graph import START, StateGraph
 from langgraph.types import RetryPolicy
 
-from agents.gate.journal import Journal
+from agents.runtime.gate.journal import Journal
 from hitl_site.sdk import ActionRejected, ask, guarded
 from tests.agents.kit import (
     HELLO,

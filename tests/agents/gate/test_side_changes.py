@@ -7,7 +7,7 @@ import requests
 from deepagents import create_deep_agent
 from pydantic import BaseModel
 
-from approvals.services.actions import execution
+from approvals.core.actions import execution
 from hitl_site.sdk import ReviewMiddleware, ask, guarded
 from tests.agents.kit import (
     HELLO,
@@ -135,7 +135,7 @@ def test_but_not_a_second_time_in_one_that_outlasts_it(desk):
 def test_in_the_graphs_state(desk):
     model = ScriptedModel(turns=[[("write_file", {"file_path": "/a", "content": "Hello"})]])
     run = desk.start(create_deep_agent(model, middleware=[ReviewMiddleware()]), HELLO)
-    with killed_at(execution, "record_success", after=True):
+    with killed_at(execution, "report", after=True):
         approve(desk, run)
 
     assert list(final_state(desk, desk.work(run))["files"]) == ["/a"]

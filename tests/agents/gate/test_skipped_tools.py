@@ -6,7 +6,7 @@ from langchain_core.tools import tool
 from langgraph.func import task
 from langgraph.types import interrupt
 
-from approvals.services import kill_switch
+from approvals.core import kill_switch
 from hitl_site.sdk import ask, guarded
 from tests.agents.kit import (
     HELLO,

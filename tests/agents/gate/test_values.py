@@ -17,8 +17,8 @@ from langchain_core.tools import StructuredTool
 from langgraph.types import Command, Send, interrupt
 from pydantic import BaseModel, field_validator
 
-from agents.gate.stored_results import ResultNotKept, pack_value, unpack_value
-from approvals.services.errors import Invalid
+from agents.sdk.stored_results import ResultNotKept, pack_value, unpack_value
+from approvals.core.errors import Invalid
 from hitl_site.sdk import ReviewMiddleware, ask, guarded
 from tests.agents.kit import (
     HELLO,

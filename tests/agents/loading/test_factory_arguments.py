@@ -14,7 +14,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import interrupt
 from langgraph_sdk.runtime import ServerRuntime
 
-from agents.runner.starting import start_run
+from agents.runtime.starting import start_run
 from tests.agents.kit import (
     HELLO,
     agent_calling,

@@ -4,9 +4,9 @@ from typing import TypedDict
 
 from langgraph.graph import START, StateGraph
 
+from approvals.core.actions.assessing import try_call
 from approvals.models import Tool
 from approvals.policy.document import Policy
-from approvals.services.actions.assessing import try_call
 from hitl_site.sdk import guarded
 from tests.approvals.policy.lab import Lab
 

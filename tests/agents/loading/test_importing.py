@@ -11,8 +11,8 @@ import agents
 from agents.loading.graphs import source_of
 from agents.loading.importing import LoadError, import_object
 from agents.loading.manifest import read_manifest
-from agents.loading.registry import load_agent
-from agents.runner.server_values import arguments_for_loading
+from agents.runtime.registry import load_agent
+from agents.runtime.setup.server_values import arguments_for_loading
 
 BUILDER = """
 from langgraph.graph import START, StateGraph
@@ -146,7 +146,8 @@ def test_a_project_imports_its_own_modules(project, target, files):
 
 
 @pytest.mark.parametrize(
-    ("file", "module"), [("agents/runner.py", "agents.runner"), ("approvals.py", "approvals")]
+    ("file", "module"),
+    [("agents/runtime.py", "agents.runtime"), ("approvals.py", "approvals")],
 )
 def test_a_true_clash_says_what_to_rename(project, tmp_path, file, module):
     with pytest.raises(LoadError) as error:

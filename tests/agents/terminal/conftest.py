@@ -9,8 +9,8 @@ from textwrap import dedent
 import pytest
 from django.core.management import ManagementUtility
 
-from agents.loading import registry
 from agents.loading.manifest import EXAMPLES
+from agents.runtime import registry
 
 END_OF_INPUT = "\x04"
 TOOLS = """

@@ -6,12 +6,12 @@ import pwd
 import pytest
 
 from agents.terminal.account import terminal_user
+from approvals.core import kill_switch
+from approvals.core.errors import Forbidden
+from approvals.core.reviews.permissions import group_named
+from approvals.core.runs.steps import state_at
 from approvals.models import Action, Decision, Review, Run, User
-from approvals.services import kill_switch
-from approvals.services.accounts import group_named
-from approvals.services.errors import Forbidden
-from approvals.services.runs.steps import state_at
-from approvals.values.masking import MASK
+from approvals.values.secrets import MASK
 from tests.support.desk import user
 
 CARD = "4000123412341234"

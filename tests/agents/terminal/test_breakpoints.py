@@ -10,8 +10,8 @@ from django.utils import timezone
 from langgraph.graph import START, StateGraph
 from pydantic import BaseModel, field_validator
 
+from approvals.core.runs.steps import state_at
 from approvals.models import AuditEvent, Decision, Review, Run
-from approvals.services.runs.steps import state_at
 
 ME = f"{pwd.getpwuid(os.getuid()).pw_name}@terminal"
 

@@ -1,7 +1,7 @@
 import pytest
 
+from approvals.core.runs.steps import state_at
 from approvals.models import Run
-from approvals.services.runs.steps import state_at
 
 HOSTILE = r"""
     nodes:

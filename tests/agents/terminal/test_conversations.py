@@ -5,8 +5,8 @@ import pytest
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
+from approvals.core.runs.steps import state_at
 from approvals.models import Review, Run
-from approvals.services.runs.steps import state_at
 
 SUMMARY = {"used_for": "Thé", "would_buy_again": True, "improve": "The lid"}
 PLAIN = """

@@ -4,7 +4,7 @@ from textwrap import dedent
 
 import pytest
 
-from agents.loading.registry import load_agent
+from agents.runtime.registry import load_agent
 
 
 @pytest.fixture

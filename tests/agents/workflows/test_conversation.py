@@ -2,10 +2,10 @@
 
 import pytest
 
-from agents.runner.hosted_graph import HostedGraph
+from agents.runtime.hosted_graph import HostedGraph
+from approvals.core.errors import Forbidden, Invalid
+from approvals.core.runs.wakeups import wake
 from approvals.models import Run
-from approvals.services.errors import Forbidden, Invalid
-from approvals.services.runs.wakeups import wake
 from tests.support.desk import user
 
 ASK = """

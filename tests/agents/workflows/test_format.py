@@ -3,9 +3,9 @@ import os
 import pytest
 
 from agents.loading.manifest import list_agents
+from approvals.core.errors import Invalid
+from approvals.core.reviews.state_edits import editable_schema
 from approvals.models import Agent, Tool
-from approvals.services.errors import Invalid
-from approvals.services.reviews.state_edits import editable_schema
 
 BRANCHING = """
     description: Pages someone if it is urgent

@@ -4,13 +4,13 @@ from decimal import Decimal
 
 import pytest
 
+from approvals.core import catalog, publishing
+from approvals.core.drafts import current_draft
+from approvals.core.policies import active_policy, active_version
+from approvals.insights.incidents.log import Findings, open_incident
 from approvals.models import AuditEvent, PolicyVersion
 from approvals.policy.facts import Declaration
 from approvals.policy.policy_file import load_policy
-from approvals.services import catalog, publishing
-from approvals.services.drafts import current_draft
-from approvals.services.incidents import Findings, open_incident
-from approvals.services.policies import active_policy, active_version
 from tests.approvals.policy.lab import Lab
 
 AUTO, FULL = "thresholds.auto_below", "thresholds.full_above"

@@ -4,10 +4,10 @@ from urllib.parse import quote
 
 import pytest
 
+from approvals.core import catalog, publishing
+from approvals.core.drafts import current_draft
 from approvals.policy.facts import Declaration
 from approvals.policy.policy_file import load_policy
-from approvals.services import catalog, publishing
-from approvals.services.drafts import current_draft
 from tests.approvals.policy.lab import REFUND_RULES
 
 ROUTINE = "policy/rules/edit/?name=routine-refund"

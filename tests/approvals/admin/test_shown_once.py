@@ -3,9 +3,9 @@ import re
 import pytest
 from django.contrib.sessions.models import Session
 
+from approvals.accounts.users import user_for_token
+from approvals.integrations import destinations
 from approvals.models import ApiToken, AuditEvent, Destination, Medium
-from approvals.notifications import destinations
-from approvals.services.accounts import user_for_token
 
 HOOK = {"name": "Ledger", "topics": ["review.decided"]}
 URL = "https://ledger.example.com/hook"

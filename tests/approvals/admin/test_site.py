@@ -4,8 +4,8 @@ import pytest
 from django.contrib import admin
 
 from approvals.admin.policy.urls import ROUTES
+from approvals.core import catalog
 from approvals.models import Action, AuditEvent, Decision, KillSwitch, PolicyVersion, Trust
-from approvals.services import catalog
 from tests.approvals.admin.conftest import Visitor
 from tests.approvals.policy.lab import Lab
 from tests.support.desk import user

@@ -5,10 +5,10 @@ import re
 import pytest
 from django.contrib.auth.models import Group
 
+from approvals.accounts.changes import change_user
+from approvals.accounts.users import user_for_token
+from approvals.core.errors import Conflict
 from approvals.models import ApiToken, AuditEvent, SavedReason, User
-from approvals.services.account_changes import change_user
-from approvals.services.accounts import user_for_token
-from approvals.services.errors import Conflict
 from tests.support.desk import user
 
 PASSWORD = {"new_password": "tall green ladder", "password_again": "tall green ladder"}

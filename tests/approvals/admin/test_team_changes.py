@@ -11,10 +11,10 @@ from django.contrib.auth.tokens import default_token_generator
 from django.core.management import call_command
 from django.test import Client
 
+from approvals.accounts.users import issue_token, user_for_token
+from approvals.core.reviews.permissions import why_not
+from approvals.integrations.mail import password_reset
 from approvals.models import AuditEvent, User
-from approvals.notifications import password_reset
-from approvals.services.accounts import issue_token, user_for_token
-from approvals.services.reviews.permissions import why_not
 from tests.support.desk import user
 from tests.support.work import TWO_FROM_FINANCE, refund
 

@@ -2,10 +2,11 @@
 
 import pytest
 
-from approvals.learning.model import RiskModel, ToolModel
+from approvals.core import catalog, publishing
+from approvals.insights.learning import scoring
+from approvals.insights.learning.model import RiskModel, ToolModel
 from approvals.policy.facts import Declaration
 from approvals.policy.policy_file import load_policy
-from approvals.services import catalog, learning, publishing
 
 RULES = """rules:
   - {name: blocked, when: args.order == "1001", then: deny}
@@ -66,7 +67,7 @@ def test_rules_get_the_models_learned_risk_or_the_one_typed(form, monkeypatch):
 
     tools = {"refund": ToolModel(judged=20, wrong=10)}
     model = RiskModel(intercept=0, weights={}, scales={}, tools=tools)
-    monkeypatch.setattr(learning, "current_model", lambda: model)
+    monkeypatch.setattr(scoring, "current_model", lambda: model)
 
     estimated = form.send(typed).text
     assert "Learned risk 0.50" in estimated

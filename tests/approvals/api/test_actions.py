@@ -5,11 +5,11 @@ import httpx
 import pytest
 from django.utils import timezone
 
+from approvals.accounts.users import issue_token
+from approvals.core import kill_switch
 from approvals.models import Action, AuditEvent, Review, Run, Tool, Trust
 from approvals.policy.validation import InvalidPolicy
-from approvals.services import kill_switch
-from approvals.services.accounts import issue_token
-from approvals.values.masking import MASK
+from approvals.values.secrets import MASK
 from tests.support.api import Api
 from tests.support.desk import user
 from tests.support.manual import examples

@@ -1,10 +1,10 @@
 import pytest
 
+from approvals.accounts.users import issue_token
+from approvals.core import catalog, policies, publishing
 from approvals.models import Action, AuditEvent, Tool
 from approvals.policy.facts import Declaration
 from approvals.policy.policy_file import load_policy
-from approvals.services import catalog, policies, publishing
-from approvals.services.accounts import issue_token
 from tests.support.desk import user
 
 SAFE = {"reversibility": "reversible", "impact": "internal"}

@@ -5,7 +5,7 @@ from django.core.wsgi import get_wsgi_application
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 
-from approvals.services.accounts import issue_token
+from approvals.accounts.users import issue_token
 from hitl_site.api import api
 from tests.support.api import Api
 from tests.support.desk import user

@@ -2,9 +2,9 @@ from uuid import uuid4
 
 import pytest
 
+from approvals.accounts.users import revoke_token
 from approvals.models import ApiToken, Decision, Run
-from approvals.services.accounts import revoke_token
-from approvals.values.masking import MASK
+from approvals.values.secrets import MASK
 from tests.agents.kit import HELLO, agent_calling
 from tests.support.api import Api
 from tests.support.desk import user

@@ -1,10 +1,10 @@
 import pytest
 from django.core.management import CommandError, call_command
 
+from approvals.core import drafts
+from approvals.core.policies import active_policy, active_version
 from approvals.models import AuditEvent
 from approvals.policy.policy_file import load_policy
-from approvals.services import drafts
-from approvals.services.policies import active_policy, active_version
 from tests.approvals.policy.lab import REFUND_RULES
 from tests.support.desk import user
 

@@ -4,10 +4,10 @@ import pytest
 from django.db import connection
 from django.db.transaction import TransactionManagementError
 
+from approvals.core.locks import lock_run
+from approvals.core.runs import control
 from approvals.models import Run
 from approvals.models.compiled import compiled_once, prepared_statements
-from approvals.services.locks import lock_run
-from approvals.services.runs import control
 from tests.support.desk import user
 
 

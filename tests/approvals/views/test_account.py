@@ -6,9 +6,9 @@ from axes.models import AccessAttempt
 from django.test import Client
 from django.utils import timezone
 
+from approvals.accounts.users import add_user, issue_token, user_for_token
+from approvals.core.reviews.permissions import why_not
 from approvals.models import ApiToken, AuditEvent, User
-from approvals.services.accounts import add_user, issue_token, user_for_token
-from approvals.services.reviews.permissions import why_not
 from tests.support.work import refund
 
 PASSWORD, NEW = "the-old-password", "a-new-long-password"

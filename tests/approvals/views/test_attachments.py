@@ -4,10 +4,9 @@ import pytest
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 
-from approvals.models import Run
+from approvals.core.secrets import conceal
 from approvals.values.attachments import LARGEST_PICTURE, attachment_in
 from approvals.values.conversation import conversation_in, opening_line
-from approvals.values.masking import Secrets
 from approvals.views import transcript
 from approvals.views.diffs import compare
 from tests.support.pages import open_page
@@ -124,8 +123,7 @@ def test_both_pages_show_pictures_in_their_place_and_no_base64(asked):
 
 def test_a_picture_that_masking_would_cut_is_withheld(asked):
     review = asked(said(PICTURE))
-    secrets = Secrets(frozenset({"pin"}), frozenset({PNG[900:906]}))
-    Run.objects.update(secrets=secrets)
+    conceal(review.run, {"pin": PNG[900:906]}, ["pin"])
 
     page = open_page(review)
 
@@ -153,7 +151,7 @@ def test_a_title_names_a_picture():
 def test_a_diff_summarises_pictures_and_still_tells_them_apart():
     before = {"photo": {"base64": PNG}, "kept": [PICTURE]}
 
-    diff = compare(before, before | {"photo": {"base64": png(seed=1)}}, Secrets())
+    diff = compare(before, before | {"photo": {"base64": png(seed=1)}})
 
     old, new = ("".join(s.text for s in side) for side in (diff.rows[0].old, diff.rows[0].new))
     assert old != new

@@ -6,8 +6,8 @@ import pytest
 from django.contrib.auth.models import Group
 from django.db import connection
 
+from approvals.core.reviews import noticing, teamwork
 from approvals.models import AuditEvent, Decision, Review
-from approvals.services.reviews import noticing, teamwork
 from approvals.views.reviews import bulk
 from approvals.views.reviews import page as review_page
 from tests.support.desk import user

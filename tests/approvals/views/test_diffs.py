@@ -1,4 +1,4 @@
-from approvals.values.masking import MASK, Secrets
+from approvals.values.secrets import MASK, Secrets
 from approvals.views.diffs import MOST_ROWS, compare
 
 
@@ -8,33 +8,33 @@ def marked(stretches):
 
 
 def test_text_is_compared_word_by_word():
-    (row,) = compare("We will refund you today.", "We may refund you soon.", Secrets()).rows
+    (row,) = compare("We will refund you today.", "We may refund you soon.").rows
 
     assert marked(row.old) == "We [will] refund you [today.]"
     assert marked(row.new) == "We [may] refund you [soon.]"
 
 
 def test_long_unchanged_text_is_folded():
-    (row,) = compare("same " * 1000 + "old", "same " * 1000 + "new", Secrets()).rows
+    (row,) = compare("same " * 1000 + "old", "same " * 1000 + "new").rows
 
     assert marked(row.new) == "same " * 8 + "<984 words unchanged>" + "same " * 8 + "[new]"
 
 
 def test_a_changed_secret_is_listed_without_either_value():
-    secrets = Secrets().including(["pin"], {"pin": "1234"})
+    old, new = Secrets().hide([{"card": {"pin": "1234"}}, {"card": {"pin": "9876"}}], ["pin"])
 
-    (row,) = compare({"card": {"pin": "1234"}}, {"card": {"pin": "9876"}}, secrets).rows
+    (row,) = compare(old, new).rows
 
-    assert (row.place, marked(row.old), marked(row.new)) == ("card.pin", f"[{MASK}]", f"[{MASK}]")
+    assert (row.place, marked(row.old), marked(row.new)) == ("card.pin", f"[{MASK}]", f"[{MASK}²]")
 
 
 def test_a_change_of_type_alone_is_visible():
-    (row,) = compare({"amount": "5"}, {"amount": 5}, Secrets()).rows
+    (row,) = compare({"amount": "5"}, {"amount": 5}).rows
 
     assert (marked(row.old), marked(row.new)) == ('["5"]', "[5]")
 
 
 def test_very_many_changes_are_counted_rather_than_drawn():
-    diff = compare([], list(range(MOST_ROWS + 7)), Secrets())
+    diff = compare([], list(range(MOST_ROWS + 7)))
 
     assert (len(diff.rows), diff.more) == (MOST_ROWS, 7)

@@ -6,10 +6,10 @@ import pytest
 import time_machine
 from django.utils import timezone
 
+from approvals.core import kill_switch
+from approvals.core.actions import external_actions
+from approvals.insights.incidents.log import Findings, open_incident
 from approvals.models import Action, AuditEvent, Decision, Grant, Review
-from approvals.services import kill_switch
-from approvals.services.actions import elsewhere
-from approvals.services.incidents import Findings, open_incident
 from tests.approvals.policy.lab import Lab
 from tests.support.desk import user
 from tests.support.pages import open_page
@@ -163,8 +163,8 @@ def test_it_reaches_no_more_people_than_the_approved_call(desk):
     desk.publish("tools: {mail: {impact: size(args.to), grants: {within: 8h}}}")
 
     def mail(people):
-        call = elsewhere.Submission("news", "mail", {"to": ["a@example.com"] * people})
-        return elsewhere.submit(user("app", "agent"), call)
+        call = external_actions.Submission("news", "mail", {"to": ["a@example.com"] * people})
+        return external_actions.submit(user("app", "agent"), call)
 
     grant(mail(6), total="")
 

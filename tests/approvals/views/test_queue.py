@@ -6,8 +6,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from approvals.core.reviews import teamwork
 from approvals.models import KillSwitch, Review
-from approvals.services.reviews import teamwork
 from approvals.views import paging
 from tests.support.desk import user
 from tests.support.pages import open_page

@@ -3,8 +3,8 @@ import json
 import pytest
 from langgraph.types import interrupt
 
+from approvals.core.runs import control
 from approvals.models import Action, Decision, Review, Run, SavedReason
-from approvals.services.runs import control
 from tests.support.desk import user
 from tests.support.pages import open_page
 from tests.support.project.workbench_graphs import one_step
@@ -200,7 +200,9 @@ def test_a_secret_is_masked_everywhere_and_survives_an_edit(desk, waiting):
     pages = [open_page(review), open_page("/")]
 
     pages.append(pages[0].press("Approve", {"args.account": "new"}))
-    assert result_of(desk, review) == "new logged in with hunter2!, of 8 characters"
+    assert (
+        review.run.reveal(result_of(desk, review)) == "new logged in with hunter2!, of 8 characters"
+    )
 
     compare = f"{review.run.get_absolute_url()}compare/?to=1&full=1"
     pages += map(open_page, [review, review.run, compare, "/history/", "/runs/"])

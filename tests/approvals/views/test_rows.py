@@ -7,12 +7,12 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from pydantic import Field
 
+from approvals.core import kill_switch
+from approvals.core.actions import spot_checks
+from approvals.core.locks import locked_run
+from approvals.core.reviews import outcomes
+from approvals.core.reviews.lifecycle import open_review
 from approvals.models import Action, AuditEvent, Review, Tool
-from approvals.services import kill_switch
-from approvals.services.actions import spot_checks
-from approvals.services.locks import locked_run
-from approvals.services.reviews import outcomes
-from approvals.services.reviews.lifecycle import open_review
 from approvals.templatetags.display import gist
 from approvals.values.wording import labelled
 from hitl_site.sdk import guarded

@@ -1,18 +1,15 @@
 import pytest
 from langgraph.types import interrupt
 
-from approvals.models import Review, Run
-from approvals.services.actions import elsewhere
-from approvals.services.reviews import teamwork
-from approvals.services.runs import control
-from approvals.values.masking import Secrets
-from approvals.views.forms import search
+from approvals.core.actions import external_actions
+from approvals.core.reviews import teamwork
+from approvals.core.runs import control
+from approvals.core.secrets import conceal
+from approvals.models import Review
 from tests.support.desk import user
 from tests.support.pages import open_page
 from tests.support.project.workbench_graphs import one_step
 from tests.support.work import call, label, refund
-
-SKIPPED = "This search skips the text of older runs that hold a secret"
 
 
 def found(address, words):
@@ -80,7 +77,9 @@ def test_the_queue_is_searched_by_note_claim_reason_and_state(waiting):
 def test_a_run_is_found_by_its_id_agent_starter_and_status(desk, waiting):
     parked = waiting(label(), by=user("billing-app", "agent")).run
     ended = desk.start("chat", {"messages": [["user", "Hello"]]})
-    far = elsewhere.submit(user("app", "agent"), elsewhere.Submission("far", "tool", {})).run
+    far = external_actions.submit(
+        user("app", "agent"), external_actions.Submission("far", "tool", {})
+    ).run
 
     for words in (str(parked), parked.short_id, parked.pk, "billing", "waiting", "caller"):
         assert found("/runs/", words) == ids(parked)
@@ -103,14 +102,11 @@ def told_a_secret(desk, waiting):
     """The card number is everywhere before it is known to be secret."""
     review = waiting({"args": {}, "messages": [["user", "My card is 42424242"]]}, "asker")
     desk.decide(review, "answer", answer="Charge 42424242 twice", reason="It is 42424242")
-    Run.objects.update(secrets=Secrets(frozenset(["card"]), frozenset(["42424242"])))
+    conceal(review.run, {"card": "42424242"}, ["card"])
     return review
 
 
-@pytest.mark.parametrize("most", [0, 200])
-def test_no_search_tells_a_right_guess_from_a_wrong_one(told_a_secret, monkeypatch, most):
-    monkeypatch.setattr(search, "MOST_WITH_SECRETS", most)
-
+def test_no_search_tells_a_right_guess_from_a_wrong_one(told_a_secret):
     for address in ("/history/", "/runs/"):
         pages = [open_page(f"{address}?q={q}") for q in ("42424", "42424242", "97979")]
 
@@ -121,13 +117,4 @@ def test_no_search_tells_a_right_guess_from_a_wrong_one(told_a_secret, monkeypat
 def test_the_rest_of_a_row_with_a_secret_still_finds_it(told_a_secret):
     assert found("/history/", "charge+twice") == ids(told_a_secret)
     assert found("/runs/", "card") == ids(told_a_secret.run)
-    assert SKIPPED not in open_page("/runs/?q=card").text
-
-
-def test_a_search_that_skips_runs_with_secrets_says_so(told_a_secret, monkeypatch):
-    monkeypatch.setattr(search, "MOST_WITH_SECRETS", 0)
-
-    for address in ("/history/", "/runs/"):
-        assert SKIPPED in open_page(f"{address}?q=card").text
-        assert SKIPPED not in open_page(address).text
-        assert len(found(address, "asker")) == 1
+    assert found("/runs/", "asker") == ids(told_a_secret.run)

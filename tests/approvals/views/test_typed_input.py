@@ -5,9 +5,9 @@ from django.contrib.sessions.models import Session
 from pydantic import BaseModel
 
 from agents.loading.manifest import EXAMPLES
-from agents.loading.registry import load_agent
+from agents.runtime.registry import load_agent
+from approvals.core.errors import Invalid
 from approvals.models import Action, Decision, Review, Run
-from approvals.services.errors import Invalid
 from approvals.views.reviews import page as review_page
 from hitl_site.sdk import ask, guarded
 from tests.support.pages import open_page
@@ -151,7 +151,7 @@ def test_a_typed_secret_does_not_wait_in_the_session(desk):
 
     assert "4242" not in str([row.get_decoded() for row in Session.objects.all()])
     asked.press("Yes, approve")
-    assert Action.objects.get().args["card"] == "42424242"
+    assert Action.objects.get().real_args["card"] == "42424242"
 
 
 def test_every_control_that_can_take_a_secret_is_marked(waiting):

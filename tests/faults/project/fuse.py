@@ -51,7 +51,7 @@ def _commits_itself(cursor, sql, *_):
 @cache
 def install():
     tasks, host, savers = map(
-        import_module, ("agents.runner.tasks", "agents.gate.host", "agents.checkpoints.savers")
+        import_module, ("agents.runtime.tasks", "agents.sdk.host", "agents.storage.savers")
     )
     advance, host_thread = tasks.advance, host._host_thread
 

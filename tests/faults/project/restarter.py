@@ -12,9 +12,9 @@ from django.db import connections
 os.environ["DJANGO_SETTINGS_MODULE"] = "hitl_site.settings"
 django.setup()
 call_command("migrate", verbosity=0)
-for module in ("hitl_site.servers", "hitl_site.urls", "agents.runner.tasks"):
+for module in ("hitl_site.servers", "hitl_site.urls", "agents.runtime.tasks"):
     import_module(module)
-import_module("agents.loading.registry").load_all()
+import_module("agents.runtime.registry").load_all()
 connections.close_all()
 gc.freeze()
 

@@ -10,7 +10,7 @@ from tests.releases.paused.cases import CASES, HERE, at_rest, effects_in, find, 
 KNOWN = json.loads((HERE / "0.1" / "known.json").read_text())
 RETRY = """
 from approvals.models import Run, User
-from approvals.services.runs.control import retry_run
+from approvals.core.runs.control import retry_run
 for run in Run.objects.filter(status="failed"):
     retry_run(run.pk, User.objects.get(username="admin"))
 """

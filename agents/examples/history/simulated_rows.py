@@ -1,0 +1,147 @@
+"""The rows that the simulation writes, kept in memory and stored together at the end."""
+
+from collections import defaultdict
+from datetime import datetime
+from typing import Any, TypeVar
+
+from django.db.models import Model
+
+from agents.examples.history.requests import FACTS, Request
+from agents.examples.support_desk.tools import TOOLS
+from agents.sdk.guard import describe_tool
+from approvals.core.actions import spot_checks
+from approvals.core.actions.subjects import subject_keys
+from approvals.core.reviews import lifecycle
+from approvals.core.reviews.pace import pace_of
+from approvals.models import (
+    Action,
+    ActionStatus,
+    CapCharge,
+    Decision,
+    EditedField,
+    Incident,
+    PolicyVersion,
+    Rating,
+    Review,
+    ReviewKind,
+    Run,
+    RunStatus,
+    Step,
+    Subject,
+    Trust,
+    User,
+)
+from approvals.models.review_kinds import RULES
+from approvals.values.changes import make_patch
+
+_IN_ORDER = (
+    Trust,
+    Run,
+    Rating,
+    Step,
+    Action,
+    CapCharge,
+    Subject,
+    Review,
+    Decision,
+    EditedField,
+    Incident,
+)
+
+Row = TypeVar("Row", bound=Model)
+
+
+class SimulatedRows:
+    def __init__(self, account: User, version: PolicyVersion) -> None:
+        self.account, self.version = account, version
+        self._rows: defaultdict[type[Model], list[Any]] = defaultdict(list)
+        self._trusts: dict[str, Trust] = {}
+        self._last_votes: dict[User, Decision] = {}
+        self._schemas = {name: schema for name, _, schema in map(describe_tool, TOOLS)}
+
+    def add(self, row: Row) -> Row:
+        self._rows[type(row)].append(row)
+        return row
+
+    def store(self) -> None:
+        for action in self._rows[Action]:
+            for key in action.assessment.cap_keys:
+                self.add(CapCharge(action=action, key=key, at=action.created_at))
+        for model in _IN_ORDER:
+            model._default_manager.bulk_create(self._rows[model], batch_size=500)
+
+    def run(self, request: Request, now: datetime) -> Run:
+        if request.person not in self._trusts:
+            trust = Trust(account=self.account, person=request.person, reset_at=now)
+            self._trusts[request.person] = self.add(trust)
+        state = {"messages": [{"role": "user", "content": request.message}]}
+        run = Run(
+            agent=request.agent,
+            input=state,
+            title=f"Simulated: {request.message}",
+            started_by=self.account,
+            on_behalf_of=request.person,
+            trust=self._trusts[request.person],
+            status=RunStatus.COMPLETED,
+            simulated=True,
+            created_at=now,
+        )
+        self.add(Step(run=run, number=0, patch=make_patch({}, state), created_at=now))
+        return self.add(run)
+
+    def action(
+        self, run: Run, tool: str, args: dict[str, Any], now: datetime, **facts: Any
+    ) -> Action:
+        action = Action(
+            run=run,
+            scope=tool,
+            position=0,
+            agent=run.agent,
+            tool=tool,
+            session=str(run.thread),
+            account=self.account,
+            on_behalf_of=run.on_behalf_of,
+            trust=run.trust,
+            proposed_args=args,
+            args=args,
+            declared=FACTS[tool] | facts,
+            idempotent=False,
+            policy_version=self.version,
+            status=ActionStatus.PENDING,
+            created_at=now,
+        )
+        self._rows[Subject] += (Subject(action=action, key=key) for key in subject_keys(action))
+        return self.add(action)
+
+    def review(self, action: Action, now: datetime) -> Review:
+        """An approval, or for an action that ran alone, a spot check."""
+        request = lifecycle.ReviewRequest(ReviewKind.APPROVAL, f"action:{action.pk}")
+        if action.tier == "auto":
+            request = spot_checks.request_for(action)
+        review = Review(
+            run=action.run,
+            action=action,
+            key=request.key,
+            kind=request.kind,
+            agent=action.agent,
+            tool=action.tool,
+            verdicts=list(RULES[request.kind].verdicts),
+            schema=None if action.tier == "auto" else self._schemas.get(action.tool),
+            tier=request.tier,
+            reasons=list(request.reasons),
+            step=0,
+            created_at=now,
+        )
+        lifecycle.schedule(review, self.version.policy, now)
+        lifecycle.describe(review)
+        return self.add(review)
+
+    def vote(self, review: Review, user: User, verdict: str, reason: str, now: datetime) -> None:
+        pace = pace_of(review, verdict, now, self._last_votes.get(user))
+        vote = Decision(
+            review=review, version=review.version, user=user, verdict=verdict, reason=reason, **pace
+        )
+        self._last_votes[user] = self.add(vote)
+        review.status = "approved" if verdict == "approve" else "rejected"
+        review.reason, review.closed_at = reason, now
+        review.keywords += f" {reason.casefold()}"

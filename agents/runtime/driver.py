@@ -1,0 +1,76 @@
+"""Decide what to send a graph next, from its live state and the decisions in the database."""
+
+from typing import Any
+
+from langgraph.types import Command, StateSnapshot
+
+from agents.runtime.follow_ups import opening_input
+from agents.runtime.hosted_graph import HostedGraph
+from agents.runtime.stops.asking_again import ask_again
+from agents.runtime.stops.breakpoints import ask_about, find_breakpoints
+from agents.runtime.stops.conversation import Conversation
+from agents.runtime.stops.snapshots import paused_nodes
+from agents.runtime.stops.state_edits import pending_update
+
+
+class GraphChanged(Exception):
+    pass
+
+
+def drive(hosted: HostedGraph) -> bool:
+    """Returns True when the graph has finished, and False when it waits.
+
+    No decision is ever sent. A woken node runs again, and finds each in the database.
+    """
+    turn = hosted.turn
+    if must_wake := not turn.is_first and hosted.has_input(live := hosted.live_state()):
+        _check_nodes_exist(hosted)
+    else:
+        hosted.invoke(opening_input(hosted))
+        live = hosted.live_state()
+
+    conversation = Conversation(hosted)
+    while True:
+        hosted.recorder.on_stop(live, paused_nodes(live))
+        breakpoints = find_breakpoints(hosted, live)
+        if conversation.is_over(live, breakpoints):
+            return True
+        may_ask = bool(breakpoints) or not must_wake
+        # Waking anything would also pass a breakpoint, even one in a parallel subgraph.
+        if conversation.waits(live, breakpoints) or (
+            may_ask and ask_about(turn, hosted.saver, live, breakpoints)
+        ):
+            return False
+        update = pending_update(hosted, live, breakpoints)
+        if update.refused:
+            return False
+        if update.rerouted:  # perhaps to another breakpoint
+            live, must_wake = hosted.live_state(), True
+            continue
+        message: Any = Command(update=update.values) if update.values else None
+        if not (message or must_wake) and (message := conversation.next_round(live)) is None:
+            return not live.tasks
+        must_wake = not _send(hosted, message, live)
+        live = hosted.live_state()
+
+
+def _send(hosted: HostedGraph, message: Any, live: StateSnapshot) -> bool:
+    """False if a node failed on a person's decision, and its review is open again."""
+    try:
+        hosted.invoke(message)
+    except Exception as error:
+        if hosted.needs_event_loop_after(error) or not ask_again(hosted, error, live):
+            raise
+        return False
+    return True
+
+
+def _check_nodes_exist(hosted: HostedGraph) -> None:
+    """LangGraph would take a run paused at a node that is gone for a finished one."""
+    last = hosted.recorder.last
+    for node in last.next_nodes if last else ():
+        if hosted.agent.lacks(node):
+            raise GraphChanged(
+                f"The run is paused at the node {node!r}, which the agent no longer has. "
+                "Deploy a version with that node and retry, or cancel the run."
+            )

@@ -1,0 +1,106 @@
+"""One call of a graph, sync or async, with the gate open and its steps recorded."""
+
+import asyncio
+import copy
+from contextlib import aclosing, closing
+from typing import Any, cast
+from uuid import UUID
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import get_checkpoint_id
+from langgraph.types import StateSnapshot
+
+from agents.internals.graphs import Graph
+from agents.loading.run_options import RunOptions
+from agents.runtime.gate.database_gate import DatabaseGate
+from agents.runtime.recorder import StepRecorder
+from agents.runtime.registry import LoadedAgent
+from agents.runtime.setup.run_setup import RunSetup
+from agents.sdk.host import on_host_thread, open_gate
+from agents.storage.observer import CheckpointObserver
+from agents.storage.savers import Saver
+from agents.storage.serializer import serializer_for
+from approvals.core.runs.leases import Turn
+
+MAX_STEPS = 1_000  # from one pause to the next, unless the graph sets its own recursion_limit
+_LIMIT_OF_CREATE_AGENT = 9_999
+_ONLY_WORKS_ASYNC = ("Synchronous implementation of", "In an sync context")
+
+
+class HostedGraph:
+    """A user's graph on our checkpoints."""
+
+    def __init__(self, agent: LoadedAgent, turn: Turn, saver: Saver) -> None:
+        self.setup = RunSetup(agent, turn.run, saver)
+        self.agent, self.turn, self.saver = self.setup.agent, turn, saver
+        self.context = self.setup.context
+        saver.serde = serializer_for(self.agent.source.graph.checkpointer)
+        self.graph = self._hosted(self.agent.source.graph)
+        self.recorder = StepRecorder(turn)
+        saver.observer = CheckpointObserver()
+        self.gate = DatabaseGate(turn, saver.observer)
+        own_limit = (self.graph.config or {}).get("recursion_limit", _LIMIT_OF_CREATE_AGENT)
+        self.config: RunnableConfig = self.setup.config | {
+            "recursion_limit": MAX_STEPS if own_limit >= _LIMIT_OF_CREATE_AGENT else own_limit,
+        }
+
+    def _hosted(self, graph: Graph) -> Graph:
+        store = self.setup.stores.store_for(graph)
+        # Compiling again would drop its breakpoints, and graph.copy() its type allowlist.
+        graph = copy.copy(graph)
+        graph.checkpointer = self.saver
+        graph.store = store
+        RunOptions.of(self.turn.run).add_breakpoints(graph)
+        return graph
+
+    def live_state(self) -> StateSnapshot:
+        return self.graph.get_state(self.config, subgraphs=True)
+
+    def has_input(self, live: StateSnapshot) -> bool:
+        """Checkpoints carry the id of the run that wrote them."""
+        return cast(dict[str, Any], live.metadata or {}).get("hitl_run") == str(self.turn.run.pk)
+
+    def invoke(self, input: Any) -> None:
+        self.saver.observer = CheckpointObserver()
+        self.gate = DatabaseGate(self.turn, self.saver.observer)
+        options: dict[str, Any] = {"stream_mode": "checkpoints", "durability": "sync"}
+        options["context"] = self.context
+        with self.setup.stores.in_use():
+            if self.agent.needs_event_loop:
+                asyncio.run(self._open_and_stream(input, options))
+            else:
+                with self.agent.source.opened() as graph:
+                    self._stream(self._hosted(graph), input, options)
+
+    def _stream(self, graph: Graph, input: Any, options: dict[str, Any]) -> None:
+        stream: Any = graph.stream(input, self.config, **options)
+        with open_gate(self.gate), closing(stream):
+            for event in stream:
+                self.recorder.on_checkpoint(event)
+
+    def actions_behind(self, error: BaseException) -> set[UUID]:
+        """LangGraph raises one branch's error, though its siblings may have failed too."""
+        failed = self.saver.observer.failed
+        steps = [get_checkpoint_id(task.config) for task in failed if task.error is error]
+        siblings = [task.error for task in failed if get_checkpoint_id(task.config) in steps]
+        return self.gate.failures.behind(error, *siblings)
+
+    def needs_event_loop_after(self, error: BaseException) -> bool:
+        """An async-only middleware hook or @task cannot be seen until it is reached."""
+        return not self.agent.needs_event_loop and str(error).startswith(_ONLY_WORKS_ASYNC)
+
+    async def _open_and_stream(self, input: Any, options: dict[str, Any]) -> None:
+        async with self.agent.source.opened_async() as graph:
+            await self._stream_async(self._hosted(graph), input, options)
+
+    async def _stream_async(self, graph: Graph, input: Any, options: dict[str, Any]) -> None:
+        stream: Any = graph.astream(input, self.config, **options)
+        with open_gate(self.gate) as gate:
+            try:
+                async with aclosing(stream):
+                    async for event in stream:
+                        await asyncio.wrap_future(
+                            on_host_thread(self.recorder.on_checkpoint, event)
+                        )
+            finally:
+                await gate.finish_calls()

@@ -1,0 +1,1 @@
+"""Read the code around an `interrupt()`, to offer only answers that it understands."""

@@ -1,0 +1,70 @@
+"""Store each step of a run as plain JSON, so that pages never need the graph."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from langgraph.constants import START
+from langgraph.types import StateSnapshot
+
+from agents.sdk.plain_json import to_json
+from approvals.core.runs import leases
+from approvals.core.runs.steps import states_of
+from approvals.core.secrets import conceal_by
+from approvals.models import Step
+from approvals.values.changes import make_patch
+
+
+class StepRecorder:
+    def __init__(self, turn: leases.Turn) -> None:
+        self.turn = turn
+        self.last: Step | None = None
+        self.state: Any = {}  # with its real secrets
+        for step, state in () if turn.is_first else states_of(turn.run):
+            self.last, self.state = step, state
+        self.state = turn.run.reveal(self.state)
+
+    def on_checkpoint(self, event: dict[str, Any]) -> None:
+        checkpoint = event["config"]["configurable"]["checkpoint_id"]
+        is_new = self.last is None or checkpoint != self.last.checkpoint
+        if is_new and event["next"] != [START]:
+            self._record(checkpoint, event["values"], event["next"])
+
+    def on_stop(self, live: StateSnapshot, paused_nodes: Sequence[str]) -> None:
+        """The live state also has an edit, and the writes of branches that have finished."""
+        checkpoint = live.config["configurable"]["checkpoint_id"]
+        unmerged = sorted({k for t in live.tasks if isinstance(t.result, dict) for k in t.result})
+        if (
+            self.last is None
+            or (self.last.checkpoint, self.last.unmerged_keys) != (checkpoint, unmerged)
+            or make_patch(self.state, to_json(live.values))
+        ):
+            finished = [task.name for task in live.tasks if task.result is not None]
+            self._record(checkpoint, live.values, paused_nodes, unmerged, finished)
+        elif self.last.next_nodes != list(paused_nodes):
+            self.last.next_nodes = list(paused_nodes)
+            self.last.save(update_fields=["next_nodes"])
+
+    def _record(
+        self,
+        checkpoint: str,
+        values: Any,
+        next_nodes: Sequence[str],
+        unmerged: Sequence[str] = (),
+        finished: Sequence[str] = (),
+    ) -> None:
+        state, last = to_json(values), self.last
+        ran = last.next_nodes if last and last.checkpoint != checkpoint else finished
+        patch, names = make_patch(self.state, state), self.turn.secret_names
+        step = Step(
+            number=last.number + 1 if last else 0,
+            checkpoint=checkpoint,
+            nodes=list(dict.fromkeys(path.partition("|")[0] for path in ran)),
+            patch=conceal_by(
+                self.turn.run, lambda secrets: secrets.hide_patch(patch, state, names)
+            ),
+            next_nodes=list(next_nodes),
+            unmerged_keys=list(unmerged),
+        )
+        with self.turn.locked() as run:
+            leases.record_step(run, step)
+        self.last, self.state = step, state

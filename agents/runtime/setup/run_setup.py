@@ -1,0 +1,41 @@
+"""All that a graph is given for one turn of a run: its stores, its context and its config."""
+
+from functools import partial
+
+from agents.loading.importing import LoadError
+from agents.runtime.registry import LoadedAgent, graphs_beside
+from agents.runtime.setup.runtime_context import RunContext, lacking
+from agents.runtime.setup.server_values import arguments_for_run, config_for
+from agents.storage.long_term_memory import RunStores
+from agents.storage.savers import Saver
+from agents.storage.store.database_store import DatabaseStore
+from approvals.models import Run
+
+
+class RunSetup:
+    """`agent` has the graph that a factory made for this run, if it makes one for each."""
+
+    def __init__(self, agent: LoadedAgent, run: Run, saver: Saver) -> None:
+        assert isinstance(saver.store, DatabaseStore)
+        project = partial(graphs_beside, agent.entry)
+        self.stores = RunStores(saver.store.database, agent.entry, project, agent.source.factory)
+        self.agent = self._made_for(run, agent)
+        context = RunContext(run, self.agent.source.graph.context_schema)
+        self.context, self.missing_context = context.typed(), context.missing
+        self.config = config_for(run, context.values)
+
+    def _made_for(self, run: Run, agent: LoadedAgent) -> LoadedAgent:
+        factory, loaded = agent.source.factory, agent.source.graph
+        if not (factory and factory.wants):
+            return agent
+        self.stores.store_for(loaded)  # the factory may read its own store object
+        context = RunContext(run, factory.context_type or loaded.context_schema)
+        arguments = arguments_for_run(config_for(run, context.values), context.typed())
+        try:
+            with self.stores.in_use():
+                return agent.remade(arguments)
+        except Exception as error:
+            if not context.missing:
+                raise
+            cause = f"{type(error).__name__}: {error}"
+            raise LoadError(f"{cause}\n{lacking(context.missing)}") from error

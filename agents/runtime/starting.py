@@ -1,0 +1,116 @@
+"""Start a run with the context and the `configurable` that its caller sent."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+
+from agents.loading.run_options import RunOptions, is_reserved
+from agents.runtime.setup.run_user import user_of
+from approvals.core.errors import Invalid
+from approvals.core.policies import secret_names
+from approvals.core.runs import control
+from approvals.core.secrets import conceal
+from approvals.models import Run, User
+from approvals.values.changes import place
+
+Values = dict[str, Any]
+
+_CREDENTIAL = re.compile(
+    r"(token|secret|password|passwd|passphrase|authorization|cookie|credentials?|jwt"
+    r"|(api|access|private|secret)[-_]?keys?)$",
+    re.IGNORECASE,
+)
+
+
+@transaction.atomic
+def start_run(
+    agent: str,
+    input: Any,
+    user: User,
+    *,
+    on_behalf_of: str = "",
+    thread: UUID | None = None,
+    context: Values | None = None,
+    configurable: Values | None = None,
+) -> Run:
+    """In a thread, what is not sent is as the same account last sent it for the same person."""
+    _refuse_reserved_keys(context, configurable)
+    run = control.start_run(agent, input, user, on_behalf_of=on_behalf_of, thread=thread)
+    same_user = {"started_by": user, "on_behalf_of": run.on_behalf_of}
+    last = _last_options(run, **same_user) if thread else RunOptions()
+    _store(
+        run,
+        last.context if context is None else context,
+        last.configurable if configurable is None else configurable,
+    )
+    return run
+
+
+@transaction.atomic
+def follow_up(earlier: Run, input: Any, user: User) -> Run:
+    """A person writes in a conversation. It keeps its settings, and they act as themselves."""
+    run = control.start_run(
+        earlier.agent, input, user, on_behalf_of=user.username, thread=earlier.thread
+    )
+    last = Run.objects.filter(thread=run.thread).exclude(pk=run.pk).latest("created_at")
+    options, identity = RunOptions.of(last), user_of(run).identity
+    context, configurable = options.context, options.configurable
+    if user_of(last).identity != identity:
+        secret = _secret_names([context, configurable], run.agent)
+        context, configurable = (_as_user(v, identity, secret) for v in (context, configurable))
+    _store(run, context, configurable)
+    return run
+
+
+def _refuse_reserved_keys(context: Values | None, configurable: Values | None) -> None:
+    errors = {
+        place([*field, key]): "LangGraph or this site sets this key, so a caller cannot."
+        for field, values in ((["context"], context), (["config", "configurable"], configurable))
+        for key in values or ()
+        if is_reserved(key)
+    }
+    if errors:
+        raise Invalid(errors)
+
+
+def _last_options(run: Run, **conditions: Any) -> RunOptions:
+    last = Run.objects.filter(thread=run.thread, **conditions).exclude(pk=run.pk).first()
+    return RunOptions.of(last) if last else RunOptions()
+
+
+def _store(run: Run, context: Values | None, configurable: Values) -> None:
+    if context is None and not configurable:
+        return
+    options = replace(RunOptions.of(run), context=context, configurable=configurable)
+    run.update(options=options.to_json())  # encrypted whole, and never shown
+    conceal(run, [context, configurable], _secret_names([context, configurable], run.agent))
+
+
+def _secret_names(values: Any, agent: str) -> frozenset[str]:
+    return secret_names(agent).union(_credential_names(values))
+
+
+def _credential_names(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            is_credential = _CREDENTIAL.search(key) and isinstance(item, str | dict | list)
+            yield from [key] if is_credential else _credential_names(item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _credential_names(item)
+
+
+def _as_user(value: Any, identity: str, secret: frozenset[str]) -> Any:
+    if isinstance(value, list):
+        return [_as_user(item, identity, secret) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: identity if key == "user_id" else _as_user(item, identity, secret)
+        for key, item in value.items()
+        if key not in secret
+    }

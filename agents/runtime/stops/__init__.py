@@ -1,0 +1,1 @@
+"""What is done between two calls of a graph: breakpoints, state edits and conversations."""

@@ -1,0 +1,1 @@
+"""What tells one call from another when a paused node runs again. Start at `digests`."""

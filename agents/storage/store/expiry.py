@@ -1,0 +1,26 @@
+"""Delete expired items. Reads already pass them over."""
+
+import logging
+import threading
+
+from agents.loading.manifest import list_agents
+from agents.storage.store.rows import delete_expired
+from agents.storage.threads import open_store_database
+
+USUAL_MINUTES = 5.0
+
+logger = logging.getLogger(__name__)
+
+
+def keep_deleting_expired(stopping: threading.Event) -> None:
+    minutes = USUAL_MINUTES
+    while True:
+        try:
+            asked = (entry.store.ttl.sweep_interval_minutes for entry in list_agents().values())
+            minutes = min(filter(None, asked), default=USUAL_MINUTES)
+            with open_store_database() as database:
+                delete_expired(database)
+        except Exception as error:
+            logger.warning("The store's expired items could not be deleted: %s", error)
+        if stopping.wait(minutes * 60):
+            return

@@ -1,0 +1,52 @@
+"""The audit log. `record` adds an event, in the transaction of the change that it tells of."""
+
+from typing import Any
+
+from django.db import connection
+
+from approvals.models import (
+    TOPICS_OF_EVENT,
+    Action,
+    AuditEvent,
+    EventText,
+    OutboxEntry,
+    Review,
+    Run,
+    User,
+)
+
+SYSTEM = "system"
+TERMINAL = "command line"
+Actor = User | str
+
+
+def record(
+    kind: str,
+    about: Run | Action | Review | None = None,
+    actor: Actor = SYSTEM,
+    *,
+    free_text: Any = None,
+    **data: Any,
+) -> None:
+    """`data` is sealed for ever, so whatever an agent or its customer wrote goes in `free_text`."""
+    if not connection.in_atomic_block:
+        raise RuntimeError(f"The audit event {kind} belongs in the transaction of its change.")
+    event = AuditEvent(kind=kind, actor=str(actor), data=data)
+    if isinstance(about, Run):
+        event.run_id = about.pk
+    elif isinstance(about, Action):
+        event.run_id, event.action_id = about.run_id, about.pk
+    elif isinstance(about, Review):
+        event.run_id, event.action_id, event.review_id = about.run_id, about.action_id, about.pk
+    event.save()
+    if free_text:
+        EventText.objects.create(event=event, values=free_text)
+    if kind in TOPICS_OF_EVENT:
+        OutboxEntry.objects.create(event=event)
+
+
+def cost_of(action: Action) -> dict[str, str]:
+    """For an event's data, so that the chain covers the amount."""
+    if action.amount is None:
+        return {}
+    return {"amount": f"{action.amount.normalize():f}", "currency": action.currency}

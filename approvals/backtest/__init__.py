@@ -1,1 +1,0 @@
-"""Replay history under a policy, as pure code. Start at `report.backtest`."""

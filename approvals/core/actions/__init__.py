@@ -1,0 +1,1 @@
+"""A tool call's way, whoever makes it: `admission.admit`, `execution.claim` and `report`."""

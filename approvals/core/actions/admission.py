@@ -1,0 +1,168 @@
+"""Admit a tool call: assess it once, store it, and open its review if it needs one.
+
+Every call comes in here, whether a hosted graph makes it or an agent that runs elsewhere.
+"""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+from uuid import UUID, uuid4
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from approvals import audit
+from approvals.core import catalog
+from approvals.core.actions import counting, spot_checks
+from approvals.core.actions.assessing import assess_action, set_assessment
+from approvals.core.actions.subjects import index_subjects
+from approvals.core.locks import LockedRun
+from approvals.core.policies import active_version
+from approvals.core.reviews.lifecycle import ReviewRequest, open_review
+from approvals.core.secrets import conceal
+from approvals.insights.learning import scoring
+from approvals.models import Action, ActionStatus, ReviewKind, Tool
+from approvals.models.compiled import compiled_once
+from approvals.policy.facts import Call, Declaration
+from approvals.values.changes import same
+
+REJECTIONS_BEFORE_HANDOVER = 2
+FAILURES_BEFORE_HANDOVER = 3
+MAY_BE_A_REPEAT = "Its step ran again and went another way, so this may repeat an earlier call"
+
+
+@dataclass(frozen=True)
+class Proposal:
+    tool: str
+    args: dict[str, Any]
+    scope: str
+    checkpoint: str
+    schema: dict[str, Any] | None = None
+    declared: Declaration | None = None
+    idempotent: bool = False
+    in_subgraph: bool = False
+    # `args` with references for secrets, if the caller has worked that out before it took the lock.
+    stored_args: dict[str, Any] | None = None
+    session: str = ""  # the run's thread, unless given
+    identity: dict[str, Any] | None = None
+    model_call: str = ""
+    needs_review: str = ""  # why a person must look, even if the policy would let it run
+    # The calls that its step made before and has now left out, as `Review.earlier` holds them.
+    earlier: dict[str, Any] | None = None
+    unasked: str = ""  # a question that its step asked before and has now left out
+    id: UUID = field(default_factory=uuid4)
+
+
+def admit(
+    run: LockedRun, proposal: Proposal, position: int = 0, asked: ReviewRequest | None = None
+) -> Action:
+    """`asked` is the review, where the graph has asked for the approval in its own words."""
+    action = _new_action(run, proposal, position)
+    stuck = None if action.tier == "deny" or proposal.earlier else _sign_of_being_stuck(action)
+    if action.tier == "auto" and not stuck:
+        action.status = ActionStatus.APPROVED
+        action.spot_check_rate = spot_checks.rate_for(action)
+    _store(action, proposal)
+    if action.status == ActionStatus.PENDING:
+        request = asked or ReviewRequest(ReviewKind.APPROVAL, schema=proposal.schema)
+        request = ReviewRequest(ReviewKind.HANDOVER, prompt=stuck) if stuck else request
+        place: dict[str, Any] = {
+            "checkpoint": action.checkpoint,
+            "in_subgraph": proposal.in_subgraph,
+        }
+        request = replace(request, key=f"action:{action.pk}", earlier=proposal.earlier, **place)
+        open_review(run, request, action)
+    return action
+
+
+def _new_action(run: LockedRun, proposal: Proposal, position: int) -> Action:
+    version = active_version()
+    call = Call(proposal.tool, proposal.args, run.agent, declared=proposal.declared)
+    names, args = version.policy.secret_arguments(call), proposal.stored_args
+    if args is None or not names <= run.secrets.names:
+        args = conceal(run, proposal.args, names, find_cards=False)
+    action = Action(
+        id=proposal.id,
+        run=run,
+        scope=proposal.scope,
+        position=position,
+        checkpoint=proposal.checkpoint,
+        identity=proposal.identity,
+        model_call=proposal.model_call,
+        agent=run.agent,
+        tool=proposal.tool,
+        session=proposal.session or str(run.thread),
+        account_id=run.started_by_id,
+        on_behalf_of=run.on_behalf_of,
+        trust_id=run.trust_id,
+        proposed_args=args,
+        args=args,
+        declared=catalog.declaration_json(proposal.declared),
+        idempotent=proposal.idempotent,
+        policy_version=version,
+        checked_under=version.number,
+        status=ActionStatus.PENDING,
+    )
+    rules_need_risk = version.policy.reads_learned_risk
+    if rules_need_risk:
+        scoring.score(action)
+    assessment = assess_action(action, version, is_new=True)
+    # Now that its caps are locked, so that a replay meets actions in the order they were counted.
+    action.created_at = timezone.now()
+    if trust := action.trust:
+        reset_at = trust.reset_at.isoformat()
+        action.trust_snapshot = {"track_record": asdict(trust.record), "trust_reset_at": reset_at}
+    if proposal.needs_review:
+        assessment = assessment.reviewed(proposal.needs_review)
+    if proposal.earlier and not assessment.is_harmless:
+        assessment = assessment.reviewed(MAY_BE_A_REPEAT)
+    if proposal.unasked and not assessment.is_harmless:
+        assessment = assessment.reviewed(f"Its step ran again without asking “{proposal.unasked}”")
+    if assessment.tier in ("quick", "full") and not rules_need_risk:
+        scoring.score(action)
+    set_assessment(action, assessment)
+    if assessment.tier == "deny":
+        action.status, action.reason = ActionStatus.DENIED, action.assessment.reasons[0]
+        action.ended_at = timezone.now()
+    return action
+
+
+def _store(action: Action, proposal: Proposal) -> None:
+    action.save(force_insert=True)
+    index_subjects(action)
+    counting.charge(action, action.assessment.cap_keys)
+    if action.run.elsewhere:  # whose label must not overwrite what a worker found in real code
+        Tool.objects.get_or_create(agent=action.agent, name=action.tool)
+    else:
+        catalog.note_tool(action.agent, action.tool, proposal.declared, proposal.schema)
+    audit.record(
+        "action.denied" if action.status == ActionStatus.DENIED else "action.proposed",
+        action,
+        tool=action.tool,
+        tier=action.tier,
+        score=str(action.score),
+        policy_version=action.policy_version_id,
+        **audit.cost_of(action),
+    )
+
+
+def _sign_of_being_stuck(action: Action) -> str | None:
+    latest = [earlier.status for earlier in _latest_actions(action.run_id)]
+    if latest.count(ActionStatus.FAILED) == FAILURES_BEFORE_HANDOVER:
+        return f"The agent's last {FAILURES_BEFORE_HANDOVER} actions all failed."
+    if len(latest) >= REJECTIONS_BEFORE_HANDOVER:
+        proposed = (earlier.proposed_args for earlier in _rejected(action.run_id, action.tool))
+        if sum(same(args, action.args) for args in proposed) >= REJECTIONS_BEFORE_HANDOVER:
+            return "The agent proposes this again, though it has been rejected twice."
+    return None
+
+
+@compiled_once
+def _latest_actions(run_id: UUID) -> QuerySet[Action]:
+    latest = Action.objects.filter(run=run_id).only("status").order_by("-created_at")
+    return latest[:FAILURES_BEFORE_HANDOVER]
+
+
+@compiled_once
+def _rejected(run_id: UUID, tool: str) -> QuerySet[Action]:
+    rejected = Action.objects.filter(run=run_id, tool=tool, status=ActionStatus.REJECTED)
+    return rejected.only("proposed_args")

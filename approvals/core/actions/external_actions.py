@@ -1,0 +1,160 @@
+"""Actions of agents that run elsewhere. Each has a run of its own, which no worker advances."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from hashlib import sha256
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.utils import timezone
+
+from approvals import audit
+from approvals.core import catalog, secrets
+from approvals.core.actions import counting, execution
+from approvals.core.actions.admission import Proposal, admit
+from approvals.core.actions.execution import Outcome
+from approvals.core.errors import Conflict, Forbidden, NotFound
+from approvals.core.locks import LockedRun, create_locked, lock_run
+from approvals.core.policies import active_policy
+from approvals.core.reviews.lifecycle import ReviewRequest
+from approvals.core.runs.control import checked_person
+from approvals.core.runs.wakeups import wake
+from approvals.models import (
+    Action,
+    ActionStatus,
+    ReviewKind,
+    Run,
+    RunStatus,
+    Step,
+    User,
+)
+from approvals.models.actions import SHARED_SESSION
+from approvals.models.compiled import prepared_statements
+from approvals.policy.facts import Call
+from approvals.values.changes import make_patch
+from approvals.values.conversation import opening_line
+from approvals.values.text import label
+
+REPORT_WITHIN = timedelta(hours=1)
+HELD = "The kill switch holds this action."
+
+
+@dataclass(frozen=True)
+class Submission:
+    agent: str
+    tool: str
+    args: dict[str, Any]
+    session: str = ""
+    on_behalf_of: str = ""
+    context: Any = None
+
+
+def submit(user: User, call: Submission) -> Action:
+    person, policy = checked_person(call.on_behalf_of), active_policy()
+    if refusal := policy.why_not_as(call.agent, user.username):
+        raise Forbidden(refusal)
+    run = Run(
+        agent=catalog.agent_as_known(call.agent, policy), started_by=user, on_behalf_of=person
+    )
+    asked = Call(call.tool, call.args, run.agent)
+    names, hide = policy.secret_arguments(asked), run.secrets.hide
+    # The arguments and the context may each hold what only the other shows to be a secret.
+    args = hide(call.args, names, find_cards=False)
+    state, known = hide(_as_state(call.context), names), len(run.secrets.entries)
+    args = hide(args, find_cards=False, has_references=True) if known else args
+    run.title = opening_line(state) or label(call.tool)
+    run.status, run.elsewhere = RunStatus.WAITING, True
+    session = _session(user, call.session, person)
+    proposal = Proposal(
+        call.tool, call.args, "", "", policy.args_schema(asked), stored_args=args, session=session
+    )
+    with transaction.atomic(), prepared_statements():
+        run.trust = counting.trust_for(user, person)
+        secrets.store(run, run.secrets)
+        locked = create_locked(run)
+        audit.record("run.started", run, user, agent=run.agent, on_behalf_of=person)
+        Step.objects.create(run=run, number=0, patch=make_patch({}, state))
+        return _rechecked(locked, admit(locked, proposal))
+
+
+def _session(user: User, named: str, person: str) -> str:
+    """One account cannot spend or reset another's, and naming none is no way round the cap."""
+    if named:
+        return f"{user.pk}:{named}"
+    return f"{SHARED_SESSION}{user.pk}:{sha256(person.casefold().encode()).hexdigest()[:32]}"
+
+
+def _request_for(action: Action) -> ReviewRequest:
+    return ReviewRequest(ReviewKind.APPROVAL, schema=active_policy().args_schema(action.call))
+
+
+def find_action(action_id: UUID, user: User) -> Action:
+    action = _find(action_id, user)
+    if action.status != ActionStatus.APPROVED or not action.run.elsewhere:
+        return action
+    # A claim is optional, so whatever would stop one must already show here.
+    with transaction.atomic():
+        return _rechecked(*_locked(action))
+
+
+def claim(action_id: UUID, user: User) -> Action:
+    found = _own(action_id, user)
+    with transaction.atomic():  # commits even if refused: a denial must be kept
+        run, action = _locked(found)
+        if claimed := execution.claim(run, action, _request_for(action)):
+            run.update(due_at=timezone.now() + REPORT_WITHIN)
+        wake(run)
+    if not claimed:
+        raise Conflict(HELD if action.held else _not_approved(action))
+    return action
+
+
+def report(action_id: UUID, user: User, *, succeeded: bool, result: Any) -> Action:
+    action = _own(action_id, user)
+    cause = "The agent reported a failure." if result is None else result
+    outcome = Outcome("succeeded", result) if succeeded else Outcome("failed", cause)
+    if not execution.report(action.run, action, outcome, user):
+        raise Conflict(_not_approved(action))
+    return action
+
+
+def _rechecked(run: LockedRun, action: Action) -> Action:
+    """Against the policy and the kill switch as they are now."""
+    is_approved = action.status == ActionStatus.APPROVED
+    if is_approved and not execution.is_stopped(run, action, _request_for(action)) and action.held:
+        action.update(held=False)
+        audit.record("action.freed", action)
+    wake(run)
+    return action
+
+
+def _as_state(context: Any) -> dict[str, Any]:
+    if context is None or isinstance(context, dict):
+        return context or {}
+    return {"context": context}
+
+
+def _find(action_id: UUID, user: User) -> Action:
+    visible = Action.objects.all() if user.can_review else Action.objects.filter(account=user)
+    if action := visible.select_related("run").filter(pk=action_id).first():
+        return action
+    raise NotFound("There is no such action.")
+
+
+def _own(action_id: UUID, user: User) -> Action:
+    action = _find(action_id, user)
+    if action.account_id != user.pk or not action.run.elsewhere:
+        raise Forbidden("Only the account that submitted an action can carry it out.")
+    return action
+
+
+def _locked(action: Action) -> tuple[LockedRun, Action]:
+    run = lock_run(action.run_id)
+    return run, run.actions.get(pk=action.pk)
+
+
+def _not_approved(action: Action) -> str:
+    if action.status == ActionStatus.EXECUTING:
+        return "This action has already been claimed."
+    return f"This action's status is {action.status}, not approved."

@@ -1,0 +1,106 @@
+"""The policy in force, and what may be wrong with one on this site."""
+
+import json
+from collections import defaultdict
+
+from django.conf import settings
+from django.contrib.auth.models import Group
+from django.db import transaction
+from django.db.models import Count, QuerySet
+
+from approvals import audit
+from approvals.core.catalog import agent_names, known_tools
+from approvals.core.locks import lock_name
+from approvals.models import LearnedModel, PolicyVersion, Run, Tool, User
+from approvals.models.compiled import compiled_once
+from approvals.policy.document import Policy
+from approvals.policy.facts import Call
+from approvals.policy.policy_file import load_policy
+from approvals.policy.validation import Problem
+from approvals.policy.warnings import EVERYONE, Site, find_warnings
+
+RUNS_LOOKED_AT = 10_000
+
+
+def active_version() -> PolicyVersion:
+    """Read for every action, which is how running workers see a new version at once."""
+    return next(iter(_latest_version()), None) or _publish_first()
+
+
+@compiled_once
+def _latest_version() -> QuerySet[PolicyVersion]:
+    return PolicyVersion.objects.all()[:1]
+
+
+def active_policy() -> Policy:
+    return active_version().policy
+
+
+def secret_names(agent: str) -> frozenset[str]:
+    """The secret arguments of the tools that this agent is known to have."""
+    policy = active_policy()
+    calls = (Call(tool.name, {}, agent, declared=tool.declaration) for tool in _tools_of(agent))
+    return frozenset(name for call in calls for name in policy.secret_arguments(call))
+
+
+@compiled_once
+def _tools_of(agent: str) -> QuerySet[Tool]:
+    return Tool.objects.filter(agent=agent).only("name", "declared")
+
+
+def site_now() -> Site:
+    deciders = User.objects.deciders()
+    groups = Group.objects.filter(members__in=deciders).values_list("name").annotate(Count("pk"))
+    recent = Run.objects.filter(elsewhere=True).values_list("agent", "started_by__username")
+    callers = defaultdict(set)
+    for agent, account in recent[:RUNS_LOOKED_AT]:
+        callers[agent].add(account)
+    return Site(
+        tools=known_tools(),
+        deciders={EVERYONE: deciders.count(), **dict(groups)},
+        agents=agent_names(),
+        accounts=list(User.objects.values_list("username", flat=True)),
+        outside_callers=callers,
+        in_force=active_policy(),
+    )
+
+
+def warnings_for(policy: Policy) -> list[Problem]:
+    warnings = find_warnings(policy, site_now())
+    if policy.reads_learned_risk and not LearnedModel.objects.exists():
+        cause = (
+            "There is no learned risk yet. Until there is, a rule that reads learned_risk asks "
+            "for a full review, and an exemption that reads it does not apply."
+        )
+        warnings.append(Problem((), cause))
+    return warnings
+
+
+@transaction.atomic
+def _publish_first() -> PolicyVersion:
+    lock_name("policy")
+    if first := PolicyVersion.objects.first():
+        return first
+    file = settings.HITL_STARTING_POLICY
+    policy = load_policy(file.read_bytes()) if file else Policy()
+    return store_version(
+        1, policy, audit.SYSTEM, "The examples' policy" if file else "The defaults"
+    )
+
+
+def store_version(
+    number: int,
+    policy: Policy,
+    actor: audit.Actor,
+    comment: str,
+    authors: dict[str, str] | None = None,
+) -> PolicyVersion:
+    version = PolicyVersion.objects.create(
+        number=number,
+        document=json.dumps(policy.to_json()),
+        comment=comment,
+        authors=authors or {},
+        published_by=str(actor),
+    )
+    audit.record("policy.published", actor=actor, version=number, comment=comment)
+    return version

@@ -1,0 +1,166 @@
+"""Find, open and close reviews."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+from uuid import UUID, uuid4
+
+from django.utils import timezone
+
+from approvals import audit
+from approvals.core.errors import NotFound
+from approvals.core.locks import LockedReview, LockedRun
+from approvals.core.policies import active_policy
+from approvals.core.reviews.agent_settings import apply_agent_settings
+from approvals.core.reviews.descriptions import closing_words, keywords_of, title_of
+from approvals.core.reviews.permissions import group_named
+from approvals.core.runs.steps import latest_step_number
+from approvals.core.secrets import conceal
+from approvals.models import Action, Quorum, Review, ReviewKind, ReviewStatus, Run, User, Verdict
+from approvals.models.review_kinds import RULES
+from approvals.models.reviews import FINDING_EVENTS
+from approvals.policy.document import Policy
+from approvals.policy.rows import AgentEntry
+from approvals.policy.vocabulary import Tier
+
+
+@dataclass(frozen=True)
+class ReviewRequest:
+    """What a person is asked."""
+
+    kind: str
+    key: str = ""
+    checkpoint: str = ""
+    prompt: str = ""
+    payload: Any = None
+    schema: dict[str, Any] | None = None
+    choices: list[Any] | None = None
+    verdicts: Sequence[str] | None = None
+    tier: Tier = "quick"
+    reasons: Sequence[str] = ()
+    raised_by_graph: bool = False
+    in_subgraph: bool = False
+    subgraph_state: Any = None
+    buttons: dict[str, Any] | None = None  # the graph's own labels for its choices
+    rejection: str = ""
+    identity: dict[str, Any] | None = None
+    earlier: dict[str, Any] | None = None
+    node: str = ""
+    code: str = ""
+    expected: dict[str, Any] | None = None  # an `ExpectedAnswer`
+    pending: dict[str, Any] | None = None
+    id: UUID | None = None
+
+    def concealed(self, run: Run, names: Iterable[str] = ()) -> "ReviewRequest":
+        """With references for the secrets in what a graph asks."""
+        data = ("payload", "pending", "subgraph_state", "prompt", "choices", "reasons", "code")
+        values = [list(v) if isinstance(v := getattr(self, name), tuple) else v for name in data]
+        hidden: dict[str, Any] = dict(zip(data, conceal(run, values, names), strict=True))
+        forms = [self.schema, self.buttons, self.expected]
+        schema, buttons, expected = conceal(run, forms, by_name=False)
+        return replace(self, **hidden, schema=schema, buttons=buttons, expected=expected)
+
+
+def find_review(review_id: UUID, user: User) -> Review:
+    if review := Review.objects.visible_to(user).with_details().filter(pk=review_id).first():
+        return review
+    raise NotFound("There is no such review.")
+
+
+def open_review(run: LockedRun, request: ReviewRequest, action: Action | None = None) -> Review:
+    policy = active_policy()
+    kind, settings = ReviewKind(request.kind), policy.agent(run.agent)
+    rules = RULES[kind]
+    review = Review(
+        id=request.id or uuid4(),
+        run=run,
+        action=action,
+        key=request.key,
+        kind=kind,
+        agent=run.agent,
+        tool=action.tool if action else "",
+        payload=request.payload,
+        verdicts=list(rules.verdicts if request.verdicts is None else request.verdicts),
+        raised_by_graph=request.raised_by_graph,
+        identity=request.identity,
+        earlier=request.earlier,
+        pending=request.pending,
+        requester_answers=kind == ReviewKind.QUESTION and settings.requester_answers,
+        tier="full" if rules.is_always_full else request.tier,
+        reasons=[*request.reasons, *filter(None, [rules.why])],
+        checkpoint=request.checkpoint,
+        in_subgraph=request.in_subgraph,
+        subgraph_state=request.subgraph_state,
+    )
+    if request.earlier and request.earlier["same"]:
+        review.verdicts.append(Verdict.SAME.value)
+    set_form(review, request, settings)
+    schedule(review, policy, review.created_at)
+    describe(review)
+    review.save(force_insert=True)
+    demand_approvers(review)
+    audit.record("review.opened", review, review_kind=kind.value, tier=review.tier)
+    return review
+
+
+def set_form(review: Review, request: ReviewRequest, settings: AgentEntry) -> None:
+    """Set how the review is answered."""
+    review.prompt, review.node, review.code = request.prompt, request.node, request.code
+    review.schema = review.rules.schema or request.schema
+    review.choices, review.buttons = request.choices, request.buttons or {}
+    review.rejection = request.rejection
+    if review.is_plain_question and request.expected:
+        review.expected = request.expected
+    apply_agent_settings(review, settings)
+
+
+def schedule(review: Review, policy: Policy, now: datetime) -> None:
+    if not review.rules.blocks_its_run:  # so nobody is chased
+        review.urgent_at = review.expires_at = now + policy.review.expire_after
+        return
+    timing = policy.review
+    review.remind_at = now + timing.remind_after
+    review.escalate_at = now + timing.escalate_after
+    review.expires_at = now + timing.expire_after if review.rules.expires else None
+    review.urgent_at = review.expires_at or now
+
+
+def describe(review: Review) -> None:
+    """Set the fields that follow from the review's action, or from its prompt."""
+    action, review.title = review.action, title_of(review)
+    if action and review.kind == ReviewKind.APPROVAL:
+        assessment = action.assessment
+        review.tier, review.score = assessment.tier, assessment.score
+        review.reasons = list(assessment.reasons)
+        review.independent, review.needs_confirmation = assessment.independent, assessment.confirm
+    elif action and review.kind == ReviewKind.RERUN:
+        review.independent = action.assessment.independent
+    elif action and review.is_spot_check:
+        review.score = action.score
+    review.keywords = keywords_of(review)
+
+
+def demand_approvers(review: Review) -> None:
+    if review.action and review.rules.lets_a_call_run:
+        Quorum.objects.bulk_create(
+            Quorum(review=review, count=d.count, group=group_named(d.group) if d.group else None)
+            for d in review.action.assessment.approvers
+        )
+
+
+def close_review(
+    review: LockedReview, status: ReviewStatus, actor: audit.Actor, reason: str = "", **fields: Any
+) -> None:
+    closing = closing_words(review, status, reason, fields.get("answer"))
+    review.move_to(
+        status,
+        closed_at=timezone.now(),
+        step=latest_step_number(review.run),
+        reason=reason,
+        problem="",
+        keywords=f"{review.keywords} {closing}",
+        **fields,
+    )
+    finding = FINDING_EVENTS.get(status) if review.is_spot_check else None
+    audit.record(finding or f"review.{status}", review, actor, version=review.version)

@@ -1,0 +1,61 @@
+"""Who may decide a review."""
+
+from uuid import UUID
+
+from django.contrib.auth.models import Group
+from django.db.models import QuerySet
+
+from approvals.core.errors import Invalid
+from approvals.models import Quorum, Review, ReviewKind, User, Verdict
+from approvals.models.compiled import compiled_once
+
+
+def why_not(user: User, review: Review, verdict: str = Verdict.APPROVE) -> str | None:
+    """None if the user may give this verdict."""
+    run = review.run
+    if (
+        review.kind == ReviewKind.QUESTION
+        and review.requester_answers
+        and run.was_requested_by(user)
+    ):
+        return None
+    if not user.can_review:
+        return "An agent's account cannot decide reviews."
+    if groups := review.groups:
+        allowed = [*groups, *filter(None, [review.escalated_to])]
+        if not set(allowed) & user.memberships:
+            names = " or ".join(dict.fromkeys(group.name for group in allowed))
+            return f"Only members of {names} can decide this."
+    if user.is_terminal and verdict != Verdict.REJECT and review.quorums.all():
+        return "The policy names who must approve this, so it cannot be done from a terminal."
+    if review.independent and verdict != Verdict.REJECT and run.was_requested_by(user):
+        return "You asked for this run, so someone else must approve it."
+    return None
+
+
+def has_quorum(review: Review) -> bool:
+    """Call after a vote. Someone deactivated since their own vote no longer counts."""
+    quorums = _quorums_of(review.pk)
+    if not quorums:
+        return True
+    voters = User.objects.deciders().filter(pk__in=[user.pk for user in review.approvers])
+    for quorum in quorums:
+        counted = voters
+        if quorum.group_id:
+            counted = voters.filter(groups__in={quorum.group_id, review.escalated_to_id} - {None})
+        if counted.distinct().count() < quorum.count:
+            return False
+    return True
+
+
+@compiled_once
+def _quorums_of(review_id: UUID) -> QuerySet[Quorum]:
+    return Quorum.objects.filter(review=review_id)
+
+
+def group_named(name: str) -> Group:
+    name = name.strip()
+    if not 0 < len(name) <= 150:
+        raise Invalid({"group": "A group's name takes 1 to 150 characters."})
+    existing = Group.objects.filter(name__iexact=name).first()
+    return existing or Group.objects.get_or_create(name=name)[0]

@@ -1,0 +1,173 @@
+"""What people and applications do with runs. What workers do is in `leases`."""
+
+from statistics import fmean
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from approvals import audit
+from approvals.core.actions import execution
+from approvals.core.actions.counting import trust_for
+from approvals.core.errors import Conflict, Forbidden, Invalid, NotFound
+from approvals.core.locks import LockedRun, lock_name, lock_run, review_in
+from approvals.core.policies import active_policy, secret_names
+from approvals.core.reviews.lifecycle import close_review
+from approvals.core.runs.wakeups import first_resend_at, nudge_on_commit
+from approvals.core.secrets import conceal
+from approvals.models import Action, ActionStatus, Agent, ReviewStatus, Run, RunStatus, User
+from approvals.models.actions import NOT_STARTED
+from approvals.models.compiled import compiled_once, prepared_statements
+from approvals.models.reviews import ReviewQuerySet
+from approvals.values.conversation import opening_line
+from approvals.values.schemas import passwords_in
+
+MAX_PERSON_LENGTH = 200
+MAX_COMMENT_LENGTH = 10_000
+_PRUNED = "This conversation's content has been removed, so it cannot go on. Start a new run."
+
+
+def find_run(run_id: UUID, user: User) -> Run:
+    for run in _run(run_id):
+        if run.is_visible_to(user):
+            return run
+    raise NotFound("There is no such run.")
+
+
+@compiled_once
+def _run(pk: UUID) -> QuerySet[Run]:
+    return Run.objects.filter(pk=pk).order_by()
+
+
+@transaction.atomic
+@prepared_statements()
+def start_run(
+    agent: str, input: Any, user: User, *, on_behalf_of: str = "", thread: UUID | None = None
+) -> Run:
+    if input is None:
+        raise Invalid({"input": "A graph cannot start from null. For no input, send {}."})
+    if refusal := active_policy().why_not_as(agent, user.username):
+        raise Forbidden(refusal)
+    person = checked_person(on_behalf_of)
+    run = Run(agent=agent, started_by=user)
+    if thread:
+        previous = _end_of_thread(thread, agent, user)
+        run.thread, run.secret_count = thread, previous.secret_count
+        # The person whom another account named is not this one's to act for.
+        own = Run.objects.filter(thread=thread, started_by=user)
+        person = person or own.values_list("on_behalf_of", flat=True).first() or ""
+    run.on_behalf_of, run.trust, run.due_at = person, trust_for(user, person), first_resend_at()
+    schema = Agent.objects.filter(name=agent).values_list("input_schema", flat=True).first()
+    run.input = conceal(run, input, secret_names(agent), known=passwords_in(input, schema or {}))
+    run.title = opening_line(run.input)
+    run.save(force_insert=True)
+    audit.record("run.started", run, user, agent=agent, on_behalf_of=person)
+    nudge_on_commit(run)
+    return run
+
+
+def checked_person(on_behalf_of: str) -> str:
+    person = on_behalf_of.strip()
+    if len(person) > MAX_PERSON_LENGTH or not person.isprintable():
+        raise Invalid({"on_behalf_of": f"Use up to {MAX_PERSON_LENGTH} printable characters."})
+    return person
+
+
+def _end_of_thread(thread: UUID, agent: str, user: User) -> Run:
+    lock_name(f"thread:{thread}")
+    runs = Run.objects.filter(thread=thread, elsewhere=False)
+    latest = runs.first()
+    # A reviewer's follow-up does not take a conversation away from its application.
+    if latest is None or not (latest.is_visible_to(user) or runs.filter(started_by=user).exists()):
+        raise Invalid({"thread": "There is no such thread."})
+    if latest.agent != agent:
+        raise Invalid({"thread": f"This thread belongs to the agent {latest.agent}."})
+    previous = lock_run(latest.pk)
+    if previous.is_live:
+        raise Conflict(f"The thread's last run is still {previous.status}. Wait or cancel it.")
+    if previous.pruned_at:
+        raise Conflict(_PRUNED)
+    withdraw_open_work(previous, user, "The conversation went on without it.")
+    return previous
+
+
+@transaction.atomic
+def cancel_run(run_id: UUID, actor: audit.Actor, reason: str = "") -> Run:
+    run = lock_run(run_id)
+    if run.status == RunStatus.COMPLETED:
+        raise Conflict("This run has already completed.")
+    cancel_locked(run, actor, reason or f"{actor} cancelled the run.")
+    return run
+
+
+def cancel_locked(run: LockedRun, actor: audit.Actor, reason: str) -> None:
+    if run.status == RunStatus.CANCELLED:
+        return
+    withdraw_open_work(run, actor, reason)
+    # A worker may be inside a tool. The run stays due until one has seen how that ended.
+    due_at = run.due_at if run.status == RunStatus.RUNNING or run.elsewhere else None
+    run.move_to(RunStatus.CANCELLED, ended_at=timezone.now(), due_at=due_at, error=reason)
+    audit.record("run.cancelled", run, actor)
+
+
+def withdraw_open_work(run: LockedRun, actor: audit.Actor, reason: str) -> None:
+    withdraw(run, run.reviews.all(), run.actions.all(), actor, reason)
+    run.recordings.all().delete()
+
+
+def withdraw(
+    run: LockedRun,
+    reviews: ReviewQuerySet,
+    actions: QuerySet[Action],
+    actor: audit.Actor,
+    reason: str,
+) -> None:
+    """Those that still wait."""
+    for review in reviews.open():
+        if not review.rules.outlives_its_run:
+            close_review(review_in(run, review), ReviewStatus.CANCELLED, actor, reason)
+    for action in actions.filter(status__in=NOT_STARTED):
+        execution.withdraw(run, action, actor, reason)
+
+
+@transaction.atomic
+def retry_run(run_id: UUID, user: User) -> Run:
+    """Go on from the last checkpoint."""
+    thread = Run.objects.values_list("thread", flat=True).get(pk=run_id)
+    lock_name(f"thread:{thread}")
+    run = lock_run(run_id)
+    if run.status != RunStatus.FAILED:
+        raise Conflict(f"Only a failed run can be retried. This one is {run.status}.")
+    if run.pruned_at:
+        raise Conflict(_PRUNED)
+    if not run.retryable:
+        raise Conflict("A retry would go on past a step that did not wait. Start a new run.")
+    if Run.objects.filter(thread=thread, created_at__gt=run.created_at).exists():
+        raise Conflict("A later run has continued this conversation.")
+    run.move_to(
+        RunStatus.QUEUED, due_at=first_resend_at(), ended_at=None, error="", traceback="", crashes=0
+    )
+    audit.record("run.retried", run, user)
+    for action in run.actions.filter(status=ActionStatus.FAILED, failed_its_run=True):
+        # An error does not prove that nothing happened: think of a timeout.
+        execution.retry_or_ask(run, action, f"The tool raised an error ({action.reason}).")
+    nudge_on_commit(run)
+    return run
+
+
+@transaction.atomic
+def rate_run(run_id: UUID, user: User, rating: int, comment: str = "") -> Run:
+    run = lock_run(run_id)
+    if run.is_live:
+        raise Conflict("A run can be rated once it has ended.")
+    if not 1 <= rating <= 5:
+        raise Invalid({"rating": "Choose from 1 to 5."})
+    if len(comment) > MAX_COMMENT_LENGTH:
+        raise Invalid({"comment": f"Use {MAX_COMMENT_LENGTH:,} characters or fewer."})
+    comment = conceal(run, comment.strip(), has_references=True)
+    run.ratings.update_or_create(user=user, defaults={"stars": rating, "comment": comment})
+    run.update(rating=int(fmean(run.ratings.values_list("stars", flat=True)) + 0.5))
+    audit.record("run.rated", run, user, rating=rating)
+    return run

@@ -1,0 +1,60 @@
+"""The graph's state over time, as workers stored it."""
+
+from collections.abc import Iterator
+from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from approvals.models import Review, Run, Step
+from approvals.models.compiled import compiled_once
+from approvals.values.changes import apply_patch
+
+
+def states_of(run: Run) -> Iterator[tuple[Step, Any]]:
+    """Each step with the state after it."""
+    state: Any = {}
+    prefetched = "steps" in getattr(run, "_prefetched_objects_cache", ())
+    for step in run.steps.all() if prefetched else _steps_of(run.pk):
+        state = apply_patch(state, step.patch)
+        yield step, state
+
+
+@compiled_once
+def _steps_of(run_id: UUID) -> QuerySet[Step]:
+    return Step.objects.filter(run=run_id)
+
+
+def latest_step_number(run: Run) -> int | None:
+    return next((number for (number,) in _latest_number(run.pk)), None)
+
+
+@compiled_once
+def _latest_number(run_id: UUID) -> QuerySet[Step, tuple[int]]:
+    return Step.objects.filter(run=run_id).order_by("-number").values_list("number")[:1]
+
+
+def state_at(run: Run, number: int | None = None) -> Any:
+    """The state after the given step, or the latest one."""
+    found: Any = {}
+    for step, state in states_of(run):
+        if number is not None and step.number > number:
+            break
+        found = state
+    return found
+
+
+def state_under_review(review: Review) -> Any:
+    if review.subgraph_state is not None:
+        return review.subgraph_state
+    return state_at(review.run, review.step)
+
+
+def change_under_review(review: Review) -> tuple[Any, Any]:
+    """The state before the last step that changed anything, and the state now."""
+    before: Any = {}
+    after: Any = {}
+    for step, state in states_of(review.run):
+        if step.patch and (review.step is None or step.number <= review.step):
+            before, after = after, state
+    return (before, after) if review.subgraph_state is None else (after, review.subgraph_state)

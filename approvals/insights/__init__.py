@@ -1,0 +1,1 @@
+"""What is learned from past decisions. None of it can approve an action."""

@@ -1,0 +1,1 @@
+"""Replay history under a policy. Only `stored` and `export` read the database."""

@@ -1,0 +1,160 @@
+"""Replay one history under two policies, in one pass, and add up the difference."""
+
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from approvals.insights.backtest.history import Line
+from approvals.insights.backtest.replay import REVIEWED, Case, Replay
+from approvals.insights.backtest.report import Figures, Miss, Report, ToolChange
+from approvals.policy.assessment import Assessment
+from approvals.policy.document import Policy
+from approvals.values.text import as_text, counted, one_line
+
+MISSES_LISTED = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    line: Line
+    learned_risk: float | None
+    before: Assessment
+    after: Assessment
+
+
+def replay_both(
+    scored: Iterable[tuple[Line, float | None]], before: Policy, after: Policy
+) -> Iterator[Outcome]:
+    """`scored` is each line with its learned risk. Gives one outcome for each, in order."""
+    replays = [Replay(before)] if before == after else [Replay(before), Replay(after)]
+    waiting: deque[list[Case]] = deque()
+
+    def settled() -> Iterator[Outcome]:
+        while waiting and not any(case.awaits_edit for case in waiting[0]):
+            cases = waiting.popleft()
+            old, new = cases[0], cases[-1]
+            yield Outcome(new.line, new.call.learned_risk, old.assessment, new.assessment)
+
+    for line, learned_risk in scored:
+        waiting.append([replay.take(line, learned_risk) for replay in replays])
+        yield from settled()
+    for replay in replays:
+        replay.finish()
+    yield from settled()
+
+
+class Comparison:
+    def __init__(self, after: Policy, seconds_to_decide: dict[str, int]) -> None:
+        self._policy, self._report = after, Report(seconds_to_decide=seconds_to_decide)
+        self._reads_learned_risk = after.reads_learned_risk
+        self._tools: dict[str, ToolChange] = {}
+        self._lacking: Counter[str] = Counter()
+        self._span: tuple[datetime, datetime] | None = None
+
+    def add(self, outcome: Outcome) -> None:
+        report, line = self._report, outcome.line
+        old, new = outcome.before.tier, outcome.after.tier
+        report.actions += 1
+        report.rejected += line.verdict == "rejected"
+        report.incidents += line.incident
+        report.changed += old != new
+        _add(report.before, line, outcome.before, report.seconds_to_decide)
+        _add(report.after, line, outcome.after, report.seconds_to_decide)
+        if line.was_wrong and new == "auto":
+            self._note_miss(outcome)
+        if not line.was_judged:
+            report.unjudged_now_passing += new == "auto" != old
+            report.unjudged_now_stopped += old == "auto" != new
+
+        if line.tool not in self._tools:
+            self._tools[line.tool] = ToolChange(tool=line.tool)
+        tool = self._tools[line.tool]
+        tool.actions += 1
+        tool.reviews_before += old in REVIEWED
+        tool.reviews_after += new in REVIEWED
+        tool.changed += old != new
+        self._note_gaps(outcome)
+
+    def report(self) -> Report:
+        report = self._report.model_copy(deep=True)
+        if self._span and not self._lacking["at"]:
+            report.days = round(max(1, (self._span[1] - self._span[0]) / timedelta(days=1)), 2)
+        for figures in (report.before, report.after):
+            if report.days:
+                figures.reviews_a_day = round(figures.reviews / report.days, 2)
+                figures.reviewer_hours_a_day = round(figures.reviewer_hours / report.days, 3)
+            figures.reviewer_hours = round(figures.reviewer_hours, 3)
+        changed = [tool for tool in self._tools.values() if tool.changed]
+        report.tools = sorted(changed, key=lambda tool: (-tool.changed, tool.tool))
+        report.notes = list(self._notes())
+        return report
+
+    def _note_miss(self, outcome: Outcome) -> None:
+        line, misses = outcome.line, self._report.misses
+        misses.append(
+            Miss(
+                number=self._report.actions,
+                id=line.id,
+                run=one_line(line.run, 100),
+                tool=line.tool,
+                cost=outcome.after.facts.cost,
+                incident=line.incident,
+                passed_before=outcome.before.tier == "auto",
+                reason=one_line(as_text(line.reason or ""), 200),
+            )
+        )
+        misses.sort(key=lambda miss: (not miss.incident, miss.passed_before, -miss.cost))
+        del misses[MISSES_LISTED:]
+
+    def _note_gaps(self, outcome: Outcome) -> None:
+        line, lacking = outcome.line, self._lacking
+        lacking["facts"] += self._policy.declaration_for(line.call(None)) is None
+        lacking["risk"] += self._reads_learned_risk and outcome.learned_risk is None
+        if line.at is None:
+            lacking["at"] += 1
+        else:
+            first, last = self._span or (line.at, line.at)
+            lacking["order"] += line.at < last
+            self._span = min(first, line.at), max(last, line.at)
+
+    def _notes(self) -> Iterator[str]:
+        lacking = {
+            gap: counted(number, "action") for gap, number in self._lacking.items() if number
+        }
+        if any(entry.grants for entry in self._policy.tools.values()):
+            yield "Reviewers' grants are not replayed, so the calls they spared count as reviews."
+        has_caps = any(rule.cap for rule in self._policy.rules)
+        if "facts" in lacking:
+            yield (
+                f"For {lacking['facts']} the tool is unknown, which means a full review. "
+                "Describe such tools under `tools` in the policy."
+            )
+        if "risk" in lacking:
+            yield (
+                f"For {lacking['risk']} there is no learned risk, so a rule that reads it "
+                "asks for a full review, and an exemption that reads it does not apply."
+            )
+        if "at" in lacking:
+            caps = " Their spend never leaves a cap's period." if has_caps else ""
+            yield f"For {lacking['at']} there is no time, so daily figures are left out.{caps}"
+        if "order" in lacking and has_caps:
+            yield (
+                f"For {lacking['order']} the time is earlier than on a line above. "
+                "Sort the history by `at` for exact caps."
+            )
+
+
+def _add(figures: Figures, line: Line, assessment: Assessment, seconds: dict[str, int]) -> None:
+    figures.tiers[assessment.tier] += 1
+    figures.currency = assessment.facts.cost_currency
+    if assessment.tier in REVIEWED:
+        people = max((demand.count for demand in assessment.approvers), default=1)
+        figures.reviews += 1
+        figures.reviewer_hours += people * seconds[assessment.tier] / 3_600
+    elif assessment.tier == "auto":
+        figures.money_unreviewed += assessment.facts.cost
+        figures.rejected_passing += line.verdict == "rejected"
+        figures.incidents_passing += line.incident
+        figures.edited_passing += line.was_edited
+        figures.unjudged_passing += not line.was_judged

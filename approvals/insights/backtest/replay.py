@@ -1,0 +1,165 @@
+"""Put each line of a history through the gate's own evaluator, in the order things happened."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from decimal import Decimal
+from functools import partial
+from itertools import count, islice
+from typing import Any
+
+from approvals.insights.backtest.history import Line
+from approvals.insights.backtest.memory import Charge, Habit, Person, Spending
+from approvals.policy import evaluator
+from approvals.policy.assessment import Assessment
+from approvals.policy.demands import after_edit
+from approvals.policy.document import Policy
+from approvals.policy.exemptions import Exemption
+from approvals.policy.facts import Call
+from approvals.policy.past import (
+    APPROVALS_REMEMBERED,
+    CAPPED_ELSEWHERE,
+    ON_ITS_OWN_MERIT,
+    Approval,
+    approvals_needed,
+    context_for,
+)
+from approvals.policy.trust import TrackRecord
+from approvals.values.changes import same
+
+REVIEWED = ("quick", "full")
+
+
+@dataclass(slots=True)
+class Case:
+    """One action under one policy. It is also the `Past` that the action meets."""
+
+    replay: "Replay"
+    line: Line
+    call: Call
+    args: dict[str, Any]  # with any edit
+    person: Person | None = None
+    record: TrackRecord | None = None
+    habit: Habit = field(default_factory=lambda: Habit(None))
+    charges: list[tuple[Spending, Charge]] = field(default_factory=list)
+    windows: dict[str, timedelta] = field(default_factory=dict)  # of its caps, by key
+    awaits_edit: bool = False
+    assessment: Assessment = field(init=False)
+
+    @property
+    def session(self) -> str:
+        return self.line.session or self.line.run
+
+    def session_spend(self) -> Decimal:
+        return self.replay.sessions.of(self.session)
+
+    def cap_spend(self, exemption: Exemption) -> Decimal:
+        return self.replay.caps.of(exemption.cap_key)
+
+    def has_run_alone(self) -> bool:
+        return self.habit.has_run_alone
+
+    def approvals(self, most: int) -> Iterator[Approval]:
+        return islice(self.habit.approved, most)
+
+
+class Replay:
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.sessions, self.caps = Spending(), Spending()
+        self.people: defaultdict[tuple[str, str], Person] = defaultdict(Person)
+        self._events: list[tuple[datetime, int, Callable[[], None]]] = []
+        self._order = count()
+
+    def take(self, line: Line, learned_risk: float | None) -> Case:
+        """The case's assessment is final once it no longer awaits an edit."""
+        while line.at and self._events and self._events[0][0] <= line.at:
+            heapq.heappop(self._events)[2]()
+        case = Case(self, line, line.call(learned_risk), line.args)
+        if line.on_behalf_of:
+            case.person = self.people[line.replay.account, line.on_behalf_of.lower()]
+            case.record, case.habit = case.person.record_at(line), case.person.habit_for(line)
+        case.assessment = self._assess(case, case.call)
+        if line.replay.always_reviewed:
+            case.assessment = case.assessment.reviewed("The agent's own code asks for this")
+        self._charge_cap(case)
+        if case.assessment.tier == "auto":
+            self._run_alone(case)
+        elif case.assessment.tier in REVIEWED:
+            self._review(case)
+        return case
+
+    def finish(self) -> None:
+        while self._events:
+            heapq.heappop(self._events)[2]()
+
+    def _assess(self, case: Case, call: Call) -> Assessment:
+        reading = evaluator.read(self.policy, call)
+        case.windows |= {e.cap_key: e.rule.cap.within for e in reading.exemptions if e.rule.cap}
+        return evaluator.conclude(reading, context_for(reading, case))
+
+    def _run_alone(self, case: Case) -> None:
+        line, basis, cost = case.line, case.assessment.basis, case.assessment.facts.cost
+        if cost and basis not in CAPPED_ELSEWHERE:
+            case.charges.append((self.sessions, self.sessions.charge(case.session, cost)))
+        if basis in ON_ITS_OWN_MERIT:
+            case.habit.has_run_alone = True
+        # If it was a review that stopped it, nothing would have now.
+        if line.tier == "auto" and line.replay.refused_at:
+            self._at(line.replay.refused_at, partial(self.release, case))
+
+    def _review(self, case: Case) -> None:
+        line, times = case.line, case.line.replay
+        if line.edited_args is not None:
+            case.awaits_edit = True
+            self._at(times.edited_at, partial(self.edit, case, line.edited_args))
+        if line.verdict == "approved":
+            self._at(times.approved_at, partial(self.approve, case))
+        elif line.verdict == "rejected":
+            self._at(times.refused_at, partial(self.reject, case))
+        elif line.tier not in REVIEWED:
+            # Nobody saw it. Take it as approved, though not as earning any trust.
+            self.sessions.start_again(case.session)
+        if times.refused_at and line.tier != "deny":
+            self._at(times.refused_at, partial(self.release, case))
+
+    def edit(self, case: Case, args: dict[str, Any]) -> None:
+        self.release(case)
+        edited = self._assess(case, replace(case.call, args=args))
+        if edited.tier != "deny":  # such an edit is refused
+            case.assessment, case.args = after_edit(edited, case.assessment), args
+        self._charge_cap(case)
+        case.awaits_edit = False
+
+    def approve(self, case: Case) -> None:
+        self.sessions.start_again(case.session)
+        if case.person:
+            case.person.count(approved=1)
+            case.habit.approved.appendleft(Approval(case.args, not same(case.args, case.line.args)))
+            if len(case.habit.approved) > max(APPROVALS_REMEMBERED, approvals_needed(self.policy)):
+                case.habit.approved.pop()
+
+    def reject(self, case: Case) -> None:
+        self.release(case)
+        if case.person:
+            case.person.count(rejected=1)
+
+    def _charge_cap(self, case: Case) -> None:
+        assessment = case.assessment
+        for key in assessment.cap_keys:
+            charge = self.caps.charge(key, assessment.facts.cost)
+            case.charges.append((self.caps, charge))
+            if case.line.at:
+                self._at(case.line.at + case.windows[key], partial(self.caps.release, charge))
+
+    def release(self, case: Case) -> None:
+        for spending, charge in case.charges:
+            spending.release(charge)
+
+    def _at(self, moment: datetime | None, happen: Callable[[], None]) -> None:
+        if moment is None:
+            happen()
+        else:
+            heapq.heappush(self._events, (moment, next(self._order), happen))

@@ -1,0 +1,137 @@
+"""Backtest a policy on the stored history."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+from statistics import fmean
+
+from django.db import transaction
+from django.utils import timezone
+
+from approvals.core.actions.assessing import context_then
+from approvals.core.drafts import Draft
+from approvals.core.locks import lock_name
+from approvals.insights import analyses
+from approvals.insights.backtest.comparison import Comparison, Outcome, replay_both
+from approvals.insights.backtest.export import replayable, stored_lines
+from approvals.insights.backtest.history import Line
+from approvals.insights.backtest.replay import REVIEWED
+from approvals.insights.calibration.counting import ASSUMED_SECONDS
+from approvals.insights.learning import scoring
+from approvals.insights.learning.model import RiskModel
+from approvals.insights.learning.signals import Runs
+from approvals.models import (
+    Action,
+    Analysis,
+    AnalysisKind,
+    Decision,
+    Incident,
+    LearnedModel,
+    PolicyVersion,
+    ReviewKind,
+)
+from approvals.policy import evaluator
+from approvals.policy.document import Policy
+
+STALE_AFTER = timedelta(hours=1)
+FEWEST_VOTES, VOTES_AVERAGED = 10, 1_000
+
+
+@transaction.atomic
+def backtest_of(draft: Draft, *, again: bool = False) -> Analysis:
+    """Asks for one, unless this very draft has a recent one. Raises InvalidPolicy."""
+    lock_name("backtest")
+    found = Analysis.objects.filter(kind=AnalysisKind.BACKTEST).first()
+    if found and found.subject["stamp"] == draft.stamp:
+        is_stale = again or found.requested_at < timezone.now() - STALE_AFTER
+        if not (found.has_ended and is_stale):
+            return found
+    subject = {"stamp": draft.stamp, "before": draft.active.pk, "after": draft.policy().to_json()}
+    return analyses.request(AnalysisKind.BACKTEST, subject)
+
+
+def run_backtest(claim: analyses.Claim) -> None:
+    before = PolicyVersion.objects.get(pk=claim.analysis.subject["before"]).policy
+    after = Policy.model_validate(claim.analysis.subject["after"])
+    total, incidents = replayable().count(), {}
+    comparison = Comparison(after, seconds_to_decide())
+    for done, outcome in enumerate(replay_stored(before, after)):
+        claim.report(done, max(done, total))
+        comparison.add(outcome)
+        if outcome.line.incident:
+            incidents[outcome.line.id] = outcome.after.tier
+    claim.end({"report": comparison.report().model_dump(mode="json"), "incidents": incidents})
+
+
+def seconds_to_decide() -> dict[str, int]:
+    """The team's recent pace in each tier, where enough votes have been timed."""
+    timed = Decision.objects.filter(review__kind=ReviewKind.APPROVAL, seconds__isnull=False)
+    latest = list(timed.order_by("-id").values_list("review__tier", "seconds")[:VOTES_AVERAGED])
+    pace = {}
+    for tier in REVIEWED:
+        times = [seconds or 0 for theirs, seconds in latest if theirs == tier]
+        pace[tier] = round(fmean(times) if len(times) >= FEWEST_VOTES else ASSUMED_SECONDS)
+    return pace
+
+
+def replay_stored(
+    before: Policy, after: Policy, model: RiskModel | None = None
+) -> Iterator[Outcome]:
+    """With a `model`, every action is scored by it alone."""
+    actions = replayable().filter(created_at__lte=timezone.now())
+    installed = None
+    if not model and (before.reads_learned_risk or after.reads_learned_risk):
+        installed = scoring.current_model()
+    lines = stored_lines(actions, context=bool(model or installed), real_args=True)
+    scored = _filled_in(lines, installed) if installed else with_risk(lines, model)
+    return replay_both(scored, before, after)
+
+
+def with_risk(
+    lines: Iterator[Line], model: RiskModel | None
+) -> Iterator[tuple[Line, float | None]]:
+    runs = Runs()
+    for line in lines:
+        yield line, model.risk(line.tool, runs.follow(line)) if model else line.replay.learned_risk
+
+
+def _filled_in(lines: Iterator[Line], model: RiskModel) -> Iterator[tuple[Line, float | None]]:
+    """The risk that the gate saw, or else one from a model that did not know the verdict."""
+    held_out = LearnedModel.objects.values_list("held_out", flat=True).last() or {}
+    versions = PolicyVersion.objects.all()
+    asked = {str(version.pk) for version in versions if version.policy.reads_learned_risk}
+    runs = Runs()
+    for line in lines:
+        is_settled = line.replay.learned_risk is not None or line.policy_version in asked
+        signals = runs.follow(line, describe=not is_settled and line.id not in held_out)
+        if is_settled:
+            yield line, line.replay.learned_risk
+        else:
+            yield line, model.risk(line.tool, signals) if signals else held_out[line.id]
+
+
+def incidents_let_through(policy: Policy, backtest: Analysis | None = None) -> list[Incident]:
+    """Answers at once: an action that the backtest has not replayed is assessed by itself."""
+    replayed = backtest.result["incidents"] if backtest and backtest.result else {}
+    incidents = Incident.objects.upheld().filter(action__isnull=False, run__pruned_at=None)
+    return [
+        incident
+        for incident in incidents.select_related("run", "action__run").defer("action__replay")
+        if incident.action
+        and (replayed.get(str(incident.action_id)) or _tier_alone(policy, incident.action))
+        == "auto"
+    ]
+
+
+def _tier_alone(policy: Policy, action: Action) -> str:
+    """With the trust and spend that it met at the time."""
+    context = replace(context_then(action, policy), grant=None)
+    if policy.reads_learned_risk and action.learned_risk is None:
+        scoring.score(action)
+    # An edit made by a reviewer would not be made without one.
+    assessment = evaluator.assess(
+        policy, replace(action.call, args=action.run.reveal(action.proposed_args)), context
+    )
+    if assessment.tier == "auto" and action.reviews.filter(raised_by_graph=True).exists():
+        return "quick"
+    return assessment.tier

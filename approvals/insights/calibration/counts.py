@@ -1,0 +1,88 @@
+"""The tallies for a selection, with whatever has happened since they were written."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from datetime import date, datetime
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from django.db.models import Sum
+
+from approvals.insights.calibration.counting import Counted, Stretch, count
+from approvals.insights.calibration.selection import Selection
+from approvals.insights.calibration.tallies import read_steadily
+from approvals.models import Tally
+
+LISTED = 8
+# Their keys are free text, so there is no end to them, and only the commonest are read.
+_RANKED = ("reason", "field")
+
+K = TypeVar("K", bound=Hashable)
+
+
+class Row(NamedTuple):
+    agent: str
+    tool: str
+    measure: str
+    key: str
+    outcome: str
+    total: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Counts:
+    rows: list[Row]
+    actions_by_day: Counter[tuple[date, str]]  # and by tier
+
+    def of(self, measure: str) -> list[Row]:
+        return [row for row in self.rows if row.measure == measure]
+
+    def commonest(self, measure: str) -> list[tuple[tuple[str, str, str], int]]:
+        """By agent, tool and key."""
+        totals = summed(self.of(measure), lambda row: (row.agent, row.tool, row.key))
+        return sorted(totals.items(), key=lambda item: (-item[1], item[0]))[:LISTED]
+
+
+def summed(rows: Iterable[Row], by: Callable[[Row], K]) -> Counter[K]:
+    totals: Counter[K] = Counter()
+    for row in rows:
+        totals[by(row)] += row.total
+    return totals
+
+
+def grouped(rows: Iterable[Row], by: Callable[[Row], K]) -> dict[K, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[by(row)].append(row)
+    return groups
+
+
+def counts_for(selection: Selection) -> Counts:
+    return read_steadily(partial(_read, selection))
+
+
+def _read(selection: Selection, tallied_until: datetime | None) -> Counts:
+    start = max(filter(None, [selection.start, tallied_until]), default=None)
+    fresh = count(Stretch(start, only=selection.only))
+    stored = Tally.objects.filter(day__gte=selection.since or date.min, **selection.only)
+
+    sums = stored.values_list(*Row._fields[:5]).annotate(sum=Sum("total"), spent=Sum("seconds"))
+    rows = set(map(Row._make, sums.exclude(measure__in=_RANKED)))
+    for measure in _RANKED:
+        ranked = sums.filter(measure=measure).order_by("-sum", "agent", "tool", "key")
+        rows |= set(map(Row._make, ranked[:LISTED]))
+    risers = {row.key for row in fresh if row.measure in _RANKED}
+    rows |= set(map(Row._make, sums.filter(measure__in=_RANKED, key__in=risers)))
+
+    by_day = stored.filter(measure="actions").values_list("day", "outcome").annotate(Sum("total"))
+    actions = Counter({(day, tier): total for day, tier, total in by_day})
+    for row in fresh:
+        if row.measure == "actions":
+            actions[row.day, row.outcome] += row.total
+    return Counts([*rows, *map(_without_day, fresh)], actions)
+
+
+def _without_day(counted: Counted) -> Row:
+    return Row._make(counted[1:])

@@ -1,0 +1,1 @@
+"""Learn how likely an action is to be rejected. Only `scoring` and `retraining` use Django."""

@@ -1,0 +1,82 @@
+"""Empties the outbox from inside a worker, using neither its slots, its sweep nor the broker."""
+
+import logging
+import threading
+from datetime import timedelta
+
+from django.db import close_old_connections, connection
+from django.db.models import Min
+from django.utils import timezone
+
+from approvals.integrations.fan_out import fan_out
+from approvals.integrations.sending import send_next
+from approvals.models import Delivery, Medium
+
+LOOK_EVERY_SECONDS = 1
+# For each medium, because every mailbox hangs when the one mail server does.
+THREADS: dict[str, int] = {Medium.MAIL: 4, Medium.CHANNEL: 8, Medium.WEBHOOK: 8}
+# After this, a thread makes way for destinations that have waited longer.
+TURN = timedelta(seconds=10)
+KEEP_LOG_FOR = timedelta(days=30)
+FORGET_AT_ONCE = 500
+
+logger = logging.getLogger(__name__)
+
+
+class Dispatcher:
+    """A destination gets one thread at most, so one that hangs holds up only itself."""
+
+    def __init__(self) -> None:
+        self.stopping = threading.Event()
+        self.threads: dict[str, dict[int, threading.Thread]] = {medium: {} for medium in THREADS}
+
+    def run(self) -> None:
+        while not self.stopping.is_set():
+            try:
+                if self.make_round():
+                    continue
+            except Exception:
+                logger.exception("The dispatcher could not read the outbox")
+                close_old_connections()
+            self.stopping.wait(LOOK_EVERY_SECONDS)
+
+    def make_round(self) -> bool:
+        """Starts threads and does not wait for them. Returns whether the outbox holds more."""
+        more = fan_out()
+        waiting = (
+            Delivery.objects.due()
+            .filter(destination__claimed_until__lte=timezone.now())
+            .values_list("destination", "destination__medium")
+            .annotate(last_served=Min("destination__claimed_until"))
+            .order_by("last_served")
+        )
+        for destination_id, medium, _ in waiting:
+            self._start(destination_id, medium)
+        _forget_old_deliveries()
+        return more
+
+    def _start(self, destination_id: int, medium: str) -> None:
+        busy = {pk: thread for pk, thread in self.threads[medium].items() if thread.is_alive()}
+        if destination_id not in busy and len(busy) < THREADS[medium]:
+            busy[destination_id] = threading.Thread(
+                target=self._serve, args=[destination_id], name="delivery", daemon=True
+            )
+            busy[destination_id].start()
+        self.threads[medium] = busy
+
+    def _serve(self, destination_id: int) -> None:
+        until = timezone.now() + TURN
+        try:
+            while send_next(destination_id):
+                if self.stopping.is_set() or timezone.now() > until:
+                    break
+        except Exception:
+            logger.exception("The dispatcher could not serve destination %s", destination_id)
+        finally:
+            connection.close()
+
+
+def _forget_old_deliveries() -> None:
+    old = Delivery.objects.filter(created_at__lt=timezone.now() - KEEP_LOG_FOR)
+    if ids := list(old.values_list("pk", flat=True)[:FORGET_AT_ONCE]):
+        Delivery.objects.filter(pk__in=ids).delete()

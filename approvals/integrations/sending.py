@@ -1,0 +1,136 @@
+"""Send what is due to one destination, and write down how it went."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+from functools import partial
+
+from django.db import Error
+from django.template.loader import render_to_string
+from django.urls import reverse
+from django.utils import timezone
+
+from approvals.integrations import wording
+from approvals.integrations.audience import should_hear
+from approvals.integrations.chat import transport as channel
+from approvals.integrations.events import load_events
+from approvals.integrations.links import link
+from approvals.integrations.mail import password_reset
+from approvals.integrations.mail import transport as mail
+from approvals.integrations.transport import BadAddress, Undelivered
+from approvals.integrations.webhook import transport as webhook
+from approvals.models import ON_REQUEST, Delivery, DeliveryStatus, Destination, Medium, Topic
+
+RETRY_AFTER = [
+    *(timedelta(seconds=seconds) for seconds in (5, 30)),
+    *(timedelta(minutes=minutes) for minutes in (2, 10, 30)),
+    *(timedelta(hours=hours) for hours in (1, 3, 6, 12)),
+]
+QUIET_AFTER_A_MESSAGE = timedelta(minutes=1)
+LARGEST_DIGEST = 5_000
+# Far longer than an attempt takes, so a claim lapses only when its worker has died.
+CLAIM_FOR = timedelta(minutes=2)
+
+logger = logging.getLogger(__name__)
+
+
+def send_next(destination_id: int) -> bool:
+    """Make one attempt. Returns False if nothing is due, or another dispatcher is here."""
+    row, now = Destination.objects.filter(pk=destination_id), timezone.now()
+    claim = now + CLAIM_FOR
+    if not row.filter(claimed_until__lte=now).update(claimed_until=claim):
+        return False
+    try:
+        destination = row.select_related("user", "group").first()
+        return destination is not None and _send_next(destination)
+    finally:
+        row.filter(claimed_until=claim).update(claimed_until=now)
+
+
+def _send_next(destination: Destination) -> bool:
+    due = Delivery.objects.due().filter(destination=destination).order_by("due_at")
+    first = due.filter(topic__in=ON_REQUEST).first() or due.first()
+    if first is None:
+        return False
+    if destination.medium == Medium.WEBHOOK:
+        url, secret = destination.url, destination.signing_secret
+        _attempt([first], partial(webhook.send, url, secret, str(first.pk), first.payload))
+    elif first.topic == Topic.TEST:
+        _attempt([first], partial(_tell, destination, wording.TEST))
+    elif first.topic == Topic.PASSWORD_RESET:
+        _send_reset_link(destination, first)
+    else:
+        _send_news(destination, list(due.exclude(topic__in=ON_REQUEST)[:LARGEST_DIGEST]))
+    return True
+
+
+def _send_reset_link(destination: Destination, delivery: Delivery) -> None:
+    user = destination.user
+    if user and password_reset.is_still_wanted(user, delivery.created_at):
+        _attempt([delivery], partial(password_reset.send_link, user))
+    else:
+        _skip([delivery])
+
+
+def _send_news(destination: Destination, deliveries: Sequence[Delivery]) -> None:
+    by_event = {delivery.event_id: delivery for delivery in deliveries if delivery.event_id}
+    wanted = {}
+    for event_id, notice in load_events(by_event).items():
+        delivery = by_event[event_id]
+        if should_hear(destination, Topic(delivery.topic), notice):
+            wanted[delivery] = (Topic(delivery.topic), notice)
+    _skip([delivery for delivery in deliveries if delivery not in wanted])
+
+    def tell() -> None:
+        style = wording.MAIL if destination.user else wording.CHAT
+        _tell(destination, wording.compose(list(wanted.values()), style))
+        quiet_until = timezone.now() + QUIET_AFTER_A_MESSAGE
+        Destination.objects.filter(pk=destination.pk).update(quiet_until=quiet_until)
+
+    if wanted:
+        _attempt(list(wanted), tell)
+
+
+def _tell(destination: Destination, message: wording.Message) -> None:
+    if destination.user:
+        context = {"body": message.body, "account": link(reverse("account"))}
+        body = render_to_string("mail/message.txt", context)
+        mail.send(destination.user.email, message.subject, body)
+    else:
+        channel.send(destination.url, message.subject, message.body)
+
+
+def _attempt(deliveries: Sequence[Delivery], send: Callable[[], None]) -> None:
+    problem = ""
+    try:
+        send()
+    except (Undelivered, BadAddress) as error:
+        problem = str(error)
+    except Error:
+        raise  # the database's trouble, not the destination's
+    except Exception as error:
+        problem = f"Sending raised {type(error).__name__}."  # its text may hold the URL
+    if problem:
+        logger.warning("Could not deliver to %s. %s", deliveries[0].destination, problem)
+    _record(deliveries, problem)
+
+
+def _record(deliveries: Sequence[Delivery], problem: str) -> None:
+    now, by_attempts = timezone.now(), defaultdict(list)
+    for delivery in deliveries:
+        by_attempts[delivery.attempts + 1].append(delivery.pk)
+    for attempts, ids in by_attempts.items():
+        due_at: datetime | None = None
+        status = DeliveryStatus.FAILED if problem else DeliveryStatus.SENT
+        # Someone is watching a test, and wants its result rather than a retry.
+        if problem and attempts <= len(RETRY_AFTER) and deliveries[0].topic != Topic.TEST:
+            status, due_at = DeliveryStatus.PENDING, now + RETRY_AFTER[attempts - 1]
+        Delivery.objects.filter(pk__in=ids, status=DeliveryStatus.PENDING).update(
+            status=status, due_at=due_at, attempts=attempts, attempted_at=now, problem=problem
+        )
+
+
+def _skip(deliveries: Sequence[Delivery]) -> None:
+    rows = Delivery.objects.filter(pk__in=[delivery.pk for delivery in deliveries])
+    rows.update(status=DeliveryStatus.SKIPPED, due_at=None)

@@ -1,1 +1,0 @@
-"""Learn from decisions how likely an action is to be rejected. Pure code, with no Django."""

@@ -1,5 +1,0 @@
-"""Mail, chat channels and webhooks.
-
-`audit.record` puts an event in the outbox. Later, a worker's courier fans it out into one
-delivery for each destination that wants it, and sends those from threads of its own.
-"""

@@ -1,0 +1,1 @@
+"""What `hitl prune` removes, and what it keeps."""

@@ -1,0 +1,32 @@
+"""Histories as a team's own logs would hold them."""
+
+import io
+import json
+from random import Random
+
+from approvals.insights.backtest.history import read_history
+
+
+def line(tool="refund", **fields):
+    return {"run": "r1", "agent": "shop", "tool": tool, "args": {}} | fields
+
+
+def as_file(lines):
+    return "".join(json.dumps(fields) + "\n" for fields in lines).encode()
+
+
+def parsed(lines):
+    return list(read_history(io.BytesIO(lines if isinstance(lines, bytes) else as_file(lines))))
+
+
+def refunds(count, seed=0):
+    """Each run looks an order up and refunds it. Refunds of shipped orders are mostly rejected."""
+    dice = Random(seed)
+    for number in range(count):
+        who = {"run": f"r{seed}-{number}", "on_behalf_of": f"person {seed}-{number % 20}"}
+        order, status = f"ORD-{dice.randrange(10**6)}", dice.choice(["shipped", "lost", "late"])
+        wrong = dice.random() < (0.85 if status == "shipped" else 0.05)
+        record = {"order_id": order, "status": status}
+        yield line("look_up", args={"order_id": order}, result=record, **who)
+        verdict = "rejected" if wrong else "approved"
+        yield line("refund", args={"order_id": order, "amount": 20}, verdict=verdict, **who)
