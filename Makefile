@@ -22,7 +22,7 @@ test: .venv/installed-dev
 
 # `make test` runs a seeded sample of these.
 faults: .venv/installed-dev
-	FAULTS=all $(BIN)/pytest tests/faults --verbose
+	FAULTS=all LONG=1 $(BIN)/pytest tests/faults --verbose
 
 # `make bench ONLY="latency pages"` takes only those measures.
 bench: .venv/installed-dev

@@ -31,9 +31,14 @@ def _migrate_for(command: str, *, is_ours: bool) -> None:
     is_passing = settings.HITL_PRODUCTION and command not in ("serve", "worker")
     if is_passing and (not is_ours or connection.introspection.table_names()):
         return
-    # Migrating imports LangGraph to set up its tables, which takes a second.
-    if command in _RUN_GRAPHS or has_migrations_to_apply():
+    if has_migrations_to_apply():
         call_command("migrate", verbosity=0, skip_checks=True)
+    elif command in _RUN_GRAPHS:  # LangGraph's tables follow its own version
+        from agents.storage.threads import set_up_checkpoints  # which takes a second to import
+        from hitl_site.keys import check_keys
+
+        check_keys()
+        set_up_checkpoints()
 
 
 def has_migrations_to_apply() -> bool:

@@ -123,6 +123,8 @@ _database: dict[str, Any] = environment.postgres() if HITL_PRODUCTION else _SQLI
 DATABASES = {"default": _database | {"CONN_MAX_AGE": 300, "CONN_HEALTH_CHECKS": True}}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
+# How soon a run's message is sent again, and how long a worker may be silent before it is evicted.
+HITL_RESEND_AFTER, HITL_FROZEN_AFTER = timedelta(seconds=4), timedelta(seconds=6)
 HITL_CELERY_APP = "hitl_site.celery.app"
 CELERY_IMPORTS = ["agents.runtime.tasks"]
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False

@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
@@ -137,7 +138,9 @@ def site(mode, tmp_path):
 @pytest.fixture(scope="module")
 def chromium():
     # Not for the whole session: Playwright's event loop would make Django refuse queries.
-    program = require_program("chromium", "chromium")
+    program = shutil.which("chromium-headless-shell") or require_program(
+        "chromium", "chromium"
+    )  # twice as slow
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program)
         yield browser

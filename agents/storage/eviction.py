@@ -10,12 +10,11 @@ import signal
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import timedelta
 from uuid import uuid4
 
+from django.conf import settings
 from django.db import Error, connection
 
-FROZEN_AFTER = timedelta(seconds=6)
 _NAME_PREFIX = "hitl-worker-"
 _EVICT = """
     SELECT application_name, pg_terminate_backend(pid) FROM (
@@ -57,6 +56,6 @@ def keep_evicting(pool_processes: Callable[[], Iterable[int | None]]) -> None:
 
 def _evict_frozen_workers() -> None:
     with connection.cursor() as cursor:
-        cursor.execute(_EVICT, [_NAME_PREFIX, FROZEN_AFTER.total_seconds()])
+        cursor.execute(_EVICT, [_NAME_PREFIX, settings.HITL_FROZEN_AFTER.total_seconds()])
         for name in {name for name, _ in cursor.fetchall()}:
             logger.warning("%s has gone silent, so its runs pass to other workers", name)

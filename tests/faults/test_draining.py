@@ -4,13 +4,12 @@ import time
 
 import pytest
 
-from agents.storage.eviction import FROZEN_AFTER
 from tests.faults.cases import Case
 from tests.faults.office import Office
-from tests.faults.sites import new_site
+from tests.faults.sites import FROZEN_AFTER, new_site
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.all_faults
+pytestmark = pytest.mark.long
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["main process", "every process"])

@@ -8,14 +8,13 @@ from contextlib import closing, contextmanager
 import psycopg
 import pytest
 
-from agents.storage.eviction import FROZEN_AFTER
 from tests.faults.cases import Case, violations
 from tests.faults.office import Office
-from tests.faults.sites import new_site
+from tests.faults.sites import FROZEN_AFTER, new_site
 from tests.support.servers import Postgres
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.all_faults
+pytestmark = pytest.mark.long
 
 PROMISED_SECONDS = 15
 SLOTS = 4

@@ -9,7 +9,7 @@ from tests.faults.office import Office
 from tests.faults.sites import new_site, start_with_restarts
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.all_faults
+pytestmark = pytest.mark.long
 
 TIMED_OUT = "worked for over 3 seconds without pausing or ending"
 

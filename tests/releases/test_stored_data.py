@@ -111,7 +111,7 @@ def interrupt_the_upgrade(site):
         assert "HITL_ENCRYPTION_KEY is required" in site.hitl("migrate", check=False).stderr
         assert query(site, MIGRATIONS) == before
         site.env["HITL_ENCRYPTION_KEY"] = key
-    for module, calls in (("approvals.encryption", 20), ("agents.storage.encrypting", 120)):
+    for module, calls in (("approvals.encryption", 20), ("agents.storage.encrypting", 30)):
         command = [sys.executable, "-c", KILLED_MIGRATION.format(module=module, calls=calls)]
         assert site.spawn(*command).wait() == -signal.SIGKILL
 

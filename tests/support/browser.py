@@ -54,11 +54,11 @@ class Visitors:
         page = context.new_page()
         page.on("pageerror", lambda error: self.problems.append(str(error)))
         page.on("console", self._note)
-        page.goto("/login/")
-        page.get_by_label("Username").fill(user)
-        page.get_by_label("Password").fill(password)
-        page.get_by_role("button", name="Log in").click()
-        page.wait_for_url(lambda url: "/login/" not in url)
+        with site.log_in(user, password) as logged_in:
+            context.add_cookies(
+                [{"name": n, "value": v, "url": site.url} for n, v in logged_in.cookies.items()]
+            )
+        page.goto("/")
         return page
 
     def _note(self, message):

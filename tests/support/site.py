@@ -10,15 +10,18 @@ import subprocess
 import sys
 import tempfile
 from contextlib import closing, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import httpx
 
+from tests.support.forking import Forked
 from tests.support.servers import Redis, free_port
 from tests.support.waiting import wait_for
 
 PASSWORD = "correct-horse-battery"
+HITL = Path(sys.executable).with_name("hitl")
 KEY = "0123456789abcdef" * 4
 USERS = {
     "admin": ("admin", []),
@@ -45,7 +48,7 @@ def _prepared(postgres):
     """A migrated site with its users, for others to copy. It saves each of them two processes."""
     folder = tempfile.mkdtemp(prefix="hitl-prepared-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    with Site(folder, postgres) as site:
+    with Site(folder, postgres, quick=False) as site:
         site.hitl("migrate", "--skip-checks")
         site.add_users()
     return site
@@ -54,10 +57,10 @@ def _prepared(postgres):
 class Site:
     """Embedded, or in production mode when given a PostgreSQL server."""
 
-    def __init__(self, folder, postgres=None, program=None, **env):
+    def __init__(self, folder, postgres=None, program=None, quick=True, **env):
         self.folder, self.port = Path(folder), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.program = program or Path(sys.executable).with_name("hitl")
+        self.program = program or HITL
         self.log = self.folder / "site.log"
         self.processes, self.tokens, self.redis = [], {}, None
         self.postgres, self.is_untouched = postgres, True
@@ -67,6 +70,8 @@ class Site:
             if not name.startswith(("HITL_", "DJANGO_", "CELERY_"))
         }
         self.env = inherited | {"HITL_DATA_DIR": str(self.folder / "data")}
+        if quick and not program:
+            self.env["DJANGO_SETTINGS_MODULE"] = "tests.support.site_settings"
         if postgres:
             self.redis = Redis()
             self.env |= {
@@ -93,31 +98,34 @@ class Site:
 
     def hitl(self, *args, input="", check=True):
         self.is_untouched = False
-        done = subprocess.run(
-            [self.program, *map(str, args)],
-            input=input,
-            env=self.env,
-            cwd=self.folder,
-            capture_output=True,
-            text=True,
-        )
+        with TemporaryFile("w+") as stdin, TemporaryFile("w+") as out, TemporaryFile("w+") as err:
+            stdin.write(input)
+            stdin.seek(0)
+            status = self._start([self.program, *args], stdin, out, err).wait()
+            out.seek(0)
+            err.seek(0)
+            done = subprocess.CompletedProcess(args, status, out.read(), err.read())
         assert not (check and done.returncode), done.stderr
         return done
 
     def spawn(self, *command):
         self.is_untouched = False
-        with self.log.open("a") as log:
-            process = subprocess.Popen(
-                list(map(str, command)),
-                env=self.env,
-                cwd=self.folder,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-        self.processes.append(process)
-        return process
+        with self.log.open("a") as log, Path(os.devnull).open() as nothing:
+            self.processes.append(self._start(command, nothing, log, log))
+        return self.processes[-1]
+
+    def _start(self, command, stdin, stdout, stderr):
+        streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
+        # Python reads its own variables only as it starts.
+        is_as_usual = all(
+            os.environ.get(n) == v for n, v in self.env.items() if n.startswith("PYTHON")
+        )
+        start = (
+            Forked
+            if command[0] == HITL and is_as_usual
+            else partial(subprocess.Popen, start_new_session=True)
+        )
+        return start(list(map(str, command)), env=self.env, cwd=self.folder, **streams)
 
     def start(self, *serve_flags, workers=1, concurrency=2):
         if self.is_untouched and not self.tokens and "--demo" not in serve_flags:
@@ -162,10 +170,10 @@ class Site:
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
-    def log_in(self, name="admin"):
+    def log_in(self, name="admin", password=PASSWORD):
         """An HTTP client with a session, for pages."""
         browser = httpx.Client(base_url=self.url, trust_env=False, follow_redirects=True)
-        login, form = browser.get("/").url, {"username": name, "password": PASSWORD}
+        login, form = browser.get("/").url, {"username": name, "password": password}
         browser.post(login, data=form | {"csrfmiddlewaretoken": browser.cookies["hitl_csrf"]})
         return closing(browser)
 

@@ -51,11 +51,12 @@ def leaks_in(text, *others):
     ]
 
 
-def work_through_a_hosted_run(site):
+def work_through_a_hosted_run(site, smtp):
     input = {"messages": [{"role": "user", "content": SAID}], "pin": "PLANTEDINPUT"}
     input |= {"code": 908172635, "memo": "PIN PLANTEDINPUT"}
     run = site.start_run("shop", input, config={"configurable": {"api_key": "PLANTEDTOKEN"}})
     review = site.wait_for_review(run)
+    wait_for(lambda: smtp.messages, "a mail")
     edit = review["args"] | {"pin": "PLANTEDEDIT", "memo": f"Not {review['args']['memo']}"}
     site.decide(review, args=edit, reason=f"Not {CARDS['reason']}").raise_for_status()
     for answer in ({"passphrase": "PLANTEDANSWER"}, f"Use {CARDS['answer']}"):
@@ -101,11 +102,10 @@ def test_a_planted_secret_reaches_its_tool_and_nothing_else(site, tmp_path):
             "RECEIVED": str(tmp_path / "received"),
         }
         signing_secret = site.start().shell(SET_UP.format(hook.url)).strip()
-        work_through_a_hosted_run(site)
+        work_through_a_hosted_run(site, smtp)
         claimed = work_through_an_outside_action(site)
         site.wait_for_run(site.start_run("failing", {"memo": "PLANTEDLATE"}), "failed")
         wait_for(lambda: any(b"has expired" in sent.body for sent in hook.requests), "webhooks")
-        wait_for(lambda: smtp.messages, "a mail")
         wait_for(lambda: not query(site, "SELECT id FROM approvals_secret WHERE is_new"), "a sweep")
 
     paid, confirmed = map(json.loads, (tmp_path / "received").read_text().splitlines())

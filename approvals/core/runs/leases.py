@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from uuid import UUID
 
+from django.conf import settings
 from django.db.models import Exists, Q, QuerySet
 from django.utils import timezone
 
@@ -16,7 +17,6 @@ from approvals.core.locks import Lease, LockedRun, leased_run, locked_run
 from approvals.core.log_context import keep_out_of_logs
 from approvals.core.policies import active_policy, secret_names
 from approvals.core.runs.control import withdraw, withdraw_open_work
-from approvals.core.runs.wakeups import RESEND_AFTER
 from approvals.core.secrets import conceal
 from approvals.models import Action, ActionStatus, Recording, Review, Run, RunStatus, Step
 from approvals.models.compiled import compiled_once
@@ -92,7 +92,7 @@ def begin(run_id: UUID) -> Turn | None:
             woken=False,
             mid_step=True,
             crashes=crashes,
-            due_at=timezone.now() + RESEND_AFTER,
+            due_at=timezone.now() + settings.HITL_RESEND_AFTER,
         )
         audit.record("run.running", run, lease=run.lease)
         return Turn(run, Lease(run.pk, run.lease), recovering)

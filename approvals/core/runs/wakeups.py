@@ -21,7 +21,6 @@ from approvals.core.locks import LockedRun
 from approvals.models import Run, RunStatus
 
 ADVANCE_TASK = "hitl.advance_run"
-RESEND_AFTER = timedelta(seconds=4)
 RESEND_AT_ONCE = 200
 # Redis hands out the lower number first, so a flood of new runs keeps no decided one waiting.
 _BEGUN_PRIORITY, _NEW_PRIORITY = 0, 3
@@ -54,7 +53,7 @@ def first_resend_at() -> datetime:
     Embedded, a command's message never leaves its process, so there the sweep does not wait.
     """
     is_in_hand = settings.HITL_PRODUCTION or _caller_is_worker.get()
-    return timezone.now() + (RESEND_AFTER if is_in_hand else timedelta(0))
+    return timezone.now() + (settings.HITL_RESEND_AFTER if is_in_hand else timedelta(0))
 
 
 def nudge_on_commit(run: Run) -> None:
@@ -80,7 +79,7 @@ def resend_nudges() -> None:
     new = list(due.filter(_NEW).order_by("created_at")[:RESEND_AT_ONCE])
     # Most new runs merely wait their turn. One that was lost becomes the oldest, and is sent then.
     for run in begun + new[:1] + (new[1 : _messages_missing()] if new[1:] else []):
-        claimed = due.filter(pk=run.pk).update(due_at=now + RESEND_AFTER)
+        claimed = due.filter(pk=run.pk).update(due_at=now + settings.HITL_RESEND_AFTER)
         if claimed and not _nudge(run):
             return
 

@@ -1,3 +1,4 @@
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -39,7 +40,11 @@ def _alone() -> Iterator[None]:
             yield
         return
     with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_lock(hashtextextended('migrate', 0))")
+        # Polled, because CREATE INDEX CONCURRENTLY would wait for a blocked rival for ever.
+        while not cursor.execute(
+            "SELECT pg_try_advisory_lock(hashtextextended('migrate', 0))"
+        ).fetchone()[0]:
+            time.sleep(0.1)
         try:
             yield
         finally:

@@ -9,7 +9,7 @@ import django
 from django.core.management import call_command
 from django.db import connections
 
-os.environ["DJANGO_SETTINGS_MODULE"] = "hitl_site.settings"
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hitl_site.settings")
 django.setup()
 call_command("migrate", verbosity=0)
 for module in ("hitl_site.servers", "hitl_site.urls", "agents.runtime.tasks"):

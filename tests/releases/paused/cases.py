@@ -50,6 +50,7 @@ ANN, BOB = approve("pay ann"), approve("pay bob")
 ONE, TWO, THREE = (answer("Sure?", word) for word in ("one", "two", "three"))
 TWICE, BOTH = ["start", "start", "end"], ["pay ann", "pay bob"]
 CHARGES = ["charge ann 5", "charge bob 5"]
+SIGN_INS_AS_SHOWN = ["sign in ••••••••", "sign in ••••••••²"]
 SIGN_INS = ["sign in first-key", "sign in second-key"]
 
 CASES = {
@@ -117,7 +118,9 @@ CASES = {
     "equal questions": Case("equal_questions", [ONE], [TWO, THREE], ["one", "two", "three"], []),
     "equal calls": Case("equal_calls", [ANN], [ANN, ANN], did("pay ann") * 3, ["pay ann"] * 3),
     "method": Case("methods", [approve("charge")], [approve("charge")], did(*CHARGES), CHARGES),
-    "secret": Case("secrets", [approve("sign_in")], [approve("sign_in")], did(*SIGN_INS), SIGN_INS),
+    "secret": Case(
+        "secrets", [approve("sign_in")], [approve("sign_in")], did(*SIGN_INS_AS_SHOWN), SIGN_INS
+    ),
     "key added": Case(
         "keyed",
         [approve("send A")],
