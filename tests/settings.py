@@ -22,12 +22,11 @@ WHITENOISE_AUTOREFRESH = True  # or each test client would first list every stat
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 
 if os.environ.get("TEST_DATABASE") == "postgres":
-    # conftest.py starts the server and fills in its port.
+    # conftest.py starts the server and fills in its address.
     DATABASES["default"] |= {
         "ENGINE": "django.db.backends.postgresql",
         "NAME": "postgres",
         "USER": "postgres",
-        "HOST": "127.0.0.1",
         "OPTIONS": {},
     }
 else:

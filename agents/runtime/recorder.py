@@ -16,7 +16,7 @@ from approvals.values.changes import make_patch
 
 class StepRecorder:
     def __init__(self, turn: leases.Turn) -> None:
-        self.turn = turn
+        self.turn, self.secret_names = turn, turn.secret_names
         self.last: Step | None = None
         self.state: Any = {}  # with its real secrets
         for step, state in () if turn.is_first else states_of(turn.run):
@@ -54,7 +54,7 @@ class StepRecorder:
     ) -> None:
         state, last = to_json(values), self.last
         ran = last.next_nodes if last and last.checkpoint != checkpoint else finished
-        patch, names = make_patch(self.state, state), self.turn.secret_names
+        patch, names = make_patch(self.state, state), self.secret_names
         step = Step(
             number=last.number + 1 if last else 0,
             checkpoint=checkpoint,

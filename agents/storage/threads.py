@@ -130,16 +130,13 @@ def _connect_and_lock(name: str) -> tuple[Postgres, bool]:
 
 @contextmanager
 def _kept_for_next_run(postgres: Postgres) -> Iterator[None]:
-    """A worker keeps a connection, with its prepared statements, unless anything failed."""
+    """The process keeps a connection, with its prepared statements, unless anything failed."""
     try:
         yield
     except BaseException:
         postgres.close()
         raise
-    if in_worker():
-        _spare_connections(os.getpid()).append(postgres)
-    else:
-        postgres.close()
+    _spare_connections(os.getpid()).append(postgres)
 
 
 @cache

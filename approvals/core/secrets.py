@@ -13,6 +13,7 @@ from django.db import connection, transaction
 from django.db.models import Model
 
 from approvals.core.actions.subjects import index_subjects
+from approvals.core.locks import locked_run
 from approvals.core.log_context import keep_out_of_logs
 from approvals.core.reviews.descriptions import keywords_of, title_of
 from approvals.core.runs.steps import state_at
@@ -86,7 +87,7 @@ def store(run: Run, secrets: Secrets) -> bool:
     if not (new := secrets.entries[secrets.stored :]):
         return True
     has_rows = not run._state.adding or Run.objects.filter(thread=run.thread).exists()
-    with transaction.atomic():
+    with transaction.atomic() if run._state.adding else locked_run(run.pk):
         if has_rows and (count := _lock_conversation(run.thread)) != secrets.stored:
             run.secret_count = count
             return False

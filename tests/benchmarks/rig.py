@@ -85,7 +85,7 @@ class Effects:
 
 class Product(Site):
     def __init__(self, folder, postgres):
-        super().__init__(folder, postgres, HITL_AGENTS=PROJECT / "langgraph.json")
+        super().__init__(folder, postgres, quick=False, HITL_AGENTS=PROJECT / "langgraph.json")
 
     @cached_property
     def db(self):

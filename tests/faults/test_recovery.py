@@ -10,7 +10,7 @@ import pytest
 
 from tests.faults.cases import Case, violations
 from tests.faults.office import Office
-from tests.faults.sites import FROZEN_AFTER, new_site
+from tests.faults.sites import FROZEN_AFTER, IN_FULL, new_site
 from tests.support.servers import Postgres
 from tests.support.waiting import wait_for
 
@@ -42,7 +42,7 @@ def promptly(report):
         yield
         seconds = time.monotonic() - started
         report(f"{seconds:.1f} s")
-        assert seconds < PROMISED_SECONDS
+        assert seconds < PROMISED_SECONDS or not IN_FULL  # only `make faults` has the machine alone
 
     return stopwatch
 

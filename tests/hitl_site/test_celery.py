@@ -1,9 +1,113 @@
+import datetime
+import ipaddress
+import os
+import threading
+from pathlib import Path
+
 import pytest
+from celery import Celery
 from celery.concurrency import get_implementation
+from cryptography import x509
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from hitl_site.celery import app, processes_of
+from approvals.core import heartbeats
+from approvals.core.runs import control, wakeups
+from approvals.models import Heartbeat
+from hitl_site.celery import BackgroundLoops, app, processes_of
+from hitl_site.worker import loops
+from tests.support.desk import user
+from tests.support.servers import Redis, free_port
+from tests.support.site import Site
+from tests.support.waiting import wait_for
 
 
-@pytest.mark.parametrize("kind", ["prefork", "threads"])
-def test_a_pool_that_is_not_running_has_no_processes(kind):
-    assert processes_of(get_implementation(kind)(limit=1, app=app)) == []
+def test_the_processes_of_a_pool_are_known_while_it_runs_and_after_it_has_stopped():
+    pool = get_implementation("prefork")(limit=2, app=app, initargs=(app, "test"))
+    assert processes_of(pool) == []
+
+    pool.start()
+    running = processes_of(pool)
+    parents = {
+        Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1] for pid in running
+    }
+    pool.terminate()
+
+    assert (len(set(running)), parents) == (2, {str(os.getpid())})
+    assert set(processes_of(pool)) <= set(running)
+
+
+def test_a_pool_of_threads_has_no_processes():
+    assert processes_of(get_implementation("threads")(limit=1, app=app)) == []
+
+
+def test_a_workers_loops_sweep_beat_and_sign_off(transactional_db, monkeypatch):
+    monkeypatch.setattr(loops, "check_again", lambda: None)
+    before, step = set(threading.enumerate()), BackgroundLoops(None)
+    step.loops = loops.Loops()
+
+    step.start(None)
+    wait_for(Heartbeat.objects.filter(swept_at__isnull=False).exists, "a heartbeat after a sweep")
+    started = set(threading.enumerate()) - before
+    step.stop(None)
+
+    assert {thread.name for thread in started} >= {"heartbeat", "sweep", "dispatcher", "jobs"}
+    wait_for(lambda: not any(thread.is_alive() for thread in started), "the loops to end")
+    assert not heartbeats.is_any_worker_alive()
+
+
+def test_an_agents_own_celery_app_and_variables_get_none_of_our_messages(desk, monkeypatch):
+    sent = []
+    monkeypatch.setattr(app, "send_task", lambda name, args, **_: sent.append((name, args)))
+    for name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
+        monkeypatch.setenv(f"CELERY_{name}", "unknown://theirs")
+    Celery("theirs")
+
+    try:
+        run = control.start_run("agent", {}, user("app", "agent"))
+    finally:
+        app.set_current()
+
+    assert sent == [(wakeups.ADVANCE_TASK, [str(run.pk)])]
+    brokers = (app.connection_for_read(), app.connection_for_write())
+    assert [broker.transport_cls for broker in brokers] == ["memory"] * 2
+    assert type(app._get_backend()).__name__ == "DisabledBackend"
+
+
+def certificate_for(address, file):
+    key, name = Ed25519PrivateKey.generate(), x509.Name.from_rfc4514_string("CN=test")
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+    host = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(address))])
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(
+        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    file.write_bytes(private + builder.add_extension(host, False).sign(key, None).public_bytes(pem))
+    return file
+
+
+@pytest.mark.parametrize(
+    ("address", "is_trusted", "is_accepted"),
+    [("127.0.0.1", True, True), ("127.0.0.1", False, False), ("127.0.0.2", True, False)],
+)
+def test_the_certificate_of_redis_is_verified(postgres, tmp_path, address, is_trusted, is_accepted):
+    file, port = certificate_for(address, tmp_path / "redis.pem"), free_port()
+    server = Redis(
+        "--tls-port",
+        port,
+        "--tls-cert-file",
+        file,
+        "--tls-key-file",
+        file,
+        "--tls-auth-clients",
+        "no",
+    )
+    with Site(tmp_path, postgres) as site:
+        site.env["REDIS_URL"] = (
+            f"rediss://127.0.0.1:{port}/0" + f"?ssl_ca_certs={file}" * is_trusted
+        )
+        said = site.hitl("check", "--deploy", "--database", "default", check=False).stderr
+    server.stop()
+
+    assert ("certificate verify failed" in said, "hitl.E004" in said) == (not is_accepted,) * 2

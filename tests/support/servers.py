@@ -48,7 +48,17 @@ class Postgres:
         self.start()
 
     def start(self):
-        command = [self.program, "-D", "data", "-p", str(self.port), "-h", "127.0.0.1", "-k", ""]
+        command = [
+            self.program,
+            "-D",
+            "data",
+            "-p",
+            str(self.port),
+            "-h",
+            "127.0.0.1",
+            "-k",
+            self.folder,
+        ]
         command += self.settings
         self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **self.options)
         wait_for(self._answers, "PostgreSQL to start")
@@ -76,7 +86,8 @@ class Postgres:
 
 
 class Redis:
-    def __init__(self):
+    def __init__(self, *options):
+        self.options = list(map(str, options))
         self.program, self.port = require_program("redis-server", "redis-server"), free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(self.url)
@@ -84,7 +95,7 @@ class Redis:
 
     def start(self):
         command = [self.program, "--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
-        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        self.process = subprocess.Popen([*command, *self.options], stdout=subprocess.DEVNULL)
         wait_for(self._answers, "Redis to start")
 
     def _answers(self):

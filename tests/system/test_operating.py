@@ -6,6 +6,17 @@ from tests.system.conftest import PROJECT
 
 PUBLIC = "review.example.com"
 
+READER = """
+import os
+from langgraph.graph import StateGraph
+from hitl_site.sdk import ask
+
+def read(state):
+    return ask("Go on?") and {name: os.environ[name] for name in state["names"]}
+
+graph = StateGraph(dict).add_node(read).set_entry_point("read").compile()
+"""
+
 
 def has_gauge(site, line):
     return line in site.get(f"{site.url}/metrics").text.splitlines()
@@ -57,3 +68,25 @@ def test_on_ctrl_c_the_embedded_server_lets_a_tool_finish_and_exits_quietly(tmp_
         assert site.server.wait() == 0
         assert site.log.read_text().splitlines()[-1].endswith("Ctrl-C to stop at once.")
         assert '"run.completed"' in site.hitl("audit", "export").stdout
+
+
+def test_an_agents_variables_and_gunicorn_file_do_not_reach_the_product(tmp_path, postgres):
+    variables = {
+        "PGSSLMODE": "verify-full",
+        "PGOPTIONS": "-c nonsense",
+        "CELERY_BROKER_URL": "x://",
+    }
+    (tmp_path / ".env").write_text(
+        "".join(f'{name}="{value}"\n' for name, value in variables.items())
+    )
+    (tmp_path / "gunicorn.conf.py").write_text("raise SystemExit('Their own')")
+    (tmp_path / "langgraph.json").write_text(
+        '{"graphs": {"reader": "./reader.py:graph"}, "env": ".env"}'
+    )
+    (tmp_path / "reader.py").write_text(READER)
+
+    with Site(tmp_path, postgres) as site:
+        review = site.start().wait_for_review(site.start_run("reader", {"names": [*variables]}))
+        site.decide(review, "answer", answer="Yes")
+
+        assert site.wait_for_run(review["run"], "completed")["state"] == variables

@@ -13,6 +13,7 @@ from pydantic import BaseModel, SecretStr
 
 from hitl_site.sdk import ask, guarded
 
+IN_A_PAYLOAD = "PLANTEDPAYLOAD"  # not in the asking lines, which a page shows
 logger = logging.getLogger("shop")
 
 
@@ -47,13 +48,13 @@ def redeem(voucher: str) -> str:
 
 def charge(state):
     get_store().put(("memos",), "last", {"memo": state["memo"]})
-    account = {"iban": "IBANPLANTED" + "NESTED"}
+    account = {"iban": "IBANPLANTEDNESTED"}
     return {"result": pay(state["pin"], state["code"], account, state["memo"])}
 
 
 def confirm(state):
     login = ask("Sign in to confirm", schema=Login)
-    reply = interrupt({"pin": "PLANTED" + "PAYLOAD", "about": state["result"]})
+    reply = interrupt({"pin": IN_A_PAYLOAD, "about": state["result"]})
     token = get_config()["configurable"]["api_key"]
     said = state["messages"][0]["content"]
     received(passphrase=login.passphrase.get_secret_value(), reply=reply, token=token, said=said)
