@@ -14,6 +14,7 @@ x-hitl: &hitl
     PGPASSWORD: &password ${POSTGRES_PASSWORD:?Set it in deploy/.env}
     REDIS_URL: redis://redis:6379/0
     HITL_SECRET_KEY: ${HITL_SECRET_KEY:?Set it in deploy/.env}
+    HITL_ENCRYPTION_KEY: ${HITL_ENCRYPTION_KEY:?Set it in deploy/.env}
   volumes:
     - ${HITL_PROJECT:-./project}:/project:ro
   depends_on:
