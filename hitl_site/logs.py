@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from approvals.core.log_context import current_run_id, secrets_in_use
-from approvals.values.invisible import spell_out
 from approvals.values.secret_search import cards_in
 from approvals.values.secrets import HIDDEN, Entry, Secrets
+from approvals.values.text import spell_out
 
 CONTINUED = "\n    | "
 # A shorter value, such as "true", would be hidden in all sorts of other places.

@@ -8,7 +8,7 @@ from django.http.request import split_domain_port
 
 import agents
 from hitl_site import environment
-from hitl_site.mail_server import mail_settings
+from hitl_site.environment import mail_settings
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries templates/ and static/ inside the package; a checkout has them beside it.
@@ -82,7 +82,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "approvals.views.context.every_page",
+                "approvals.views.middleware.every_page",
             ],
         },
     }

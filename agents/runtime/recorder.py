@@ -12,6 +12,7 @@ from approvals.core.runs.steps import states_of
 from approvals.core.secrets import conceal_by
 from approvals.models import Step
 from approvals.values.changes import make_patch
+from approvals.values.stored_rows import hide_patch
 
 
 class StepRecorder:
@@ -60,7 +61,7 @@ class StepRecorder:
             checkpoint=checkpoint,
             nodes=list(dict.fromkeys(path.partition("|")[0] for path in ran)),
             patch=conceal_by(
-                self.turn.run, lambda secrets: secrets.hide_patch(patch, state, names)
+                self.turn.run, lambda secrets: hide_patch(secrets, patch, state, names)
             ),
             next_nodes=list(next_nodes),
             unmerged_keys=list(unmerged),

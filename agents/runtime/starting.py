@@ -37,7 +37,7 @@ def start_run(
     context: Values | None = None,
     configurable: Values | None = None,
 ) -> Run:
-    """In a thread, what is not sent is as the same account last sent it for the same person."""
+    """A follow-up keeps the context that this account last sent for the same person."""
     _refuse_reserved_keys(context, configurable)
     run = control.start_run(agent, input, user, on_behalf_of=on_behalf_of, thread=thread)
     same_user = {"started_by": user, "on_behalf_of": run.on_behalf_of}

@@ -138,13 +138,14 @@ class GuardedCall:
             return self._reply(attempt.result())
 
     def _as_tool(self) -> Execution | None:
-        """None where plain code calls the function, even from inside some tool."""
+        """The LangChain tool that this call executes. None if plain code calls the function."""
         execution = current_execution()
         if execution is None or execution.caller is not self.caller:
             return None
         return execution if any(its is self.guard for its in guards_in(execution.tool)) else None
 
     def _particulars(self) -> tuple[Particulars, str]:
+        """What identifies the call, and any part of its `self` that cannot be read."""
         shown, injected = (
             self.parameters.reviewed(self.values),
             self.parameters.injected_data(self.values),
@@ -186,7 +187,7 @@ class GuardedCall:
         return closure_of(function) if self.guard.in_node and inspect.isfunction(function) else None
 
     def changeable(self) -> dict[str, Any]:
-        """What the node holds too, and would see changed. A model holds nothing."""
+        """The arguments and `self` that the tool could change in place, for the node to see."""
         if self.gate.run_host is None or self.call_id is not None:
             return {}
         own = self.use.args.keys() | self.parameters.injected_data(self.values).keys()

@@ -53,6 +53,8 @@ class CallSite:
 
 @dataclass(frozen=True)
 class ToolUse:
+    """A guarded call, as the gate is asked about it."""
+
     tool: str
     particulars: Particulars
     schema: dict[str, Any] | None

@@ -191,7 +191,7 @@ def _state_of(value: Any) -> Any:
 
 
 def _from_state(cls: Any, state: Any) -> Any:
-    """Without its validators, which would turn dollars into cents a second time."""
+    """Rebuild an object without its validators, which might convert a value twice."""
     if issubclass(cls, Enum | TextAccessor):
         return cls(state)
     if issubclass(cls, tuple | ParentCommand):

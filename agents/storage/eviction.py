@@ -1,7 +1,7 @@
 """Free what a frozen worker holds. Unlike a dead one, it keeps its connections and their locks.
 
-All of a worker's connections share one name. Its main process, which runs no agent's code, speaks
-once a second, so a tool that is slow or holds the GIL never makes the worker look frozen.
+All of a worker's connections share one name. Its main process, which runs no agent's code, sends
+a query once a second, so a tool that is slow or holds the GIL never makes the worker look frozen.
 """
 
 import logging
@@ -40,7 +40,7 @@ def in_worker() -> bool:
 
 
 def keep_evicting(pool_processes: Callable[[], Iterable[int | None]]) -> None:
-    """For as long as the process lives, since a worker that is draining still holds runs."""
+    """Disconnect frozen workers. It never stops, since a draining worker still holds runs."""
     while True:
         try:
             _evict_frozen_workers()
@@ -48,7 +48,8 @@ def keep_evicting(pool_processes: Callable[[], Iterable[int | None]]) -> None:
             logger.warning("The worker could not look for frozen workers: %s", error)
             connection.close()
         time.sleep(1)
-        # We speak for these, so one that was stopped on its own would keep its run for ever.
+        # While this process is alive its pool looks alive too, so a pool process that was stopped
+        # by itself would never be evicted. Make it go on.
         for pid in filter(None, pool_processes()):  # one that is starting has no id yet
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGCONT)

@@ -9,12 +9,12 @@ from langgraph.store.base import BaseStore, Op, Result, TTLConfig
 from langgraph.store.memory import InMemoryStore
 
 from agents.internals.graphs import Graph
-from agents.loading.factories import Factory
+from agents.loading.graphs import Factory
 from agents.loading.inspection import stores_in
 from agents.loading.manifest import AgentEntry
-from agents.storage.store.configured_index import index_of_project, index_of_store
 from agents.storage.store.database import StoreDatabase
 from agents.storage.store.database_store import DatabaseStore
+from agents.storage.store.index import index_of_project, index_of_store
 from agents.storage.store.places import SHARED, Places, place_of
 
 _in_use: ContextVar["RunStores | None"] = ContextVar("hitl_stores", default=None)

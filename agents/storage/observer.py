@@ -47,7 +47,10 @@ class CheckpointObserver:
         self.next_nodes[_namespace(config)] = _next_nodes(graph, found) if found else []
 
     def stores_all(self, checkpoints: Mapping[str, str]) -> bool:
-        """By id, since a @task has a namespace of its own and shares its caller's checkpoint."""
+        """Whether this saver holds every checkpoint above a call, so that it can pause.
+
+        They are compared by id, since a @task has its own namespace and its caller's checkpoint.
+        """
         stored = {id for namespace, id in checkpoints.items() if namespace in self.graphs}
         return stored == set(checkpoints.values())
 

@@ -1,25 +1,32 @@
 """What `hitl run` and `hitl resume` have in common."""
 
+import os
+import pwd
+import re
 import sys
 from dataclasses import dataclass
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
+from django.db import transaction
 
 from agents.loading.importing import LoadError
 from agents.loading.manifest import ManifestError
 from agents.runtime.registry import LoadedAgent
-from agents.terminal.account import terminal_user
 from agents.terminal.flags import add_flags
 from agents.terminal.keyboard import Keyboard
 from agents.terminal.report import Report
 from agents.terminal.screen import Screen
 from agents.terminal.session import Exit, Session, Update
 from agents.workflows.source import WorkflowError
-from approvals.core.errors import Refusal
+from approvals import audit
+from approvals.accounts.users import add_user
+from approvals.core.errors import Forbidden, Refusal
+from approvals.core.locks import lock_name
 from approvals.core.runs.wakeups import as_own_worker
-from approvals.models import Run, User
-from approvals.values.invisible import spell_out
+from approvals.models import Role, Run, User
+from approvals.models.accounts import TERMINAL_SUFFIX
+from approvals.values.text import spell_out
 
 
 class Misuse(Exception):
@@ -62,3 +69,22 @@ class TerminalCommand(BaseCommand):
             raise CommandError(spell_out(str(error)), returncode=Exit.USAGE) from None
         if code != Exit.COMPLETED:
             sys.exit(int(code))
+
+
+@transaction.atomic
+def terminal_user() -> User:
+    """Never a login of the same name, whose groups anyone with that system user would gain."""
+    name = re.sub(r"[^\w.@+-]", "_", _system_user()) + TERMINAL_SUFFIX
+    lock_name(f"user:{name}")
+    user = User.objects.filter(username__iexact=name).first()
+    if user and not user.is_active:
+        raise Forbidden(f"The account {user} has been deactivated.")
+    return user or add_user(name, Role.REVIEWER, actor=audit.TERMINAL)
+
+
+def _system_user() -> str:
+    # Not getpass.getuser(), which believes $USER.
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # containers often run under a number with no name
+        return f"uid{os.getuid()}"

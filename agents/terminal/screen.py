@@ -11,8 +11,7 @@ from typing import Any, Literal, TextIO
 
 import click
 
-from approvals.values.invisible import spell_out
-from approvals.values.text import as_text
+from approvals.values.text import as_text, spell_out
 
 Format = Literal["pretty", "raw", "json", "stream"]
 

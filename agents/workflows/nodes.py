@@ -1,7 +1,9 @@
 """Turn a workflow's node into the function that LangGraph calls."""
 
+import ast
 import asyncio
 import inspect
+import json
 import traceback
 from collections.abc import Callable
 from copy import deepcopy
@@ -12,12 +14,12 @@ from langgraph.errors import GraphBubbleUp
 
 from agents.workflows import llm
 from agents.workflows.document import Node
-from agents.workflows.python_blocks import compile_block
 from agents.workflows.source import Source
 from agents.workflows.templates import State, compile_value
 from approvals.values.changes import Path
 
 Importer = Callable[[str], Any]
+_OTHER_LANGUAGES = ("-- lua", "% prolog")
 
 
 class WorkflowNode:
@@ -92,3 +94,23 @@ class WorkflowNode:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(self.source.path)]
         return lines[-1] if lines else self.source.yaml.line_of(self.place)
+
+
+def compile_block(code: str, source: Source, place: Path) -> Callable[[State], Any]:
+    first_line = source.first_line_of_text(place, code)
+    if code.lstrip().casefold().startswith(_OTHER_LANGUAGES):
+        raise source.error_at(first_line, "Lua and Prolog are not supported. Write Python.")
+    module: Any = ast.parse("def run(state): pass")
+    try:
+        body = ast.parse("\n" * (first_line - 1) + code).body
+        module.body[0].body = body or module.body[0].body
+        compiled = compile(module, str(source.path), "exec")
+    except (SyntaxError, ValueError) as error:
+        line, cause = getattr(error, "lineno", None), getattr(error, "msg", error)
+        raise source.error_at(line or first_line, f"Not valid Python: {cause}.") from None
+    namespace: dict[str, Any] = {"json": json, "__name__": source.path.stem}
+    exec(compiled, namespace)
+    function: Callable[[State], Any] = namespace["run"]
+    if inspect.isgeneratorfunction(function):
+        raise source.error_at(first_line, "A run block returns its updates. It cannot yield.")
+    return function

@@ -1,4 +1,4 @@
-"""Change users and groups that exist. Making users and tokens is in `accounts`."""
+"""Change users and groups that exist. Making users and tokens is in `users`."""
 
 from collections.abc import Mapping
 from typing import Any

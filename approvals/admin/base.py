@@ -11,8 +11,7 @@ from django.utils.html import format_html, strip_tags
 from django.utils.safestring import SafeString
 
 from approvals.models import User
-from approvals.values.invisible import spell_out
-from approvals.values.text import as_text
+from approvals.values.text import as_text, spell_out
 
 if TYPE_CHECKING:
     _ModelAdmin = admin.ModelAdmin[Any]
@@ -61,7 +60,7 @@ class Page(_ModelAdmin):
 
 class ReadOnlyPage(Page):
     def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
-        """Django would filter on any column, which gives a masked value away letter by letter."""
+        """Django would filter on any column, and so spell out what a sealed event hides."""
         offered = {getattr(each, "parameter_name", each) for each in self.list_filter}
         return lookup.removesuffix("__exact") in offered
 

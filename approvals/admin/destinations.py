@@ -18,7 +18,7 @@ from approvals.accounts import shown_once
 from approvals.admin.base import OnlyWhatWasChanged, Page, admin_of, row_button
 from approvals.core.errors import Conflict
 from approvals.integrations import destinations
-from approvals.integrations.topics import FOR_PEOPLE, FOR_WEBHOOKS
+from approvals.integrations.audience import FOR_PEOPLE, FOR_WEBHOOKS
 from approvals.integrations.transport import BadAddress
 from approvals.models import ON_REQUEST, DeliveryStatus, Destination, Medium, Topic
 from approvals.values.text import one_line
@@ -97,7 +97,7 @@ class DestinationAdmin(Page):
         return super().get_queryset(request).filter(medium=self.medium).select_related("group")
 
     def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
-        return False  # a filter such as ?url__startswith= would spell a secret out
+        return False  # the list has no filters
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
         group = ["group"] if self.medium == Medium.CHANNEL else []

@@ -31,7 +31,7 @@ _TASKS = {
         ("approvals_apitoken_changelist", "API tokens", "Issue and revoke."),
         ("approvals_savedreason_changelist", "Saved reasons", "Ready-made reasons to reject."),
     ],
-    "Send word": [
+    "Send notifications": [
         ("approvals_channel_changelist", "Channels", "Slack, Teams and the like, by group."),
         ("approvals_webhook_changelist", "Webhooks", "Signed events for your other systems."),
         ("approvals_delivery_changelist", "Deliveries", "What was sent or failed. Resend here."),

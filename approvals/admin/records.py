@@ -1,4 +1,4 @@
-"""What has happened. Read only, with secrets masked."""
+"""What has happened. Read only."""
 
 from typing import Any
 
@@ -23,9 +23,8 @@ from approvals.models import (
 from approvals.models.audit import AREAS
 from approvals.policy.scoring import describe_facts
 from approvals.policy.vocabulary import TIERS
-from approvals.values.invisible import spell_out
 from approvals.values.money import Money
-from approvals.values.text import one_line
+from approvals.values.text import one_line, spell_out
 
 
 class TierFilter(admin.SimpleListFilter):
@@ -218,7 +217,7 @@ class AuditEventAdmin(ReadOnlyPage):
         return page
 
     def render_change_form(self, request: Any, context: Any, *args: Any, **kw: Any) -> Any:
-        context["subtitle"] = f"Event {kw['obj'].pk}, with its kind and details as they were sealed"
+        context["subtitle"] = f"Event {kw['obj'].pk}, with its kind as it was sealed"
         return super().render_change_form(request, context, *args, **kw)
 
     @admin.display(description="What happened")
@@ -235,7 +234,7 @@ class AuditEventAdmin(ReadOnlyPage):
         return _link(subject) if subject else "-"
 
     def details(self, event: AuditEvent) -> str:
-        return preformatted(event.shown_data or None)
+        return preformatted(event.shown_data | event.text or None)
 
 
 def _entry_of(event: AuditEvent) -> Entry:

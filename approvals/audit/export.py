@@ -14,7 +14,7 @@ from django.db.models.functions import RowNumber
 from approvals.audit.entries import ActionRecord, Entry, entries_for
 from approvals.audit.wording import sentence
 from approvals.models import AuditEvent
-from approvals.values.invisible import spell_out
+from approvals.values.text import spell_out
 
 COLUMNS = [
     *("id", "at", "kind", "actor", "run", "action", "review", "data", "digest", "position", "link"),

@@ -93,7 +93,7 @@ def revoke(number: int, actor: audit.Actor, reason: str = "") -> Grant:
 
 
 def revoke_all_of(user: User, actor: audit.Actor) -> None:
-    """Or reactivating a reviewer would bring their grants back."""
+    """Revoke for good, or reactivating the reviewer would bring their grants back."""
     in_use = Q(expires_at__gt=timezone.now()) | Q(actions__status=ActionStatus.APPROVED)
     live = Grant.objects.filter(in_use, given_by=user, revoked_at=None).distinct()
     for number in live.values_list("pk", flat=True):
@@ -101,7 +101,7 @@ def revoke_all_of(user: User, actor: audit.Actor) -> None:
 
 
 def covering(action: Action, reading: evaluator.Reading) -> OpenGrant | None:
-    """For an action that is being proposed. The grant stays locked, which reserves its amount."""
+    """The grant that lets a new action through. It stays locked, which reserves its amount."""
     policy = reading.policy
     if (limits := policy.grant_limits(action.call)) is None:
         return None

@@ -167,7 +167,7 @@ def _derive_again(thread: UUID, changed: list[Model]) -> None:
 
 
 def _empty_sqlite_log() -> bool:
-    """Its write-ahead log still holds the rows as they were. False while a reader needs it."""
+    """Drop the old rows from SQLite's write-ahead log. False while a reader needs them."""
     if connection.vendor != "sqlite" or connection.in_atomic_block:
         return True
     with connection.cursor() as cursor:

@@ -3,8 +3,7 @@
 import re
 from typing import Any
 
-from approvals.values.invisible import spell_out
-from approvals.values.text import one_line
+from approvals.values.text import one_line, spell_out
 
 # Mail and chat programs make a link of anything shaped like a URL or a host name.
 _JOINT_OF_A_LINK = re.compile(r":(?=//)|(?<=\S)[.\u3002\uff0e\uff61](?=[^\W\d_]{2})")

@@ -13,9 +13,9 @@ from django.utils.safestring import SafeString, mark_safe
 from approvals.core.reviews.noticing import Noticed
 from approvals.models import Review
 from approvals.values import text
-from approvals.values.invisible import spell_out
 from approvals.values.money import Money
 from approvals.values.strict_json import parse_json
+from approvals.values.text import spell_out
 from approvals.values.wording import in_a_line, plain_number
 from approvals.views.access import way_back
 from approvals.views.reviews import rows

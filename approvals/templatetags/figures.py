@@ -6,9 +6,9 @@ from django import template
 from django.utils.html import format_html
 
 from approvals.insights.calibration import charts
+from approvals.insights.calibration.counts import Figure
 from approvals.insights.calibration.records import Record
 from approvals.insights.calibration.report import Band, Line, Period
-from approvals.insights.calibration.selection import Figure
 from approvals.insights.calibration.statistics import Rate
 
 register = template.Library()

@@ -16,8 +16,7 @@ from markdown_it.token import Token
 from approvals.templatetags.attachments import figure
 from approvals.templatetags.display import show, whole
 from approvals.values.attachments import DATA_URL, Attachment, attachment_in, without_base64
-from approvals.values.invisible import spell_out
-from approvals.values.text import as_text
+from approvals.values.text import as_text, spell_out
 
 register = template.Library()
 

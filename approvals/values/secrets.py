@@ -10,11 +10,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from copy import deepcopy
-from functools import reduce
-from operator import getitem, ne
 from typing import Any, Literal, NamedTuple
 
-from approvals.values.changes import Patch, same
+from approvals.values.changes import same
 from approvals.values.secret_search import SHORTEST, Found, Search, cards_in
 from approvals.values.text import as_text
 
@@ -110,21 +108,6 @@ class Secrets:
             return self._whole(item) if is_number and self._is_all_secret(str(item)) else item
 
         return hidden(value)
-
-    def hide_patch(self, patch: Patch, state: Any, names: Iterable[str] = (), **how: Any) -> Patch:
-        """`state` is what the patch leads to.
-
-        No path may lead into a secret or through one, so such a change replaces what is around it.
-        """
-        names = self.names.union(names)
-        patch = _cut(patch, state, ([key in names for key in (None, *c["path"])] for c in patch))
-        while True:
-            nested = self.hide([_nested(c["path"], c["value"]) for c in patch], names, **how)
-            hidden = [c | _unnested(n, len(c["path"])) for c, n in zip(patch, nested, strict=True)]
-            moved = [[*map(ne, a["path"], b["path"])] for a, b in zip(patch, hidden, strict=True)]
-            if not any(map(any, moved)):
-                return hidden
-            patch = _cut(patch, state, moved)
 
     def reveal(self, value: Any) -> Any:
         def real(text: str) -> Any:
@@ -282,35 +265,3 @@ def _key_of(value: Any) -> Any:
 
 def _is_field(key: Any, names: Collection[str]) -> bool:
     return not isinstance(key, str) or key in names or bool(_FIELD_NAME.fullmatch(key))
-
-
-def _cut(patch: Patch, state: Any, stops: Iterable[list[bool]]) -> Patch:
-    """Where a key in a change's path has a stop, replace all of the value that holds that key."""
-    paths = (tuple(change["path"]) for change in patch)
-    cuts = {
-        path[: at.index(True)]
-        for path, at in zip(paths, stops, strict=True)
-        if any(at[: len(path)])
-    }
-    whole = [
-        {"path": [*path], "kind": "changed", "value": reduce(getitem, path, state)}
-        for path in sorted(cuts, key=str)
-    ]
-    inside = (
-        any(tuple(c["path"][:n]) in cuts for n in range(len(c["path"]))) for c in (*whole, *patch)
-    )
-    return [
-        change for change, is_inside in zip((*whole, *patch), inside, strict=True) if not is_inside
-    ]
-
-
-def _nested(path: list[Any], value: Any) -> Any:
-    return {path[0]: _nested(path[1:], value)} if path else value
-
-
-def _unnested(value: Any, depth: int) -> dict[str, Any]:
-    path = []
-    for _ in range(depth):
-        ((key, value),) = value.items()
-        path.append(key)
-    return {"path": path, "value": value}

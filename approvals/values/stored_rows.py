@@ -1,9 +1,11 @@
-"""Hide secrets in rows that are already stored. A migration does this too, with its own models."""
+"""Hide secrets in a row or a step. A migration does this too, with its own models."""
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
+from operator import getitem, ne
 from typing import Any
 
-from approvals.values.changes import apply_patch
+from approvals.values.changes import Patch, apply_patch
 from approvals.values.secrets import Secrets
 
 
@@ -32,6 +34,56 @@ def hide_in_steps(steps: Iterable[Any], secrets: Secrets, **how: Any) -> Iterato
     state: Any = {}
     for step in steps:
         state = apply_patch(state if step.number else {}, step.patch)
-        if (patch := secrets.hide_patch(step.patch, state, find_cards=False, **how)) != step.patch:
+        if (patch := hide_patch(secrets, step.patch, state, find_cards=False, **how)) != step.patch:
             step.patch = patch
             yield step
+
+
+def hide_patch(
+    secrets: Secrets, patch: Patch, state: Any, names: Iterable[str] = (), **how: Any
+) -> Patch:
+    """`state` is what the patch leads to.
+
+    No path may lead into a secret or through one, so such a change replaces what is around it.
+    """
+    names = secrets.names.union(names)
+    patch = _cut(patch, state, ([key in names for key in (None, *c["path"])] for c in patch))
+    while True:
+        nested = secrets.hide([_nested(c["path"], c["value"]) for c in patch], names, **how)
+        hidden = [c | _unnested(n, len(c["path"])) for c, n in zip(patch, nested, strict=True)]
+        moved = [[*map(ne, a["path"], b["path"])] for a, b in zip(patch, hidden, strict=True)]
+        if not any(map(any, moved)):
+            return hidden
+        patch = _cut(patch, state, moved)
+
+
+def _cut(patch: Patch, state: Any, stops: Iterable[list[bool]]) -> Patch:
+    """Where a key in a change's path has a stop, replace all of the value that holds that key."""
+    paths = (tuple(change["path"]) for change in patch)
+    cuts = {
+        path[: at.index(True)]
+        for path, at in zip(paths, stops, strict=True)
+        if any(at[: len(path)])
+    }
+    whole = [
+        {"path": [*path], "kind": "changed", "value": reduce(getitem, path, state)}
+        for path in sorted(cuts, key=str)
+    ]
+    inside = (
+        any(tuple(c["path"][:n]) in cuts for n in range(len(c["path"]))) for c in (*whole, *patch)
+    )
+    return [
+        change for change, is_inside in zip((*whole, *patch), inside, strict=True) if not is_inside
+    ]
+
+
+def _nested(path: list[Any], value: Any) -> Any:
+    return {path[0]: _nested(path[1:], value)} if path else value
+
+
+def _unnested(value: Any, depth: int) -> dict[str, Any]:
+    path = []
+    for _ in range(depth):
+        ((key, value),) = value.items()
+        path.append(key)
+    return {"path": path, "value": value}

@@ -11,6 +11,7 @@ from django.views.decorators.http import require_GET, require_POST
 
 from approvals.core import drafts
 from approvals.core.policies import active_policy
+from approvals.insights.calibration.counts import Selection
 from approvals.insights.calibration.following import (
     exemption_key,
     follow_advice,
@@ -19,7 +20,6 @@ from approvals.insights.calibration.following import (
 )
 from approvals.insights.calibration.records import Record
 from approvals.insights.calibration.report import Report
-from approvals.insights.calibration.selection import Selection
 from approvals.models import Review, Run
 from approvals.policy.validation import InvalidPolicy
 from approvals.templatetags.display import time_left

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_GET, require_http_methods, requ
 from approvals.core import drafts
 from approvals.core.errors import Conflict, NotFound, Refusal
 from approvals.core.runs.control import find_run
-from approvals.insights.calibration.changes import add_to_draft, reassess
+from approvals.insights.calibration.following import add_to_draft, reassess
 from approvals.insights.incidents import log as incidents
 from approvals.insights.incidents.proposals import proposals_for, suspect_of
 from approvals.models import Action, Incident, IncidentStatus, Preventable, Run

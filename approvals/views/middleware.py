@@ -1,11 +1,14 @@
 from collections.abc import Callable
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
 from django.utils.cache import add_never_cache_headers, patch_vary_headers
 
 from approvals.core.errors import Refusal
+from approvals.core.heartbeats import is_any_worker_alive
+from approvals.models import KillSwitch
 from approvals.views import unsent_forms
 from approvals.views.errors import error_page, plain_error
 
@@ -33,3 +36,11 @@ class PageMiddleware(LoginRequiredMiddleware):
         add_never_cache_headers(response)
         patch_vary_headers(response, ["HX-Request"])
         return response
+
+
+def every_page(request: HttpRequest) -> dict[str, Any]:
+    return {
+        "kill_switches": KillSwitch.objects.engaged().select_related("engaged_by"),
+        "is_any_worker_alive": is_any_worker_alive,  # called only by a page that has banners
+        "in_production": settings.HITL_PRODUCTION,
+    }

@@ -5,9 +5,11 @@ a copy does not keep. `event-…` names the latest audit event, so a database th
 is older, even if it was copied while the site ran and the site was then killed.
 """
 
+import ctypes
 import os
 import re
 import secrets
+import struct
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,11 +18,12 @@ from django.db import transaction
 from django.db.models.signals import post_save
 
 from approvals.models import AuditEvent, Run
-from hitl_site.restores.file_times import made_at
 
 _EVENT_FILE = re.compile(r"event-(\d+)-(\w+)")
 _COPIED = "its files are a copy, or have been put back from one"
 _OLDER = "it lacks changes that the site has already made"
+# From statx(2). Python has no other way to a file's time of birth on Linux.
+_AT_FDCWD, _STATX_BTIME, _STATX_SIZE, _BTIME_OFFSET = -100, 0x800, 256, 80
 
 
 class SqliteEvidence:
@@ -84,3 +87,16 @@ def _write_to_disk(folder: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def made_at(file: Path) -> dict[str, int]:
+    """In nanoseconds: when it was last `changed`, and `born` where the system records that."""
+    times = {"changed": file.stat().st_ctime_ns}
+    statx = getattr(ctypes.CDLL(None), "statx", None)
+    reply = ctypes.create_string_buffer(_STATX_SIZE)
+    if statx and statx(_AT_FDCWD, os.fsencode(file), 0, _STATX_BTIME, reply) == 0:
+        (answered,) = struct.unpack_from("I", reply)
+        seconds, nanoseconds = struct.unpack_from("qI", reply, _BTIME_OFFSET)
+        if answered & _STATX_BTIME and seconds:
+            times["born"] = seconds * 10**9 + nanoseconds
+    return times

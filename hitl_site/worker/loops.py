@@ -17,11 +17,41 @@ from django.db import Error, close_old_connections, connection
 from django.utils import timezone
 
 from agents.storage.store.expiry import keep_deleting_expired
+from approvals.audit.chain import seal_events
 from approvals.core import heartbeats
+from approvals.core.actions.rechecking import recheck_waiting
+from approvals.core.kill_switch import wake_freed_actions
+from approvals.core.reviews.deadlines import pass_deadlines
+from approvals.core.runs.wakeups import resend_nudges
+from approvals.core.secrets import finish_rewriting
+from approvals.insights.calibration.tallies import tally_up
 from approvals.integrations.dispatcher import Dispatcher
 from hitl_site.restores.guard import check_again
 from hitl_site.worker.jobs import Jobs
-from hitl_site.worker.sweep import sweep
+
+_DUTIES = (
+    pass_deadlines,
+    recheck_waiting,
+    wake_freed_actions,
+    resend_nudges,
+    seal_events,
+    finish_rewriting,
+    tally_up,
+)
+
+
+def sweep() -> bool:
+    """Do the work that no message announced. Returns whether all of it was done."""
+    all_done = True
+    for duty in _DUTIES:
+        try:
+            duty()
+        except Exception:
+            logger.exception("The sweep could not %s", duty.__name__.replace("_", " "))
+            close_old_connections()
+            all_done = False
+    return all_done
+
 
 SWEEP_EVERY_SECONDS = 1
 

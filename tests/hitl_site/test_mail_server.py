@@ -1,7 +1,7 @@
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
-from hitl_site.mail_server import mail_settings
+from hitl_site.environment import mail_settings
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from django.core.management import BaseCommand, get_commands, load_command_class
 
 import hitl_site
 from agents.workflows.document import Document
+from approvals.insights.backtest.comparison import Report
 from approvals.insights.backtest.history import Line
-from approvals.insights.backtest.report import Report
 from approvals.policy.document import Policy
 from hitl_site import sdk
 from hitl_site.api import api

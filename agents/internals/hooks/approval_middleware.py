@@ -47,14 +47,14 @@ def calls_asked_about(frame: FrameType, visit: Visit) -> list[AskedCall]:
 
 
 def names_of(call: ToolCall, state: Any, visit: Visit) -> list[str]:
-    """Those that either mode of the middleware would have given this call."""
+    """The names under which the middleware may have filed this call's approval."""
     messages = state.get("messages") if isinstance(state, Mapping) else None
     latest = (m.id for m in reversed(messages or []) if isinstance(m, AIMessage))
     return [_name(visit.task, None, call), _name(_graph_of(visit), next(latest, None), call)]
 
 
 def _name(where: str, message: str | None, call: ToolCall) -> str:
-    """Without its arguments, so that a call changed after its approval is seen to be that."""
+    """It leaves the arguments out, so a call that changed after approval is still found."""
     return short_hash(where, message, call["id"])
 
 

@@ -1,7 +1,9 @@
-"""What a step has done so far, against which a node that runs again is matched.
+"""Recognise a call when its paused node runs again.
 
-An exact match replays, and a call that matches nothing is new. Nothing else ever makes two calls
-one, but an equal `key` or a person's word.
+LangGraph resumes a node from its top, so `refund(240)` is called once before the review and once
+after it. The journal lists what the step has done so far. A call that matches an entry exactly gets
+that entry's verdict and result, and any other call is new. Only an equal `key`, or a person's word,
+makes two different calls one.
 """
 
 from collections import Counter, defaultdict
@@ -49,7 +51,7 @@ class Journal:
         return DigestKey.read()
 
     def entries(self, visit: Visit) -> Collection[Entry]:
-        """Only the step that the graph resumed at can have any from before."""
+        """What this step has done. Only a step that the graph resumed at has stored entries."""
         if visit.checkpoint > self._checkpoint:
             self._dropped, self._counts = set(), Counter()
             self._checkpoint, self._entries, self._by_name = visit.checkpoint, {}, defaultdict(list)
@@ -58,7 +60,7 @@ class Journal:
         return self._entries.values()
 
     def reload(self) -> None:
-        """After some were withdrawn. What callers have matched is kept by id, and stays."""
+        """Read the entries again after some were withdrawn. Matches already made stay."""
         self._entries, self._by_name, self._counts = {}, defaultdict(list), Counter()
         self._load()
 
@@ -80,7 +82,7 @@ class Journal:
         scopes: Collection[str] = (),
         key_of: Callable[[Any], Any] = lambda value: None,
     ) -> Entry | None:
-        """The entry that this is again, which no other call of this visit can then have."""
+        """The earlier entry that this call repeats, if any. Each is matched at most once."""
         caller = site.caller
         free = [
             entry
@@ -127,7 +129,7 @@ class Journal:
         return self._counts[name]
 
     def store_lineage(self, caller: Caller) -> None:
-        """Keep what led to a call or a question, so that the node is led there again."""
+        """Store the model replies and subgraph inputs that led here, for the node's replay."""
         replies = [reply for above in caller.lineage() for reply in above.replies]
         children = [entry for _, entry in caller.levels() if not entry.is_stored]
         if not (entries := [*children, *(r for r in replies if r.content is not None)]):
@@ -157,7 +159,7 @@ class Journal:
         self.reload()
 
     def give_path(self, row: Action | Review, entry: Entry, wanted: Identity) -> None:
-        """One recorded without its caller belongs from now on to the first that has met it."""
+        """Release 0.1 did not record who asked, so the first caller to match gets the entry."""
         if not entry.identity.path:
             path = [*wanted.path[:-1], [wanted.path[-1][0], entry.id]]
             entry.identity = replace(entry.identity, path=path, scope="")
@@ -202,7 +204,10 @@ class Journal:
                 kept.varies_as_nth.add(nth)
 
     def has_same_owner(self, entry: Entry, wanted: Identity) -> bool:
-        """Or one that this step's calls have made of it, as `self.balance -= amount` does."""
+        """Whether both are calls on the same object.
+
+        Its data may differ by what this step's own calls did, as in `self.balance -= amount`.
+        """
         if entry.identity.owner in self.replayed_owners.get(wanted.owner, ()):
             return True
         owners = [entry.identity.owner]

@@ -54,7 +54,7 @@ class LeftOut:
         self.entries = list(journal.entries(site.visit))
 
     def for_review(self, run: Run) -> dict[str, Any] | None:
-        """As `Review.earlier` holds it."""
+        """The left-out calls to show beside the new one, in the form of `Review.earlier`."""
         here = _Swap(self.site.caller, self.new, self.new)
         found = [
             (parting, replace(here, old=earlier))
@@ -75,11 +75,14 @@ class LeftOut:
         return {"ids": ids, "total": len(found), "same": same, "note": note}
 
     def question(self) -> Entry | None:
-        """`if amount > limit() and not ask(...)` stops asking once the limit has been raised."""
+        """A question that the node asked before, and has now skipped.
+
+        `if amount > limit() and not ask(...)` skips it once the limit has been raised.
+        """
         return next((e for e in self.entries if e.is_question and self._parting(e)), None)
 
     def repeated_calls(self) -> list[str]:
-        """Those that look the same to a person, who is not allowed to say that they are."""
+        """Earlier calls that look like this one, but differ in something that is hidden."""
         swaps = (_Swap(self.site.caller, earlier, self.new) for earlier in self.entries)
         alike = (swap for swap in swaps if swap.old.identity.shown == self.new.identity.shown)
         return [swap.old.id for swap in alike if self._obstacle(swap) and self._parting(swap.old)]

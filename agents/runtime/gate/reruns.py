@@ -29,7 +29,10 @@ def must_ask(action: Action, function: Callable[..., Any]) -> bool:
 def must_wait(
     journal: Journal, run: LockedRun, action: Action, declared: Declaration | None
 ) -> bool:
-    """For a person to let it start again, or for what it paused at."""
+    """Whether a tool that paused part-way may not start again yet.
+
+    It waits for its own question to be settled, and then for a person to allow the restart.
+    """
     if not (action.paused and action.status == ActionStatus.APPROVED):
         return False
     if execution.is_stopped(run, action):

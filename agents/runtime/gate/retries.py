@@ -45,7 +45,7 @@ class Failures:
             failure.was_handled |= is_below or failure.site.caller is site.caller
 
     def is_retried(self, action: UUID, use: ToolUse) -> bool:
-        """Rather than met again on the way to something else that failed."""
+        """Whether the graph is retrying this action, and not just replaying its failure."""
         failure = self._by_action.get(action)
         # Only a retry makes a model's call twice, even one that let no error out in between.
         if use.from_model and failure and failure.site.caller is use.site.caller:

@@ -23,8 +23,7 @@ from approvals.core.actions.admission import Proposal
 from approvals.core.actions.execution import Outcome
 from approvals.core.locks import LockedRun, review_in
 from approvals.core.policies import active_policy
-from approvals.core.reviews.lifecycle import ReviewRequest
-from approvals.core.reviews.reopening import reopen
+from approvals.core.reviews.lifecycle import ReviewRequest, reopen
 from approvals.core.runs.wakeups import wake
 from approvals.core.secrets import conceal
 from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, Run
@@ -49,6 +48,7 @@ class ToolCalls:
         self.running: dict[str, tuple[Action, ToolUse]] = {}
 
     def admit(self, use: ToolUse) -> Permit | Finished:
+        """A permit to run the tool, or its earlier result. Raises Pause if it must wait."""
         turn = self.journal.turn
         names = turn.policy.secret_arguments(
             Call(use.tool, {}, turn.run.agent, declared=use.declared)
@@ -98,7 +98,7 @@ class ToolCalls:
     def _find_or_propose(
         self, run: LockedRun, use: ToolUse, stored: dict[str, Any]
     ) -> tuple[Action, Entry, list[Review]]:
-        """With the reviews that the action had before now."""
+        """The call's action and entry, and any reviews that the action already had."""
         id, name = uuid4(), call_name(use.tool)
         identity = self.journal.identity(use.site, name, use.particulars, str(id))
         keys = key_of(run.agent, use.tool, use.declared)
@@ -171,6 +171,7 @@ class ToolCalls:
                 wake(run)
 
     def _approved_through_graph(self, run: Run, use: ToolUse, wanted: Identity) -> Action | None:
+        """The action that LangChain's middleware had approved, if this is the same call."""
         if use.approval is None:
             return None
         (action,) = _action(use.approval.action)
@@ -204,6 +205,7 @@ class ToolCalls:
     def _outcome(
         self, action: Action, entry: Entry, reviews: list[Review], use: ToolUse
     ) -> Finished:
+        """What a call that will not run now gives the graph: a stored result, or an error."""
         entry.is_settled |= action.ended_at is not None
         if action.replay and action.status in (ActionStatus.SUCCEEDED, ActionStatus.FAILED):
             changed = stored_results.unpack_besides(bytes(action.replay), use.tool)
@@ -230,12 +232,12 @@ def has_edit_on_its_way(review: Review) -> bool:
 
 
 def key_of(agent: str, tool: str, declared: Declaration | None) -> Callable[[Any], Any]:
-    """Under the policy in force, so that a key which an admin adds reaches the runs that wait."""
+    """Reads a call's `key` under the latest policy, so a new key reaches runs that wait."""
     return lambda args: active_policy().key_of(Call(tool, args, agent, declared=declared))
 
 
 def _check_is_recognisable(run: Run, repeated: list[str], tool: str) -> None:
-    """Or a person would approve it for ever, with no way to say that it is the same call."""
+    """Stop a run whose call looks new at every replay, or it would be approved for ever."""
     unused = run.actions.filter(pk__in=repeated, status=ActionStatus.APPROVED, attempts=0)
     if unused.count() > 1:
         raise RuntimeError(
@@ -246,7 +248,11 @@ def _check_is_recognisable(run: Run, repeated: list[str], tool: str) -> None:
 
 
 def _waits_for_edit(run: LockedRun, action: Action, reviews: list[Review], use: ToolUse) -> bool:
-    """For a state edit to reach the graph, or for a person to mend arguments that do not fit."""
+    """Whether a reviewer's edit is not ready.
+
+    A state edit may not have reached the graph yet. Edited arguments that the tool refuses reopen
+    the review.
+    """
     if any(map(has_edit_on_its_way, reviews)):
         return True
     is_untried = action.status == ActionStatus.APPROVED and not action.attempts

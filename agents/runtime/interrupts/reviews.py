@@ -21,8 +21,7 @@ from agents.sdk.plain_json import to_json
 from agents.sdk.visits import Pause
 from approvals.core.locks import LockedRun, review_in
 from approvals.core.policies import active_policy
-from approvals.core.reviews.lifecycle import ReviewRequest, describe, open_review, set_form
-from approvals.core.reviews.reopening import reopen
+from approvals.core.reviews.lifecycle import ReviewRequest, describe, open_review, reopen, set_form
 from approvals.core.secrets import conceal
 from approvals.models import Review, ReviewKind, ReviewStatus
 from approvals.models.compiled import compiled_once
@@ -40,7 +39,7 @@ class InterruptReviews:
         self.acting_tasks: set[str] = set()
 
     def consult(self, asked: Consultation) -> Any:
-        """For `ask`, `review_output` and `hand_over`."""
+        """The answer to `ask`, `review_output` or `hand_over`. Pauses until there is one."""
         request = ReviewRequest(
             kind=asked.kind,
             prompt="" if asked.kind == "output" else asked.text,

@@ -8,7 +8,7 @@ from agents.runtime.stops.snapshots import checkpoint_of
 from agents.sdk.stored_results import ResultNotKept
 from agents.storage.observer import UnknownNode
 from approvals.core.locks import review_in
-from approvals.core.reviews.reopening import reopen
+from approvals.core.reviews.lifecycle import reopen
 from approvals.models import ActionStatus, ReviewKind, ReviewStatus
 
 _DECIDED = (ReviewStatus.APPROVED, ReviewStatus.REJECTED, ReviewStatus.ANSWERED)
@@ -41,7 +41,7 @@ def ask_again(hosted: HostedGraph, error: Exception, before: StateSnapshot) -> b
 
 
 def _unset_key(hosted: HostedGraph, error: Exception, before: StateSnapshot) -> str | None:
-    """As where a breakpoint stands for an approval, and the graph looks for the verdict."""
+    """The state key that the next node missed, such as a verdict that nobody wrote."""
     key = error.args[0] if isinstance(error, KeyError) and error.args else None
     schema = hosted.agent.state_schema
     is_known = key in schema.get("properties", {}) or schema.get("additionalProperties")

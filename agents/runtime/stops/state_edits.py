@@ -17,7 +17,7 @@ from agents.runtime.stops.breakpoints import BREAKPOINT_PREFIX, RELEASED, Breakp
 from agents.runtime.stops.snapshots import checkpoint_of
 from approvals import audit
 from approvals.core.locks import review_in
-from approvals.core.reviews.reopening import reopen
+from approvals.core.reviews.lifecycle import reopen
 from approvals.core.runs.control import cancel_locked
 from approvals.core.secrets import conceal
 from approvals.models import Review, ReviewStatus

@@ -65,7 +65,7 @@ class Identity:
         return {name: value for name, value in asdict(self).items() if value}
 
     def looks_like(self, other: "Identity") -> bool:
-        """But for `self`, which is compared apart."""
+        """Whether the arguments and context match. The journal compares `self` separately."""
         if self.context not in (None, other.context):
             return False
         if self.source is not None and self.source == other.source:

@@ -4,13 +4,19 @@ import asyncio
 import json
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property
 from typing import Any, Literal
 
 import numpy as np
 from langchain_core.embeddings import Embeddings
 from langgraph.store.base import ensure_embeddings, get_text_at_path
+from langgraph.store.memory import InMemoryStore
 from numpy.typing import NDArray
+
+from agents.loading.importing import LoadError, import_object
+from agents.loading.manifest import AgentEntry
+from agents.loading.store_settings import IndexSettings
 
 Loop = asyncio.AbstractEventLoop | None
 Vectors = NDArray[np.float32]
@@ -85,3 +91,40 @@ def similarity(query: Vectors, item: Vectors) -> float | None:
     vectors = item.reshape(-1, len(query))
     lengths = np.linalg.norm(vectors, axis=1) * np.linalg.norm(query)
     return float((vectors @ query / np.where(lengths, lengths, 1)).max())
+
+
+def index_of_store(store: InMemoryStore) -> Index | None:
+    if not (given := store.index_config):
+        return None
+    name = _name_of(given["embed"])
+    return Index(name, lambda: store.embeddings, given.get("dims"), given.get("fields"))
+
+
+def index_of_project(entry: AgentEntry) -> Index | None:
+    if not (given := entry.store.index):
+        return None
+    # The agent's load has set the project's variables and paths. The rest is the same for all.
+    return _index(given, AgentEntry("store.index", given.embed, entry.manifest))
+
+
+@cache
+def _index(given: IndexSettings, entry: AgentEntry) -> Index:
+    return Index(given.embed, lambda: _load_model(entry), given.dims, given.fields)
+
+
+def _load_model(entry: AgentEntry) -> Any:
+    source, colon, _ = entry.target.partition(":")
+    try:
+        if colon and "." in source:  # no provider's name has one
+            return import_object(replace(entry, target=entry.target.replace("\\", "/")))
+        return ensure_embeddings(entry.target)
+    except Exception as error:
+        raise LoadError(f"store.index.embed in langgraph.json cannot be loaded. {error}") from error
+
+
+def _name_of(embed: Any) -> str:
+    if isinstance(embed, str):
+        return embed
+    model = getattr(embed, "model", None) or getattr(embed, "model_name", None)
+    kind = getattr(embed, "__qualname__", type(embed).__qualname__)
+    return f"{kind} {model}" if isinstance(model, str) else kind

@@ -14,8 +14,8 @@ from django.views.decorators.http import require_GET
 from approvals.core import drafts
 from approvals.core.policies import active_policy
 from approvals.insights.backtest import stored, wording
+from approvals.insights.backtest.comparison import Report
 from approvals.insights.backtest.export import note_on_pruned, replayable
-from approvals.insights.backtest.report import Report
 from approvals.models import Analysis, Incident
 from approvals.policy.document import Policy
 from approvals.policy.validation import InvalidPolicy

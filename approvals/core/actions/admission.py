@@ -55,7 +55,10 @@ class Proposal:
 def admit(
     run: LockedRun, proposal: Proposal, position: int = 0, asked: ReviewRequest | None = None
 ) -> Action:
-    """`asked` is the review, where the graph has asked for the approval in its own words."""
+    """Store the call as an action that is approved, denied or waiting for its review.
+
+    `asked` is the review to open, if the graph has asked for the approval in its own words.
+    """
     action = _new_action(run, proposal, position)
     stuck = None if action.tier == "deny" or proposal.earlier else _sign_of_being_stuck(action)
     if action.tier == "auto" and not stuck:

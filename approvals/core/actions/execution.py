@@ -80,7 +80,7 @@ def begin_attempt(action: Action, as_status: str = ActionStatus.EXECUTING) -> No
 
 
 def is_stopped(run: LockedRun, action: Action, request: ReviewRequest | None = None) -> bool:
-    """A later policy can stop an approved action, though it can never release a waiting one."""
+    """Whether the kill switch, a later policy or its age keeps an approved action waiting."""
     version = active_version()
     if version.number != action.policy_version_id and (
         denial := evaluator.read(version.policy, action.call).denial
@@ -136,7 +136,10 @@ def report(run: Run, action: Action, outcome: Outcome, actor: audit.Actor = audi
 
 
 def _takes_report(run: LockedRun, action: Action, status: str, actor: audit.Actor) -> bool:
-    """From an agent elsewhere it says what has happened, so it needs no claim and is never late."""
+    """Whether an agent elsewhere can report on this action.
+
+    Its report says what has already happened, so it needs no claim first, and is never too late.
+    """
     action.refresh_from_db()
     action.run = run
     if action.status == ActionStatus.APPROVED:
@@ -152,13 +155,13 @@ def _takes_report(run: LockedRun, action: Action, status: str, actor: audit.Acto
 
 
 def cancel(action: Action, actor: audit.Actor, reason: str) -> None:
-    """For one that has not started."""
+    """End an action that has not started."""
     action.move_to(ActionStatus.CANCELLED, reason=reason, held=False, ended_at=timezone.now())
     audit.record("action.cancelled", action, actor)
 
 
 def withdraw(run: LockedRun, action: Action, actor: audit.Actor, reason: str) -> None:
-    """For one that will not be called for again."""
+    """End an action that its graph no longer wants. If it may have run, ask a person."""
     if action.may_have_run:
         ask_what_happened(run, action, NOT_RETRIED)
     else:
@@ -166,7 +169,7 @@ def withdraw(run: LockedRun, action: Action, actor: audit.Actor, reason: str) ->
 
 
 def ask_to_rerun(run: LockedRun, action: Action) -> None:
-    """For a tool that paused part-way, once what it waited for is settled."""
+    """Ask a person whether a tool that paused part-way may start again."""
     request = ReviewRequest(
         kind=ReviewKind.RERUN,
         key=f"rerun:{action.pk}:{action.attempts}",

@@ -15,9 +15,8 @@ from approvals.core.actions.counting import StoredPast
 from approvals.core.locks import LockedReview, LockedRun, lock_review, review_in
 from approvals.core.policies import active_version
 from approvals.core.reviews.edits import demand_approvers_anew
-from approvals.core.reviews.lifecycle import ReviewRequest, describe, open_review
+from approvals.core.reviews.lifecycle import ReviewRequest, describe, open_review, reopen
 from approvals.core.reviews.permissions import has_quorum, why_not
-from approvals.core.reviews.reopening import reopen
 from approvals.models import Action, ActionStatus, Grant, PolicyVersion, Review, ReviewKind
 from approvals.policy import evaluator
 from approvals.policy.assessment import Assessment
@@ -29,7 +28,7 @@ AT_ONCE = 200
 
 
 def recheck_waiting() -> None:
-    """So that pages show what a new policy asks. Deciding and claiming check for themselves."""
+    """Apply a new policy to waiting reviews, so that their pages show what it asks."""
     version = active_version()
     behind = Action.objects.filter(checked_under__lt=version.number, attempts=0)
     for waiting in (Q(status=ActionStatus.PENDING), Q(status=ActionStatus.APPROVED, held=True)):
@@ -72,7 +71,10 @@ def recheck_review(review: LockedReview, version: PolicyVersion) -> None:
 def returns_for_policy(
     run: LockedRun, action: Action, version: PolicyVersion, request: ReviewRequest | None
 ) -> bool:
-    """For an approved action. `request` is the review to open for one that has had none."""
+    """Send an approved action back to review if a later policy asks more of it.
+
+    `request` is the review to open for one that has had none.
+    """
     if action.attempts or action.checked_under >= version.number:
         return False
     if review := _approval_of(run, action):
@@ -85,7 +87,7 @@ def returns_for_policy(
 def returns_as_stale(
     run: LockedRun, action: Action, version: PolicyVersion, request: ReviewRequest | None
 ) -> bool:
-    """What was right to do yesterday may not be today, and a revoked grant allows nothing."""
+    """Send an action back to review if its approval is old, or its grant was revoked."""
     if action.attempts:
         return False
     lasts = version.policy.review.expire_after

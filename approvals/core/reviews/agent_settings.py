@@ -21,7 +21,7 @@ def apply_agent_settings(review: Review, settings: AgentEntry) -> None:
 
 
 def reach_waiting_reviews(old: Policy, new: Policy, actor: audit.Actor) -> None:
-    """As a new version, so that a button on a page opened before cannot send another's value."""
+    """Give waiting reviews their new buttons, as a new version so that old pages fail."""
     agents = [name for name in agent_names() if old.agent(name) != new.agent(name)]
     kinds = (ReviewKind.QUESTION, ReviewKind.BREAKPOINT)
     waiting = Review.objects.open().filter(agent__in=agents, kind__in=kinds).order_by("run")

@@ -9,7 +9,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from approvals import audit
-from approvals.core import grants, secrets
+from approvals.core import grants, publishing, secrets
 from approvals.core.actions.rechecking import recheck_review
 from approvals.core.errors import Conflict, Forbidden, Invalid
 from approvals.core.locks import LockedReview, lock_review
@@ -19,7 +19,7 @@ from approvals.core.reviews.edits import apply_edit, plan_edit
 from approvals.core.reviews.pace import pace_of, previous_vote
 from approvals.core.reviews.permissions import has_quorum, why_not
 from approvals.core.reviews.typed_values import check_storable
-from approvals.models import Decision, Review, User, Verdict
+from approvals.models import Decision, Review, ReviewKind, User, Verdict
 from approvals.models.compiled import prepared_statements
 from approvals.policy.document import Policy
 from approvals.values.schemas import passwords_in
@@ -125,7 +125,7 @@ def _guidance(review: Review) -> str:
 
 
 def _end_own_claim(review: Review, user: User) -> None:
-    """Or the next approver would leave the review alone."""
+    """Release the voter's claim, or the next approver would leave the review alone."""
     if review.claimed_by == user:
         review.update(assignee=None, claim_expires_at=None)
         audit.record("review.unclaimed", review, user)
@@ -218,3 +218,15 @@ def _vote(review: Review, user: User, ballot: Ballot, reason: str) -> None:
     audit.record(
         "decision.made", review, user, verdict=ballot.verdict, version=review.version, **what
     )
+
+
+@transaction.atomic
+def always_rerun(review: Review, user: User, ballot: Ballot) -> Review:
+    """Approve, and declare the agent's tool `resumable` so that nobody is asked again."""
+    if not user.is_staff or review.kind != ReviewKind.RERUN:
+        raise Forbidden("Only an admin can declare a tool resumable, from a rerun's page.")
+    name = f"{review.agent}.{review.tool}"
+    publishing.change_entry(
+        "tools", name, lambda _: {"resumable": True}, user, f"{name} is resumable"
+    )
+    return decide(review.pk, user, ballot)

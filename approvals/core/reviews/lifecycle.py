@@ -1,4 +1,4 @@
-"""Find, open and close reviews."""
+"""Find, open, close and reopen reviews."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ from uuid import UUID, uuid4
 from django.utils import timezone
 
 from approvals import audit
+from approvals.core.actions import counting
 from approvals.core.errors import NotFound
 from approvals.core.locks import LockedReview, LockedRun
 from approvals.core.policies import active_policy
@@ -17,12 +18,26 @@ from approvals.core.reviews.descriptions import closing_words, keywords_of, titl
 from approvals.core.reviews.permissions import group_named
 from approvals.core.runs.steps import latest_step_number
 from approvals.core.secrets import conceal
-from approvals.models import Action, Quorum, Review, ReviewKind, ReviewStatus, Run, User, Verdict
+from approvals.models import (
+    Action,
+    ActionStatus,
+    Quorum,
+    Review,
+    ReviewKind,
+    ReviewStatus,
+    Run,
+    TallyProgress,
+    User,
+    Verdict,
+)
 from approvals.models.review_kinds import RULES
 from approvals.models.reviews import FINDING_EVENTS
 from approvals.policy.document import Policy
 from approvals.policy.rows import AgentEntry
 from approvals.policy.vocabulary import Tier
+from approvals.values.text import one_line
+
+LONGEST_PROBLEM = 1_000
 
 
 @dataclass(frozen=True)
@@ -164,3 +179,41 @@ def close_review(
     )
     finding = FINDING_EVENTS.get(status) if review.is_spot_check else None
     audit.record(finding or f"review.{status}", review, actor, version=review.version)
+
+
+def reopen(
+    review: LockedReview,
+    problem: str,
+    actor: audit.Actor = audit.SYSTEM,
+    *,
+    keep_votes: bool = False,
+) -> None:
+    """For a decision that cannot be carried out. Everyone votes again, unless `keep_votes`."""
+    problem = one_line(conceal(review.run, problem, has_references=True), LONGEST_PROBLEM)
+    TallyProgress.forget_since(review.closed_at or timezone.now())
+    if review.action and review.kind == ReviewKind.APPROVAL:
+        counting.take_back(review.action, review.status)
+    review.move_to(
+        ReviewStatus.OPEN,
+        version=review.version + (not keep_votes),
+        closed_at=None,
+        step=None,
+        state_edit=None,
+        state_edit_checked=False,
+        answer=review.answer if review.kind == ReviewKind.OUTPUT else None,
+        reason="",
+        problem=problem,
+    )
+    schedule(review, active_policy(), timezone.now())
+    review.save()
+    if review.action:
+        review.action.move_to(
+            ActionStatus.PENDING,
+            approved_at=None,
+            attempts=0,
+            held=False,
+            result=None,
+            reason="",
+            ended_at=None,
+        )
+    audit.record("review.reopened", review, actor, free_text={"problem": problem})

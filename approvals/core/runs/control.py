@@ -124,7 +124,7 @@ def withdraw(
     actor: audit.Actor,
     reason: str,
 ) -> None:
-    """Those that still wait."""
+    """Cancel those of the reviews and actions that still wait."""
     for review in reviews.open():
         if not review.rules.outlives_its_run:
             close_review(review_in(run, review), ReviewStatus.CANCELLED, actor, reason)

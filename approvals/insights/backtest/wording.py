@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from approvals.insights.backtest.report import Figures, Report
+from approvals.insights.backtest.comparison import Figures, Report
 from approvals.values.money import Money
 from approvals.values.text import counted
 

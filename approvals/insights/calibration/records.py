@@ -1,13 +1,57 @@
 """The record of one tool, one agent or all of them."""
 
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
-from approvals.insights.calibration.advice import Advice, advise
-from approvals.insights.calibration.counts import Row, grouped, summed
+from approvals.insights.calibration.counts import Figure, Row, Selection, grouped, summed
 from approvals.insights.calibration.review_dimensions import BY_FLOOR, BY_SCORE, DECIDED
-from approvals.insights.calibration.selection import Figure, Selection
-from approvals.insights.calibration.statistics import Rate, Sample, weighted_rate, wilson
+from approvals.insights.calibration.statistics import (
+    Rate,
+    Sample,
+    hits_missing,
+    weighted_rate,
+    wilson,
+)
 from approvals.models import ReviewKind
+
+MIN_DECISIONS = 10
+AUTOMATE_FROM = 0.95
+
+Kind = Literal["wait", "automate", "keep", "investigate", "remove"]
+_BANDS: tuple[tuple[float, Kind], ...] = (
+    (AUTOMATE_FROM, "automate"),
+    (0.80, "keep"),
+    (0.50, "investigate"),
+)
+_WORDS: dict[Kind, str] = {
+    "wait": "Too few decisions",
+    "automate": "Candidate for automatic approval",
+    "keep": "Keep the review",
+    "investigate": "Look at why the agent proposes this",
+    "remove": "Take the tool away from the agent",
+}
+
+
+@dataclass(frozen=True)
+class Advice:
+    kind: Kind
+    provisional: bool = False
+    missing: int = 0  # decisions until there is advice, or clean ones until `automate` is firm
+
+    def __str__(self) -> str:
+        return _WORDS[self.kind]
+
+
+def advise(clean: int, decided: int) -> Advice:
+    rate = wilson(clean, decided)
+    if rate is None or decided < MIN_DECISIONS:
+        return Advice("wait", missing=MIN_DECISIONS - decided)
+    for start, kind in _BANDS:
+        if rate.value >= start:
+            missing = hits_missing(clean, decided, start) if kind == "automate" else 0
+            return Advice(kind, provisional=rate.low < start, missing=missing)
+    return Advice("remove", provisional=rate.high >= _BANDS[-1][0])
 
 
 class Record:

@@ -11,10 +11,9 @@ from django.db.models import Count
 from django.utils import timezone
 
 from approvals.insights.calibration import review_dimensions
-from approvals.insights.calibration.counts import counts_for, grouped, summed
+from approvals.insights.calibration.counts import Figure, Selection, counts_for, grouped, summed
 from approvals.insights.calibration.records import Record
 from approvals.insights.calibration.reviewers import Reviewer, reviewers_of
-from approvals.insights.calibration.selection import Figure, Selection
 from approvals.insights.calibration.statistics import Rate, wilson
 from approvals.models import Incident, Run
 

@@ -6,8 +6,7 @@ from datetime import date, datetime
 from django.db.models import F, Window
 from django.db.models.functions import RowNumber
 
-from approvals.insights.calibration.counts import Row, grouped, summed
-from approvals.insights.calibration.selection import Figure, Selection
+from approvals.insights.calibration.counts import Figure, Row, Selection, grouped, summed
 from approvals.insights.calibration.statistics import Rate, wilson
 from approvals.models import Decision
 from approvals.models.decisions import LONG_STREAK

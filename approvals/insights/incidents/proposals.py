@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from decimal import ROUND_CEILING, Decimal
 
-from approvals.insights.calibration.changes import Change, policy_of, reassess, rule_for
+from approvals.insights.calibration.following import Change, policy_of, reassess, rule_for
 from approvals.models import Action, Incident
 from approvals.policy.assessment import Assessment
 from approvals.policy.document import Policy

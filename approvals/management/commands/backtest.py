@@ -8,15 +8,14 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 
 from approvals.core import policies
 from approvals.insights.backtest import stored, wording
-from approvals.insights.backtest.comparison import Comparison, Outcome, replay_both
+from approvals.insights.backtest.comparison import Comparison, Outcome, Report, replay_both
 from approvals.insights.backtest.export import note_on_pruned
 from approvals.insights.backtest.history import BadHistory, Line, read_history, write_line
-from approvals.insights.backtest.report import Report
 from approvals.insights.learning.model import RiskModel
 from approvals.insights.learning.training import TooLittleHistory, examples_in, train
 from approvals.management.policy_files import read_policy
-from approvals.values.invisible import spell_out
 from approvals.values.money import Money
+from approvals.values.text import spell_out
 
 
 class Command(BaseCommand):

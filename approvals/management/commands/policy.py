@@ -14,8 +14,7 @@ from approvals.policy.document import Policy
 from approvals.policy.entries import entries_of
 from approvals.policy.policy_file import dump_policy
 from approvals.policy.wording import diff_rows
-from approvals.values.invisible import spell_out
-from approvals.values.text import counted, one_line
+from approvals.values.text import counted, one_line, spell_out
 
 
 class Command(BaseCommand):

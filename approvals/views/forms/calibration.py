@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from approvals.core import catalog
 from approvals.core.errors import Invalid
-from approvals.insights.calibration.selection import Selection
+from approvals.insights.calibration.counts import Selection
 from approvals.models import User
 from approvals.views.forms.filters import Filters
 

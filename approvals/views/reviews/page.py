@@ -14,6 +14,7 @@ from approvals.core.errors import Conflict, Forbidden, Invalid, Refusal
 from approvals.core.locks import lock_name
 from approvals.core.reviews.decisions import (
     NeedsConfirmation,
+    always_rerun,
     check_open,
     decide,
     withdraw_vote,
@@ -21,7 +22,6 @@ from approvals.core.reviews.decisions import (
 from approvals.core.reviews.lifecycle import find_review
 from approvals.core.reviews.noticing import Noticed, Unnoticed, having_noticed
 from approvals.core.reviews.permissions import why_not
-from approvals.core.reviews.reruns import always_rerun
 from approvals.models import Review, ReviewStatus, SavedReason, User, Verdict
 from approvals.templatetags.display import time_left
 from approvals.values.text import one_line

@@ -5,7 +5,7 @@ import pwd
 
 import pytest
 
-from agents.terminal.account import terminal_user
+from agents.terminal.command import terminal_user
 from approvals.core import kill_switch
 from approvals.core.errors import Forbidden
 from approvals.core.reviews.permissions import group_named

@@ -11,7 +11,7 @@ from approvals import audit
 from approvals.audit.chain import seal_events
 from approvals.core.runs import control
 from approvals.models import AuditEvent, AuditHead, Decision, PolicyVersion
-from hitl_site.worker.sweep import sweep
+from hitl_site.worker.loops import sweep
 from tests.support.desk import user
 from tests.support.pages import open_page
 from tests.support.work import call, refund

@@ -13,7 +13,7 @@ from approvals import audit
 from approvals.audit import export
 from approvals.core.reviews import lifecycle
 from approvals.core.reviews.decisions import withdraw_vote
-from approvals.core.reviews.reopening import reopen
+from approvals.core.reviews.lifecycle import reopen
 from approvals.models import Action, AuditEvent, Decision, Review, Run
 from approvals.retention.erasing import erase
 from tests.approvals.admin.conftest import Visitor

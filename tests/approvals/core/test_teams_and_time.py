@@ -7,7 +7,7 @@ from django.utils import timezone
 from approvals.core.errors import Conflict, Forbidden
 from approvals.core.reviews import outcomes, teamwork
 from approvals.models import Review
-from hitl_site.worker.sweep import sweep
+from hitl_site.worker.loops import sweep
 from tests.support.desk import user
 from tests.support.pages import open_page
 from tests.support.work import TWO_FROM_FINANCE, refund

@@ -9,7 +9,7 @@ from django.utils import timezone
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from approvals import audit
-from approvals.core.reviews.reopening import reopen
+from approvals.core.reviews.lifecycle import reopen
 from approvals.core.runs import control
 from approvals.integrations import destinations, fan_out
 from approvals.integrations import transport as base

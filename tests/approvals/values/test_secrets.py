@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from approvals.values.changes import apply_patch, make_patch
 from approvals.values.secret_search import cards_in
 from approvals.values.secrets import MASK, Secrets, misplaces_references
-from approvals.values.stored_rows import hide_in_steps
+from approvals.values.stored_rows import hide_in_steps, hide_patch
 
 PASSWORD = "pä\\ss 'wö\"rd"
 CARD = "4111 1111 1111 1111"
@@ -52,7 +52,7 @@ def test_what_is_hidden_comes_back_exactly_even_after_a_later_secret(value):
 def test_hidden_steps_lead_to_the_same_states(states):
     secrets, real, steps = knowing("hunter2"), {}, []
     for number, state in enumerate(states):
-        patch = secrets.hide_patch(make_patch(real, state), state, ["pin"])
+        patch = hide_patch(secrets, make_patch(real, state), state, ["pin"])
         list(hide_in_steps(steps, secrets, has_references=True))  # as a new secret has it done
         steps.append(SimpleNamespace(number=number, patch=patch))
         real = state

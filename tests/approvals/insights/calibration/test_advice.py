@@ -3,8 +3,8 @@
 import pytest
 
 from approvals.core import drafts
-from approvals.insights.calibration.changes import rule_for
 from approvals.insights.calibration.counting import Stretch, count
+from approvals.insights.calibration.following import rule_for
 from approvals.insights.incidents.log import Findings, open_incident
 from approvals.models import Action, DraftChange
 from approvals.policy.evaluator import assess

@@ -14,10 +14,10 @@ from agents.examples.history.simulation import simulate_history
 from agents.loading.manifest import EXAMPLES
 from approvals.core.reviews.deadlines import pass_deadlines
 from approvals.core.reviews.decisions import Ballot, decide
-from approvals.core.reviews.reopening import reopen
+from approvals.core.reviews.lifecycle import reopen
 from approvals.insights.calibration import tallies
+from approvals.insights.calibration.counts import Selection
 from approvals.insights.calibration.report import Report
-from approvals.insights.calibration.selection import Selection
 from approvals.models import Action, Decision, Review, Run, Tally
 from approvals.values.changes import same
 from approvals.views.forms.filters import HistoryFilters, RunFilters

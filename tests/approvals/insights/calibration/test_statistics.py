@@ -3,7 +3,7 @@ from random import Random
 import pytest
 from scipy.stats import binomtest
 
-from approvals.insights.calibration.advice import advise
+from approvals.insights.calibration.records import advise
 from approvals.insights.calibration.statistics import Sample, hits_missing, weighted_rate, wilson
 from approvals.templatetags.figures import percent
 
