@@ -16,10 +16,14 @@ _ID_BYTES, _NONCE_BYTES = 4, 12
 
 class MissingKey(ImproperlyConfigured):
     def __init__(self) -> None:
-        advice = "Set HITL_ENCRYPTION_KEY to that key, or after a new one, as in NEW,OLD."
-        if not settings.HITL_PRODUCTION:
-            advice += f" Without the variable, the key is read from {settings.HITL_KEY_FILE}."
-        cause = "The stored data is encrypted with a key that this process does not have."
+        file = settings.HITL_KEY_FILE
+        if settings.HITL_ENCRYPTION_KEYS:
+            cause = "The data was encrypted with another key than the one given."
+        else:
+            cause = f"The data is encrypted, and its key is not in {file}."
+        advice = "Set HITL_ENCRYPTION_KEY to the data's key. To change keys, give both: NEW,OLD."
+        if file and settings.HITL_ENCRYPTION_KEYS:
+            advice += f" A generated key is kept in {file}."
         super().__init__(f"{cause} {advice} Nothing was changed.")
 
 

@@ -71,6 +71,7 @@ class GuardedCall:
         # Under @tool("other_name"), that is the name which the model and the policy know.
         name = execution.tool.name if execution else guard.name
         self.values = self.parameters.bind(args, kwargs)
+        self._shown = self.parameters.reviewed(self.values)
         particulars, unreadable = self._particulars()
         self.use = ToolUse(
             tool=name,
@@ -83,7 +84,7 @@ class GuardedCall:
             problem_with=partial(self.parameters.problem_with, self.values),
             repeat=self._repeat,
             approval=execution.approval if execution else None,
-            secrets=[value for _, value in particulars.unshown[0]],
+            secrets=[value for _, value in self._secret_strs()],
             unreadable=unreadable,
         )
 
@@ -146,12 +147,9 @@ class GuardedCall:
 
     def _particulars(self) -> tuple[Particulars, str]:
         """What identifies the call, and any part of its `self` that cannot be read."""
-        shown, injected = (
-            self.parameters.reviewed(self.values),
-            self.parameters.injected_data(self.values),
-        )
+        shown, injected = self._shown, self.parameters.injected_data(self.values)
         hidden = [data_in(injected), secrets_in(injected)]
-        unshown = [secrets_in({name: self.values[name] for name in shown}), *hidden]
+        unshown = [self._secret_strs(), *hidden]
         source = None
         if self.execution:
             source = source_of(self.execution.input, hidden if injected else None)
@@ -160,6 +158,10 @@ class GuardedCall:
             return replace(particulars, owner=self.owner()), ""
         except Unreadable as what:
             return replace(particulars, owner=uuid4().hex), str(what)
+
+    def _secret_strs(self) -> list[Any]:
+        """What the SecretStrs among the reviewed arguments hold, each with its place."""
+        return secrets_in({name: self.values[name] for name in self._shown})
 
     def _context(self) -> Any:
         if self.gate.run_host is None or (self.execution and self.execution.is_fixed):
@@ -237,7 +239,7 @@ class GuardedCall:
 
 
 def source_of(input: Any, injected: Any = None) -> Any:
-    """A tool's input before its validators. With nothing hidden in it, just that."""
+    """A tool's input before its validators, with any secrets and injected data beside it."""
     hidden = [secrets_in(input), injected]
     return [data_in(input), *hidden] if any(hidden) else data_in(input)
 
@@ -266,7 +268,7 @@ class _Attempt:
         except (Exception, Pause, BaseExceptionGroup) as error:
             self.error = error
         self.error = self.caller.pause_to_raise(self.error) or self.error
-        if isinstance(self.error, ParentCommand):  # a hand-off, which is how it succeeds
+        if isinstance(self.error, ParentCommand):  # a hand-off tool succeeds by raising this
             self.value, self.error = self.error, None
 
     def ending(self) -> Ending:

@@ -18,7 +18,7 @@ from approvals.accounts import shown_once
 from approvals.admin.base import OnlyWhatWasChanged, Page, admin_of, row_button
 from approvals.core.errors import Conflict
 from approvals.integrations import destinations
-from approvals.integrations.audience import FOR_PEOPLE, FOR_WEBHOOKS
+from approvals.integrations.topics import FOR_PEOPLE, FOR_WEBHOOKS
 from approvals.integrations.transport import BadAddress
 from approvals.models import ON_REQUEST, DeliveryStatus, Destination, Medium, Topic
 from approvals.values.text import one_line

@@ -38,7 +38,8 @@ from approvals.values.secrets import Secrets
 from approvals.values.stored_rows import hide_in_row, hide_in_steps
 
 T = TypeVar("T")
-# Each model's way to its run, and where it holds what agents and people wrote.
+# For each model, the lookup that leads to its run, and the paths (see `hide_in_row`) at which it
+# holds what agents and people wrote.
 CONTENT: dict[type[Model], tuple[str, str]] = {
     Run: ("", "input title error traceback"),
     Action: (
@@ -70,12 +71,13 @@ CONTENT: dict[type[Model], tuple[str, str]] = {
 def conceal(run: Run, value: T, names: Iterable[str] = (), **how: Any) -> T:
     """The value with references in place of secrets. A new secret is stored at once.
 
-    It needs no lock, so call it before taking one where the value can be large.
+    `how` is as for `Secrets.hide`. No lock is needed, so conceal a large value before taking one.
     """
     return conceal_by(run, lambda secrets: secrets.hide(value, names, **how))  # type: ignore[no-any-return]
 
 
 def conceal_by(run: Run, hide: Callable[[Secrets], T]) -> T:
+    """As `conceal`, for a value that needs more than `Secrets.hide`."""
     while True:
         hidden = hide(secrets := run.secrets.copy())
         if store(run, secrets):
@@ -111,7 +113,10 @@ def store(run: Run, secrets: Secrets) -> bool:
 
 
 def finish_rewriting() -> None:
-    """For the sweep. A worker may have died before it rewrote, or have written meanwhile."""
+    """Rewrite again where secrets are new, once their run has stopped. The sweep calls this.
+
+    A worker may have died before it rewrote, or have stored the value just as someone typed it.
+    """
     new = Secret.objects.filter(is_new=True).order_by().values("thread")
     running = Run.objects.filter(thread__in=new, status=RunStatus.RUNNING).values("thread")
     numbers = dict(
@@ -153,7 +158,7 @@ def _changed_rows(thread: UUID, secrets: Secrets) -> Iterator[tuple[Model, list[
 
 
 def _derive_again(thread: UUID, changed: list[Model]) -> None:
-    """These were cut short, folded or hashed, so the secret could not be found in them."""
+    """Make titles, keywords and subjects anew: a cut, folded or hashed secret cannot be found."""
     for run in Run.objects.filter(thread=thread):
         if run.title.endswith("…"):
             run.update(title=opening_line(run.input or state_at(run, 0)))

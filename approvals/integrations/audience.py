@@ -2,21 +2,8 @@
 
 from approvals.core.reviews.permissions import why_not
 from approvals.integrations.events import NotificationEvent
+from approvals.integrations.topics import FOR_WEBHOOKS, topics_of
 from approvals.models import Destination, Review, RunStatus, Topic, User
-
-FOR_PEOPLE = {
-    Topic.NEW_REVIEW: "A review opens",
-    Topic.REMINDER: "A review is due a reminder",
-    Topic.ESCALATION: "A review is escalated",
-    Topic.EXPIRY: "A review expires with no decision",
-    Topic.UNKNOWN_OUTCOME: "An action's outcome is unknown",
-    Topic.FAILED_RUN: "A run fails",
-}
-FOR_WEBHOOKS = {
-    Topic.REVIEW_OPENED: "review.opened",
-    Topic.REVIEW_DECIDED: "review.decided: approved, rejected, answered, expired or cancelled",
-    Topic.RUN_ENDED: "run.ended: completed, failed or cancelled",
-}
 
 
 def should_hear(destination: Destination, topic: Topic, notice: NotificationEvent) -> bool:
@@ -54,13 +41,3 @@ def _concerns(user: User, review: Review, topic: Topic) -> bool:
     if topic == Topic.ESCALATION and review.escalated_to:
         return review.escalated_to in user.memberships
     return True
-
-
-def topics_of(destination: Destination) -> list[str]:
-    if destination.topics is None and destination.user:
-        return _usual_mail(destination.user)
-    return list(destination.topics)
-
-
-def _usual_mail(user: User) -> list[str]:
-    return [topic.value for topic in FOR_PEOPLE if user.is_staff or topic != Topic.FAILED_RUN]

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from approvals.integrations.audience import FOR_WEBHOOKS
+from approvals.integrations.topics import FOR_WEBHOOKS
 from approvals.models import TOPICS_OF_EVENT, AuditEvent, Review, ReviewKind, Run, Topic
 
 # Any of these can be megabytes, and a digest shows none of them.

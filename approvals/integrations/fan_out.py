@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from django.conf import settings
 from django.db import Error, transaction
 
-from approvals.integrations.audience import FOR_WEBHOOKS, should_hear
+from approvals.integrations.audience import should_hear
 from approvals.integrations.destinations import mailbox_of
 from approvals.integrations.events import NotificationEvent, load_events
+from approvals.integrations.topics import FOR_WEBHOOKS
 from approvals.integrations.webhook.payloads import payload_for
 from approvals.models import Delivery, Destination, Medium, OutboxEntry, User
 

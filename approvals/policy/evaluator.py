@@ -118,7 +118,7 @@ class Reading:
     floors: tuple[Floor, ...]
     unknown_facts: dict[str, str]
     variables: dict[str, Any]
-    unscored_args: dict[str, Any]  # all but those that are themselves a fact, as `args.sure` is
+    unscored_args: dict[str, Any]  # all but those that state the confidence or the impact
 
     @property
     def tier_by_score(self) -> Tier:
@@ -150,7 +150,7 @@ def read(policy: Policy, call: Call) -> Reading:
     reading = _read(policy, call)
     if policy.vouches_for(call) or not policy.own_entry(call.agent, call.tool):
         return reading
-    # What is said of the named agent's own tool cannot help this caller, but it can hold the call.
+    # The caller is not listed for this agent, so the agent's own entry can only raise the tier.
     named = _read(policy, replace(call, account=""))
     floors = [*reading.floors, *named.floors]
     if named.tier_by_score != "auto" and named.score > reading.score:
@@ -193,7 +193,7 @@ def conclude(reading: Reading, context: Context) -> Assessment:
     lowered = _lower(reading, context)
     floors = list(reading.floors)
     if lowered.tier == "auto" and not lowered.exemption:
-        # Also under a quick floor: otherwise more doubt would mean a lighter review.
+        # Even if a floor already asks for a quick review, since the cap asks for a full one.
         floors += _session_floors(policy, facts, context)
     if (floors or lowered.tier != "auto") and (granted := _granted(reading, context)):
         lowered, floors = granted, []

@@ -21,6 +21,7 @@ _SHORTEST_WITH_GAPS = 8
 _LONGEST_IN_AUTOMATON = 256
 _LONGEST_IN_ADDRESS = 16_384
 
+_NEVER_QUOTED = re.compile(r"[\w.-]*", re.ASCII)
 _GAPS = " \t\r\n-\u00a0\u2009\u2010\u2011\u2012\u2013\u2014\u202f"
 _WITHOUT_GAPS = dict.fromkeys(map(ord, _GAPS))
 _ANY_GAP = re.compile(f"[{re.escape(_GAPS)}]*")
@@ -44,7 +45,9 @@ def squeezed(text: str) -> str:
 
 
 def cards_in(text: str) -> Iterator[str]:
-    for found in _LIKE_A_CARD.finditer(text):
+    at = 0
+    while found := _LIKE_A_CARD.search(text, at):
+        at = found.start() + 4  # "ORD-5008 4111 1111 1111 1111" has a second candidate inside
         if _OF_A_BRAND.fullmatch(digits := squeezed(found[0])):
             doubled = (sum(divmod(int(digit) * 2, 10)) for digit in digits[-2::-2])
             if (sum(doubled) + sum(map(int, digits[::-2]))) % 10 == 0:  # Luhn's check
@@ -101,6 +104,8 @@ def _spellings(secret: str) -> set[str]:
 
 
 def _quoted(text: str) -> set[str]:
+    if _NEVER_QUOTED.fullmatch(text):
+        return {text}
     forms = (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text))
     found = {text, *(form[1:-1] for form in forms)}
     if len(text) <= _LONGEST_IN_ADDRESS:

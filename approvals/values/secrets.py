@@ -12,8 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from copy import deepcopy
 from typing import Any, Literal, NamedTuple
 
-from approvals.values.changes import same
-from approvals.values.secret_search import SHORTEST, Found, Search, cards_in
+from approvals.values.secret_search import SHORTEST, Found, Search, cards_in, squeezed
 from approvals.values.text import as_text
 
 MASK = "••••••••"
@@ -22,8 +21,11 @@ RAISED_DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 _REFERENCE = re.compile(f"({MASK}[{RAISED_DIGITS}]*)")
 _LIKE_A_REFERENCE = re.compile(f"{MASK}[•{RAISED_DIGITS}]*")
 _RAISED = str.maketrans("0123456789", RAISED_DIGITS)
-# Such a key stays as it is: the password "content" must not take every message apart.
+# A card's last four digits are part of its reference: changing them would give a wrong card.
+_WITH_ITS_DIGITS = re.compile(f"{MASK}[{RAISED_DIGITS}]*[0-9]*|•{{5,}}")
 _FIELD_NAME = re.compile("[a-z_]+")
+_SHORTEST_AS_A_FIELD = 8
+_OUR_FIELDS = ("messages", "tool_calls", "tool_call_id", "happened", "question", "properties")
 MISPLACED = (
     "A masked secret can stay in its field, or be replaced whole. It cannot be copied, moved to "
     "another field or changed in part."
@@ -31,7 +33,8 @@ MISPLACED = (
 
 
 class Entry(NamedTuple):
-    # A card keeps its last four digits in sight. A spelling is not searched for: its secret is.
+    # A "card" keeps its last four digits in sight. A "spelling" is one way that a secret was
+    # written, such as with spaces, and is kept only so that it can be given back exactly.
     role: Literal["secret", "card", "spelling"]
     value: Any
     name: str = ""  # the key that it was first found under
@@ -45,6 +48,7 @@ class Secrets:
         self.names: set[str] = set()
         self._by_reference: dict[str, Entry] = {}
         self._by_value: dict[Any, str] = {}
+        self._cards: set[str] = set()
         self._cached_search: Search | None = None
         for entry in stored:
             self._add(entry)
@@ -80,11 +84,8 @@ class Secrets:
             self.learn(real(found), name)
         for found in known:
             self.learn(real(found))
-        cards = (
-            [card for text in _texts(value, keys=True) for card in cards_in(text)]
-            if find_cards
-            else []
-        )
+        texts = _texts(value, keys=True) if find_cards else ()
+        cards = [card for text in texts for card in cards_in(text)]
         for card in [card for card in cards if not self._is_all_secret(card)]:
             self._entry_for(card, "card")
 
@@ -95,7 +96,7 @@ class Secrets:
                 return "".join(parts)
             if isinstance(item, dict):
                 return {
-                    key if _is_field(key, names) else hidden(key): (
+                    key if self._stays(key, names) else hidden(key): (
                         self._whole(real(part))
                         if key in names and part is not None
                         else hidden(part)
@@ -137,8 +138,7 @@ class Secrets:
     def _search(self) -> Search:
         if self._cached_search is None:
             secrets = [entry.value for entry in self.entries if entry.role == "secret"]
-            cards = [entry.value for entry in self.entries if entry.role == "card"]
-            self._cached_search = Search(_texts(secrets), cards)
+            self._cached_search = Search(_texts(secrets), self._cards)
         return self._cached_search
 
     def _add(self, entry: Entry) -> str:
@@ -149,8 +149,12 @@ class Secrets:
             entry.value[-4:] if entry.role == "card" else ""
         )
         self.names |= {entry.name} - {""}
-        if entry.role != "spelling":
+        if entry.role == "secret" or (
+            entry.role == "card" and squeezed(entry.value) not in self._cards
+        ):
             self._cached_search = None
+        if entry.role == "card":
+            self._cards.add(squeezed(entry.value))
         return self._by_value[_key_of(entry.value)]
 
     def _entry_for(self, value: Any, role: Literal["card", "spelling"]) -> str:
@@ -160,8 +164,15 @@ class Secrets:
         return self._entry_for(value, "card" if self._is_known_card(value) else "spelling")
 
     def _is_known_card(self, value: Any) -> bool:
-        is_card = isinstance(value, str) and len(value) < 40 and [*cards_in(value)] == [value]
-        return is_card and any(found.is_card for found in self._search.find(value))
+        is_card = isinstance(value, str) and len(value) < 40 and squeezed(value) in self._cards
+        return is_card and value[-1].isdigit()
+
+    def _stays(self, key: Any, names: Collection[str]) -> bool:
+        """A field keeps its name, or the password "content" would take every message apart."""
+        if not isinstance(key, str) or key in names or key in _OUR_FIELDS:
+            return True
+        is_secret = len(key) >= _SHORTEST_AS_A_FIELD and key in self._by_value
+        return bool(_FIELD_NAME.fullmatch(key)) and not is_secret
 
     def _is_all_secret(self, text: str) -> bool:
         return any((start, end) == (0, len(text)) for start, end, _ in self._search.find(text))
@@ -192,12 +203,17 @@ def has_reference(value: Any) -> bool:
     return any(MASK in text for text in _texts(value, keys=True))
 
 
-def misplaces_references(edited: Any, stored: Any, names: Collection[str]) -> bool:
-    """Or a reviewer could put a card that they cannot see into a mail to themselves."""
-    kept = [found for _, found in under(names, stored)]
-    masked = (found for _, found in under(names, edited) if "•" in as_text(found))
-    is_changed_in_part = any(not any(same(found, old) for old in kept) for found in masked)
-    return is_changed_in_part or not Counter(_places(edited)) <= Counter(_places(stored))
+def misplaced_reference(edited: Any, stored: Any, names: Collection[str]) -> str | None:
+    """The field in which an edit has added or damaged a reference, if there is one.
+
+    Without this check, a reviewer could put a card that they cannot see into a mail to themselves.
+    """
+    kept = {as_text(found) for _, found in under(names, stored)}
+    for name, found in under(names, edited):
+        if "•" in (text := as_text(found)) and text not in kept:
+            return name
+    added = Counter(_places(edited)) - Counter(_places(stored))
+    return next((".".join(place) for place, _ in added), None)
 
 
 def references_in(value: Any) -> set[str]:
@@ -207,7 +223,7 @@ def references_in(value: Any) -> set[str]:
 def _places(value: Any, place: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
     """Each reference with the keys above it. A list's items may change places."""
     if isinstance(value, str):
-        yield from ((place, reference) for reference in _REFERENCE.findall(value))
+        yield from ((place, reference) for reference in _WITH_ITS_DIGITS.findall(value))
     elif isinstance(value, dict):
         for key, item in value.items():
             yield from (*_places(key, place), *_places(item, (*place, key)))
@@ -249,19 +265,15 @@ def _with_texts(value: Any, change: Callable[[str], Any]) -> Any:
 
 
 def _texts(value: Any, *, keys: bool = False) -> Iterator[str]:
-    """With `keys`, all that is text. Otherwise the values, numbers too."""
+    """Every text and number in the value."""
     if isinstance(value, dict):
         value = [*(value if keys else ()), *value.values()]
     if isinstance(value, list):
         for item in value:
             yield from _texts(item, keys=keys)
-    elif isinstance(value, str) or (not keys and type(value) in (int, float)):
+    elif isinstance(value, str) or type(value) in (int, float):
         yield str(value)
 
 
 def _key_of(value: Any) -> Any:
     return value if isinstance(value, str) else (json.dumps(value),)
-
-
-def _is_field(key: Any, names: Collection[str]) -> bool:
-    return not isinstance(key, str) or key in names or bool(_FIELD_NAME.fullmatch(key))

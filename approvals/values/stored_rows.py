@@ -42,9 +42,11 @@ def hide_in_steps(steps: Iterable[Any], secrets: Secrets, **how: Any) -> Iterato
 def hide_patch(
     secrets: Secrets, patch: Patch, state: Any, names: Iterable[str] = (), **how: Any
 ) -> Patch:
-    """`state` is what the patch leads to.
+    """Hide the secrets in a step's patch. `state` is what the patch leads to.
 
-    No path may lead into a secret or through one, so such a change replaces what is around it.
+    A secret object is stored as one reference, so a change to `card.number` cannot be applied
+    inside it, and replaces all of `card`. Nor can a path hold a secret key, whose reference may
+    differ from the stored one.
     """
     names = secrets.names.union(names)
     patch = _cut(patch, state, ([key in names for key in (None, *c["path"])] for c in patch))
@@ -58,7 +60,7 @@ def hide_patch(
 
 
 def _cut(patch: Patch, state: Any, stops: Iterable[list[bool]]) -> Patch:
-    """Where a key in a change's path has a stop, replace all of the value that holds that key."""
+    """Shorten each path to just before its first key marked True, and replace all that is there."""
     paths = (tuple(change["path"]) for change in patch)
     cuts = {
         path[: at.index(True)]

@@ -7,8 +7,8 @@ from django.core.management import call_command
 from django.urls import resolve
 
 from approvals.accounts.users import issue_token
-from approvals.integrations.audience import FOR_WEBHOOKS
 from approvals.integrations.events import load_events
+from approvals.integrations.topics import FOR_WEBHOOKS
 from approvals.integrations.webhook.payloads import payload_for
 from approvals.models import TOPICS_OF_EVENT, AuditEvent, Review
 from tests.releases import surface

@@ -35,7 +35,8 @@ class Journal:
         self._by_name: defaultdict[str, list[Entry]] = defaultdict(list)
         self._dropped: set[str] = set()  # by a person who said that an earlier one stands
         self._counts: Counter[str] = Counter()
-        # A replay cannot change an object in every way that the tool did. Each stands for those.
+        # A skipped tool's changes to its `self` cannot all be repeated. This maps the digest that
+        # the object has now to those that it had after the real calls.
         self.replayed_owners: defaultdict[str | None, set[str | None]] = defaultdict(set)
 
     @contextmanager

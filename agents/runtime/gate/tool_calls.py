@@ -161,7 +161,8 @@ class ToolCalls:
             visit.deferred.append(partial(self._propose_deferred, use, new, stored))
             raise Pause.until(new.id)
         if not waits and use.site.follows_a_pause and not is_deferred:
-            raise Pause()  # the node may have taken that pause for a result
+            # The node caught an earlier pause, and may have built this call from what it caught.
+            raise Pause()
         return action, self.journal.add(use.site, self.journal.entry_of(action))
 
     def _propose_deferred(self, use: ToolUse, new: Entry, stored: dict[str, Any]) -> None:
@@ -192,7 +193,7 @@ class ToolCalls:
         return action
 
     def _claim(self, run: LockedRun, action: Action, use: ToolUse) -> bool:
-        # A tool that imports nothing of ours has no way to take a key.
+        # A tool without `@guarded` cannot take an idempotency key, so a harmless one needs none.
         is_a_lookup = use.declared is None and action.assessment.is_harmless
         may_retry = action.status == ActionStatus.FAILED and (action.idempotent or is_a_lookup)
         if may_retry and self.failures.is_retried(action.pk, use):

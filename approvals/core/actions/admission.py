@@ -109,7 +109,7 @@ def _new_action(run: LockedRun, proposal: Proposal, position: int) -> Action:
     if rules_need_risk:
         scoring.score(action)
     assessment = assess_action(action, version, is_new=True)
-    # Now that its caps are locked, so that a replay meets actions in the order they were counted.
+    # Set once its caps are locked, so that a backtest meets actions in the order they were counted.
     action.created_at = timezone.now()
     if trust := action.trust:
         reset_at = trust.reset_at.isoformat()
@@ -133,7 +133,7 @@ def _store(action: Action, proposal: Proposal) -> None:
     action.save(force_insert=True)
     index_subjects(action)
     counting.charge(action, action.assessment.cap_keys)
-    if action.run.elsewhere:  # whose label must not overwrite what a worker found in real code
+    if action.run.elsewhere:  # an outside caller's word must not overwrite a hosted tool's facts
         Tool.objects.get_or_create(agent=action.agent, name=action.tool)
     else:
         catalog.note_tool(action.agent, action.tool, proposal.declared, proposal.schema)

@@ -50,9 +50,7 @@ def checked_state_edit(review: Review, submitted: dict[str, Any]) -> dict[str, A
     edit = dict(review.state_edit or {})
     for key, value in submitted.items():
         stored = {key: shown.get(key)}
-        edit |= with_references(
-            review, f"state.{key}", {key: value}, stored, state_schema_of(review)
-        )
+        edit |= with_references(review, "state", {key: value}, stored, state_schema_of(review))
     edit = {k: v for k, v in edit.items() if k not in current or not same(v, current[k])}
     if not edit:
         return None

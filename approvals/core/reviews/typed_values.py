@@ -7,7 +7,7 @@ from approvals.core.policies import active_policy, secret_names
 from approvals.models import Review
 from approvals.values.changes import changes, same
 from approvals.values.schemas import Schema, passwords_in
-from approvals.values.secrets import MISPLACED, misplaces_references
+from approvals.values.secrets import MISPLACED, misplaced_reference
 from approvals.values.text import storable
 
 _WHOLE_NUMBERS = range(-(2**63), 2**64)
@@ -33,8 +33,8 @@ def with_references(review: Review, place: str, edited: Any, stored: Any, schema
     secrets, action = review.run.secrets, review.action
     names = secrets.names | secret_names(review.agent)
     names |= active_policy().secret_arguments(action.call) if action else set()
-    if misplaces_references(edited, stored, names):
-        raise Invalid({place: MISPLACED})
+    if (field := misplaced_reference(edited, stored, names)) is not None:
+        raise Invalid({f"{place}.{field}".rstrip("."): MISPLACED})
     if same(edited, stored):
         return stored
     # An agent elsewhere may run a call without claiming it, and would not expect a reference.

@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 from django.contrib.auth import authenticate, password_validation
 
-from approvals.integrations.audience import FOR_PEOPLE
+from approvals.integrations.topics import FOR_PEOPLE
 from approvals.models import User
 from approvals.views.access import PageRequest
 from approvals.views.account.throttle import LOCKED_OUT, is_locked_out

@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST, require_safe
 from approvals.accounts import changes, shown_once, users
 from approvals.core.errors import Conflict, NotFound
 from approvals.integrations import destinations
-from approvals.integrations.audience import topics_of
+from approvals.integrations.topics import topics_of
 from approvals.models import Delivery, DeliveryStatus, Destination
 from approvals.views.access import PageRequest, reviewers_only
 from approvals.views.account.forms import EmailForm, MailForm, PasswordForm

@@ -15,6 +15,7 @@ from approvals.core.runs.steps import state_at
 from approvals.models import Review, ReviewKind, User, Verdict
 from approvals.values.conversation import conversation_in
 from approvals.values.schemas import Schema
+from approvals.values.secrets import has_reference
 from approvals.values.text import label
 from approvals.values.wording import choice_label
 from approvals.views.forms.controls import ABSENT, unix_lines
@@ -93,6 +94,10 @@ class DecisionForm:
         """Whether the approval, or the one being confirmed, is to spare later reviews."""
         is_confirming = self.do.partition(":")[0] == "confirm"
         return self.do == "grant" or (is_confirming and "granting" in self.posted)
+
+    @property
+    def shows_a_secret(self) -> bool:
+        return bool(self.review.run.secret_count) and has_reference(self.review.args)
 
     @property
     def version(self) -> int:

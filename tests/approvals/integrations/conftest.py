@@ -6,8 +6,8 @@ from django.utils import timezone
 
 from approvals.core.reviews.deadlines import pass_deadlines
 from approvals.integrations import destinations
-from approvals.integrations.audience import FOR_PEOPLE, FOR_WEBHOOKS
 from approvals.integrations.dispatcher import Dispatcher
+from approvals.integrations.topics import FOR_PEOPLE, FOR_WEBHOOKS
 from approvals.models import Medium
 from tests.support.desk import user
 from tests.support.receivers import MailServer, Receiver

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from approvals.values.changes import apply_patch, make_patch
 from approvals.values.secret_search import cards_in
-from approvals.values.secrets import MASK, Secrets, misplaces_references
+from approvals.values.secrets import MASK, Secrets, misplaced_reference
 from approvals.values.stored_rows import hide_in_steps, hide_patch
 
 PASSWORD = "pä\\ss 'wö\"rd"
@@ -92,7 +92,9 @@ def test_one_of_three_characters_is_hidden_only_under_its_name():
 @pytest.mark.parametrize(
     "card", [CARD, "4111-1111-1111-1111", "5555555555554444", "3782 822463 10005"]
 )
-@pytest.mark.parametrize("text", ["Use {}.", "{} 123 12/27", "卡号{}", '"a\\n{}"'])
+@pytest.mark.parametrize(
+    "text", ["Use {}.", "{} 123 12/27", "ORD-1008 2027 {}", "卡号{}", '"a\\n{}"']
+)
 def test_a_card_is_recognised_on_sight_and_keeps_its_last_four_digits(card, text):
     assert Secrets().hide(text.format(card)) == text.format(MASK + card[-4:])
 
@@ -132,7 +134,7 @@ def test_each_item_keeps_its_own_secret_however_a_list_is_edited(wanted):
     secrets = Secrets()
     stored, typed = secrets.hide([ROWS, wanted], ["iban"])
 
-    assert not misplaces_references(typed, stored, {"iban"})
+    assert misplaced_reference(typed, stored, {"iban"}) is None
     assert secrets.reveal(typed) == wanted
 
 
@@ -151,7 +153,25 @@ def test_each_item_keeps_its_own_secret_however_a_list_is_edited(wanted):
 def test_a_reference_cannot_be_changed_copied_or_moved(edited):
     stored = Secrets().hide(ANN | {"rows": [BOB]}, ["iban"])
 
-    assert misplaces_references(edited, stored, {"iban"})
+    assert misplaced_reference(edited, stored, {"iban"}) is not None
+
+
+@pytest.mark.parametrize(
+    "memo", [f"To {MASK}1112", f"To {MASK}", f"To {MASK}11110", "To ••••••1111"]
+)
+def test_a_cards_last_digits_cannot_be_edited_apart_from_the_rest(memo):
+    stored = Secrets().hide({"memo": f"To {CARD}"})
+
+    assert misplaced_reference({"memo": memo}, stored, ()) == "memo"
+    assert misplaced_reference({"memo": f"Back to {MASK}1111."}, stored, ()) is None
+
+
+def test_a_card_as_a_number_and_a_password_as_a_key_are_hidden():
+    value = {"card": 4012888888881881, "correcthorse": "ok", "content": 1}
+
+    hidden = knowing("correcthorse", "content").hide(value)
+
+    assert (hidden["card"].startswith(MASK), [*hidden]) == (True, ["card", MASK, "content"])
 
 
 def test_a_secret_that_is_a_key_is_hidden_and_comes_back():
