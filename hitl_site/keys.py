@@ -13,14 +13,14 @@ from hitl_site import environment
 
 def check_keys() -> None:
     """Call before anything is changed."""
+    if not settings.HITL_ENCRYPTION_KEYS:  # another process may have generated it meanwhile
+        settings.HITL_ENCRYPTION_KEYS = environment.encryption_keys(settings.HITL_KEY_FILE)
     if _has_table() and KeyInUse.objects.exclude(pk__in=key_ids()).exists():
         raise MissingKey
 
 
 def generate_key_if_new() -> None:
     """In embedded mode. Call holding the lock for migrating, so that only one process does."""
-    if not settings.HITL_ENCRYPTION_KEYS:
-        settings.HITL_ENCRYPTION_KEYS = environment.encryption_keys(settings.HITL_KEY_FILE)
     check_keys()
     if settings.HITL_KEY_FILE and not settings.HITL_ENCRYPTION_KEYS:
         new = settings.HITL_KEY_FILE.with_suffix(".new")

@@ -38,7 +38,7 @@ def working_on(run_id: UUID) -> Iterator[None]:
 def keep_out_of_logs(run: "Run") -> None:
     """For as long as this process works on the run. Any thread may call it."""
     for work in _in_this_process.copy():
-        if work.run_id == run.pk and run.secret_count > work.secrets.stored:
+        if work.run_id == run.pk and run.secret_count:
             work.secrets = run.secrets
 
 

@@ -26,6 +26,7 @@ _WITH_ITS_DIGITS = re.compile(f"{MASK}[{RAISED_DIGITS}]*[0-9]*|•{{5,}}")
 _FIELD_NAME = re.compile("[a-z_]+")
 _SHORTEST_AS_A_FIELD = 8
 _OUR_FIELDS = ("messages", "tool_calls", "tool_call_id", "happened", "question", "properties")
+_OF_A_SCHEMA = ("type", "format", "required", "$ref")
 MISPLACED = (
     "A masked secret can stay in its field, or be replaced whole. It cannot be copied, moved to "
     "another field or changed in part."
@@ -88,38 +89,13 @@ class Secrets:
         cards = [card for text in texts for card in cards_in(text)]
         for card in [card for card in cards if not self._is_all_secret(card)]:
             self._entry_for(card, "card")
-
-        def hidden(item: Any) -> Any:
-            if isinstance(item, str):
-                parts = _REFERENCE.split(item) if has_references else [item]
-                parts[::2] = map(self._hide_text, parts[::2])
-                return "".join(parts)
-            if isinstance(item, dict):
-                return {
-                    key if self._stays(key, names) else hidden(key): (
-                        self._whole(real(part))
-                        if key in names and part is not None
-                        else hidden(part)
-                    )
-                    for key, part in item.items()
-                }
-            if isinstance(item, list):
-                return [hidden(part) for part in item]
-            is_number = self.entries and type(item) in (int, float)
-            return self._whole(item) if is_number and self._is_all_secret(str(item)) else item
-
-        return hidden(value)
+        return self._hidden(value, names if by_name else None, has_references)
 
     def reveal(self, value: Any) -> Any:
-        def real(text: str) -> Any:
-            entry = self._by_reference.get(text)
-            return (
-                text
-                if entry is None
-                else entry.value[:-4]
-                if entry.role == "card"
-                else deepcopy(entry.value)
-            )
+        def real(reference: str) -> Any:
+            if (entry := self._by_reference.get(reference)) is None:
+                return reference
+            return entry.value[:-4] if entry.role == "card" else deepcopy(entry.value)
 
         def revealed(text: str) -> Any:
             if text in self._by_reference:  # the secret may be a number or an object
@@ -133,6 +109,28 @@ class Secrets:
         return _with_texts(
             value, lambda text: _replaced(text, self._search.find(text), lambda *_: mark)
         )
+
+    def _hidden(self, value: Any, names: set[str] | None, has_references: bool) -> Any:
+        def hidden(item: Any) -> Any:
+            if isinstance(item, str):
+                parts = _REFERENCE.split(item) if has_references else [item]
+                parts[::2] = map(self._hide_text, parts[::2])
+                return "".join(parts)
+            if isinstance(item, dict):
+                return dict(hidden_pair(key, part) for key, part in item.items())
+            if isinstance(item, list):
+                return [hidden(part) for part in item]
+            is_number = self.entries and type(item) in (int, float)
+            return self._whole(item) if is_number and self._is_all_secret(str(item)) else item
+
+        def hidden_pair(key: Any, part: Any) -> tuple[Any, Any]:
+            if names and key in names and part is not None:
+                return key, self._whole(self.reveal(part) if has_references else part)
+            if names is None and key in _OF_A_SCHEMA and not isinstance(part, dict):
+                return key, part  # the password "string" must not break a form
+            return key if self._stays(key, names or ()) else hidden(key), hidden(part)
+
+        return hidden(value)
 
     @property
     def _search(self) -> Search:

@@ -15,7 +15,9 @@ PROJECT = Path(__file__).parent / "project"
 
 
 def new_site(folder, postgres):
-    return Site(folder, postgres, HITL_AGENTS=PROJECT, HITL_SECRET_KEY="only-for-tests")
+    return Site(
+        folder, postgres, quick=False, HITL_AGENTS=PROJECT, HITL_SECRET_KEY="only-for-tests"
+    )
 
 
 def folder_for(release, postgres):

@@ -1,7 +1,7 @@
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
-from hitl_site import environment
+from hitl_site import environment, keys
 from tests.support.site import KEY
 from tests.support.work import PROJECT, call
 from tests.system.backups import data_of, everything_on_disk, shut_down
@@ -54,3 +54,11 @@ def test_a_key_that_is_no_key_is_refused_without_being_printed(key, monkeypatch)
         environment.encryption_keys(None)
 
     assert KEY[1:] not in str(refusal.value)
+
+
+def test_a_process_takes_the_key_that_another_generated_after_its_start(db, settings):
+    generated, settings.HITL_ENCRYPTION_KEYS = settings.HITL_ENCRYPTION_KEYS, []
+
+    keys.check_keys()
+
+    assert generated == settings.HITL_ENCRYPTION_KEYS != []

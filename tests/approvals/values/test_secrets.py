@@ -180,3 +180,9 @@ def test_a_secret_that_is_a_key_is_hidden_and_comes_back():
 
     assert stored["split"] == {f"{MASK}²": 1, f"{MASK}³": 2}
     assert secrets.reveal({f"{MASK}³": 20}) == {"DE89": 20}
+
+
+def test_a_schema_keeps_its_own_words():
+    schema = {"type": "string", "default": "string"}
+
+    assert knowing("string").hide(schema, by_name=False) == {"type": "string", "default": MASK}
