@@ -14,6 +14,7 @@ from django.db.models.signals import post_migrate
 from django.test import TransactionTestCase
 from playwright.sync_api import sync_playwright
 
+from agents.runtime import registry
 from agents.sdk.host import on_host_thread
 from agents.storage import threads
 from approvals import migrations
@@ -131,6 +132,7 @@ def _connections_are_kept(django_db_setup, django_db_blocker):
 
 @pytest.fixture
 def desk(transactional_db, _connections_are_kept, tmp_path, settings, monkeypatch):
+    monkeypatch.setattr(registry, "_loaded", {})  # the empty database has to be told of them again
     yield Desk(tmp_path, settings, monkeypatch)
     on_host_thread(_close_if_dead).result()
     _close_if_dead()

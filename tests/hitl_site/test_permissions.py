@@ -9,7 +9,6 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 from django.utils import timezone
 
-from agents.runtime import registry
 from approvals.accounts.users import issue_token
 from approvals.core import kill_switch
 from approvals.core.actions import external_actions
@@ -144,9 +143,8 @@ def routes(patterns=None, prefix=""):
 
 
 @pytest.fixture
-def world(desk, settings, monkeypatch):
+def world(desk, settings):
     settings.HITL_AGENTS = PROJECT
-    monkeypatch.setattr(registry, "_loaded", {})
     desk.publish(POLICY)
     agent, boss = user("app", "agent"), user("boss", "admin")
     members = [user(name, groups=["finance"]) for name in ("member", "gone")]

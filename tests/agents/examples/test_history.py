@@ -31,8 +31,7 @@ def test_the_history_is_what_the_gate_would_have_stored_and_leaves_today_alone(e
     assert suspensions == Incident.objects.open().count() > 0
 
 
-def test_the_history_declares_what_the_example_tools_do(examples, monkeypatch):
-    monkeypatch.setattr(registry, "_loaded", {})  # so that they are described to this database
+def test_the_history_declares_what_the_example_tools_do(examples):
     registry.load_agent("support_desk")
     registry.load_agent("research")
     registry.load_agent("purchasing")

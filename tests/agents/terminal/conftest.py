@@ -10,7 +10,6 @@ import pytest
 from django.core.management import ManagementUtility
 
 from agents.loading.manifest import EXAMPLES
-from agents.runtime import registry
 
 END_OF_INPUT = "\x04"
 TOOLS = """
@@ -54,7 +53,6 @@ def hitl(desk, capsys, monkeypatch, tmp_path):
     """Runs a command in this process. `typed` lines come through a pseudo-terminal."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
-    monkeypatch.setattr(registry, "_loaded", {})
 
     def run(*args, piped="", typed=None, stays_open=False):
         with ExitStack() as stack:
