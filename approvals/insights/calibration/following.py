@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass, replace
 from datetime import UTC
 from decimal import ROUND_CEILING, Decimal
-from typing import Any
+from typing import Any, cast
 
 from django.db.models import Max, Q, QuerySet, Sum
 from django.db.models.functions import TruncDate
@@ -136,20 +136,22 @@ def what_holds(selection: Selection, policy: Policy, *, is_exempt: bool) -> str:
     return next(iter(reasons), "")
 
 
-def _latest(approved: QuerySet[Action]) -> list[Action]:
-    intact = approved.filter(run__pruned_at=None).select_related("run", "account")
-    return list(intact.defer("replay", "result", "run__input").order_by("-approved_at")[:TRIED_ON])
+def _latest(approved: QuerySet[Review]) -> list[Action]:
+    # In two steps. With outdated statistics, PostgreSQL would join all these tables row by row.
+    ids = list(approved.order_by("-closed_at").values_list("action", flat=True)[:TRIED_ON])
+    intact = Action.objects.filter(pk__in=ids, run__pruned_at=None).select_related("run", "account")
+    return list(intact.defer("replay", "result", "run__input").order_by("-approved_at"))
 
 
 def _exemption(selection: Selection, draft: drafts.Draft) -> Change:
     """It reaches no further than what has already passed, unedited or with no review."""
     money, currency = draft.active.policy.money, draft.active.policy.currency
-    approved = _approved_unedited(selection).filter(cost_currency=currency)
+    approved = _approved_unedited(selection).filter(action__cost_currency=currency)
     latest = _latest(approved)
     agent, tool = selection.agent, selection.tool
     words = f"{tool} runs alone for {agent}"
     limits: dict[str, Any] = {}
-    largest = approved.aggregate(largest=Max("cost"))["largest"] or Decimal(0)
+    largest = approved.aggregate(largest=Max("action__cost"))["largest"] or Decimal(0)
     declarations = [draft.active.policy.declaration_for(action.call) for action in latest]
     if largest or any(declared and declared.cost for declared in declarations):
         total = _busiest_day(selection, approved, largest, currency)
@@ -167,21 +169,22 @@ def _exemption(selection: Selection, draft: drafts.Draft) -> Change:
 
 
 def _busiest_day(
-    selection: Selection, approved: QuerySet[Action], largest: Decimal, currency: str
+    selection: Selection, approved: QuerySet[Review], largest: Decimal, currency: str
 ) -> Decimal:
     """Calls that already run alone will be charged to the cap as well."""
     alone = Q(tier="auto", cost__lte=largest, cost_currency=currency)
     recent = Stretch(selection.start, only=selection.only).within(
         Action.objects.all(), "created_at"
     )
-    passed = Action.objects.filter(Q(pk__in=approved) | Q(pk__in=recent.filter(alone)))
+    reviewed = Q(pk__in=approved.values("action"))
+    passed = Action.objects.filter(reviewed | Q(pk__in=recent.filter(alone)))
     days = passed.order_by().values(day=TruncDate("created_at", tzinfo=UTC))
     busiest = days.annotate(spent=Sum("cost")).aggregate(most=Max("spent"))["most"]
     return round(Decimal(busiest), 6).quantize(Decimal(1), ROUND_CEILING)
 
 
-def _approved_unedited(selection: Selection) -> QuerySet[Action]:
+def _approved_unedited(selection: Selection) -> QuerySet[Review]:
     stretch = Stretch(selection.start, only=selection.only)
     reviews = stretch.within(Review.objects.filter(kind=ReviewKind.APPROVAL), "closed_at")
-    faceted = reviews.alias(how=DIMENSIONS["outcome"], why=DIMENSIONS["held"])
-    return Action.objects.filter(pk__in=faceted.filter(how="clean", why=BY_SCORE).values("action"))
+    sorted_by = reviews.alias(how=DIMENSIONS["outcome"], why=DIMENSIONS["held"])
+    return cast(QuerySet[Review], sorted_by.filter(how="clean", why=BY_SCORE))

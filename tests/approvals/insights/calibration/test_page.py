@@ -130,6 +130,20 @@ def test_tallies_change_no_figure_and_no_number_of_queries(history):
     assert "Simulated history" not in text("/calibration/?days=1")
 
 
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="Runs with TEST_DATABASE=postgres")
+def test_the_page_copes_with_statistics_from_when_the_tables_were_empty(history):
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "UPDATE pg_class SET reltuples = 0, relpages = 100 "
+            "WHERE relname LIKE 'approvals%' AND relkind = 'r'"
+        )
+        assert "Simulated history" in text()
+        cursor.execute("SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables")
+        (rows_read,) = cursor.fetchone()
+
+    assert rows_read < 2 * Action.objects.count() ** 2
+
+
 def test_a_day_is_counted_once_as_it_goes_on_and_again_if_a_review_reopens(lab, time_machine):
     def clean():
         tallies.tally_up()
