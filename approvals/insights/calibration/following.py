@@ -138,9 +138,10 @@ def what_holds(selection: Selection, policy: Policy, *, is_exempt: bool) -> str:
 
 def _latest(approved: QuerySet[Review]) -> list[Action]:
     # In two steps. With outdated statistics, PostgreSQL would join all these tables row by row.
-    ids = list(approved.order_by("-closed_at").values_list("action", flat=True)[:TRIED_ON])
-    intact = Action.objects.filter(pk__in=ids, run__pruned_at=None).select_related("run", "account")
-    return list(intact.defer("replay", "result", "run__input").order_by("-approved_at"))
+    intact = approved.filter(run__pruned_at=None).order_by("-closed_at")
+    ids = list(intact.values_list("action", flat=True)[:TRIED_ON])
+    actions = Action.objects.filter(pk__in=ids).select_related("run", "account")
+    return list(actions.defer("replay", "result", "run__input").order_by("-approved_at"))
 
 
 def _exemption(selection: Selection, draft: drafts.Draft) -> Change:

@@ -1,12 +1,13 @@
 """Following advice, from the page to the next action."""
 
 import pytest
+from django.utils import timezone
 
 from approvals.core import drafts
 from approvals.insights.calibration.counting import Stretch, count
 from approvals.insights.calibration.following import rule_for
 from approvals.insights.incidents.log import Findings, open_incident
-from approvals.models import Action, DraftChange
+from approvals.models import Action, DraftChange, Run
 from approvals.policy.evaluator import assess
 from approvals.policy.facts import Call
 from tests.support.desk import user
@@ -92,6 +93,17 @@ def test_a_tool_that_a_rule_holds_is_never_called_exempt_or_offered_an_exemption
 
     desk.publish("rules: [{name: look, when: tool == 'tag_ticket', then: quick}]")
     assert "Draft an exemption" not in page().text
+
+
+def test_a_floor_is_found_behind_pruned_approvals(lab, desk, monkeypatch):
+    monkeypatch.setattr("approvals.insights.calibration.following.TRIED_ON", 3)
+    decide_ten(lab, "tag_ticket")
+    stale, oldest = page(), Run.objects.earliest("created_at")
+    Run.objects.exclude(pk=oldest.pk).update(pruned_at=timezone.now())
+
+    desk.publish("rules: [{name: look, when: tool == 'tag_ticket', then: quick}]")
+
+    assert stale.press("Draft an exemption").status == 409
 
 
 def test_the_confidence_chart_leaves_out_calls_that_state_none(lab):
