@@ -15,6 +15,7 @@ _OVERFLOW = "document.documentElement.scrollWidth - innerWidth"
 
 def faults_when_unfolded(page):
     """Serious violations, and being wider than a phone."""
+    page.wait_for_load_state()  # a click returns before the next page is whole
     page.evaluate(_UNFOLD)
     found = serious_violations(page)
     page.set_viewport_size({"width": 360, "height": 740})
