@@ -61,5 +61,6 @@ class Migration(migrations.Migration):
             models.PositiveIntegerField(default=0, help_text="In its whole conversation."),
         ),
         migrations.AlterField("destination", "signing_secret", models.TextField(blank=True)),
+        migrations.AlterField("idempotentrequest", "digest", models.TextField()),
         migrations.AlterField("digestkey", "key", models.TextField()),
     ]

@@ -3,9 +3,11 @@
 It is one transaction, so an upgrade that is interrupted here has changed nothing.
 """
 
+import hmac
 import json
 from collections import defaultdict
 from itertools import islice
+from secrets import token_hex
 from typing import Any
 
 from django.db import migrations, models
@@ -50,8 +52,10 @@ CONTENT = {
 SAID = "error result reason prompt payload subgraph_state state_edit answer text comment what_happened fix".split()  # noqa: SIM905
 ENCRYPTED = {
     "Run": "input options",
-    "Action": "result replay",
-    "Recording": "content",
+    "Action": "result replay identity assessed",
+    "Review": "identity",
+    "Recording": "content identity",
+    "IdempotentRequest": "digest",
     "DigestKey": "key",
     "Destination": "url signing_secret",
 }
@@ -74,9 +78,17 @@ def take_out(apps: Any, editor: Any) -> None:
         table(name).exclude(secrets={}).update(secrets={})
     for name in ("Tally", "TallyProgress"):  # they quote reasons, and are counted again
         table(name).all().delete()
+    _key_charges(table)
     for name, columns in ENCRYPTED.items():
         for column in columns.split():
             _encrypt(editor.connection, table(name).model._meta.db_table, column)
+
+
+def _key_charges(table: Any) -> None:
+    stored, _ = table("DigestKey").get_or_create(id=1, defaults={"key": token_hex(32)})
+    for key in set(table("CapCharge").values_list("key", flat=True)):
+        keyed = hmac.digest(bytes.fromhex(stored.key), key.encode(), "sha256").hex()[:32]
+        table("CapCharge").filter(key=key).update(key=keyed)
 
 
 def _hide_in_conversations(table: Any, batch: list[Any]) -> None:

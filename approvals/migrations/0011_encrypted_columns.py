@@ -2,6 +2,8 @@ from django.db import migrations
 
 from approvals.models.fields import EncryptedBinaryField, EncryptedJSONField, EncryptedTextField
 
+IDENTITY = EncryptedJSONField(null=True, help_text="By which a replayed node finds it again.")
+
 
 class Migration(migrations.Migration):
     dependencies = [("approvals", "0010_take_out_secrets")]
@@ -19,6 +21,11 @@ class Migration(migrations.Migration):
                 ),
                 migrations.AlterField("action", "result", EncryptedJSONField(null=True)),
                 migrations.AlterField("action", "replay", EncryptedBinaryField(null=True)),
+                migrations.AlterField("action", "assessed", EncryptedJSONField()),
+                migrations.AlterField("action", "identity", IDENTITY),
+                migrations.AlterField("review", "identity", IDENTITY),
+                migrations.AlterField("recording", "identity", EncryptedJSONField()),
+                migrations.AlterField("idempotentrequest", "digest", EncryptedTextField()),
                 migrations.AlterField("recording", "content", EncryptedJSONField()),
                 migrations.AlterField("digestkey", "key", EncryptedTextField()),
                 migrations.AlterField("destination", "url", EncryptedTextField(blank=True)),

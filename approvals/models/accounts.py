@@ -8,7 +8,7 @@ from django.db import models, transaction
 from django.db.models.functions import Lower
 from django.utils import timezone
 
-from approvals.models.fields import ExactJSONField
+from approvals.models.fields import EncryptedTextField, ExactJSONField
 from approvals.models.states import one_of
 
 # `hitl run` acts as the operating-system user, under an account that nobody can log in to.
@@ -150,7 +150,7 @@ class IdempotentRequest(models.Model):
 
     user = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
     key = models.CharField(max_length=255)
-    digest = models.CharField(max_length=64)
+    digest = EncryptedTextField()  # a short secret in the request could be guessed from it
     result_id = models.UUIDField(help_text="The run, action or review that it returned.")
     created_at = models.DateTimeField(default=timezone.now)
 

@@ -75,7 +75,8 @@ class Action(Stateful):
     scope = models.CharField(max_length=64)
     position = models.PositiveIntegerField()
     checkpoint = models.CharField(max_length=64)
-    identity = ExactJSONField(null=True, help_text="By which a replayed node finds it again.")
+    # This and `assessed` hold digests of arguments, from which a short secret could be guessed.
+    identity = EncryptedJSONField(null=True, help_text="By which a replayed node finds it again.")
     model_call = models.CharField(
         max_length=32,
         blank=True,
@@ -99,7 +100,7 @@ class Action(Stateful):
     checked_under = models.PositiveIntegerField(
         default=0, help_text="The latest policy version that it has been held against."
     )
-    assessed = ExactJSONField()
+    assessed = EncryptedJSONField()
     # Copied out of the assessment, to be filtered and summed.
     tier = models.CharField(max_length=5)
     basis = models.CharField(max_length=10)

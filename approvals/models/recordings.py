@@ -6,7 +6,7 @@ from secrets import token_hex
 from django.db import models
 from django.db.models import Q
 
-from approvals.models.fields import EncryptedJSONField, EncryptedTextField, ExactJSONField
+from approvals.models.fields import EncryptedJSONField, EncryptedTextField
 from approvals.models.runs import Run
 
 _new_key = partial(token_hex, 32)
@@ -38,7 +38,7 @@ class Recording(models.Model):
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="recordings")
     checkpoint = models.CharField(max_length=64)
-    identity = ExactJSONField()
+    identity = EncryptedJSONField()
     content = EncryptedJSONField()
 
     class Meta:

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from approvals.models.accounts import User
 from approvals.models.actions import Action
-from approvals.models.fields import AnyTextField, ExactJSONField
+from approvals.models.fields import AnyTextField, EncryptedJSONField, ExactJSONField
 from approvals.models.review_kinds import RULES, Rejection, ReviewKind, Rules
 from approvals.models.runs import Run
 from approvals.models.states import Stateful, one_of
@@ -96,7 +96,7 @@ class Review(Stateful):
     buttons = ExactJSONField(default=dict, help_text="Ready-made answers, by label.")
     raised_by_graph = models.BooleanField(default=False)
     rejection = models.CharField(max_length=14, choices=Rejection, blank=True)
-    identity = ExactJSONField(null=True, help_text="By which a replayed node finds it again.")
+    identity = EncryptedJSONField(null=True, help_text="By which a replayed node finds it again.")
     earlier = ExactJSONField(null=True, help_text="What its step asked before, and has left out.")
     node = AnyTextField(blank=True, help_text="The node that asks.")
     code = AnyTextField(blank=True, help_text="The lines that ask.")

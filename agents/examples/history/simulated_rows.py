@@ -9,14 +9,13 @@ from django.db.models import Model
 from agents.examples.history.requests import FACTS, Request
 from agents.examples.support_desk.tools import TOOLS
 from agents.sdk.guard import describe_tool
-from approvals.core.actions import spot_checks
+from approvals.core.actions import counting, spot_checks
 from approvals.core.actions.subjects import subject_keys
 from approvals.core.reviews import lifecycle
 from approvals.core.reviews.pace import pace_of
 from approvals.models import (
     Action,
     ActionStatus,
-    CapCharge,
     Decision,
     EditedField,
     Incident,
@@ -40,7 +39,6 @@ _IN_ORDER = (
     Rating,
     Step,
     Action,
-    CapCharge,
     Subject,
     Review,
     Decision,
@@ -64,11 +62,9 @@ class SimulatedRows:
         return row
 
     def store(self) -> None:
-        for action in self._rows[Action]:
-            for key in action.assessment.cap_keys:
-                self.add(CapCharge(action=action, key=key, at=action.created_at))
         for model in _IN_ORDER:
             model._default_manager.bulk_create(self._rows[model], batch_size=500)
+        counting.charge((a, key) for a in self._rows[Action] for key in a.assessment.cap_keys)
 
     def run(self, request: Request, now: datetime) -> Run:
         if request.person not in self._trusts:

@@ -132,7 +132,7 @@ def _new_action(run: LockedRun, proposal: Proposal, position: int) -> Action:
 def _store(action: Action, proposal: Proposal) -> None:
     action.save(force_insert=True)
     index_subjects(action)
-    counting.charge(action, action.assessment.cap_keys)
+    counting.charge((action, key) for key in action.assessment.cap_keys)
     if action.run.elsewhere:  # an outside caller's word must not overwrite a hosted tool's facts
         Tool.objects.get_or_create(agent=action.agent, name=action.tool)
     else:

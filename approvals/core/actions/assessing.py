@@ -73,7 +73,7 @@ def without_secrets(assessment: Assessment, run: Run) -> Assessment:
 def store_assessment(action: Action, assessment: Assessment) -> None:
     action.save(update_fields=set_assessment(action, assessment))
     action.charges.all().delete()
-    counting.charge(action, assessment.cap_keys)
+    counting.charge((action, key) for key in assessment.cap_keys)
 
 
 def try_call(

@@ -3,6 +3,7 @@
 Sums are in the site's currency.
 """
 
+import hmac
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -16,7 +17,7 @@ from django.utils import timezone
 
 from approvals import audit
 from approvals.core.locks import lock_name
-from approvals.models import Action, CapCharge, PolicyVersion, Run, Trust, User
+from approvals.models import Action, CapCharge, DigestKey, PolicyVersion, Run, Trust, User
 from approvals.models.actions import REFUSED
 from approvals.models.compiled import compiled_once
 from approvals.policy import evaluator
@@ -53,7 +54,8 @@ class StoredPast:
         lock_name(f"cap:{exemption.cap_key}")
         in_period = Q(charges__at__gt=(self.until or timezone.now()) - exemption.rule.cap.within)
         in_period &= Q(charges__at__lte=self.until) if self.until else Q()
-        charged = Action.objects.filter(in_period, charges__key=exemption.cap_key)
+        key = _stored(exemption.cap_key, DigestKey.read())
+        charged = Action.objects.filter(in_period, charges__key=key)
         return total_spent(self.version.policy, charged.exclude(pk=self.action.pk))
 
     def has_run_alone(self) -> bool:
@@ -97,9 +99,18 @@ def _by_currency(actions: QuerySet[Action]) -> QuerySet[Action, tuple[str, Decim
     return spent.annotate(total=Sum("cost")).values_list("cost_currency", "total")
 
 
-def charge(action: Action, keys: Iterable[str]) -> None:
-    charges = [CapCharge(action=action, key=key, at=action.created_at) for key in keys]
-    CapCharge.objects.bulk_create(charges, ignore_conflicts=True)
+def charge(charges: Iterable[tuple[Action, str]]) -> None:
+    """Count each action against the cap with that key."""
+    left = iter(charges)
+    while batch := list(islice(left, _AT_ONCE)):
+        secret = DigestKey.read()
+        rows = (CapCharge(action=a, key=_stored(key, secret), at=a.created_at) for a, key in batch)
+        CapCharge.objects.bulk_create(rows, ignore_conflicts=True)
+
+
+def _stored(cap_key: str, secret: bytes) -> str:
+    """A cap may count by a card's number, which could be guessed from a plain digest."""
+    return hmac.digest(secret, cap_key.encode(), "sha256").hex()[:32]
 
 
 def charge_history(policy: Policy, before: Policy, since: datetime | None = None) -> None:
@@ -116,14 +127,12 @@ def charge_history(policy: Policy, before: Policy, since: datetime | None = None
     ]
     only_new = policy.model_copy(update={"rules": new})
     actions = alone.filter(tool__in=tools, run__pruned_at=None).select_related("run", "account")
-    charges = (
-        CapCharge(action=action, key=exemption.cap_key, at=action.created_at)
+    charge(
+        (action, exemption.cap_key)
         for action in actions.defer("replay", "result", "run__input").iterator(_AT_ONCE)
         for exemption in evaluator.read(only_new, action.call).exemptions
         if exemption.cap_key
     )
-    while batch := list(islice(charges, _AT_ONCE)):
-        CapCharge.objects.bulk_create(batch, ignore_conflicts=True)
 
 
 def trust_for(account: User, person: str) -> Trust | None:
