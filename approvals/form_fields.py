@@ -1,4 +1,4 @@
-"""Names and JSON values as people type them, for admin and for the pages."""
+"""Passwords, names and JSON values as people type them, for admin and for the pages."""
 
 import json
 from contextlib import suppress
@@ -10,6 +10,11 @@ from django.utils.html import format_html, format_html_join
 from approvals.policy.vocabulary import plain_amount
 from approvals.values.changes import same
 from approvals.values.strict_json import parse_json
+
+
+def password_field(label: str, autocomplete: str = "new-password", **options: Any) -> forms.Field:
+    widget = forms.PasswordInput({"autocomplete": autocomplete})
+    return forms.CharField(label=label, strip=False, widget=widget, **options)
 
 
 class PairsWidget(forms.Widget):

@@ -11,8 +11,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.metrics_core import GaugeMetricFamily as Gauge
 
 from approvals.accounts.users import user_for_token
-from approvals.core.heartbeats import last_sweep
-from approvals.models import Heartbeat, KillSwitch, Review, ReviewKind, ReviewStatus, Run, RunStatus
+from approvals.core.heartbeats import last_sweep, living_workers
+from approvals.models import KillSwitch, Review, ReviewKind, ReviewStatus, Run, RunStatus
 from approvals.views.errors import plain_error
 
 RECENT = timedelta(hours=1)
@@ -78,9 +78,7 @@ def _work() -> Iterator[Gauge]:
     for status in (RunStatus.QUEUED, RunStatus.RUNNING):
         runs.add_metric([status], totals.get(status, 0))
     yield runs
-    yield Gauge(
-        "hitl_workers", "Workers with a recent heartbeat.", Heartbeat.objects.alive().count()
-    )
+    yield Gauge("hitl_workers", "Workers with a recent heartbeat.", living_workers().count())
     age = _age(last_sweep(), math.inf)
     yield Gauge("hitl_sweep_age_seconds", "Since a sweep last finished without an error.", age)
     switches = KillSwitch.objects.engaged().count()

@@ -75,7 +75,6 @@ TEMPLATES = [
             "builtins": [
                 "template_partials.templatetags.partials",
                 "approvals.templatetags.display",
-                "approvals.templatetags.attachments",
                 "approvals.templatetags.markdown",
             ],
             "context_processors": [

@@ -67,16 +67,9 @@ class HostedGraph:
         options["context"] = self.context
         with self.setup.stores.in_use():
             if self.agent.needs_event_loop:
-                asyncio.run(self._open_and_stream(input, options))
+                asyncio.run(self._stream_async(input, options))
             else:
-                with self.agent.source.opened() as graph:
-                    self._stream(self._hosted(graph), input, options)
-
-    def _stream(self, graph: Graph, input: Any, options: dict[str, Any]) -> None:
-        stream: Any = graph.stream(input, self.config, **options)
-        with open_gate(self.gate), closing(stream):
-            for event in stream:
-                self.recorder.on_checkpoint(event)
+                self._stream(input, options)
 
     def actions_behind(self, error: BaseException) -> set[UUID]:
         """LangGraph raises one branch's error, though its siblings may have failed too."""
@@ -89,18 +82,21 @@ class HostedGraph:
         """An async-only middleware hook or @task cannot be seen until it is reached."""
         return not self.agent.needs_event_loop and str(error).startswith(_ONLY_WORKS_ASYNC)
 
-    async def _open_and_stream(self, input: Any, options: dict[str, Any]) -> None:
-        async with self.agent.source.opened_async() as graph:
-            await self._stream_async(self._hosted(graph), input, options)
+    def _stream(self, input: Any, options: dict[str, Any]) -> None:
+        with self.agent.source.opened() as graph:
+            stream: Any = self._hosted(graph).stream(input, self.config, **options)
+            with open_gate(self.gate), closing(stream):
+                for event in stream:
+                    self.recorder.on_checkpoint(event)
 
-    async def _stream_async(self, graph: Graph, input: Any, options: dict[str, Any]) -> None:
-        stream: Any = graph.astream(input, self.config, **options)
-        with open_gate(self.gate) as gate:
-            try:
-                async with aclosing(stream):
-                    async for event in stream:
-                        await asyncio.wrap_future(
-                            on_host_thread(self.recorder.on_checkpoint, event)
-                        )
-            finally:
-                await gate.finish_calls()
+    async def _stream_async(self, input: Any, options: dict[str, Any]) -> None:
+        async with self.agent.source.opened_async() as graph:
+            stream: Any = self._hosted(graph).astream(input, self.config, **options)
+            with open_gate(self.gate) as gate:
+                try:
+                    async with aclosing(stream):
+                        async for event in stream:
+                            recorded = on_host_thread(self.recorder.on_checkpoint, event)
+                            await asyncio.wrap_future(recorded)
+                finally:
+                    await gate.finish_calls()

@@ -1,7 +1,6 @@
 """The LangChain tool that is now executing, and the model's call that it answers."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from langchain_core.tools import BaseTool
 
 from agents.sdk.visits import Caller
+from approvals.values.context_variables import set_to
 
 if TYPE_CHECKING:
     from agents.sdk.host import GraphApproval
@@ -34,24 +34,14 @@ def current_execution() -> Execution | None:
     return _execution.get()
 
 
-@contextmanager
-def executing(execution: Execution) -> Iterator[None]:
-    token = _execution.set(execution)
-    try:
-        yield
-    finally:
-        _execution.reset(token)
+def executing(execution: Execution) -> AbstractContextManager[None]:
+    return set_to(_execution, execution)
 
 
 def is_under_middleware() -> bool:
     return _every_tool.get()
 
 
-@contextmanager
-def gating_every_tool() -> Iterator[None]:
+def gating_every_tool() -> AbstractContextManager[None]:
     """Any tool that executes inside is gated, however deep: in a sub-agent, or swapped in."""
-    token = _every_tool.set(True)
-    try:
-        yield
-    finally:
-        _every_tool.reset(token)
+    return set_to(_every_tool, True)

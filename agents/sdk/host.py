@@ -12,7 +12,6 @@ from types import FrameType
 from typing import Any, Literal, Protocol, TypeVar, cast, runtime_checkable
 from uuid import UUID
 
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import ensure_config
 from langchain_core.tracers.context import register_configure_hook
 
@@ -22,6 +21,7 @@ from agents.sdk.side_changes import SideChanges
 from agents.sdk.tool_errors import ToolErrors
 from agents.sdk.visits import Caller, Visit, acting_as, current_caller, scope_of
 from approvals.policy.facts import Declaration
+from approvals.values.context_variables import set_to
 
 T = TypeVar("T")
 
@@ -179,17 +179,17 @@ class RunHost(Host, Protocol):
     def fail_visit(self, caller: Caller) -> None: ...
 
 
-class Gate(BaseCallbackHandler):
+class Gate(ToolErrors):
     """Open for one call of a graph. As a callback handler, it learns of tool calls and errors."""
 
     run_inline = True
     ignore_llm = ignore_chat_model = ignore_retriever = True
 
     def __init__(self, host: Host) -> None:
+        super().__init__()
         self.host = host
         self.run_host = host if isinstance(host, RunHost) else None
         self.call_ids: dict[UUID | None, str | None] = {}  # by a tool's run
-        self.tool_errors = ToolErrors()
         self.calls: set[asyncio.Task[Any]] = set()
 
     def site(self, name: str) -> CallSite:
@@ -200,7 +200,7 @@ class Gate(BaseCallbackHandler):
             caller,
             scope=scope_of(namespace, caller.action, self.call_ids.get(tool_run), name),
             execution=execution and execution.token,
-            escaped=self.tool_errors.around(namespace),
+            escaped=self.escaped_around(namespace),
             follows_a_pause=bool(caller.pauses),
         )
 
@@ -208,22 +208,7 @@ class Gate(BaseCallbackHandler):
         self, serialized: Any, input_str: str, *, run_id: UUID, **details: Any
     ) -> None:
         self.call_ids[run_id] = details.get("tool_call_id")
-        self.tool_errors.note_start(run_id, details.get("metadata"))
-
-    def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **details: Any) -> None:
-        self.tool_errors.note_start(run_id, details.get("metadata"))
-
-    def on_tool_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
-        self.on_chain_error(error, run_id=run_id, **details)
-
-    def on_chain_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
-        self.tool_errors.note_error(error, run_id, details.get("parent_run_id"))
-
-    def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
-        self.tool_errors.note_end(run_id)
-
-    def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
-        self.tool_errors.note_end(run_id)
+        self.on_chain_start(serialized, input_str, run_id=run_id, metadata=details.get("metadata"))
 
     async def finish_calls(self) -> None:
         """When one parallel call pauses, the graph stops waiting for the others. We must not."""
@@ -238,12 +223,8 @@ register_configure_hook(_gate, inheritable=True)
 @contextmanager
 def open_gate(host: Host) -> Iterator[Gate]:
     gate = Gate(host)
-    token = _gate.set(gate)
-    try:
-        with acting_as(Caller("", Visit())):
-            yield gate
-    finally:
-        _gate.reset(token)
+    with set_to(_gate, gate), acting_as(Caller("", Visit())):
+        yield gate
 
 
 def gate_if_open() -> Gate | None:

@@ -3,30 +3,38 @@
 from typing import Any
 from uuid import UUID
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langgraph.errors import GraphBubbleUp
 
 from agents.internals.names import lies_in
 from agents.sdk.visits import Pause
 
 
-class ToolErrors:
+class ToolErrors(BaseCallbackHandler):
     def __init__(self) -> None:
         self._tasks: dict[UUID, str] = {}
         self._by_catcher: dict[UUID | None, list[tuple[str, BaseException]]] = {}
 
-    def note_start(self, run: UUID, metadata: dict[str, Any] | None) -> None:
-        self._tasks[run] = (metadata or {}).get("langgraph_checkpoint_ns", "")
+    def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **details: Any) -> None:
+        self._tasks[run_id] = (details.get("metadata") or {}).get("langgraph_checkpoint_ns", "")
 
-    def note_error(self, error: BaseException, run: UUID, parent: UUID | None) -> None:
+    def on_chain_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
         """A CancelledError counts, since that is how a node ends that has timed out."""
         if not isinstance(error, GraphBubbleUp | Pause):
-            self._by_catcher.setdefault(parent, []).append((self._tasks.get(run, ""), error))
-        self.note_end(run)
+            escaped = self._by_catcher.setdefault(details.get("parent_run_id"), [])
+            escaped.append((self._tasks.get(run_id, ""), error))
+        self.on_chain_end(None, run_id=run_id)
 
-    def note_end(self, run: UUID) -> None:
-        self._tasks.pop(run, None)
-        self._by_catcher.pop(run, None)
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
+        self._tasks.pop(run_id, None)
+        self._by_catcher.pop(run_id, None)
 
-    def around(self, namespace: str) -> tuple[BaseException, ...]:
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
+        self.on_chain_error(error, run_id=run_id, **details)
+
+    def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
+        self.on_chain_end(output, run_id=run_id)
+
+    def escaped_around(self, namespace: str) -> tuple[BaseException, ...]:
         escaped = (pair for pairs in self._by_catcher.copy().values() for pair in pairs)
         return tuple(error for task, error in escaped if lies_in(namespace, task))

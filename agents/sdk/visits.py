@@ -9,7 +9,7 @@ import asyncio
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +18,7 @@ from uuid import UUID
 from langgraph.types import Interrupt
 
 from agents.sdk.call_identity.digests import Entry
+from approvals.values.context_variables import set_to
 
 INTERRUPT_PREFIX = "hitl:"
 CANNOT_PAUSE = (
@@ -159,13 +160,8 @@ def current_caller() -> Caller:
     return _caller.get()
 
 
-@contextmanager
-def acting_as(caller: Caller) -> Iterator[Caller]:
-    token = _caller.set(caller)
-    try:
-        yield caller
-    finally:
-        _caller.reset(token)
+def acting_as(caller: Caller) -> AbstractContextManager[None]:
+    return set_to(_caller, caller)
 
 
 def send_writes(caller: Caller, writes: Any) -> None:

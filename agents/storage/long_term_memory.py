@@ -1,7 +1,7 @@
 """Give each InMemoryStore of a run's graph a store that outlives the process."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import cast
 
@@ -16,6 +16,7 @@ from agents.storage.store.database import StoreDatabase
 from agents.storage.store.database_store import DatabaseStore
 from agents.storage.store.index import index_of_project, index_of_store
 from agents.storage.store.places import SHARED, Places, place_of
+from approvals.values.context_variables import set_to
 
 _in_use: ContextVar["RunStores | None"] = ContextVar("hitl_stores", default=None)
 
@@ -37,13 +38,8 @@ class RunStores:
         self.shared = DatabaseStore(database, SHARED, self._index, self._ttl)
         self._lasting: dict[BaseStore, DatabaseStore] = {}
 
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        token = _in_use.set(self)
-        try:
-            yield
-        finally:
-            _in_use.reset(token)
+    def in_use(self) -> AbstractContextManager[None]:
+        return set_to(_in_use, self)
 
     def store_for(self, graph: Graph) -> BaseStore:
         """Also prepares the stores of its subgraphs."""

@@ -1,7 +1,11 @@
+"""Make and change users, their groups and their API tokens."""
+
 import hashlib
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
+from django.contrib.auth.models import Group
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -9,9 +13,12 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from approvals import audit
-from approvals.core.errors import Invalid
+from approvals.core import grants
+from approvals.core.errors import Conflict, Invalid
+from approvals.core.locks import lock_name
+from approvals.core.policies import active_policy
 from approvals.core.reviews.permissions import group_named
-from approvals.models import ApiToken, User
+from approvals.models import ApiToken, Quorum, Review, Role, User
 from approvals.models.compiled import compiled_once
 
 
@@ -41,6 +48,84 @@ def add_user(
         "user.added", actor=actor, user=user.username, role=role, groups=[*map(str, memberships)]
     )
     return user
+
+
+def check_an_admin_remains(user: User, changes: Mapping[str, Any]) -> None:
+    """Call in the transaction that makes the changes, or two admins could remove each other."""
+    if changes.get("role", Role.ADMIN) == Role.ADMIN and changes.get("is_active", True):
+        return
+    lock_name("admins")
+    admins = User.objects.filter(role=Role.ADMIN, is_active=True)
+    if [admin for admin in admins if admin.has_usable_password()] == [user]:
+        raise Conflict(f"{user} is the last admin who can log in. Make another admin first.")
+
+
+@transaction.atomic
+def change_user(user: User, actor: audit.Actor, changes: Mapping[str, Any]) -> User:
+    """Takes email, role, is_active and groups. Returns the user as stored."""
+    check_an_admin_remains(user, changes)
+    user = User.objects.select_for_update(no_key=True).get(pk=user.pk)
+    before, could_review = _details(user), user.can_review
+    fields = [name for name in ("email", "role", "is_active") if name in changes]
+    for name in fields:
+        setattr(user, name, changes[name])
+    if not user.is_active:  # saving would revoke them too, but without an event for each
+        for token in user.tokens.filter(revoked_at=None):
+            revoke_token(token, actor)
+    user.save(update_fields=fields)
+    if not (could_review and user.can_review):  # on regaining the right too, for any that was left
+        grants.revoke_all_of(user, actor)
+    if "groups" in changes:
+        user.groups.set(changes["groups"])
+    after = _details(user)
+    if changed := {k: {"old": before[k], "new": v} for k, v in after.items() if v != before[k]}:
+        audit.record("user.changed", actor=actor, user=user.username, changes=changed)
+    return user
+
+
+@transaction.atomic
+def set_password(user: User, password: str, actor: audit.Actor) -> None:
+    user.set_password(password)
+    user.save(update_fields=["password"])
+    audit.record("user.password_set", actor=actor, user=user.username)
+
+
+@transaction.atomic
+def add_group(name: str, actor: audit.Actor) -> Group:
+    group = group_named(name)
+    audit.record("group.added", actor=actor, group=group.name)
+    return group
+
+
+@transaction.atomic
+def set_membership(user: User, group: Group, actor: audit.Actor, *, member: bool) -> None:
+    (user.groups.add if member else user.groups.remove)(group)
+    kind = "group.joined" if member else "group.left"
+    audit.record(kind, actor=actor, group=group.name, user=user.username)
+
+
+def group_is_in_use(group: Group) -> bool:
+    policy = active_policy()
+    named = [policy.review.escalate_to, *(rule.group for rule in policy.rules)]
+    return (
+        group.name.casefold() in {name.casefold() for name in named if name}
+        or User.objects.filter(groups=group).exists()
+        or Quorum.objects.filter(group=group).exists()
+        or Review.objects.filter(escalated_to=group).exists()
+    )
+
+
+@transaction.atomic
+def remove_group(group: Group, actor: audit.Actor) -> None:
+    if group_is_in_use(group):
+        raise Conflict(f"{group} has members, or the policy or a review names it.")
+    audit.record("group.removed", actor=actor, group=group.name)
+    group.delete()
+
+
+def _details(user: User) -> dict[str, Any]:
+    groups = sorted(user.groups.values_list("name", flat=True))
+    return {"email": user.email, "role": user.role, "active": user.is_active, "groups": groups}
 
 
 @transaction.atomic

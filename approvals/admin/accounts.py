@@ -8,28 +8,30 @@ from django.contrib.auth import password_validation, update_session_auth_hash
 from django.contrib.auth.models import Group
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
-from django.template.response import TemplateResponse
 from django.urls import path, reverse
 from django.views.decorators.http import require_POST
 
-from approvals.accounts import changes, shown_once, staffing, users
-from approvals.admin.base import ModelForm, OnlyWhatWasChanged, Page, admin_of, row_button
+from approvals.accounts import shown_once, staffing, users
+from approvals.admin.base import (
+    ModelForm,
+    OnlyWhatWasChanged,
+    Page,
+    admin_of,
+    render_page,
+    row_button,
+)
 from approvals.core.errors import Conflict
+from approvals.form_fields import password_field
 from approvals.models import ApiToken, User
 
 
-def _password_field(label: str, help_text: str = "") -> forms.CharField:
-    widget = forms.PasswordInput({"autocomplete": "new-password"})
-    return forms.CharField(
-        label=label, help_text=help_text, required=False, strip=False, widget=widget
-    )
-
-
 class UserForm(OnlyWhatWasChanged):
-    new_password = _password_field(
-        "New password", "Empty keeps the present one. A user who has none can only use tokens."
+    new_password = password_field(
+        "New password",
+        required=False,
+        help_text="Empty keeps the present one. A user who has none can only use tokens.",
     )
-    password_again = _password_field("New password again")
+    password_again = password_field("New password again", required=False)
 
     class Meta:
         widgets = {"role": forms.RadioSelect, "groups": forms.CheckboxSelectMultiple}
@@ -53,7 +55,7 @@ class UserForm(OnlyWhatWasChanged):
         if password is not None and password != self.cleaned_data.get("password_again"):
             self.add_error("password_again", "The two passwords differ.")
         try:
-            changes.check_an_admin_remains(self.instance, self.changes)
+            users.check_an_admin_remains(self.instance, self.changes)
         except Conflict as conflict:
             self.add_error(None, str(conflict))
 
@@ -109,9 +111,9 @@ class UserAdmin(TeamPage):
         actor = admin_of(request)
         if not change:
             obj.pk = users.add_user(obj.username, obj.role, actor=actor).pk
-        user = changes.change_user(obj, actor, form.changes)
+        user = users.change_user(obj, actor, form.changes)
         if password := form.cleaned_data["new_password"]:
-            changes.set_password(user, password, actor)
+            users.set_password(user, password, actor)
             if user == actor:
                 update_session_auth_hash(request, user)
 
@@ -157,20 +159,20 @@ class GroupAdmin(TeamPage):
         return ["name"] if obj else []  # published policies name it
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return obj is not None and not changes.group_is_in_use(obj)
+        return obj is not None and not users.group_is_in_use(obj)
 
     def save_model(self, request: HttpRequest, obj: Group, form: Any, change: bool) -> None:
         actor = admin_of(request)
-        group = obj if change else changes.add_group(obj.name, actor)
+        group = obj if change else users.add_group(obj.name, actor)
         obj.pk = group.pk
         shown = request.POST.getlist("initial-members")
         wanted = {str(user.pk) for user in form.cleaned_data["members"]}
         for user in User.objects.deciders():
             if (str(user.pk) in wanted) != (str(user.pk) in shown):
-                changes.set_membership(user, group, actor, member=str(user.pk) in wanted)
+                users.set_membership(user, group, actor, member=str(user.pk) in wanted)
 
     def delete_model(self, request: HttpRequest, obj: Group) -> None:
-        changes.remove_group(obj, admin_of(request))
+        users.remove_group(obj, admin_of(request))
 
 
 class TokenForm(ModelForm):
@@ -225,7 +227,4 @@ class TokenAdmin(Page):
 
     def show_new(self, request: HttpRequest, user: int) -> HttpResponse:
         title = f"New token for {get_object_or_404(User, pk=user)}"
-        context = {"title": title, "token": shown_once.take(request)}
-        return TemplateResponse(
-            request, "admin/new_token.html", self.admin_site.each_context(request) | context
-        )
+        return render_page(request, "new_token", title, token=shown_once.take(request))

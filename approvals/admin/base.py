@@ -1,12 +1,14 @@
-"""What the model pages share."""
+"""What admin's pages share."""
 
+import re
 from html import unescape
 from typing import TYPE_CHECKING, Any, cast
 
 from django import forms
 from django.contrib import admin
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.template.response import TemplateResponse
 from django.utils.html import format_html, strip_tags
 from django.utils.safestring import SafeString
 
@@ -46,6 +48,11 @@ class Page(_ModelAdmin):
         text = unescape(strip_tags(message)) if isinstance(message, SafeString) else message
         super().message_user(request, text, *args, **kw)
 
+    def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
+        """Django would filter on any column, and so spell out a hash or what an event hides."""
+        offered = {getattr(each, "parameter_name", each) for each in self.list_filter}
+        return re.sub("(__id)?__exact$|__isnull$", "", lookup) in offered
+
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
         return redirect("admin:approvals_auditevent_changelist")
 
@@ -59,11 +66,6 @@ class Page(_ModelAdmin):
 
 
 class ReadOnlyPage(Page):
-    def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
-        """Django would filter on any column, and so spell out what a sealed event hides."""
-        offered = {getattr(each, "parameter_name", each) for each in self.list_filter}
-        return lookup.removesuffix("__exact") in offered
-
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
 
@@ -87,6 +89,12 @@ class OnlyWhatWasChanged(ModelForm):
 
 def admin_of(request: HttpRequest) -> User:
     return cast(User, request.user)
+
+
+def render_page(request: HttpRequest, template: str, title: str, **context: Any) -> HttpResponse:
+    """One of `templates/admin`, with admin's header and sidebar."""
+    context = admin.site.each_context(request) | {"title": title, "subtitle": None} | context
+    return TemplateResponse(request, f"admin/{template}.html", context)
 
 
 def row_button(label: str, url: str) -> str:

@@ -9,13 +9,12 @@ from django.contrib.auth.models import Group
 from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
-from django.template.response import TemplateResponse
 from django.urls import path, reverse
 from django.utils.html import format_html, format_html_join
 from django.views.decorators.http import require_POST
 
 from approvals.accounts import shown_once
-from approvals.admin.base import OnlyWhatWasChanged, Page, admin_of, row_button
+from approvals.admin.base import OnlyWhatWasChanged, Page, admin_of, render_page, row_button
 from approvals.core.errors import Conflict
 from approvals.integrations import destinations
 from approvals.integrations.topics import FOR_PEOPLE, FOR_WEBHOOKS
@@ -95,9 +94,6 @@ class DestinationAdmin(Page):
 
     def get_queryset(self, request: HttpRequest) -> Any:
         return super().get_queryset(request).filter(medium=self.medium).select_related("group")
-
-    def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
-        return False  # the list has no filters
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
         group = ["group"] if self.medium == Medium.CHANNEL else []
@@ -225,13 +221,12 @@ class WebhookAdmin(DestinationAdmin):
         if request.method == "POST":
             destinations.replace_secret(webhook, admin_of(request))
             return self._show_secret(request, webhook)
-        context = {
-            "title": f"Signing secret of {webhook}",
-            "secret": shown_once.take(request),
-            "was_shown": shown_once.PARAMETER in request.GET,
-        }
-        return TemplateResponse(
-            request, "admin/signing_secret.html", self.admin_site.each_context(request) | context
+        return render_page(
+            request,
+            "signing_secret",
+            f"Signing secret of {webhook}",
+            secret=shown_once.take(request),
+            was_shown=shown_once.PARAMETER in request.GET,
         )
 
     def response_add(self, request: HttpRequest, obj: Any, post_url_continue: Any = None) -> Any:

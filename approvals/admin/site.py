@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 from django.contrib.admin import AdminSite
@@ -20,7 +21,7 @@ from approvals.admin import (
     versions,
 )
 from approvals.admin.navigation import navigation
-from approvals.admin.policy.urls import ROUTES
+from approvals.admin.policy import backtesting, editing, publishing, trying
 from approvals.core.drafts import current_draft
 from approvals.core.errors import Forbidden
 
@@ -39,6 +40,18 @@ PAGES = {
     models.Decision: records.DecisionAdmin,
     models.AuditEvent: records.AuditEventAdmin,
 }
+ROUTES: list[tuple[str, Callable[..., HttpResponse], str]] = [
+    ("policy/settings/", editing.settings, "policy_settings"),
+    ("policy/tools/", editing.tools, "policy_tools"),
+    ("policy/tools/edit/", editing.tool, "policy_tool"),
+    ("policy/rules/", editing.rules, "policy_rules"),
+    ("policy/rules/edit/", editing.rule, "policy_rule"),
+    ("policy/agents/", editing.agents, "policy_agents"),
+    ("policy/agents/edit/", editing.agent, "policy_agent"),
+    ("policy/try/", trying.try_action, "policy_try"),
+    ("policy/draft/", publishing.draft, "policy_draft"),
+    ("policy/draft/backtest/", backtesting.progress, "policy_backtest"),
+]
 
 
 class Site(AdminSite):
@@ -51,9 +64,7 @@ class Site(AdminSite):
             self.register(model, page)
 
     def get_urls(self) -> list[Any]:
-        ours = [
-            path(route, self.admin_view(view), {"site": self}, name) for route, view, name in ROUTES
-        ]
+        ours = [path(route, self.admin_view(view), name=name) for route, view, name in ROUTES]
         return ours + super().get_urls()
 
     def each_context(self, request: HttpRequest) -> dict[str, Any]:

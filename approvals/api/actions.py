@@ -63,11 +63,8 @@ def submit_action(
     request: ApiRequest, body: ActionBody, key: IdempotencyKey = None
 ) -> Status[ActionReply]:
     """Put a call to the policy. Its risk facts come from the policy's `tools` section."""
-    user, call = (
-        request.auth,
-        external_actions.Submission(**{k: v for k, v in body if v is not None}),
-    )
-    asked = [request.path, dict(body)]
+    user, asked = request.auth, [request.path, dict(body)]
+    call = external_actions.Submission(**{k: v for k, v in body if v is not None})
     action_id = make_once(user, key, asked, lambda: external_actions.submit(user, call).pk)
     return Status(201, ActionReply.of(external_actions.find_action(action_id, user)))
 

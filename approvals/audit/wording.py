@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from django.utils.text import get_text_list
+
 from approvals import audit
 from approvals.audit.entries import SUPERSEDED, WITHDRAWN, Entry
 from approvals.models import ReviewKind
@@ -118,17 +120,13 @@ def sentence(entry: Entry) -> str:
         "who": who,
         "it": _subject(entry),
         "agent": event.run.agent if event.run else "",
-        "approvers": listed(entry.approvers_then) or who,
+        "approvers": get_text_list(entry.approvers_then, "and") or who,
         "under": _under_a_grant(entry),
     }
     try:
         return (_template(entry) or "").format_map(words) or _of_any_kind(entry, who)
     except KeyError:  # another release sealed other data
         return _of_any_kind(entry, who)
-
-
-def listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def _template(entry: Entry) -> str | None:

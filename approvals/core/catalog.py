@@ -42,11 +42,6 @@ def known_tools() -> list[KnownTool]:
     ]
 
 
-def argument_names(schema: dict[str, Any]) -> list[str] | None:
-    open_ended = "properties" not in schema or schema.get("additionalProperties")
-    return None if open_ended else list(schema["properties"])
-
-
 def agent_names() -> list[str]:
     with_tools = Tool.objects.values_list("agent", flat=True)
     return sorted({*Agent.objects.values_list("name", flat=True), *with_tools})

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db.models import Max
+from django.db.models import Max, QuerySet
 from django.utils import timezone
 
 from approvals.models import Heartbeat
@@ -25,8 +25,12 @@ def sign_off(worker: UUID) -> None:
     Heartbeat.objects.filter(pk=worker).update(alive_until=timezone.now())
 
 
+def living_workers() -> QuerySet[Heartbeat]:
+    return Heartbeat.objects.filter(alive_until__gt=timezone.now())
+
+
 def is_any_worker_alive() -> bool:
-    return Heartbeat.objects.alive().exists()
+    return living_workers().exists()
 
 
 def last_sweep() -> datetime | None:

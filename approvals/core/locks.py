@@ -80,10 +80,10 @@ def create_locked(run: Run) -> LockedRun:
 def lock_review(review_id: UUID) -> LockedReview:
     if not (found := _locked_run_of_review(review_id)):
         raise NotFound("There is no such review.")
-    (run,), (review,) = found, _review(review_id)
+    (run,), (review,) = found, review_by_id(review_id)
     review.run = run
     if review.action_id:
-        (action,) = _action(review.action_id)
+        (action,) = action_by_id(review.action_id)
         review.action, action.run = action, run
     return LockedReview(review)
 
@@ -125,10 +125,10 @@ def _locked_run_of_review(pk: UUID) -> QuerySet[Run]:
 
 
 @compiled_once
-def _review(pk: UUID) -> QuerySet[Review]:
+def review_by_id(pk: UUID) -> QuerySet[Review]:
     return Review.objects.filter(pk=pk).order_by()
 
 
 @compiled_once
-def _action(pk: UUID) -> QuerySet[Action]:
+def action_by_id(pk: UUID) -> QuerySet[Action]:
     return Action.objects.filter(pk=pk).order_by()

@@ -3,7 +3,6 @@ from approvals.models.actions import Action, ActionStatus, CapCharge, Subject
 from approvals.models.analyses import Analysis, AnalysisKind, LearnedModel
 from approvals.models.audit import AuditEvent, AuditHead, EventText
 from approvals.models.catalog import Agent, Tool
-from approvals.models.database_identity import DatabaseIdentity
 from approvals.models.decisions import Decision, EditedField, Note, SavedReason, Verdict
 from approvals.models.deliveries import (
     ON_REQUEST,
@@ -17,6 +16,7 @@ from approvals.models.deliveries import (
     Topic,
     Webhook,
 )
+from approvals.models.deployment import DatabaseIdentity, Heartbeat
 from approvals.models.grants import Grant
 from approvals.models.incidents import Incident, IncidentStatus, Preventable, Severity
 from approvals.models.policies import DraftChange, KillSwitch, PolicyVersion
@@ -27,4 +27,3 @@ from approvals.models.runs import PrunedThread, Rating, Run, RunStatus, Step
 from approvals.models.secrets import KeyInUse, Secret
 from approvals.models.tallies import Tally, TallyProgress
 from approvals.models.trust import Trust
-from approvals.models.workers import Heartbeat

@@ -85,7 +85,7 @@ class AuditEvent(models.Model):
     @property
     def shown_data(self) -> Any:
         """Release 0.1 sealed free text in its events, and a secret there can only be masked."""
-        may_quote = self.run and self.kind in MAY_QUOTE_SECRETS
+        may_quote = self.kind in MAY_QUOTE_SECRETS
         return self.run.secrets.blank(self.data) if self.run and may_quote else self.data
 
     @property

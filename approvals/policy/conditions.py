@@ -154,12 +154,9 @@ def _test_in(node: Node) -> Test | None:
         value = value_of(constants[0], {}) if constants else None
     except ExpressionError:
         return None
-    items = value if isinstance(value, list) else [value]
-    if isinstance(value, list) and not (value and all(map(_fits_a_list_box, items))):
+    if isinstance(value, list) and not (value and all(map(_fits_a_list_box, value))):
         return None
-    if isinstance(value, str) and not (value and value == value.strip() and value.isprintable()):
-        return None
-    if isinstance(value, str) and _is_quoted(value):
+    if isinstance(value, str) and not _fits_a_box(value):
         return None
     for name, *flags in product(COMPARISONS, (False, True), (False, True)):
         takes = COMPARISONS[name].value
@@ -170,13 +167,12 @@ def _test_in(node: Node) -> Test | None:
     return None
 
 
+def _fits_a_box(text: str) -> bool:
+    return bool(text) and text.isprintable() and text == text.strip() == unquoted(text)
+
+
 def _fits_a_list_box(item: Any) -> bool:
-    is_plain = isinstance(item, str) and item.isprintable() and item == item.strip()
-    return bool(is_plain and item and not {",", ";"} & set(item) and not _is_quoted(item))
-
-
-def _is_quoted(text: str) -> bool:
-    return unquoted(text) != text
+    return isinstance(item, str) and _fits_a_box(item) and not {",", ";"} & set(item)
 
 
 def _parses_as(source: str, node: Node) -> bool:

@@ -4,7 +4,6 @@ The entry is the unit that a draft changes, and that two admins can disagree abo
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from approvals.policy.document import Policy
@@ -15,13 +14,6 @@ RULE_ORDER = "rules"
 
 # By key, such as `thresholds.auto_below` or `rules.large-refund`. None means absent.
 Entries = Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Difference:
-    key: str
-    old: Any
-    new: Any
 
 
 def entries_of(policy: Policy) -> dict[str, Any]:
@@ -70,13 +62,14 @@ def locate(path: Path, entries: Entries) -> tuple[str, Path]:
     return f"{section}.{name}", tuple(within)
 
 
-def differences(old: Entries, new: Entries) -> Iterator[Difference]:
+def differences(old: Entries, new: Entries) -> Iterator[tuple[str, Any, Any]]:
+    """Each key that differs, with its old value and its new one."""
     for key in {**new, **old}:
         if not same(old.get(key), new.get(key)):
-            yield Difference(key, old.get(key), new.get(key))
+            yield key, old.get(key), new.get(key)
     # Where two exemptions match, the first one applies.
     old_rules, new_rules = rows_of(old, "rules"), rows_of(new, "rules")
     before = [name for name in old_rules if name in new_rules]
     after = [name for name in new_rules if name in old_rules]
     if before != after:
-        yield Difference(RULE_ORDER, before, after)
+        yield RULE_ORDER, before, after

@@ -164,23 +164,22 @@ def read(policy: Policy, call: Call) -> Reading:
 def _read(policy: Policy, call: Call) -> Reading:
     declared = policy.declaration_for(call)
     declaration = declared or Declaration()
-    facts, errors = resolve_facts(declaration, call, policy.levels.limited_up_to)
+    facts, unknown = resolve_facts(declaration, call, policy.levels.limited_up_to)
     facts, unconverted = converted(policy, declaration, call, facts)
     levels = levels_of(policy, facts)
-    score = ONE if errors or unconverted else score_of(policy, levels)
+    score = ONE if unknown or unconverted else score_of(policy, levels)
     variables = call_variables(call, facts.tags) | {"score": Fraction(score)}
-    if not unconverted and all(error.fact != "cost" for error in errors):
+    if not unconverted and "cost" not in unknown:
         variables["cost"] = Fraction(facts.cost)
     if call.learned_risk is not None:
         variables["learned_risk"] = call.learned_risk
 
-    floors = [Floor("full", str(cause)) for cause in (*errors, unconverted) if cause]
+    floors = [Floor("full", cause) for cause in (*unknown.values(), unconverted) if cause]
     if declared is None:
         floors.append(Floor("full", "Unknown tool: nobody has said how risky it is"))
     floors += schema_floors(policy, call)
     floors += [*rule_floors(policy, call, variables), *fact_floors(policy, facts)]
     exemptions = tuple(matching_exemptions(policy, call, variables))
-    unknown = {error.fact: str(error) for error in errors}
     scored = (declaration.confidence, declaration.impact)
     unscored = {name: value for name, value in call.args.items() if f"args.{name}" not in scored}
     return Reading(

@@ -35,12 +35,6 @@ DEFAULT_CONFIDENCE = Decimal("0.9")
 _SCORED_FACTS = ("cost", "reversibility", "impact", "confidence")
 
 
-class FactError(ValueError):
-    def __init__(self, fact: str, cause: str) -> None:
-        super().__init__(f"Its {fact} could not be worked out: {cause}")
-        self.fact = fact
-
-
 def _number(value: Any) -> Decimal:
     try:
         number = Decimal(str(value))
@@ -231,10 +225,10 @@ def call_variables(call: Call, tags: tuple[str, ...]) -> dict[str, Any]:
 
 def resolve_facts(
     declaration: Declaration, call: Call, limited_up_to: int
-) -> tuple[Facts, list[FactError]]:
-    """A fact that cannot be worked out keeps its default and is reported."""
+) -> tuple[Facts, dict[str, str]]:
+    """A fact that cannot be worked out keeps its default, and the reason comes under its name."""
     tags = declaration.tags or ()
-    errors: list[FactError] = []
+    unknown: dict[str, str] = {}
 
     def work_out(fact: str, convert: Callable[[Any], T], default: T) -> T:
         written = getattr(declaration, fact)
@@ -243,7 +237,7 @@ def resolve_facts(
                 return convert(evaluate(written, call_variables(call, tags)))
             return default if written is None else convert(written)
         except ValueError as error:
-            errors.append(FactError(fact, str(error).rstrip(".")))
+            unknown[fact] = f"Its {fact} could not be worked out: {str(error).rstrip('.')}"
             return default
 
     amount: Decimal | None = work_out("cost", as_cost, None)
@@ -253,7 +247,6 @@ def resolve_facts(
     if isinstance(impact, int):
         people = impact
         impact = "internal" if people == 0 else "limited" if people <= limited_up_to else "broad"
-    failed = {error.fact for error in errors}
     facts = Facts(
         reversibility=declaration.reversibility or Facts.reversibility,
         impact=impact,
@@ -261,6 +254,6 @@ def resolve_facts(
         tags=tags,
         people=people,
         amount=amount,
-        assumed=tuple(f for f in _SCORED_FACTS if getattr(declaration, f) is None or f in failed),
+        assumed=tuple(f for f in _SCORED_FACTS if getattr(declaration, f) is None or f in unknown),
     )
-    return facts, errors
+    return facts, unknown

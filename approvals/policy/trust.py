@@ -1,7 +1,7 @@
 """Earned trust. It moves the line between auto and quick, and nothing else."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
@@ -12,6 +12,7 @@ from approvals.policy.document import Policy
 from approvals.policy.facts import Facts
 from approvals.policy.scoring import ZERO, score_of
 from approvals.policy.vocabulary import Autonomy, plain_amount
+from approvals.values.changes import leaves
 from approvals.values.text import counted
 
 Place = tuple[str, ...]
@@ -110,12 +111,12 @@ def has_approved_numbers(args: Mapping[str, Any], approved: Iterable[Mapping[str
 
 
 def _places_of_words(args: Mapping[str, Any]) -> set[Place]:
-    return {place for place, value in _leaves(args) if isinstance(value, str) and not _read(value)}
+    return {place for place, value in leaves(args) if isinstance(value, str) and not _read(value)}
 
 
 def _largest_numbers(args: Mapping[str, Any]) -> dict[tuple[Place, str], Any]:
     largest: dict[tuple[Place, str], Any] = {}
-    for place, value in _leaves(args):
+    for place, value in leaves(args):
         if number := _read(value):
             size, form = number
             largest[place, form] = max(size, largest.get((place, form), 0))
@@ -131,14 +132,3 @@ def _read(value: Any) -> tuple[Any, str] | None:
         form = before + "#" + re.sub(r"\d", "0", rest) + unit
         return int(re.sub(r"\D", "", first + rest)), form.casefold()
     return None
-
-
-def _leaves(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
-    if isinstance(value, Mapping):
-        for key, item in value.items():
-            yield from _leaves(item, (*place, key))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _leaves(item, place)
-    else:
-        yield place, value

@@ -112,14 +112,13 @@ def summary(value: Any, currency: str) -> str:
 
 def diff_rows(old: Entries, new: Entries, author_of: Callable[[str], str]) -> list[DiffRow]:
     rows = []
-    for change in differences(old, new):
-        key = change.key
+    for key, was, now in differences(old, new):
         if key in SETTINGS or key == RULE_ORDER:
-            note, before, after = "", _setting(key, change.old), _setting(key, change.new)
+            note, before, after = "", _setting(key, was), _setting(key, now)
         else:
-            note = "added" if change.old is None else "removed" if change.new is None else ""
-            before = _parts(change.old or {}, old["currency"])
-            after = _parts(change.new or {}, new["currency"])
+            note = "added" if was is None else "removed" if now is None else ""
+            before = _parts(was or {}, old["currency"])
+            after = _parts(now or {}, new["currency"])
         sides = _differing(before, after), _differing(after, before)
         rows.append(DiffRow(key, title_of(key), note, *sides, author_of(key)))
     return rows

@@ -13,6 +13,7 @@ from django.utils.safestring import SafeString, mark_safe
 from approvals.core.reviews.noticing import Noticed
 from approvals.models import Review
 from approvals.values import text
+from approvals.values.attachments import Attachment, without_base64
 from approvals.values.money import Money
 from approvals.values.strict_json import parse_json
 from approvals.values.text import spell_out
@@ -24,6 +25,7 @@ register = template.Library()
 register.filter("money", lambda amount, currency: Money(amount, currency))
 register.filter("label", text.label)
 register.filter("counted", text.counted)
+register.filter("without_base64", without_base64)
 register.filter("arguments", rows.arguments_of)
 register.filter("arguments_on_page", rows.arguments_on_page)
 register.filter("subject", rows.subject_of)
@@ -34,6 +36,7 @@ LINE = 160
 VALUE = 80
 MOST_VALUES = 8
 MOST_FIELDS = 50
+LONGEST_ADDRESS = 500
 _BETWEEN = mark_safe('<span class="between"> · </span>')
 
 
@@ -126,6 +129,25 @@ def is_long(args: Any) -> bool:
 def joined(parts: Iterable[str]) -> str:
     """Unlike `join`, it leaves the escaping to `show`."""
     return " · ".join(parts)
+
+
+@register.filter
+def figure(attachment: Attachment) -> SafeString:
+    """Draw a picture that is embedded in a message, and describe any other attachment.
+
+    Made of inline elements, since Markdown puts it inside a paragraph.
+    """
+    title, facts = show(attachment.title), show(joined(attachment.facts))
+    rows = [format_html('<span><b>{}</b> <span class="quiet">{}</span></span>', title, facts)]
+    if url := attachment.picture_url:
+        rows.append(format_html('<img src="{}" alt="{}">', url, plain(attachment.title)))
+        rows.append(SafeString('<label><input type="checkbox">Enlarge</label>'))
+    if attachment.address:
+        rows.append(format_html("<code>{}</code>", line(attachment.address, LONGEST_ADDRESS)))
+    if attachment.why_not_shown:
+        rows.append(format_html('<span class="quiet">{}</span>', attachment.why_not_shown))
+    content = format_html_join(" ", "{}", ((row,) for row in rows))
+    return format_html('<span class="attachment">{}</span>', content)
 
 
 @register.filter

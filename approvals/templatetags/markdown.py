@@ -13,8 +13,7 @@ from markdown_it import MarkdownIt
 from markdown_it.common.normalize_url import normalizeLink
 from markdown_it.token import Token
 
-from approvals.templatetags.attachments import figure
-from approvals.templatetags.display import show, whole
+from approvals.templatetags.display import figure, show, whole
 from approvals.values.attachments import DATA_URL, Attachment, attachment_in, without_base64
 from approvals.values.text import as_text, spell_out
 

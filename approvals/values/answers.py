@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
 
 from approvals.values.changes import same
@@ -40,7 +40,7 @@ _NO = (
 _FILLER = "please|thanks?|you|do|it|this|that|i|is|now|yet|way|on|off|approved?|ok|okay|proceed"
 _HAS_NO = re.compile(rf"\b({_NO})\b")
 _NO_OR_FILLER = re.compile(f"{_NO}|{_FILLER}")
-_CONVERSIONS: dict[str, Any] = {
+CONVERSIONS: dict[str, Any] = {
     "str": str,
     "lower": str.lower,
     "upper": str.upper,
@@ -49,7 +49,6 @@ _CONVERSIONS: dict[str, Any] = {
     "lstrip": str.lstrip,
     "rstrip": str.rstrip,
 }
-CONVERSIONS = frozenset(_CONVERSIONS)
 
 
 @dataclass(frozen=True)
@@ -76,8 +75,7 @@ class ExpectedAnswer:
 
     def to_json(self) -> dict[str, Any]:
         # Buttons are pairs, so that their order survives any store.
-        stored = {each.name: getattr(self, each.name) for each in fields(self)}
-        return stored | {"buttons": [list(pair) for pair in self.buttons.items()]}
+        return vars(self) | {"buttons": [list(pair) for pair in self.buttons.items()]}
 
     def problem_with(self, answer: Any) -> str | None:
         """Why the graph would misread the answer. It never quotes it, as it may be secret."""
@@ -167,7 +165,7 @@ class ExpectedAnswer:
 def converted(value: Any, conversions: Iterable[str]) -> Any:
     """Raises TypeError where the graph's own code would fail."""
     for name in conversions:
-        value = _CONVERSIONS[name](value)
+        value = CONVERSIONS[name](value)
     return value
 
 

@@ -1,9 +1,9 @@
 """Find what a graph that has stopped at a breakpoint is about to do."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
+from approvals.values.changes import leaves
 from approvals.values.conversation import unanswered_calls
 from approvals.values.text import as_text, one_line
 
@@ -25,19 +25,9 @@ def pending_in(state: Any) -> dict[str, Any] | None:
 
 def in_short(pending: dict[str, Any]) -> str:
     """Numbers first, so that an amount survives the cut of a title."""
-    leaves = sorted(_leaves("", pending), key=lambda leaf: not _is_number(leaf[1]))
-    return ", ".join(f"{name} {one_line(as_text(value), 60)}" for name, value in leaves[:12])
-
-
-def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _leaves(key.replace("_", " "), item)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _leaves(name, item)
-    elif value not in (None, ""):
-        yield name, value
+    named = [(path[-1].replace("_", " "), v) for path, v in leaves(pending) if v not in (None, "")]
+    named.sort(key=lambda leaf: not _is_number(leaf[1]))
+    return ", ".join(f"{name} {one_line(as_text(value), 60)}" for name, value in named[:12])
 
 
 def _is_number(value: Any) -> bool:

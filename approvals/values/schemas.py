@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime, time, timedelta
 from fractions import Fraction
 from functools import partial
+from itertools import chain, repeat
 from typing import Any
 
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError
@@ -139,21 +140,21 @@ def resolve(schema: Any, root: Schema) -> Schema:
     if not reference.startswith("#/$defs/"):
         return schema
     target = root.get("$defs", {}).get(reference.removeprefix("#/$defs/"), {})
+    target = target if isinstance(target, dict) else {}  # true and false are schemas too
     beside = {key: value for key, value in schema.items() if key != "$ref"}
     return {key: value for key, value in target.items() if key != "title"} | beside
 
 
 def passwords_in(value: Any, schema: Schema, part: Any = None) -> list[Any]:
     """The parts of the value that its schema calls a password, as Pydantic's SecretStr does."""
-    part = without_null(schema if part is None else part, schema)[0]
+    part = resolve(schema if part is None else part, schema)
     if part.get("format") == "password":
         return [value] if isinstance(value, str) and value.strip("*") else []
+    inner = [(value, option) for option in part.get("anyOf") or part.get("oneOf") or ()]
     if isinstance(value, dict):
-        inner = [(value[key], of) for key, of in part.get("properties", {}).items() if key in value]
-    else:
-        inner = (
-            [(item, part["items"]) for item in value]
-            if isinstance(value, list) and "items" in part
-            else []
-        )
-    return [found for item, of in inner for found in passwords_in(item, schema, of)]
+        named, others = part.get("properties", {}), part.get("additionalProperties")
+        inner += [(item, named.get(key, others)) for key, item in value.items()]
+    elif isinstance(value, list):
+        by_place = chain(part.get("prefixItems", ()), repeat(part.get("items")))
+        inner += zip(value, by_place, strict=False)
+    return [found for item, of in inner if of for found in passwords_in(item, schema, of)]

@@ -1,9 +1,9 @@
 """Who may see a page. Logging in is required by the middleware."""
 
 from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
+from django.contrib.auth.decorators import user_passes_test
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
@@ -22,16 +22,12 @@ class PageRequest(HttpRequest):
 
 
 def _only(allowed: Callable[[User], bool], refusal: str) -> Callable[[View], View]:
-    def decorate(view: View) -> View:
-        @wraps(view)
-        def checked(request: PageRequest, **arguments: Any) -> HttpResponseBase:
-            if not allowed(request.user):
-                raise Forbidden(refusal)
-            return view(request, **arguments)
+    def check(user: Any) -> bool:
+        if not allowed(user):
+            raise Forbidden(refusal)
+        return True
 
-        return checked
-
-    return decorate
+    return user_passes_test(check)
 
 
 reviewers_only = _only(lambda user: user.can_review, "This is for reviewers and admins.")

@@ -2,14 +2,17 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal
 
 from django.contrib import messages
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
+from django.utils import timezone
 from django.views.decorators.http import require_GET, require_POST
 
 from approvals.core import drafts
+from approvals.core.errors import Invalid
 from approvals.core.policies import active_policy
 from approvals.insights.calibration.counts import Selection
 from approvals.insights.calibration.following import (
@@ -20,18 +23,43 @@ from approvals.insights.calibration.following import (
 )
 from approvals.insights.calibration.records import Record
 from approvals.insights.calibration.report import Report
-from approvals.models import Review, Run
+from approvals.models import Review, Run, User
 from approvals.policy.validation import InvalidPolicy
 from approvals.templatetags.display import time_left
 from approvals.views.access import PageRequest, admins_only, reviewers_only
-from approvals.views.forms.calibration import CalibrationFilters
-from approvals.views.forms.filters import SpotCheckFilters
+from approvals.views.forms.filters import Filters, SpotCheckFilters
 from approvals.views.live import render_live
 from approvals.views.paging import page_of
 
+USUAL_DAYS = 30
+MOST_DAYS = 3_650
 # How far a tool's advice has been followed. Empty if it calls for no change, "outdated" if it no
 # longer calls for the exemption that is in force, and "held" if no exemption would let a call run.
 Step = Literal["", "offered", "drafted", "published", "outdated", "held"]
+
+
+class CalibrationFilters(Filters):
+    def __init__(self, query: QueryDict, user: User) -> None:
+        super().__init__(query, user)
+        del self.fields["q"]
+        periods = [
+            ("1", "Today"),
+            ("7", "Last 7 days"),
+            ("90", "Last 90 days"),
+            ("all", "All time"),
+        ]
+        self.offer("days", f"Last {USUAL_DAYS} days", periods)
+        self.offer_agents()
+        self.offer_tools()
+
+    def selection(self) -> Selection:
+        days = self.data["days"] or str(USUAL_DAYS)
+        if days == "all":
+            return Selection(None, **self.exact("agent", "tool"))
+        if not (days.isdecimal() and len(days) < 5 and 1 <= int(days) <= MOST_DAYS):
+            raise Invalid({"days": f"Use a number from 1 to {MOST_DAYS:,}, or all."})
+        since = timezone.now().date() - timedelta(days=int(days) - 1)
+        return Selection(since, **self.exact("agent", "tool"))
 
 
 @dataclass(frozen=True)

@@ -80,8 +80,9 @@ def incident(request: PageRequest, pk: int) -> HttpResponse:
     form = IncidentUpdateForm(request.POST.copy(), currency=found.currency)
     if not form.is_valid():
         return _page(request, found, form, status=422)
+    status, version = form.cleaned_data["status"], form.cleaned_data["version"]
     try:
-        _save(request, found, form)
+        incidents.update_incident(pk, request.user, form.findings(), status, version)
     except Refusal as refusal:
         found = incidents.find_incident(pk)
         form.data["version"] = found.version  # type: ignore[index]  # saving again is a choice
@@ -93,11 +94,6 @@ def incident(request: PageRequest, pk: int) -> HttpResponse:
 def _as_shown(incident: Incident) -> dict[str, Any]:
     shown = {name: getattr(incident, name) for name in IncidentUpdateForm.base_fields}
     return shown | {"cost": None if incident.cost is None else round(incident.cost, 2)}
-
-
-def _save(request: PageRequest, incident: Incident, form: IncidentUpdateForm) -> None:
-    status, version = form.cleaned_data["status"], form.cleaned_data["version"]
-    incidents.update_incident(incident.pk, request.user, form.findings(), status, version)
 
 
 def _page(

@@ -12,22 +12,17 @@ PICTURE_BYTES_A_PAGE = 15_000_000
 
 @dataclass(frozen=True)
 class Transcript:
-    messages: list[Message]
+    messages: list[tuple[Message, str]]  # each with its speaker, who is empty where not known
     earlier: int
-    speakers: list[str]  # of each message, and empty where it is not known
     # The pictures of this many messages, the oldest, wait for the full page.
     undrawn: int
-
-    @property
-    def spoken(self) -> list[tuple[Message, str]]:
-        return list(zip(self.messages, self.speakers, strict=True))
 
 
 def transcript_of(run: Run, state: Any, *, in_full: bool) -> Transcript:
     messages = conversation_in(state)
     earlier = 0 if in_full else max(0, len(messages) - LATEST_MESSAGES)
-    shown, speakers = messages[earlier:], _speakers(run, messages)[earlier:]
-    return Transcript(shown, earlier, speakers, 0 if in_full else _undrawn(shown))
+    spoken = list(zip(messages, _speakers(run, messages), strict=True))
+    return Transcript(spoken[earlier:], earlier, 0 if in_full else _undrawn(messages[earlier:]))
 
 
 def _speakers(run: Run, messages: list[Message]) -> list[str]:

@@ -22,6 +22,7 @@ from agents.sdk.middleware import ReviewMiddleware
 from agents.sdk.tool_copies import bypasses_run, following_original
 from agents.sdk.visits import Caller, Visit, acting_as, current_caller, short_hash
 from approvals.values.changes import same
+from approvals.values.context_variables import set_to
 
 _EDGES_AFTER_TOOLS = ("tools_to_model", "route_tool_responses")
 _REMEMBERED_TOOLS = 1_000
@@ -36,11 +37,6 @@ class _ModelCall:
     caller: Caller
     names: list[str]  # under which LangChain's own middleware would have asked about it
     is_fixed: bool
-
-    def approval(self, gate: Gate) -> GraphApproval | None:
-        if not (gate.run_host and self.caller.visit.is_hosted):
-            return None
-        return on_host_thread(gate.run_host.approval_of, self.names).result()
 
 
 _model_call: ContextVar[_ModelCall | None] = ContextVar("hitl_model_call", default=None)
@@ -100,8 +96,7 @@ def _calling(node: ToolNode, call: ToolCall, runtime: Any) -> Iterator[None]:
         stack.enter_context(acting_as(caller))
         if _holds_our_middleware([node._wrap_tool_call, node._awrap_tool_call]):
             stack.enter_context(gating_every_tool())
-        token = _model_call.set(_ModelCall(call, caller, names, is_fixed))
-        stack.callback(_model_call.reset, token)
+        stack.enter_context(set_to(_model_call, _ModelCall(call, caller, names, is_fixed)))
         yield
 
 
@@ -183,7 +178,9 @@ def _call_in_hand() -> _ModelCall | None:
 
 def _approval_in_hand(gate: Gate) -> GraphApproval | None:
     made = _call_in_hand()
-    return made.approval(gate) if made else None
+    if not (made and gate.run_host and made.caller.visit.is_hosted):
+        return None
+    return on_host_thread(gate.run_host.approval_of, made.names).result()
 
 
 def _must_gate(gate: Gate, tool: BaseTool, approval: GraphApproval | None) -> bool:

@@ -21,7 +21,7 @@ from agents.sdk.visits import Pause
 from approvals.core.actions import admission, execution
 from approvals.core.actions.admission import Proposal
 from approvals.core.actions.execution import Outcome
-from approvals.core.locks import LockedRun, review_in
+from approvals.core.locks import LockedRun, action_by_id, review_in
 from approvals.core.policies import active_policy
 from approvals.core.reviews.lifecycle import ReviewRequest, reopen
 from approvals.core.runs.wakeups import wake
@@ -103,7 +103,7 @@ class ToolCalls:
         identity = self.journal.identity(use.site, name, use.particulars, str(id))
         keys = key_of(run.agent, use.tool, use.declared)
         if entry := self.journal.find(use.site, identity, use.args, key_of=keys):
-            (action,) = _action(UUID(entry.id))
+            (action,) = action_by_id(UUID(entry.id))
             action.run = run
             return action, entry, _reviews_of(action.pk)
         if asked := self._approved_through_graph(run, use, identity):
@@ -175,7 +175,7 @@ class ToolCalls:
         """The action that LangChain's middleware had approved, if this is the same call."""
         if use.approval is None:
             return None
-        (action,) = _action(use.approval.action)
+        (action,) = action_by_id(use.approval.action)
         action.run, identity = run, Identity(**action.identity)
         args, proposed = run.reveal([action.args, action.proposed_args])
         is_as_shown = same(use.args, args) or same(use.args, proposed)
@@ -281,11 +281,6 @@ def _note(action: Action, reviews: list[Review]) -> str:
     approvals = (r for r in reviews if (r.kind, r.status) == (ReviewKind.APPROVAL, "approved"))
     notes += [f"The reviewer adds: {review.reason}" for review in approvals if review.reason]
     return str(action.run.reveal(" ".join(notes)))
-
-
-@compiled_once
-def _action(pk: UUID) -> QuerySet[Action]:
-    return Action.objects.filter(pk=pk).order_by()
 
 
 @compiled_once

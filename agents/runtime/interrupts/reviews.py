@@ -5,8 +5,6 @@ from dataclasses import replace
 from typing import Any
 from uuid import UUID, uuid4
 
-from django.db.models import QuerySet
-
 from agents.internals.hooks.interrupts import slot_ids
 from agents.runtime.gate.journal import Journal
 from agents.runtime.gate.left_out import LeftOut
@@ -19,12 +17,11 @@ from agents.sdk.call_identity.digests import Entry, Identity, Particulars
 from agents.sdk.host import ActionRejected, CallSite, Consultation, Interruption
 from agents.sdk.plain_json import to_json
 from agents.sdk.visits import Pause
-from approvals.core.locks import LockedRun, review_in
+from approvals.core.locks import LockedRun, review_by_id, review_in
 from approvals.core.policies import active_policy
 from approvals.core.reviews.lifecycle import ReviewRequest, describe, open_review, reopen, set_form
 from approvals.core.secrets import conceal
 from approvals.models import Review, ReviewKind, ReviewStatus
-from approvals.models.compiled import compiled_once
 from approvals.policy.payloads import tier_of_payload
 from approvals.values.answers import is_a_no
 
@@ -153,7 +150,7 @@ class InterruptReviews:
         value = {"payload": request.payload, "choices": choices}
         identity: Identity = self.journal.identity(site, name, Particulars(value), str(id))
         if entry := self.journal.find(site, identity, value, scopes=scopes):
-            (review,) = _review(UUID(entry.id))
+            (review,) = review_by_id(UUID(entry.id))
             review.run, entry.is_settled = run, not review.is_open
             self.journal.give_path(review, entry, identity)
             return review
@@ -181,8 +178,3 @@ def _is_refused(review: Review) -> bool:
 def _has_reply(review: Review) -> bool:
     is_declined = review.status == ReviewStatus.REJECTED and not review.rejection_cancels_run
     return is_declined or review.status == ReviewStatus.ANSWERED
-
-
-@compiled_once
-def _review(pk: UUID) -> QuerySet[Review]:
-    return Review.objects.filter(pk=pk).order_by()

@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
-from django.contrib.admin import AdminSite
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
@@ -63,7 +62,7 @@ def was_warned_of(request: HttpRequest, incidents: Sequence[Incident]) -> bool:
 
 
 @require_GET
-def progress(request: HttpRequest, site: AdminSite) -> HttpResponse:
+def progress(request: HttpRequest) -> HttpResponse:
     """Polled by the draft page until the backtest ends."""
     draft, context = drafts.current_draft(), {}
     if draft.stamp == request.GET.get("stamp"):

@@ -3,16 +3,14 @@
 from typing import Any
 
 from django.contrib import messages
-from django.contrib.admin import AdminSite
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import reverse
 from django.views.decorators.http import require_GET, require_http_methods
 
-from approvals.admin.base import admin_of
+from approvals.admin.base import admin_of, render_page
 from approvals.admin.policy.draft_form import RowForm
-from approvals.admin.policy.pages import render
 from approvals.admin.policy.row_forms import AgentForm, ToolForm
 from approvals.admin.policy.rule_form import RuleForm
 from approvals.admin.policy.rule_reading import reading_of
@@ -30,60 +28,60 @@ _form_page = require_http_methods(["GET", "POST"])
 
 
 @_form_page
-def settings(request: HttpRequest, site: AdminSite) -> HttpResponse:
+def settings(request: HttpRequest) -> HttpResponse:
     form = SettingsForm(request.POST or None, current_draft())
     if form.save(admin_of(request)):
         messages.success(request, SAVED)
         return redirect("admin:policy_draft")
     if not form.is_bound:
         form.flag(form.draft)
-    return render(site, request, "form", "Thresholds and limits", form=form)
+    return render_page(request, "policy/form", "Thresholds and limits", form=form)
 
 
 @require_GET
-def tools(request: HttpRequest, site: AdminSite) -> HttpResponse:
+def tools(request: HttpRequest) -> HttpResponse:
     rows = tool_rows(current_draft())
-    return render(site, request, "tools", "Tools", rows=rows, columns=COLUMNS)
+    return render_page(request, "policy/tools", "Tools", rows=rows, columns=COLUMNS)
 
 
 @require_GET
-def rules(request: HttpRequest, site: AdminSite) -> HttpResponse:
+def rules(request: HttpRequest) -> HttpResponse:
     draft = current_draft()
     rows = [
         _listed(draft, "rules", name) | {"sentence": sentence_of(row, draft.entries["currency"])}
         for name, row in rows_of(draft.entries, "rules").items()
     ]
-    return render(site, request, "rules", "Rules", rows=rows)
+    return render_page(request, "policy/rules", "Rules", rows=rows)
 
 
 @require_GET
-def agents(request: HttpRequest, site: AdminSite) -> HttpResponse:
+def agents(request: HttpRequest) -> HttpResponse:
     draft = current_draft()
     names = sorted({*catalog.agent_names(), *rows_of(draft.entries, "agents")})
     rows = [_listed(draft, "agents", name) for name in names]
-    return render(site, request, "agents", "Agents", rows=rows)
+    return render_page(request, "policy/agents", "Agents", rows=rows)
 
 
 @_form_page
-def tool(request: HttpRequest, site: AdminSite) -> HttpResponse:
-    return _edit_row(request, site, ToolForm)
+def tool(request: HttpRequest) -> HttpResponse:
+    return _edit_row(request, ToolForm)
 
 
 @_form_page
-def rule(request: HttpRequest, site: AdminSite) -> HttpResponse:
+def rule(request: HttpRequest) -> HttpResponse:
     if "preview" not in request.POST:
-        return _edit_row(request, site, RuleForm)
+        return _edit_row(request, RuleForm)
     name = request.GET.get("name", "")
     form = RuleForm(request.POST, current_draft(), name)
     context = {"reading": reading_of(form), "form": form, "is_preview": True}
     if "HX-Request" in request.headers:
         return TemplateResponse(request, "admin/policy/rule_update.html", context)
-    return _row_page(request, site, form, name, "rule", **context)
+    return _row_page(request, form, name, "rule", **context)
 
 
 @_form_page
-def agent(request: HttpRequest, site: AdminSite) -> HttpResponse:
-    return _edit_row(request, site, AgentForm, template="form")
+def agent(request: HttpRequest) -> HttpResponse:
+    return _edit_row(request, AgentForm, template="form")
 
 
 def _listed(draft: Draft, section: str, name: str) -> dict[str, Any]:
@@ -91,9 +89,7 @@ def _listed(draft: Draft, section: str, name: str) -> dict[str, Any]:
     return (draft.entries.get(key) or {}) | {"name": name, "in_draft": key in draft.changes}
 
 
-def _edit_row(
-    request: HttpRequest, site: AdminSite, kind: type[RowForm], template: str = ""
-) -> HttpResponse:
+def _edit_row(request: HttpRequest, kind: type[RowForm], template: str = "") -> HttpResponse:
     name, draft = request.GET.get("name", ""), current_draft()
     form = kind(request.POST or None, draft, name)
     if "remove" in request.POST and form.remove(admin_of(request)):
@@ -109,12 +105,12 @@ def _edit_row(
     if not form.is_bound:
         form.flag(draft)
     reading = reading_of(form) if isinstance(form, RuleForm) else None
-    return _row_page(request, site, form, name, template or kind.NOUN, reading=reading)
+    return _row_page(request, form, name, template or kind.NOUN, reading=reading)
 
 
 def _row_page(
-    request: HttpRequest, site: AdminSite, row: RowForm, name: str, template: str, **context: Any
+    request: HttpRequest, row: RowForm, name: str, template: str, **context: Any
 ) -> HttpResponse:
     title = f"{row.NOUN.title()} {name}" if name else f"New {row.NOUN}"
     context |= {"form": row, "name": name, "tools": tool_rows(row.draft)}
-    return render(site, request, template, title, **context)
+    return render_page(request, f"policy/{template}", title, **context)

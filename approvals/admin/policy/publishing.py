@@ -2,14 +2,12 @@
 
 from django import forms
 from django.contrib import messages
-from django.contrib.admin import AdminSite
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods
 
-from approvals.admin.base import admin_of
+from approvals.admin.base import admin_of, render_page
 from approvals.admin.policy.backtesting import UNWARNED, backtest_context, was_warned_of
-from approvals.admin.policy.pages import render
 from approvals.core import drafts, policies
 from approvals.core.errors import Conflict
 from approvals.policy.validation import InvalidPolicy
@@ -23,11 +21,11 @@ class PublishForm(forms.Form):
 
 
 @require_http_methods(["GET", "POST"])
-def draft(request: HttpRequest, site: AdminSite) -> HttpResponse:
+def draft(request: HttpRequest) -> HttpResponse:
     form = PublishForm(request.POST or None, label_suffix="")
     try:
         if request.POST.get("discard") == "" and "sure" not in request.POST:
-            return _page(request, site, form, is_discarding=True)
+            return _page(request, form, is_discarding=True)
         if "discard" in request.POST:
             key = request.POST["discard"] or None
             drafts.discard(admin_of(request), request.POST.get("stamp", ""), key)
@@ -45,7 +43,7 @@ def draft(request: HttpRequest, site: AdminSite) -> HttpResponse:
         messages.error(request, f"{conflict} Nothing was done: this is how it stands now.")
     except InvalidPolicy:
         messages.error(request, "The draft was not published.")
-    return _page(request, site, form)
+    return _page(request, form)
 
 
 def _hides_an_incident(request: HttpRequest) -> bool:
@@ -57,9 +55,7 @@ def _hides_an_incident(request: HttpRequest) -> bool:
     return not was_warned_of(request, found.get("regressions", []) + found.get("still_passing", []))
 
 
-def _page(
-    request: HttpRequest, site: AdminSite, form: PublishForm, *, is_discarding: bool = False
-) -> HttpResponse:
+def _page(request: HttpRequest, form: PublishForm, *, is_discarding: bool = False) -> HttpResponse:
     current = drafts.current_draft()
     problems, warnings, backtest = [], [], {}
     try:
@@ -74,10 +70,9 @@ def _page(
         for key, change in current.changes.items()
         if current.is_overtaken(key)
     ]
-    return render(
-        site,
+    return render_page(
         request,
-        "draft",
+        "policy/draft",
         "Draft",
         draft=current,  # the stamp must be that of the rows shown
         rows=diff_rows(current.in_force, current.entries, current.author_of),

@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from approvals.core.catalog import argument_names
 from approvals.core.drafts import Draft
 from approvals.models import Tool
 from approvals.policy.entries import rows_of
@@ -62,6 +61,7 @@ def tool_rows(draft: Draft) -> list[ToolRow]:
     for tool in tools:
         names = [name for name in (tool.name, str(tool)) if name in entries]
         overrides = {fact: value for name in names for fact, value in entries[name].items()}
+        is_open_ended = tool.schema.get("additionalProperties")
         rows.append(
             ToolRow(
                 name=tool.name,
@@ -69,7 +69,7 @@ def tool_rows(draft: Draft) -> list[ToolRow]:
                 entry=names[-1] if names else str(tool) if sharing[tool.name] > 1 else tool.name,
                 declared=tool.declared,
                 overrides=overrides if names else None,
-                arguments=argument_names(tool.schema) or [],
+                arguments=[] if is_open_ended else list(tool.schema.get("properties", ())),
                 in_draft=any(f"tools.{name}" in draft.changes for name in (tool.name, str(tool))),
             )
         )

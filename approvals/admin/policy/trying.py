@@ -5,13 +5,12 @@ from functools import cached_property
 from typing import Any, get_args
 
 from django import forms
-from django.contrib.admin import AdminSite
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_http_methods
 from pydantic.fields import FieldInfo
 
+from approvals.admin.base import render_page
 from approvals.admin.policy.fields import PolicyField, Suggesting
-from approvals.admin.policy.pages import render
 from approvals.admin.policy.tools import tool_rows
 from approvals.core import catalog
 from approvals.core.actions.assessing import try_call
@@ -97,7 +96,7 @@ class TryForm(forms.Form):
 
 
 @require_http_methods(["GET", "POST"])
-def try_action(request: HttpRequest, site: AdminSite) -> HttpResponse:
+def try_action(request: HttpRequest) -> HttpResponse:
     draft = current_draft()
     form = TryForm(request.POST or None, request.GET.get("tool", ""), draft.active.policy)
     results: dict[str, Assessment | None] = {}
@@ -109,7 +108,9 @@ def try_action(request: HttpRequest, site: AdminSite) -> HttpResponse:
             except InvalidPolicy:
                 results["Under the draft"] = None
     tools = [row for row in tool_rows(draft) if row.agent]
-    return render(site, request, "try", "Try an action", form=form, results=results, tools=tools)
+    return render_page(
+        request, "policy/try", "Try an action", form=form, results=results, tools=tools
+    )
 
 
 def _find_tool(name: str) -> Tool | None:

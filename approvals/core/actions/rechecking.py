@@ -18,6 +18,7 @@ from approvals.core.reviews.edits import demand_approvers_anew
 from approvals.core.reviews.lifecycle import ReviewRequest, describe, open_review, reopen
 from approvals.core.reviews.permissions import has_quorum, why_not
 from approvals.models import Action, ActionStatus, Grant, PolicyVersion, Review, ReviewKind
+from approvals.models.actions import NOT_STARTED
 from approvals.policy import evaluator
 from approvals.policy.assessment import Assessment
 from approvals.policy.demands import asks_more, stricter
@@ -43,8 +44,7 @@ def recheck_review(review: LockedReview, version: PolicyVersion) -> None:
     action = review.action
     if review.kind != ReviewKind.APPROVAL or action is None or action.attempts:
         return
-    is_unstarted = action.status in (ActionStatus.PENDING, ActionStatus.APPROVED)
-    if not is_unstarted or (assessment := _stricter_now(action, version)) is None:
+    if action.status not in NOT_STARTED or (assessment := _stricter_now(action, version)) is None:
         return
     before = action.assessment
     store_assessment(action, assessment)

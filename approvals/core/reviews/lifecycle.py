@@ -181,13 +181,7 @@ def close_review(
     audit.record(finding or f"review.{status}", review, actor, version=review.version)
 
 
-def reopen(
-    review: LockedReview,
-    problem: str,
-    actor: audit.Actor = audit.SYSTEM,
-    *,
-    keep_votes: bool = False,
-) -> None:
+def reopen(review: LockedReview, problem: str, *, keep_votes: bool = False) -> None:
     """For a decision that cannot be carried out. Everyone votes again, unless `keep_votes`."""
     problem = one_line(conceal(review.run, problem, has_references=True), LONGEST_PROBLEM)
     TallyProgress.forget_since(review.closed_at or timezone.now())
@@ -216,4 +210,4 @@ def reopen(
             reason="",
             ended_at=None,
         )
-    audit.record("review.reopened", review, actor, free_text={"problem": problem})
+    audit.record("review.reopened", review, free_text={"problem": problem})

@@ -1,5 +1,6 @@
 """What closing a review does to its action and its run."""
 
+from datetime import timedelta
 from typing import Any
 
 from django.utils import timezone
@@ -73,8 +74,10 @@ def merge(review: LockedReview, user: User, reason: str) -> None:
 
 
 def expire(review: LockedReview) -> None:
-    waited = period((review.expires_at or timezone.now()) - review.created_at)
-    reason = f"Nobody decided within {waited}, so the review expired."
+    waited = (review.expires_at or timezone.now()) - review.created_at
+    if waited > timedelta(minutes=10):  # one that was reopened has waited an odd number of seconds
+        waited -= waited % timedelta(minutes=60 if waited.days else 1)
+    reason = f"Nobody decided within {period(waited)}, so the review expired."
     close_review(review, ReviewStatus.EXPIRED, audit.SYSTEM, reason, state_edit=None)
     if review.action and review.rules.expiry_ends_action:
         _end(review.action, ActionStatus.EXPIRED, reason=reason)
@@ -104,10 +107,8 @@ def _end(action: Action, status: ActionStatus, **fields: Any) -> None:
 def _with_verdict_state(review: Review, verdict: str, reason: str) -> dict[str, Any] | None:
     settings = review.state_on_verdict or {}
     state = dict(settings.get(verdict) or {})
-    goes_on, key = (
-        verdict == "reject" and settings.get("reject") is not None,
-        settings.get("reason_key"),
-    )
+    goes_on = verdict == "reject" and settings.get("reject") is not None
+    key = settings.get("reason_key")
     if goes_on and key and state_has_key(review, key):  # or the rejection could never land
         state[key] = reason
     return (state | (review.state_edit or {})) or None

@@ -94,11 +94,11 @@ def _end_of_thread(thread: UUID, agent: str, user: User) -> Run:
 
 
 @transaction.atomic
-def cancel_run(run_id: UUID, actor: audit.Actor, reason: str = "") -> Run:
+def cancel_run(run_id: UUID, actor: audit.Actor) -> Run:
     run = lock_run(run_id)
     if run.status == RunStatus.COMPLETED:
         raise Conflict("This run has already completed.")
-    cancel_locked(run, actor, reason or f"{actor} cancelled the run.")
+    cancel_locked(run, actor, f"{actor} cancelled the run.")
     return run
 
 

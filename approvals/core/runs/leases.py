@@ -170,13 +170,10 @@ def _withdraw_what_is_passed(run: LockedRun, before: str | None = None) -> None:
     run.recordings.filter(passed).delete()
 
 
-def _unsettled_actions(run_id: UUID) -> QuerySet[Action]:
-    return Action.objects.filter(run=run_id, status__in=_UNSETTLED)
-
-
 @compiled_once
 def _if_anything_waits(run_id: UUID) -> QuerySet[Run, tuple[UUID]]:
-    waits = Exists(_unsettled_actions(run_id)) | Exists(Review.objects.open().filter(run=run_id))
+    unsettled = Action.objects.filter(run=run_id, status__in=_UNSETTLED)
+    waits = Exists(unsettled) | Exists(Review.objects.open().filter(run=run_id))
     recorded = Exists(Recording.objects.filter(run=run_id))
     return Run.objects.filter(Q(waits) | recorded, pk=run_id).order_by().values_list("pk")
 

@@ -1,8 +1,7 @@
 """Get a worker to look at a run. The row says that work is due; a message only saves time."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from datetime import datetime, timedelta
 from functools import partial
@@ -19,6 +18,7 @@ from kombu.exceptions import OperationalError
 from approvals.core.actions.counting import count_session
 from approvals.core.locks import LockedRun
 from approvals.models import Run, RunStatus
+from approvals.values.context_variables import set_to
 
 ADVANCE_TASK = "hitl.advance_run"
 RESEND_AT_ONCE = 200
@@ -61,14 +61,9 @@ def nudge_on_commit(run: Run) -> None:
         transaction.on_commit(partial(_nudge, run), robust=True)
 
 
-@contextmanager
-def as_own_worker() -> Iterator[None]:
+def as_own_worker() -> AbstractContextManager[None]:
     """For a caller that advances its runs itself. If it dies, the sweep still finds them."""
-    token = _caller_is_worker.set(True)
-    try:
-        yield
-    finally:
-        _caller_is_worker.reset(token)
+    return set_to(_caller_is_worker, True)
 
 
 def resend_nudges() -> None:

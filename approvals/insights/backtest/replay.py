@@ -102,12 +102,6 @@ class Person:
             habit = self.habits[line.agent, line.tool] = Habit(since)
         return habit
 
-    def count(self, *, approved: int = 0, rejected: int = 0) -> None:
-        record = self.record
-        self.record = replace(
-            record, approved=record.approved + approved, rejected=record.rejected + rejected
-        )
-
 
 @dataclass(slots=True)
 class Case:
@@ -212,16 +206,16 @@ class Replay:
 
     def approve(self, case: Case) -> None:
         self.sessions.start_again(case.session)
-        if case.person:
-            case.person.count(approved=1)
+        if person := case.person:
+            person.record = replace(person.record, approved=person.record.approved + 1)
             case.habit.approved.appendleft(Approval(case.args, not same(case.args, case.line.args)))
             if len(case.habit.approved) > max(APPROVALS_REMEMBERED, approvals_needed(self.policy)):
                 case.habit.approved.pop()
 
     def reject(self, case: Case) -> None:
         self.release(case)
-        if case.person:
-            case.person.count(rejected=1)
+        if person := case.person:
+            person.record = replace(person.record, rejected=person.record.rejected + 1)
 
     def _charge_cap(self, case: Case) -> None:
         assessment = case.assessment

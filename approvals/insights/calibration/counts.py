@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 from django.db.models import Sum
 from django.urls import reverse
 
-from approvals.insights.calibration.counting import Counted, Stretch, count
+from approvals.insights.calibration.counting import Stretch, count
 from approvals.insights.calibration.tallies import read_steadily
 from approvals.models import ReviewKind, Tally
 from approvals.models.tallies import start_of
@@ -118,8 +118,5 @@ def _read(selection: Selection, tallied_until: datetime | None) -> Counts:
     for row in fresh:
         if row.measure == "actions":
             actions[row.day, row.outcome] += row.total
-    return Counts([*rows, *map(_without_day, fresh)], actions)
-
-
-def _without_day(counted: Counted) -> Row:
-    return Row._make(counted[1:])
+    without_days = (Row._make(row[1:]) for row in fresh)
+    return Counts([*rows, *without_days], actions)

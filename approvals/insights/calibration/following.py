@@ -1,7 +1,6 @@
 """Turn the advice on a tool into a change in the draft, which a person then publishes."""
 
 import hashlib
-import json
 from dataclasses import dataclass, replace
 from datetime import UTC
 from decimal import ROUND_CEILING, Decimal
@@ -12,6 +11,7 @@ from django.db.models.functions import TruncDate
 from pydantic import ValidationError
 
 from approvals.core import drafts
+from approvals.core.actions.assessing import context_then
 from approvals.core.errors import Conflict
 from approvals.insights.calibration.counting import Stretch
 from approvals.insights.calibration.counts import Selection
@@ -21,11 +21,12 @@ from approvals.insights.calibration.review_dimensions import BY_SCORE, DIMENSION
 from approvals.models import Action, Review, ReviewKind, User
 from approvals.policy import evaluator
 from approvals.policy.assessment import Assessment, Context
+from approvals.policy.conditions import Conditions
 from approvals.policy.document import Policy
 from approvals.policy.entries import Entries, document_of
 from approvals.policy.rows import Rule
 from approvals.policy.validation import InvalidPolicy, problems_in
-from approvals.policy.vocabulary import plain_number
+from approvals.policy.vocabulary import STORED, plain_number
 from approvals.values.changes import same
 from approvals.values.secrets import HIDDEN
 from approvals.values.text import one_line
@@ -46,7 +47,7 @@ class Change:
 
 def policy_of(entries: Entries) -> Policy:
     try:
-        return Policy.model_validate(document_of(entries))
+        return Policy.model_validate(document_of(entries), context=STORED)
     except ValidationError as error:
         raise _refusal(InvalidPolicy(problems_in(error))) from None
 
@@ -75,9 +76,8 @@ def rule_for(
     purpose: str, agent: str, tool: str, words: str, also: str = "", **rule: Any
 ) -> Change:
     """A rule about one agent's tool. Either name may be empty. `also` is a further condition."""
-    names = {"agent": agent, "tool": tool}
-    tests = [f"{k} == {json.dumps(v, ensure_ascii=False)}" for k, v in names.items() if v]
-    written = Rule(name=purpose, when=" && ".join(filter(None, [*tests, also])), **rule)
+    tests = filter(None, [Conditions(agent, tool).to_cel(), also])
+    written = Rule(name=purpose, when=" && ".join(tests), **rule)
     # As a published policy stores it, so that the draft can tell when it is in force.
     value = written.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)
     return Change(rule_key(purpose, agent, tool), value, words)
@@ -85,7 +85,7 @@ def rule_for(
 
 def reassess(policy: Policy, action: Action, context: Context | None = None) -> Assessment:
     """Under another policy, and otherwise as things stood at the time."""
-    then = replace(action.assessment.context, grant=None)
+    then = replace(context_then(action, policy), grant=None)
     return evaluator.assess(policy, action.call, context or then)
 
 

@@ -6,13 +6,13 @@ Argument values are compared with the run's own past, and may give a cost. None 
 import math
 import re
 from collections import Counter, OrderedDict, deque
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 from approvals.insights.backtest.history import Line
 from approvals.policy.facts import resolve_facts
+from approvals.values.changes import leaves
 from approvals.values.strict_json import parse_json
 from approvals.values.text import as_text
 
@@ -168,16 +168,8 @@ def _normal(value: Any) -> str:
 
 
 def _values(argument: Any) -> list[str]:
-    leaves = islice(_leaves(argument), MOST_VALUES)
-    return [_normal(leaf).removesuffix(".0")[:200] for leaf in leaves if leaf not in (None, "")]
-
-
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
-    else:
-        yield value
+    first = (leaf for _, leaf in islice(leaves(argument), MOST_VALUES))
+    return [_normal(leaf).removesuffix(".0")[:200] for leaf in first if leaf not in (None, "")]
 
 
 def _is_identifier(value: str) -> bool:

@@ -66,31 +66,24 @@ def train(examples: Sequence[Example]) -> RiskModel:
 def fit(examples: Sequence[Example]) -> RiskModel:
     """Needs both a wrong call and a right one."""
     # Imported here: they take seconds to load, and scoring does without them.
-    from scipy.sparse import csr_array
+    from sklearn.feature_extraction import DictVectorizer
     from sklearn.linear_model import LogisticRegression
     from threadpoolctl import threadpool_limits
 
     scales, rare = _scales(examples), _rare(examples)
-    columns: dict[_Column, int] = {}
-    values, places, row_ends = [], [], [0]
-    for example in examples:
-        for column, value in _row(example, scales).items():
-            if column not in rare:
-                values.append(value)
-                places.append(columns.setdefault(column, len(columns)))
-        row_ends.append(len(values))
+    rows = (_row(example, scales) for example in examples)
+    columns = DictVectorizer(sort=False)
+    table = columns.fit_transform({c: v for c, v in row.items() if c not in rare} for row in rows)
     with threadpool_limits(1):  # threads would add up in varying order
         fitted = LogisticRegression(max_iter=1_000).fit(
-            csr_array((values, places, row_ends)),
-            [example.wrong for example in examples],
-            sample_weight=_weights(examples),
+            table, [example.wrong for example in examples], sample_weight=_weights(examples)
         )
 
     judged = Counter(example.tool for example in examples)
     wrong = Counter(example.tool for example in examples if example.wrong)
     tools = {tool: ToolModel(judged=count, wrong=wrong[tool]) for tool, count in judged.items()}
     shared = {}
-    for (tool, name), weight in zip(columns, fitted.coef_[0].tolist(), strict=True):
+    for (tool, name), weight in zip(columns.feature_names_, fitted.coef_[0].tolist(), strict=True):
         if tool is None:
             shared[name] = round(weight * _freedom(name), 6)
         elif name:

@@ -133,7 +133,7 @@ class _Checker:
             return self._field(node, shapes[0])
         if op == "index":
             return shapes[0].items
-        if op in ("list", "map"):
+        if op in ("list", "object"):
             return Shape(kind=LIST if op == "list" else OBJECT)
         if op == "call":
             return self._call(node, shapes)

@@ -96,9 +96,9 @@ class _Evaluation:
                 return _item(holder, key)
             case "list", _:
                 return values
-            case "map", _ if all(kind_of(key) in (TEXT, NUMBER, BOOL) for key in values[::2]):
+            case "object", _ if all(kind_of(key) in (TEXT, NUMBER, BOOL) for key in values[::2]):
                 return dict(zip(values[::2], values[1::2], strict=True))
-            case "map", _:
+            case "object", _:
                 raise ExpressionError("a key must be text or a number")
             case "!", [value]:
                 return not _truth(value)

@@ -30,7 +30,7 @@ _GRAMMAR = r'''
     | NAME -> name
     | NAME "(" _items? ")" -> function
     | "[" _items? "]" -> list
-    | "{" (_pair ("," _pair)* ","?)? "}" -> map
+    | "{" (_pair ("," _pair)* ","?)? "}" -> object
     | NUMBER -> number
     | TEXT -> text
 _items: choice ("," choice)* ","?
@@ -74,7 +74,7 @@ class ExpressionError(ValueError):
 class Node:
     """`args.amount > 5` is Node(">", (Node("field", (Node("name", (), "args"),), "amount"), …)).
 
-    `op` is an operator, a function, a loop, or one of literal, name, field, index, list and map.
+    `op` is an operator, a function, a loop, or literal, name, field, index, list or object.
     `value` is a literal's value, or the name of a variable, a field or a loop's variable.
     """
 
@@ -216,8 +216,8 @@ class _Nodes(lark.Transformer[lark.Token, Node]):
     def list(self, *parts: Node) -> Node:
         return Node("list", parts)
 
-    def map(self, *parts: Node) -> Node:
-        return Node("map", parts)
+    def object(self, *parts: Node) -> Node:
+        return Node("object", parts)
 
     def number(self, written: str) -> Node:
         digits = written.rstrip("uU")

@@ -3,15 +3,11 @@ from typing import Any
 from django import forms
 from django.contrib.auth import authenticate, password_validation
 
+from approvals.form_fields import password_field
 from approvals.integrations.topics import FOR_PEOPLE
 from approvals.models import User
 from approvals.views.access import PageRequest
 from approvals.views.account.throttle import LOCKED_OUT, is_locked_out
-
-
-def _password(label: str, autocomplete: str, help_text: str = "") -> forms.CharField:
-    widget = forms.PasswordInput({"autocomplete": autocomplete})
-    return forms.CharField(label=label, help_text=help_text, strip=False, widget=widget)
 
 
 class AddressForm(forms.Form):
@@ -25,10 +21,10 @@ class MailForm(forms.Form):
 
 
 class NewPasswordForm(forms.Form):
-    new_password1 = _password(
-        "New password", "new-password", "At least 8 characters. Not a common one, nor only digits."
+    new_password1 = password_field(
+        "New password", help_text="At least 8 characters. Not a common one, nor only digits."
     )
-    new_password2 = _password("New password again", "new-password")
+    new_password2 = password_field("New password again")
 
     def __init__(self, user: User, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -50,7 +46,7 @@ class ProvesOwner(forms.Form):
     """So that an unlocked laptop is not enough to take an account over."""
 
     request: PageRequest
-    current_password = _password("Current password", "current-password")
+    current_password = password_field("Current password", "current-password")
 
     def clean_current_password(self) -> str:
         name, password = self.request.user.username, self.cleaned_data["current_password"]

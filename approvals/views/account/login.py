@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
-from approvals.accounts import changes
+from approvals.accounts import users
 from approvals.integrations.mail import password_reset
 from approvals.views.account.forms import AddressForm, NewPasswordForm
 from approvals.views.account.throttle import LOCKED_OUT, is_locked_out, remember_browser
@@ -51,7 +51,7 @@ class ChooseNewPassword(auth_views.PasswordResetConfirmView):
         return user if user and user.is_active else None
 
     def form_valid(self, form: Any) -> HttpResponse:
-        changes.set_password(form.user, form.cleaned_data["new_password1"], form.user)
+        users.set_password(form.user, form.cleaned_data["new_password1"], form.user)
         del self.request.session[auth_views.INTERNAL_RESET_SESSION_TOKEN]
         messages.success(self.request, "Your password is changed. Log in with it.")
         # This is also the way in for someone whom a stranger's guesses have locked out.

@@ -10,7 +10,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST, require_safe
 
-from approvals.accounts import changes, shown_once, users
+from approvals.accounts import shown_once, users
 from approvals.core.errors import Conflict, NotFound
 from approvals.integrations import destinations
 from approvals.integrations.topics import topics_of
@@ -31,7 +31,7 @@ def change_email(request: PageRequest) -> HttpResponse:
     form = EmailForm(request, request.POST)
     if not form.is_valid():
         return _page(request, 422, email_form=form)
-    changes.change_user(request.user, request.user, {"email": form.cleaned_data["email"]})
+    users.change_user(request.user, request.user, {"email": form.cleaned_data["email"]})
     return _done(request, "Your email address is saved.")
 
 
@@ -58,7 +58,7 @@ def change_password(request: PageRequest) -> HttpResponse:
     form = PasswordForm(request, request.POST)
     if not form.is_valid():
         return _page(request, 422, password_form=form)
-    changes.set_password(request.user, form.cleaned_data["new_password1"], request.user)
+    users.set_password(request.user, form.cleaned_data["new_password1"], request.user)
     update_session_auth_hash(request, request.user)
     response = _done(request, "Your password is changed, and your other logins have ended.")
     return remember_browser(response, request.user)

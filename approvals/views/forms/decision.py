@@ -40,7 +40,9 @@ class DecisionForm:
         self.errors: dict[str, str] = {}
         self.secret_names = secret_names(review.agent) | review.run.secrets.names
         self.state_is_fixed = why_state_is_fixed(review)
-        self.args = self._args_form() if "edit" in review.verdicts else None
+        self.args = None
+        if "edit" in review.verdicts:
+            self.args = self._form("args", "Arguments", review.schema, review.args)
         self.state = self._state_form() if user.can_review and not self.state_is_fixed else None
         self.answer = self._answer_form() if "answer" in review.verdicts else None
 
@@ -152,10 +154,6 @@ class DecisionForm:
             if name.startswith("aside:")
         }
         return [*(earlier | {_title(name): text for name, text in changes.items()}).items()]
-
-    def _args_form(self) -> SchemaForm:
-        args = self.review.args
-        return self._form("args", "Arguments", self.review.schema, args)
 
     def _state_form(self) -> SchemaForm:
         review, schema = self.review, editable_schema(self.review)

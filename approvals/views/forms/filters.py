@@ -76,6 +76,9 @@ class Filters(forms.Form):
     def offer_agents(self) -> None:
         self.offer("agent", "Any agent", ((name, name) for name in catalog.agent_names()))
 
+    def offer_tools(self) -> None:
+        self.offer("tool", "Any tool", ((name, name) for name in catalog.tool_names()))
+
     def accept(self, *names: str) -> None:
         """Those that only a link sets. They are kept while the others change."""
         for name in self.exact(*names):
@@ -101,7 +104,7 @@ class ReviewFilters(Filters):
     def __init__(self, query: QueryDict, user: User) -> None:
         super().__init__(query, user)
         self.offer_agents()
-        self.offer("tool", "Any tool", ((name, name) for name in catalog.tool_names()))
+        self.offer_tools()
         self.offer("tier", "Any tier", [("quick", "Quick"), ("full", "Full")])
         self.offer("kind", "Any kind", ReviewKind.choices)
 

@@ -21,7 +21,7 @@ class IncidentFilters(Filters):
     def __init__(self, query: QueryDict, user: User) -> None:
         super().__init__(query, user)
         self.offer_agents()
-        self.offer("tool", "Any tool", ((name, name) for name in catalog.tool_names()))
+        self.offer_tools()
         self.offer("status", "Any status", IncidentStatus.choices)
         self.offer("severity", "Any severity", Severity.choices)
 

@@ -3,7 +3,7 @@
 import pytest
 from django.contrib import admin
 
-from approvals.admin.policy.urls import ROUTES
+from approvals.admin.site import ROUTES
 from approvals.core import catalog
 from approvals.models import Action, AuditEvent, Decision, KillSwitch, PolicyVersion, Trust
 from tests.approvals.admin.conftest import Visitor
@@ -103,3 +103,20 @@ def test_a_list_cannot_be_filtered_by_what_is_masked(desk, first, query):
     Lab(desk).call("refund", amount=50, card=CARD)
 
     assert first.open(f"approvals/action/?{query}").reply.status_code == 400
+
+
+@pytest.mark.parametrize(
+    ("query", "status"),
+    [
+        ("user/?password__startswith=pbkdf2", 400),
+        ("apitoken/?digest__startswith=a", 400),
+        ("trust/?account__password__startswith=p", 400),
+        ("user/?is_active__exact=1", 200),
+        ("user/?groups__id__exact=1", 200),
+        ("user/?groups__isnull=True", 200),
+    ],
+)
+def test_a_list_takes_only_its_own_filters_so_no_hash_can_be_spelled_out(
+    desk, first, query, status
+):
+    assert first.open(f"approvals/{query}").reply.status_code == status

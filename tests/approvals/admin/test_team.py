@@ -5,8 +5,7 @@ import re
 import pytest
 from django.contrib.auth.models import Group
 
-from approvals.accounts.changes import change_user
-from approvals.accounts.users import user_for_token
+from approvals.accounts.users import change_user, user_for_token
 from approvals.core.errors import Conflict
 from approvals.models import ApiToken, AuditEvent, SavedReason, User
 from tests.support.desk import user

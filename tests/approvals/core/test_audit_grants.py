@@ -7,7 +7,7 @@ import pytest
 import time_machine
 from django.utils import timezone
 
-from approvals.accounts.changes import change_user
+from approvals.accounts.users import change_user
 from approvals.core import grants, kill_switch
 from approvals.models import Action, Grant, User
 from tests.approvals.admin.conftest import Visitor

@@ -110,6 +110,13 @@ def test_a_review_reminds_then_escalates_then_expires_and_the_agent_is_told(desk
     assert desk.state(desk.work(run))["result"] == told
 
 
+def test_a_deadline_that_has_moved_is_told_in_whole_hours(desk, waiting, later):
+    review = waiting(refund())
+    review.update(expires_at=review.created_at + timedelta(hours=26, seconds=184))
+
+    assert later(hours=27).reason == "Nobody decided within 26 hours, so the review expired."
+
+
 @pytest.mark.parametrize(
     ("agent", "input", "status"),
     [

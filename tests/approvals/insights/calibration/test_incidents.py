@@ -1,3 +1,4 @@
+import json
 from decimal import Decimal
 
 import pytest
@@ -5,7 +6,7 @@ import pytest
 from approvals.core import drafts
 from approvals.core.actions import counting
 from approvals.insights.incidents.log import Findings, open_incident, update_incident
-from approvals.models import AuditEvent, Incident, Trust
+from approvals.models import AuditEvent, Incident, PolicyVersion, Trust
 from tests.approvals.policy.lab import REFUND_RULES
 from tests.support.desk import user
 from tests.support.pages import open_page
@@ -185,3 +186,24 @@ def test_an_agents_account_sees_no_incidents_and_a_reviewer_drafts_nothing(lab):
     for address in (f"/incidents/{incident.pk}/adopt/", "/calibration/follow/"):
         assert reviewer.client.post(address).status_code == 403
     assert open_page(f"/incidents/{10**30}/").status == 404
+
+
+def test_a_stored_rule_that_would_now_be_refused_does_not_block_proposals(lab, desk):
+    desk.publish(REFUND_RULES)
+    incident = open_incident(lead(), WRONG, lab.call("refund", amount=60))
+    stored = PolicyVersion.objects.first().policy.to_json()
+    stored["rules"].append({"name": "old", "when": 'tool == "x" && args.n > "1"', "then": "full"})
+    PolicyVersion.objects.create(number=9, document=json.dumps(stored), published_by="0.1")
+
+    assert "Give every call of refund by lab a full review." in proposals(incident)
+
+
+def test_an_incident_is_tried_with_the_trust_that_the_policy_in_force_would_give(lab, desk):
+    lab.call("search", "ana")
+    Trust.objects.update(completed_runs=5, approved=5)
+    incident = open_incident(lead(), WRONG, lab.call("tag_ticket", "ana"))
+    assert (incident.action.basis, len(proposals(incident))) == ("trust", 1)
+
+    desk.publish("autonomy: {standard_runs: 20, hysteresis: 0}")
+
+    assert "gives this action a quick review" in open_page(incident).text

@@ -1,7 +1,20 @@
+"""What the site notes of where it runs: its workers and its database."""
+
 from django.db import models
 from django.db.models import Q
 
 from approvals.models.fields import ExactJSONField
+
+
+class Heartbeat(models.Model):
+    """What one worker last said of itself."""
+
+    id = models.UUIDField(primary_key=True)
+    alive_until = models.DateTimeField()
+    swept_at = models.DateTimeField(null=True, help_text="When it last finished a sweep.")
+
+    def __str__(self) -> str:
+        return f"Worker {self.id.hex[:8]}"
 
 
 class DatabaseIdentity(models.Model):
