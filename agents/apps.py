@@ -1,7 +1,6 @@
 from types import ModuleType
 
 from django.apps import AppConfig
-from django.core import checks
 
 from agents.loading.package_sharing import OURS
 
@@ -15,8 +14,4 @@ class AgentsConfig(AppConfig):
         super().__init__(app_name, app_module)
 
     def ready(self) -> None:
-        from agents.loading.ignored_keys import check_ignored_keys
-        from agents.loading.manifest import check_manifest
-
-        checks.register(check_manifest)
-        checks.register(check_ignored_keys)
+        from agents.loading import checks  # noqa: F401 (importing registers them)

@@ -18,17 +18,7 @@ from hitl_site.logs import without_secrets
 
 
 @register(Tags.security, deploy=True)
-def check_settings(**_: Any) -> list[CheckMessage]:
-    return list(_problems_with_settings())
-
-
-@register(Tags.database, deploy=True)
-def check_services(databases: Sequence[str] | None = None, **_: Any) -> list[CheckMessage]:
-    """As is Django's custom, nothing is contacted without `--database default`."""
-    return [*_problems_with_database(), *_problems_with_broker()] if databases else []
-
-
-def _problems_with_settings() -> Iterator[CheckMessage]:
+def check_settings(**_: Any) -> Iterator[CheckMessage]:
     if not settings.HITL_BASE_URL.startswith("https://"):
         yield Warning(
             "The site has no https address, so passwords and tokens travel unencrypted.",
@@ -52,6 +42,12 @@ def _problems_with_settings() -> Iterator[CheckMessage]:
             f"Run `chmod 700 {folder}`.",
             id="hitl.W004",
         )
+
+
+@register(Tags.database, deploy=True)
+def check_services(databases: Sequence[str] | None = None, **_: Any) -> list[CheckMessage]:
+    """As is Django's custom, nothing is contacted without `--database default`."""
+    return [*_problems_with_database(), *_problems_with_broker()] if databases else []
 
 
 def _problems_with_database() -> Iterator[CheckMessage]:

@@ -8,7 +8,6 @@ from django.http.request import split_domain_port
 
 import agents
 from hitl_site import environment
-from hitl_site.environment import mail_settings
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries templates/ and static/ inside the package; a checkout has them beside it.
@@ -30,7 +29,7 @@ HITL_BASE_URL = _base_url.geturl()
 # `hitl serve` puts its address here, for links where there is no base URL.
 HITL_SERVED_AT = environment.text(environment.SERVED_AT)
 HITL_MAIL = bool(environment.text("HITL_EMAIL_URL"))
-globals().update(mail_settings())
+globals().update(environment.mail_settings())
 
 # Django
 

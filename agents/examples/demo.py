@@ -2,12 +2,13 @@
 
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 from django.core.management import CommandError
 from django.db import transaction
 from django.utils.crypto import salted_hmac
 
-from agents.examples.demo_work import REQUESTS, SAVED_REASONS, TICKETS
+from agents.examples.history.requests import SAVED_REASONS
 from agents.examples.history.simulation import simulate_history
 from agents.loading.manifest import EXAMPLES, list_agents
 from approvals import audit
@@ -25,6 +26,50 @@ ADMIN, SECOND_APPROVER, APPLICATION = "demo", "demo-finance", "demo-app"
 _LOGINS = {ADMIN: Role.ADMIN, SECOND_APPROVER: Role.REVIEWER}
 _GROUP = "finance"
 _POLICY = Path(__file__).with_name("policy.yaml")
+
+Work = tuple[str, str, dict[str, Any]]  # an agent, the person that it works for, and its input
+
+
+def _chat(*turns: str) -> dict[str, Any]:
+    """The person and the agent in turn, starting and ending with the person."""
+    said = zip(cycle(["user", "assistant"]), turns)
+    return {"messages": [{"role": role, "content": text} for role, text in said]}
+
+
+def _from_customer(number: int, *turns: str) -> Work:
+    return "support_desk", f"customer{number}@example.com", _chat(*turns)
+
+
+def _from_colleague(number: int, agent: str, request: str) -> Work:
+    return agent, f"colleague{number}@example.com", _chat(request)
+
+
+# What the demo's queue starts with.
+_WORK = [
+    _from_customer(
+        1042,
+        "Hello, the espresso machine I bought from you leaks all over the counter.",
+        "I am sorry to hear that. Could you give me the order number, and say where it leaks?",
+        "It is ORD-5001. Water runs out from under the base as soon as it heats up.",
+        "Thank you. Does it still happen with the tank pushed all the way in?",
+        "Yes, and the base is cracked. I have had enough of it. Please refund the $240.",
+    ),
+    _from_customer(1043, "Where is my standing desk, ORD-5002? Please email me an update."),
+    _from_customer(1044, "The motor of my bicycle, ORD-5003, is faulty. I want a refund."),
+    _from_customer(1045, "The jacket in ORD-5004 is too small. Could I have a refund?"),
+    _from_customer(1046, "ORD-5005 never arrived. Please refund it."),
+    _from_customer(1047, "I was charged twice for ORD-5006."),
+    _from_customer(1053, "I run a campsite. Can we agree a trade price for 40 tents a year?"),
+    _from_colleague(1, "research", "Summarise what is known about paper packaging."),
+    _from_colleague(2, "research", "Is same-day delivery worth offering?"),
+    _from_colleague(3, "purchasing", "Buy 2 notebooks and a keyboard, with a budget of $100."),
+    # This one stops at the triage workflow's breakpoint.
+    (
+        "triage",
+        "customer1048@example.com",
+        {"ticket": "Urgent: I cannot log in, and my shop opens in an hour."},
+    ),
+]
 
 
 @transaction.atomic
@@ -67,14 +112,9 @@ def _first_start(password: str) -> list[str]:
     if simulate_history(examples):
         notes.insert(0, "The four weeks of history behind the calibration page are simulated too.")
         _leave_a_spot_check()
-    for request in REQUESTS:
-        if request.agent in examples:
-            turns = zip(cycle(["user", "assistant"]), request.turns)
-            input = {"messages": [{"role": role, "content": text} for role, text in turns]}
-            control.start_run(request.agent, input, application, on_behalf_of=request.person)
-    if "triage" in examples:
-        for person, ticket in TICKETS.items():
-            control.start_run("triage", {"ticket": ticket}, application, on_behalf_of=person)
+    for agent, person, input in _WORK:
+        if agent in examples:
+            control.start_run(agent, input, application, on_behalf_of=person)
     return notes
 
 

@@ -6,10 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from django.conf import settings
-from django.core import checks
-from pydantic import ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
-from agents.loading.store_settings import StoreSettings
 from agents.workflows.document import read_document
 from agents.workflows.source import Source, WorkflowError
 from agents.workflows.state_schema import check_input, json_schema
@@ -26,6 +24,29 @@ WORKFLOW_SUFFIXES = (".yaml", ".yml")
 
 class ManifestError(Exception):
     pass
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class IndexSettings(_Section):
+    embed: str = Field(min_length=1)
+    dims: PositiveInt | None = None
+    fields: tuple[str, ...] | None = None
+
+
+class TtlSettings(_Section):
+    default_ttl: PositiveFloat | None = None  # minutes
+    refresh_on_read: bool = True
+    sweep_interval_minutes: PositiveFloat | None = None
+
+
+class StoreSettings(_Section):
+    """The `store` section."""
+
+    index: IndexSettings | None = None
+    ttl: TtlSettings = TtlSettings()
 
 
 @dataclass(frozen=True)
@@ -101,13 +122,16 @@ def read_manifest(path: Path) -> dict[str, AgentEntry]:
         raise ManifestError(f'{path} needs "graphs", such as {{"shop": "./shop.py:graph"}}.')
     if not isinstance(document.get("env"), str | dict | None):
         raise ManifestError(f'{path}: "env" takes the name of a file, or an object of variables.')
-    entries = {name.strip(): _entry(path, document, name.strip(), graphs[name]) for name in graphs}
+    store = _store_settings(path, document.get("store") or {})
+    entries = {n.strip(): _entry(path, document, n.strip(), graphs[n], store) for n in graphs}
     if len(entries) < len(graphs):
         raise ManifestError(f"{path}: two graphs have the same name, but for spaces.")
     return entries
 
 
-def _entry(path: Path, document: dict[str, Any], name: str, spec: Any) -> AgentEntry:
+def _entry(
+    path: Path, document: dict[str, Any], name: str, spec: Any, store: StoreSettings
+) -> AgentEntry:
     if not 0 < len(name) <= MAX_NAME_LENGTH or not name.isprintable():
         raise ManifestError(f"{path}: a graph's name takes 1 to {MAX_NAME_LENGTH} characters.")
     details = spec if isinstance(spec, dict) else {"path": spec}
@@ -125,7 +149,7 @@ def _entry(path: Path, document: dict[str, Any], name: str, spec: Any) -> AgentE
             if folder.strip().startswith(".")
         ),
         samples=_texts(path, details, "samples"),
-        store=_store_settings(path, document.get("store") or {}),
+        store=store,
     )
 
 
@@ -149,12 +173,3 @@ def _texts(path: Path, holder: dict[str, Any], key: str) -> tuple[str, ...]:
     if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
         raise ManifestError(f'{path}: "{key}" takes a list of strings.')
     return tuple(items)
-
-
-def check_manifest(**_: Any) -> list[checks.CheckMessage]:
-    try:
-        list_agents()
-    except ManifestError as error:
-        hint = "Correct the file, or point HITL_AGENTS at another langgraph.json."
-        return [checks.Error(str(error), hint=hint, id="hitl.E001")]
-    return []

@@ -8,12 +8,12 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint, CheckpointTuple
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.store.base import BaseStore
 
 from agents.internals import graphs
 from agents.internals.graphs import Graph, running_graph
 from agents.storage.observer import CheckpointObserver, Writes
 from agents.storage.serializer import Blob, is_inline, is_kept_in_clear
+from agents.storage.store.database import StoreDatabase
 
 _NAMESPACES = "SELECT DISTINCT checkpoint_ns FROM checkpoints WHERE thread_id = %s"
 
@@ -21,7 +21,7 @@ _NAMESPACES = "SELECT DISTINCT checkpoint_ns FROM checkpoints WHERE thread_id = 
 class Saver(BaseCheckpointSaver[str]):
     """One connection serves sync and async graphs, and it is the one that holds the lock."""
 
-    store: BaseStore
+    memories: StoreDatabase
     observer: CheckpointObserver
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:

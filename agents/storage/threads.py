@@ -22,7 +22,6 @@ from agents.storage.savers import EmbeddedSaver, ProductionSaver, Saver
 from agents.storage.serializer import serializer_for
 from agents.storage.store import pooled_items
 from agents.storage.store.database import Connection, StoreDatabase
-from agents.storage.store.database_store import DatabaseStore
 from approvals.core import catalog
 
 Postgres = psycopg.Connection[DictRow]
@@ -107,9 +106,8 @@ def _hold_in_postgres(thread: UUID) -> Iterator[Saver | None]:
             return
         saver = ProductionSaver(postgres, serde=serializer_for())
         # They take turns on the one connection.
-        memories = StoreDatabase(lambda: postgres, saver.serde, saver.lock)
-        saver.store = DatabaseStore(memories)
-        with closing(memories), nullcontext() if in_worker() else _heartbeat(saver):
+        saver.memories = StoreDatabase(lambda: postgres, saver.serde, saver.lock)
+        with closing(saver.memories), nullcontext() if in_worker() else _heartbeat(saver):
             yield saver
         with saver.lock:  # a thread that the graph left behind must store nothing more
             saver.conn = cast(Any, None)
@@ -180,7 +178,7 @@ def _hold_in_files(thread: UUID) -> Iterator[Saver | None]:
         with _checkpoints_file() as checkpoints, _store_file() as memories:
             saver = EmbeddedSaver(checkpoints, serde=serializer_for())
             with closing(StoreDatabase(lambda: memories, saver.serde)) as database:
-                saver.store, saver.is_setup = DatabaseStore(database), True
+                saver.memories, saver.is_setup = database, True
                 yield saver
     finally:
         # Removed while still held: filelock refuses a lock on a file that has lost its name.

@@ -4,12 +4,13 @@ from uuid import UUID, uuid4
 
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.crypto import salted_hmac
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from agents.loading.manifest import list_agents
 from agents.runtime import starting
 from agents.web.forms import StartForm, user_turn
-from approvals.core.errors import Conflict, Invalid, NotFound, Refusal
+from approvals.core.errors import Invalid, NotFound, Refusal
 from approvals.core.idempotency import make_once
 from approvals.core.policies import secret_names
 from approvals.core.runs import control
@@ -52,11 +53,10 @@ def _start_once(request: PageRequest, agent: str, input: object) -> UUID:
     def start() -> UUID:
         return control.start_run(agent, input, user, on_behalf_of=user.username).pk
 
-    user = request.user
-    try:
-        return make_once(user, request.POST.get("once"), [agent, input], start)
-    except Conflict:  # the same form, gone back to and filled in differently
-        return start()
+    user, once = request.user, request.POST.get("once")
+    # With the input, since the same form may be gone back to and filled in differently.
+    key = once and salted_hmac(once, ascii([agent, input]), algorithm="sha256").hexdigest()
+    return make_once(user, key, [agent, input], start)
 
 
 @require_POST

@@ -34,9 +34,15 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         return super().call(context, called, *args, **kwargs)
 
 
+class _Required(StrictUndefined):
+    """Jinja's own is no error inside a list, which prints its items with `repr`."""
+
+    __repr__ = StrictUndefined._fail_with_undefined_error
+
+
 # A key that is not set yet makes a condition false, and must not make an argument blank.
 _CONDITIONS = _Sandbox()
-_ARGUMENTS = _Sandbox(undefined=StrictUndefined, keep_trailing_newline=True)
+_ARGUMENTS = _Sandbox(undefined=_Required, keep_trailing_newline=True)
 
 
 def compile_condition(when: Any, source: Source, place: Path) -> Callable[[State], bool]:
@@ -79,9 +85,9 @@ def _expression(
         value = expression(state=state)
         if callable(value) and not isinstance(value, Undefined):
             value = environment.undefined(f"{text.strip()} is not set")
-        if isinstance(value, Undefined):
-            return str(value)  # raises where keys are required
-        return list(value) if isinstance(value, Iterator) else value
+        value = list(value) if isinstance(value, Iterator) else value
+        repr(value)  # raises if a required key is missing, at any depth
+        return value
 
     return evaluate
 

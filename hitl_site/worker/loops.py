@@ -38,24 +38,25 @@ _DUTIES = (
     finish_rewriting,
     tally_up,
 )
+SWEEP_EVERY_SECONDS = 1
+
+logger = logging.getLogger(__name__)
 
 
 def sweep() -> bool:
     """Do the work that no message announced. Returns whether all of it was done."""
-    all_done = True
-    for duty in _DUTIES:
-        try:
-            duty()
-        except Exception:
-            logger.exception("The sweep could not %s", duty.__name__.replace("_", " "))
-            close_old_connections()
-            all_done = False
-    return all_done
+    done = [_attempt(duty, duty.__name__.replace("_", " ")) for duty in _DUTIES]
+    return all(done)
 
 
-SWEEP_EVERY_SECONDS = 1
-
-logger = logging.getLogger(__name__)
+def _attempt(duty: Callable[[], object], what: str) -> bool:
+    try:
+        duty()
+    except Exception:
+        logger.exception("The sweep could not %s", what)
+        close_old_connections()
+        return False
+    return True
 
 
 class Loops:
@@ -88,7 +89,8 @@ class Loops:
 
     def _sweep(self) -> None:
         while not self.stopping.is_set():
-            if _has_checked_for_restore() and sweep():
+            # Before each sweep, since that is what would wake the runs in a restored database.
+            if _attempt(check_again, "check whether the database has been restored") and sweep():
                 self.swept_at = timezone.now()
             self.stopping.wait(SWEEP_EVERY_SECONDS)
         connection.close()
@@ -109,14 +111,3 @@ class Loops:
         with suppress(Error):
             heartbeats.sign_off(self.worker)
         connection.close()
-
-
-def _has_checked_for_restore() -> bool:
-    """Before each sweep, since that is what would wake the runs in a restored database."""
-    try:
-        check_again()
-    except Exception:
-        logger.exception("The sweep could not check whether the database has been restored")
-        close_old_connections()
-        return False
-    return True

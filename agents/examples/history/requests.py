@@ -5,9 +5,15 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from agents.examples.demo_work import SAVED_REASONS
 from approvals.values.text import counted
 
+SAVED_REASONS = [
+    ("issue_refund", "Ask for a photo of the damage before refunding."),
+    ("issue_refund", "This order is outside the 30-day return window."),
+    ("send_email", "Do not promise a delivery date."),
+    ("send_email", "Open a ticket instead, so that someone phones the customer."),
+    ("", "A colleague is already handling this."),
+]
 _PHOTO, _TOO_LATE, _NO_DATE, _PHONE, _TAKEN = (text for _, text in SAVED_REASONS)
 _GOODS = ("kettle", "rain jacket", "desk lamp", "backpack", "office chair", "blender", "tent")
 _TOPICS = ("paper packaging", "same-day delivery", "loyalty schemes", "repair services")
@@ -174,21 +180,4 @@ MIX: dict[Callable[[Random], Request], float] = {
     _mailing: 0.5,
     _purchase: 14,
 }
-# What the example tools declare. Importing them would load their graphs into the web process.
-_READS = {"reversibility": "reversible", "impact": "internal"}
-_WRITES = {"reversibility": "irreversible", "impact": "limited"}
 LOOK_UPS = ("look_up_order", "free_search")
-FACTS: dict[str, dict[str, Any]] = {
-    **dict.fromkeys(LOOK_UPS, _READS),
-    "issue_refund": _WRITES | {"cost": "args.amount", "tags": ["payment"]},
-    "send_email": _WRITES,
-    "cancel_order": _WRITES,
-    "close_account": _WRITES | {"tags": ["account_change", "erasure"]},
-    "open_ticket": _READS | {"impact": 'args.priority == "low" ? "internal" : "limited"'},
-    "paid_search": _READS | {"cost": 0.5},
-    "mail_report": {
-        "reversibility": "partial",
-        "impact": 'size(args.recipients) == 1 ? "limited" : "broad"',
-    },
-    "buy_item": _READS | {"cost": "args.quantity * args.unit_price"},
-}

@@ -6,11 +6,14 @@ from typing import Any, TypeVar
 
 from django.db.models import Model
 
-from agents.examples.history.requests import FACTS, Request
+from agents.examples.history.requests import Request
+from agents.examples.purchasing.agent import buy_item
+from agents.examples.research.agent import free_search, mail_report, paid_search
 from agents.examples.support_desk.tools import TOOLS
-from agents.sdk.guard import describe_tool
+from agents.loading.guarded_functions import guarded_in
 from approvals.core.actions import counting, spot_checks
 from approvals.core.actions.subjects import subject_keys
+from approvals.core.catalog import declaration_json
 from approvals.core.reviews import lifecycle
 from approvals.core.reviews.pace import pace_of
 from approvals.models import (
@@ -55,7 +58,9 @@ class SimulatedRows:
         self._rows: defaultdict[type[Model], list[Any]] = defaultdict(list)
         self._trusts: dict[str, Trust] = {}
         self._last_votes: dict[User, Decision] = {}
-        self._schemas = {name: schema for name, _, schema in map(describe_tool, TOOLS)}
+        tools = list(guarded_in([*TOOLS, free_search, paid_search, mail_report, buy_item]))
+        self._declared = {name: declaration_json(declared) or {} for name, declared, _ in tools}
+        self._schemas = {name: schema for name, _, schema in tools}
 
     def add(self, row: Row) -> Row:
         self._rows[type(row)].append(row)
@@ -100,7 +105,7 @@ class SimulatedRows:
             trust=run.trust,
             proposed_args=args,
             args=args,
-            declared=FACTS[tool] | facts,
+            declared=self._declared[tool] | facts,
             idempotent=False,
             policy_version=self.version,
             status=ActionStatus.PENDING,
@@ -122,7 +127,7 @@ class SimulatedRows:
             agent=action.agent,
             tool=action.tool,
             verdicts=list(RULES[request.kind].verdicts),
-            schema=None if action.tier == "auto" else self._schemas.get(action.tool),
+            schema=None if action.tier == "auto" else self._schemas[action.tool],
             tier=request.tier,
             reasons=list(request.reasons),
             step=0,

@@ -8,7 +8,6 @@ from agents.runtime.setup.runtime_context import RunContext, lacking
 from agents.runtime.setup.server_values import arguments_for_run, config_for
 from agents.storage.long_term_memory import RunStores
 from agents.storage.savers import Saver
-from agents.storage.store.database_store import DatabaseStore
 from approvals.models import Run
 
 
@@ -16,9 +15,8 @@ class RunSetup:
     """`agent` has the graph that a factory made for this run, if it makes one for each."""
 
     def __init__(self, agent: LoadedAgent, run: Run, saver: Saver) -> None:
-        assert isinstance(saver.store, DatabaseStore)
         project = partial(graphs_beside, agent.entry)
-        self.stores = RunStores(saver.store.database, agent.entry, project, agent.source.factory)
+        self.stores = RunStores(saver.memories, agent.entry, project, agent.source.factory)
         self.agent = self._made_for(run, agent)
         context = RunContext(run, self.agent.source.graph.context_schema)
         self.context, self.missing_context = context.typed(), context.missing

@@ -27,7 +27,7 @@ from langgraph.store.memory import InMemoryStore
 from agents.storage.store.database import StoreDatabase
 from agents.storage.store.filters import matches, namespace_matches
 from agents.storage.store.index import Index, Loop, similarity
-from agents.storage.store.places import SHARED, Places
+from agents.storage.store.places import Places
 from agents.storage.store.rows import Namespace, Row, Rows
 from agents.storage.store.starting_items import StartingItems
 
@@ -40,9 +40,9 @@ class DatabaseStore(BaseStore):
     def __init__(
         self,
         database: StoreDatabase,
-        places: Places = SHARED,
-        index: Index | None = None,
-        ttl: TTLConfig | None = None,
+        places: Places,
+        index: Index | None,
+        ttl: TTLConfig,
         in_memory: InMemoryStore | None = None,
     ) -> None:
         self.database, self.ttl_config = database, ttl

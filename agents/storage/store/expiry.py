@@ -2,9 +2,9 @@
 
 import logging
 import threading
+import time
 
 from agents.loading.manifest import list_agents
-from agents.storage.store.rows import delete_expired
 from agents.storage.threads import open_store_database
 
 USUAL_MINUTES = 5.0
@@ -18,8 +18,8 @@ def keep_deleting_expired(stopping: threading.Event) -> None:
         try:
             asked = (entry.store.ttl.sweep_interval_minutes for entry in list_agents().values())
             minutes = min(filter(None, asked), default=USUAL_MINUTES)
-            with open_store_database() as database:
-                delete_expired(database)
+            with open_store_database() as database, database.transaction("expiry") as session:
+                session.execute("DELETE FROM hitl_store_items WHERE expires_at <= ?", time.time())
         except Exception as error:
             logger.warning("The store's expired items could not be deleted: %s", error)
         if stopping.wait(minutes * 60):

@@ -15,8 +15,7 @@ from langgraph.store.memory import InMemoryStore
 from numpy.typing import NDArray
 
 from agents.loading.importing import LoadError, import_object
-from agents.loading.manifest import AgentEntry
-from agents.loading.store_settings import IndexSettings
+from agents.loading.manifest import AgentEntry, IndexSettings
 
 Loop = asyncio.AbstractEventLoop | None
 Vectors = NDArray[np.float32]

@@ -133,11 +133,6 @@ def insert(session: Session, row: Row, expires_at: float | None) -> None:
     )
 
 
-def delete_expired(database: StoreDatabase) -> None:
-    with database.transaction("expiry") as session:
-        session.execute("DELETE FROM hitl_store_items WHERE expires_at <= ?", time.time())
-
-
 def _path(namespace: Namespace) -> str:
     """LangGraph allows no period in a label."""
     return "." + "".join(f"{_escaped(label)}." for label in namespace)

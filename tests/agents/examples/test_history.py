@@ -3,11 +3,9 @@ from datetime import timedelta
 from django.utils import timezone
 
 from agents.examples.demo import prepare_demo
-from agents.examples.history.requests import FACTS
-from agents.runtime import registry
 from approvals.core.policies import active_policy
 from approvals.insights.backtest.stored import replay_stored
-from approvals.models import Action, Incident, Review, Run, Tool, Trust, User
+from approvals.models import Action, Incident, Review, Run, Trust, User
 
 
 def test_the_history_is_what_the_gate_would_have_stored_and_leaves_today_alone(examples):
@@ -29,17 +27,6 @@ def test_the_history_is_what_the_gate_would_have_stored_and_leaves_today_alone(e
     assert not User.objects.filter(username__startswith="simulated-", is_active=True)
     suspensions = sum(Trust.objects.values_list("open_incidents", flat=True))
     assert suspensions == Incident.objects.open().count() > 0
-
-
-def test_the_history_declares_what_the_example_tools_do(examples):
-    registry.load_agent("support_desk")
-    registry.load_agent("research")
-    registry.load_agent("purchasing")
-
-    declared = dict(Tool.objects.filter(name__in=FACTS).values_list("name", "declared"))
-
-    defaults = {"tags": [], "secret": []}
-    assert declared == {tool: defaults | FACTS[tool] for tool in FACTS}
 
 
 def test_a_site_with_actions_of_its_own_gets_no_simulated_ones(examples):

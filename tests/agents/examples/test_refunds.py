@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from agents.examples.shop.models import Refund, Ticket
-from agents.examples.support_desk.tools.orders import issue_refund
+from agents.examples.support_desk.tools import issue_refund
 from approvals.core.errors import Invalid
 from tests.support.desk import user
 

@@ -34,6 +34,7 @@ def test_a_manifest_saved_on_windows_tells_workflows_from_graphs(manifest, tmp_p
         ('{"graphs": {"a": 1}}', "graphs.a needs a path"),
         ('{"graphs": {"a": "a.yaml"}, "dependencies": "."}', "takes a list of strings"),
         ('{"graphs": {"a": "a.yaml"}, "env": [".env"]}', '"env" takes'),
+        ('{"graphs": {}, "store": "x"}', '"store" takes an object'),
         ('{"graphs": {"a": "a.yaml"}, "store": true}', '"store" takes an object'),
         ('{"graphs": {"a": "a.yaml"}, "store": {"ttl": 5}}', "store.ttl: It takes an object"),
         ('{"graphs": {"a": "a.yaml"}, "store": {"index": {"dims": 3}}}', "store.index.embed"),

@@ -195,6 +195,9 @@ def test_templates_keep_types_and_never_expand_the_state(desk, workflow):
     ("template", "cause"),
     [
         ("{{ state.missing }}", "has no attribute 'missing'"),
+        ("{{ [1, {'to': state.missing}] }}", "has no attribute 'missing'"),
+        ("To {{ [state.missing] }}.", "has no attribute 'missing'"),
+        ("{{ [{}] | map(attribute='missing') }}", "has no attribute 'missing'"),
         ("Dear {{ state.missing }}", "has no attribute 'missing'"),
         ("{{ state.items }}", "has no attribute 'items'"),
         ("{{ state.__class__.__mro__ }}", "SecurityError"),

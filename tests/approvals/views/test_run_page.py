@@ -65,6 +65,16 @@ def test_a_chat_is_started_from_the_form_and_followed_up(desk, waiting):
     assert said == "Hello That makes 1. And again That makes 3."
 
 
+def test_a_form_that_is_gone_back_to_starts_one_more_run_however_it_is_clicked(desk, waiting):
+    desk.start("chat", {"messages": []})
+    form = open_page("/agents/chat/start/")
+
+    for message in ("Hello", "Goodbye", "Goodbye", "Hello"):
+        form.press("Start the run", {"input.message": message})
+
+    assert [run.title for run in Run.objects.filter(status="queued")] == ["Goodbye", "Hello"]
+
+
 def test_a_customers_words_are_not_put_under_the_name_of_whoever_follows_up(desk, waiting):
     page = open_page(desk.start("chat", {"messages": [["user", "Hello"]]}, on_behalf_of="C-1"))
     page.press("Send", {"message": "And again"})

@@ -12,7 +12,7 @@ from django.db import connections
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hitl_site.settings")
 django.setup()
 call_command("migrate", verbosity=0)
-for module in ("hitl_site.servers", "hitl_site.urls", "agents.runtime.tasks"):
+for module in ("hitl_site.management.commands.serve", "hitl_site.urls", "agents.runtime.tasks"):
     import_module(module)
 import_module("agents.runtime.registry").load_all()
 connections.close_all()

@@ -1,4 +1,4 @@
-"""Tell `hitl check` what `langgraph.json` asks for that has no effect here."""
+"""Tell `hitl check` what is wrong in `langgraph.json`, and what in it has no effect here."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,8 +6,13 @@ from typing import Any
 from django.conf import settings
 from django.core import checks
 
-from agents.loading.manifest import ManifestError, read_manifest
-from agents.loading.store_settings import IndexSettings, StoreSettings, TtlSettings
+from agents.loading.manifest import (
+    IndexSettings,
+    ManifestError,
+    StoreSettings,
+    TtlSettings,
+    list_agents,
+)
 from approvals.values.strict_json import parse_json
 
 _READ = {"$schema", "dependencies", "env", "graphs", "store"}
@@ -40,26 +45,25 @@ _WHAT_FOLLOWS = {
 _UNKNOWN = "Nothing here reads this key. Check its spelling."
 
 
-def check_ignored_keys(**_: Any) -> list[checks.CheckMessage]:
-    if not (path := settings.HITL_AGENTS):
-        return []
+@checks.register
+def check_manifest(**_: Any) -> Iterator[checks.CheckMessage]:
     try:
-        read_manifest(path)
-    except ManifestError:
-        return []  # another check reports it
+        list_agents()
+    except ManifestError as error:
+        hint = "Correct the file, or point HITL_AGENTS at another langgraph.json."
+        yield checks.Error(str(error), hint=hint, id="hitl.E001")
+        return
+    if not (path := settings.HITL_AGENTS):
+        return
     ignored = list(_ignored(parse_json(path.read_bytes())))
-    messages: list[checks.CheckMessage] = [
-        checks.Warning(
-            f'{path.name}: "{key}" is ignored.', _WHAT_FOLLOWS.get(key, _UNKNOWN), id="hitl.W020"
-        )
-        for key in ignored
-        if key not in _FOR_IMAGES
-    ]
+    for key in ignored:
+        if key not in _FOR_IMAGES:
+            hint = _WHAT_FOLLOWS.get(key, _UNKNOWN)
+            yield checks.Warning(f'{path.name}: "{key}" is ignored.', hint, id="hitl.W020")
     if for_images := [f'"{key}"' for key in ignored if key in _FOR_IMAGES]:
         text = f"{path.name}: the settings for building an image are ignored: "
         hint = "Agents run in the Python environment that HITL Review is installed in."
-        messages.append(checks.Info(f"{text}{', '.join(for_images)}.", hint, id="hitl.I020"))
-    return messages
+        yield checks.Info(f"{text}{', '.join(for_images)}.", hint, id="hitl.I020")
 
 
 def _ignored(document: dict[str, Any]) -> Iterator[str]:
