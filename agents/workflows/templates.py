@@ -7,6 +7,7 @@ from typing import Any
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import htmlsafe_json_dumps
 
 from agents.workflows.source import Source
 from approvals.values.changes import Path
@@ -43,6 +44,9 @@ class _Required(StrictUndefined):
 # A key that is not set yet makes a condition false, and must not make an argument blank.
 _CONDITIONS = _Sandbox()
 _ARGUMENTS = _Sandbox(undefined=_Required, keep_trailing_newline=True)
+_ARGUMENTS.filters["tojson"] = lambda value, indent=None: htmlsafe_json_dumps(
+    _filled(value), indent=indent, sort_keys=True
+)
 
 
 def compile_condition(when: Any, source: Source, place: Path) -> Callable[[State], bool]:
@@ -85,11 +89,20 @@ def _expression(
         value = expression(state=state)
         if callable(value) and not isinstance(value, Undefined):
             value = environment.undefined(f"{text.strip()} is not set")
-        value = list(value) if isinstance(value, Iterator) else value
-        repr(value)  # raises if a required key is missing, at any depth
-        return value
+        return _filled(value)
 
     return evaluate
+
+
+def _filled(value: Any) -> Any:
+    """What is not set becomes empty text at any depth, or raises where keys are required."""
+    if isinstance(value, Undefined):
+        return str(value)
+    if type(value) is dict:
+        return {key: _filled(item) for key, item in value.items()}
+    if type(value) is tuple:
+        return tuple(map(_filled, value))
+    return [*map(_filled, value)] if type(value) is list or isinstance(value, Iterator) else value
 
 
 def _check_names(template: str, source: Source, place: Path) -> None:

@@ -14,7 +14,11 @@ from approvals.policy.document import Policy
 from approvals.policy.facts import Call
 from approvals.policy.rows import Rule
 from approvals.policy.vocabulary import rank
+from approvals.values.secret_search import squeezed
 from approvals.values.text import period
+
+# A card's number or an IBAN, which must not get a fresh allowance by its spaces or dashes.
+_IN_GROUPS = re.compile(r"^(?=.{16})[0-9a-z]{4}(?:[ -][0-9a-z]{1,6}){2,8}$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,8 @@ def _spelled(node: Node, variables: Variables, source: str) -> str:
 def _cap_key(rule: Rule, variables: Variables) -> str:
     if rule.cap is None:
         return ""
-    named = (rule.name.casefold(), subject_of(rule.cap.per, variables))
+    subject = _IN_GROUPS.sub(lambda found: squeezed(found[0]), subject_of(rule.cap.per, variables))
+    named = (rule.name.casefold(), subject)
     return hashlib.sha256(ascii(named).encode()).hexdigest()[:32]
 
 

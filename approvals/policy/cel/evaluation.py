@@ -91,7 +91,7 @@ class _Evaluation:
     def _apply(self, node: Node, values: list[Any]) -> Any:
         match node.op, values:
             case "field", [holder]:
-                return _item(holder, node.value)
+                return _field(holder, node.value)
             case "index", [holder, key]:
                 return _item(holder, key)
             case "list", _:
@@ -202,6 +202,12 @@ def _fields(holder: Any) -> Mapping[Any, Any]:
     return holder
 
 
+def _field(holder: Any, name: str) -> Any:
+    if name not in _fields(holder):
+        raise ExpressionError(f"the call has no {name[:80]!r}")
+    return holder[name]
+
+
 def _item(holder: Any, key: Any) -> Any:
     if kind_of(key) not in (TEXT, NUMBER, BOOL):
         raise ExpressionError("a key must be text or a number")
@@ -209,8 +215,8 @@ def _item(holder: Any, key: Any) -> Any:
         if key != int(key) or not 0 <= key < len(holder):
             raise ExpressionError("a list has no such item")
         return holder[int(key)]
-    if key not in _fields(holder):
-        raise ExpressionError(f"the call has no {str(key)[:80]!r}")
+    if key not in _fields(holder):  # it is not quoted, since it may come from a secret
+        raise ExpressionError("it looks up a key that is not there")
     return holder[key]
 
 

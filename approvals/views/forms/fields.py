@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any
 
 from approvals.values.schemas import Schema
@@ -95,9 +96,8 @@ def mark_secrets(made: Field, names: frozenset[str], root: Schema, within: bool 
 
 
 def _members(value: Any) -> Iterator[tuple[str, Any]]:
-    """Each key at any depth, with its value."""
-    if isinstance(value, dict):
-        yield from value.items()
+    """Each key at any depth, with its value. A list's items have no key."""
     if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+        for key, item in value.items() if isinstance(value, dict) else zip(repeat(""), value):
+            yield key, item
             yield from _members(item)

@@ -177,6 +177,7 @@ def test_templates_keep_types_and_never_expand_the_state(desk, workflow):
               digits: "{{ state.digits }}"
               text: "{{ state.n }} of {{ state.hostile }}"
               whole: "{{ state.hostile }}"
+              blank: ["{{ 1 if false }}", "{{ [1 if false] }}", "{{ {'b': 1, 'a': 2} | tojson }}"]
               nested: [{keys: "{{ state.items | map('upper') }}"}, 5]
             output: got
           - {name: code, run: 'return "{{ state.n }}"', output: untouched}
@@ -187,6 +188,7 @@ def test_templates_keep_types_and_never_expand_the_state(desk, workflow):
     assert desk.state(run)["got"] == {
         **{"number": 2, "digits": "007", "text": "1 of {{ 6*7 }}", "whole": "{{ 6*7 }}"},
         "nested": [{"keys": ["A"]}, 5],
+        "blank": ["", [""], '{"a": 2, "b": 1}'],
     }
     assert desk.state(run)["untouched"] == "{{ state.n }}"
 
@@ -198,6 +200,7 @@ def test_templates_keep_types_and_never_expand_the_state(desk, workflow):
         ("{{ [1, {'to': state.missing}] }}", "has no attribute 'missing'"),
         ("To {{ [state.missing] }}.", "has no attribute 'missing'"),
         ("{{ [{}] | map(attribute='missing') }}", "has no attribute 'missing'"),
+        ("{{ [state.missing] | tojson }}", "has no attribute 'missing'"),
         ("Dear {{ state.missing }}", "has no attribute 'missing'"),
         ("{{ state.items }}", "has no attribute 'items'"),
         ("{{ state.__class__.__mro__ }}", "SecurityError"),

@@ -172,3 +172,20 @@ def test_trust_covers_no_larger_number_than_was_approved(desk, submit, large):
 )
 def test_a_number_in_a_text_compares_only_with_one_written_alike(approved, now, is_covered):
     assert has_approved_numbers({"x": now}, [{"x": approved}]) == is_covered
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "tier"),
+    [
+        ("4111111111111111", "4111 1111 1111 1111", "full"),
+        ("3782-822463-10005", "378282246310005", "full"),
+        ("DE89 3704 0044 0532 0130 00", "de89370400440532013000", "full"),
+        ("C-12-3", "C-1-23", "auto"),
+    ],
+)
+def test_a_card_in_other_groups_gets_no_fresh_allowance(lab, desk, first, second, tier):
+    desk.publish(REFUND_RULES)
+    for _ in range(2):
+        assert lab.call("refund", amount=100, customer_id=first).tier == "auto"
+
+    assert lab.call("refund", amount=100, customer_id=second).tier == tier

@@ -101,3 +101,9 @@ def test_what_cannot_be_compared_is_an_error(source, value, cause):
         evaluate(source, {"args": {"x": value}})
 
     assert cause in str(raised.value)
+
+
+@pytest.mark.parametrize("source", ['{"a": 1}[args.pin]', "args.prices[args.pin]"])
+def test_a_key_that_is_not_found_is_not_quoted(source):
+    with pytest.raises(ExpressionError, match=r"^it looks up a key that is not there$"):
+        evaluate(source, {"args": {"pin": "q7z", "prices": {}}})

@@ -2,7 +2,7 @@
 
 import pytest
 from django.contrib.sessions.models import Session
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 
 from agents.loading.manifest import EXAMPLES
 from agents.runtime.registry import load_agent
@@ -162,6 +162,13 @@ def test_every_control_that_can_take_a_secret_is_marked(waiting):
 
     assert marked(page) == ["args.password"]
     assert marked(page.press("Write it as JSON")) == ["args"]
+
+
+@pytest.mark.parametrize("kind", [tuple[str, SecretStr], int | SecretStr, dict[str, SecretStr]])
+def test_so_is_an_answer_that_has_a_secret_anywhere_in_its_type(desk, kind):
+    run = desk.start(one_step(lambda _: {"result": ask("Who?", schema=kind)}))
+
+    assert open_page(desk.review(run)).html.select_one("[name=answer]").has_attr("data-secret")
 
 
 def test_a_draft_is_ended_only_by_the_reply_that_takes_it(waiting):
