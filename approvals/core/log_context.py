@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from uuid import UUID
 
+from approvals.values.context_variables import set_to
 from approvals.values.secrets import Secrets
 
 if TYPE_CHECKING:  # logging is set up before models can be imported
@@ -26,13 +27,12 @@ _in_this_process: set[_Work] = set()
 @contextmanager
 def working_on(run_id: UUID) -> Iterator[None]:
     work = _Work(run_id)
-    token = _current.set(work)
     _in_this_process.add(work)
     try:
-        yield
+        with set_to(_current, work):
+            yield
     finally:
         _in_this_process.discard(work)
-        _current.reset(token)
 
 
 def keep_out_of_logs(run: "Run") -> None:

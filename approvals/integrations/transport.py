@@ -3,6 +3,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from approvals.values.context_variables import set_to
+
 TIMEOUT_SECONDS = 10
 
 _withheld: ContextVar[list[str]] = ContextVar("withheld")
@@ -24,11 +26,8 @@ def refusal(status: int) -> Undelivered:
 @contextmanager
 def logs_withheld() -> Iterator[list[str]]:
     """Collects, instead of logging, what the HTTP libraries say in this thread."""
-    token = _withheld.set([])
-    try:
+    with set_to(_withheld, []):
         yield _withheld.get()
-    finally:
-        _withheld.reset(token)
 
 
 def _may_be_logged(record: logging.LogRecord) -> bool:
