@@ -51,10 +51,20 @@ class AuditEvent(models.Model):
     at = models.DateTimeField(default=timezone.now, db_index=True)
     kind = models.CharField(max_length=40)
     actor = models.CharField(max_length=200)
-    run = models.ForeignKey(Run, models.PROTECT, null=True, related_name="events")
-    action = models.ForeignKey(Action, models.PROTECT, null=True, related_name="+", db_index=False)
+    # These rows are never deleted, so PostgreSQL is spared three look-ups for each event.
+    run = models.ForeignKey(
+        Run, models.PROTECT, null=True, related_name="events", db_constraint=False
+    )
+    action = models.ForeignKey(
+        Action, models.PROTECT, null=True, related_name="+", db_index=False, db_constraint=False
+    )
     review = models.ForeignKey(
-        Review, models.PROTECT, null=True, related_name="events", db_index=False
+        Review,
+        models.PROTECT,
+        null=True,
+        related_name="events",
+        db_index=False,
+        db_constraint=False,
     )
     data = ExactJSONField(default=dict)
     digest = DigestField(max_length=64)

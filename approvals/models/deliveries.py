@@ -55,7 +55,9 @@ TOPICS_OF_EVENT = {
 class OutboxEntry(models.Model):
     """An event whose recipients have yet to be worked out."""
 
-    event = models.OneToOneField(AuditEvent, models.CASCADE, primary_key=True, related_name="+")
+    event = models.OneToOneField(
+        AuditEvent, models.CASCADE, primary_key=True, related_name="+", db_constraint=False
+    )
 
     def __str__(self) -> str:
         return str(self.event)

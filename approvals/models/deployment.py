@@ -10,6 +10,7 @@ class Heartbeat(models.Model):
     """What one worker last said of itself."""
 
     id = models.UUIDField(primary_key=True)
+    is_worker = models.BooleanField(default=True, help_text="Or a command that works on one run.")
     alive_until = models.DateTimeField()
     swept_at = models.DateTimeField(null=True, help_text="When it last finished a sweep.")
 

@@ -64,8 +64,13 @@ class Run(Stateful):
     pruned_at = models.DateTimeField(null=True, help_text="When its content was removed.")
     simulated = models.BooleanField(default=False, help_text="Part of the demo's history.")
 
-    # When the sweep next sends a worker to look.
+    # Its first step is stored as a difference from the end of the thread's run before it.
+    continues = models.BooleanField(default=False)
+
+    # Since when it needs a worker. Null while it needs none.
     due_at = models.DateTimeField(null=True)
+    # The worker or command that has the latest lease, until it lets go or is given up for dead.
+    holder = models.UUIDField(null=True)
     # Something was decided while a worker held the run, so it must look again before parking.
     woken = models.BooleanField(default=False)
     # Counts the workers that have held the run. Only the latest may write.
@@ -81,6 +86,11 @@ class Run(Stateful):
         ordering = ["-created_at"]
         indexes = [
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due"),
+            models.Index(
+                fields=["due_at"],
+                condition=Q(due_at__isnull=False, lease__gt=0),
+                name="run_due_again",
+            ),
             models.Index(
                 fields=["created_at"], condition=Q(rating__isnull=False), name="run_rated"
             ),
