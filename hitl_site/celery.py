@@ -1,12 +1,16 @@
-"""The Celery application. Every worker also sweeps, and delivers the outbox."""
+"""The Celery application. Its worker only takes messages: `worker.scheduler` sees to the runs."""
 
-import gc
 import os
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
 from celery import Celery, bootsteps, signals
+from celery.worker import state as worker_state
 from django.conf import settings
+
+if TYPE_CHECKING:
+    from hitl_site.worker.scheduler import Scheduler
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hitl_site.settings")
 
@@ -15,6 +19,7 @@ class SiteCelery(Celery):
     """Celery lets variables such as CELERY_BROKER_URL win, and an agent may have set those."""
 
     backend_cls = "disabled"
+    scheduler: "Scheduler"  # in a worker
 
     def connection_for_read(self, url: str | None = None, **options: Any) -> Any:
         return super().connection_for_read(settings.CELERY_BROKER_URL, **options)
@@ -27,38 +32,57 @@ app = SiteCelery("hitl_site")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 
 
-class BackgroundLoops(bootsteps.StartStopStep):
-    """Starts and stops `Loops` with the worker."""
+# A message says only "look at this run", so a lost or repeated one does no harm.
+@app.task(name="hitl.start_run", ignore_result=True)
+def start_run(run_id: str) -> None:
+    app.scheduler.offer(UUID(run_id), has_begun=False)
+
+
+@app.task(name="hitl.advance_run", ignore_result=True)
+def advance_run(run_id: str) -> None:
+    app.scheduler.offer(UUID(run_id), has_begun=True)
+
+
+class Work(bootsteps.StartStopStep):
+    """Starts and stops the scheduler and the loops with Celery's worker."""
 
     requires = ("celery.worker.components:Pool",)
 
     def create(self, worker: Any) -> None:
         # Django is not set up yet when this module is imported.
-        from agents.storage.eviction import keep_evicting, name_connections
+        from agents.runtime.heart import Heart
+        from agents.storage.databases import close_all
+        from approvals.core.runs.holders import Holder
         from hitl_site.restores.guard import check_when_database_answers
         from hitl_site.worker.loops import Loops
+        from hitl_site.worker.scheduler import Scheduler
 
         check_when_database_answers()
-        self.loops = Loops()
-        if settings.HITL_PRODUCTION:
-            name_connections()
-            self.loops.others["eviction"] = lambda: keep_evicting(lambda: processes_of(worker.pool))
+        import_module("hitl_site.sdk")  # so that no runner has to
+        self.heart = Heart(Holder(), is_worker=True)
+        close_all()
+        app.scheduler = Scheduler(worker.concurrency, self.heart, _is_stopping)
+        self.loops = Loops(self.heart)
 
     def start(self, worker: Any) -> None:
-        self.loops.start()
+        for part in (self.heart, app.scheduler, self.loops):
+            part.start()
 
     def stop(self, parent: Any) -> None:
+        app.scheduler.drain()
+        self.terminate(parent)
+
+    def terminate(self, parent: Any) -> None:
+        app.scheduler.end()
         self.loops.stop()
-
-    terminate = stop
-
-
-def processes_of(pool: Any) -> list[int | None]:
-    """Not `pool.info`, which raises once the pool has stopped. A pool of threads has none."""
-    return [process.pid for process in getattr(getattr(pool, "_pool", None), "_pool", ())]
+        self.heart.stop()
 
 
-app.steps["worker"].add(BackgroundLoops)
+def _is_stopping() -> bool:
+    return worker_state.should_stop is not None
+
+
+app.steps["worker"].add(Work)
 
 
 @signals.setup_logging.connect
@@ -67,15 +91,6 @@ def keep_our_logging(**_: Any) -> None:
 
 
 @signals.worker_init.connect
-def prepare_to_fork(**_: Any) -> None:
-    """What is imported here, no process has to import or search for garbage when it starts."""
-    import_module("hitl_site.sdk")
-    gc.freeze()
-
-
-@signals.worker_process_init.connect
-def load_agents(**_: Any) -> None:
-    """After the fork, so that no connection an agent opens on import is shared."""
-    from agents.runtime.registry import load_all
-
-    load_all()
+def take_messages_in_main_process(sender: Any, **_: Any) -> None:
+    """Whatever `--pool` says, since that is where the scheduler is."""
+    sender.pool_cls = "solo"

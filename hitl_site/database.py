@@ -34,7 +34,7 @@ def _migrate_for(command: str, *, is_ours: bool) -> None:
     if has_migrations_to_apply():
         call_command("migrate", verbosity=0, skip_checks=True)
     elif command in _RUN_GRAPHS:  # LangGraph's tables follow its own version
-        from agents.storage.threads import set_up_checkpoints  # which takes a second to import
+        from agents.storage.databases import set_up_checkpoints  # which takes a second to import
         from hitl_site.keys import check_keys
 
         check_keys()

@@ -76,8 +76,9 @@ def postgres() -> dict[str, Any]:
     if not config["NAME"]:
         raise ImproperlyConfigured("DATABASE_URL must end with a database's name, as in /hitl.")
     # Without a limit, a probe or a request would wait minutes for a host that is gone.
-    options = {"connect_timeout": 10} | config.get("OPTIONS", {})
-    return config | {"ENGINE": "hitl_site.postgres", "OPTIONS": options}
+    limits = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 15}
+    options = limits | config.get("OPTIONS", {})
+    return config | {"ENGINE": "hitl_site.backends.postgres", "OPTIONS": options}
 
 
 def redis() -> str:

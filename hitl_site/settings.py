@@ -1,6 +1,5 @@
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 from csp.constants import NONE, SELF
@@ -108,7 +107,7 @@ LOGGING = {
 # Storage and work
 
 _SQLITE = {
-    "ENGINE": "django.db.backends.sqlite3",
+    "ENGINE": "hitl_site.backends.sqlite",
     "NAME": HITL_DATA_DIR / "hitl.sqlite3",
     # A deferred transaction fails, rather than waits, when it starts to write beside another.
     "OPTIONS": {
@@ -117,39 +116,35 @@ _SQLITE = {
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA secure_delete=ON",
     },
 }
-_database: dict[str, Any] = environment.postgres() if HITL_PRODUCTION else _SQLITE
-DATABASES = {"default": _database | {"CONN_MAX_AGE": 300, "CONN_HEALTH_CHECKS": True}}
+DATABASES = {"default": environment.postgres() if HITL_PRODUCTION else _SQLITE}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-# How soon a run's message is sent again, and how long a worker may be silent before it is evicted.
-HITL_RESEND_AFTER, HITL_FROZEN_AFTER = timedelta(seconds=4), timedelta(seconds=6)
+# How often a worker says that it is alive, and how many times it may fail to.
+HITL_BEAT_SECONDS, HITL_MISSED_BEATS = 1.0, 6
+# How long one run may hold up others, by keeping the GIL or blocking their event loop.
+HITL_LONGEST_STALL = 20
 HITL_CELERY_APP = "hitl_site.celery.app"
-CELERY_IMPORTS = ["agents.runtime.tasks"]
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_REDIRECT_STDOUTS = False
 CELERY_TASK_DEFAULT_QUEUE = "hitl"
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
-CELERY_WORKER_CONCURRENCY = 4
-CELERY_DB_REUSE_MAX = 10_000  # or Celery connects anew for each message, whatever CONN_MAX_AGE says
+CELERY_BROKER_CHANNEL_ERROR_RETRY = True  # as when Redis has become a read-only replica
+CELERY_WORKER_CONCURRENCY = 250
+CELERY_WORKER_PREFETCH_MULTIPLIER = 0  # a message is only a hint, and is dealt with at once
 CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, float]
 if HITL_PRODUCTION:
     CELERY_BROKER_URL = environment.redis()
-    # A request must not wait for a dead Redis: the sweep sends what was missed.
+    # A request must not wait for a dead Redis: workers also look in the database.
     CELERY_BROKER_TRANSPORT_OPTIONS = {
         "max_retries": 0,
         "socket_connect_timeout": 1,
         "socket_timeout": 5,
-        # An acknowledgement that Redis missed would take up one of the worker's slots for good.
-        "ack_emulation": False,
+        "ack_emulation": False,  # a message that is lost need not come again
     }
-    CELERY_WORKER_PREFETCH_MULTIPLIER = 1
     CELERY_WORKER_CONSUMER = "hitl_site.worker.consumer:PromptConsumer"
-    CELERY_WORKER_PROC_ALIVE_TIMEOUT = 120  # a new process first imports every agent
 else:
     CELERY_BROKER_URL = "memory://localhost"
     CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.01}
-    CELERY_WORKER_POOL = "threads"
-    CELERY_WORKER_PREFETCH_MULTIPLIER = 0  # with a limit, this transport idles between batches
 
 # Security
 

@@ -9,14 +9,11 @@ from unittest import mock
 import pytest
 from django.conf import settings as django_settings
 from django.contrib.contenttypes.management import create_contenttypes
-from django.db import connection, connections, transaction
+from django.db import connection, transaction
 from django.db.models.signals import post_migrate
-from django.test import TransactionTestCase
 from playwright.sync_api import sync_playwright
 
 from agents.runtime import registry
-from agents.sdk.host import on_host_thread
-from agents.storage import threads
 from approvals import migrations
 from approvals.core.actions import spot_checks
 from tests.support.browser import Visitors
@@ -120,27 +117,10 @@ def _no_chance_spot_checks(monkeypatch):
     monkeypatch.setattr(spot_checks, "_chance", SimpleNamespace(random=lambda: 0.9999999))
 
 
-@pytest.fixture(scope="session")
-def _connections_are_kept(django_db_setup, django_db_blocker):
-    """A new connection to PostgreSQL starts with cold caches, which costs more than most tests."""
-    with mock.patch.object(TransactionTestCase, "_should_reload_connections", return_value=False):
-        yield
-    on_host_thread(connections.close_all).result()
-    for spare in threads._spare_connections(os.getpid()):
-        spare.close()
-
-
 @pytest.fixture
-def desk(transactional_db, _connections_are_kept, tmp_path, settings, monkeypatch):
+def desk(transactional_db, tmp_path, settings, monkeypatch):
     monkeypatch.setattr(registry, "_loaded", {})  # the empty database has to be told of them again
-    yield Desk(tmp_path, settings, monkeypatch)
-    on_host_thread(_close_if_dead).result()
-    _close_if_dead()
-
-
-def _close_if_dead():
-    if connection.connection is not None and not connection.is_usable():
-        connection.close()
+    return Desk(tmp_path, settings, monkeypatch)
 
 
 @pytest.fixture(scope="module", params=["embedded", "production"])

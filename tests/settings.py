@@ -24,7 +24,7 @@ PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 if os.environ.get("TEST_DATABASE") == "postgres":
     # conftest.py starts the server and fills in its address.
     DATABASES["default"] |= {
-        "ENGINE": "django.db.backends.postgresql",
+        "ENGINE": "hitl_site.backends.postgres",
         "NAME": "postgres",
         "USER": "postgres",
         "OPTIONS": {},

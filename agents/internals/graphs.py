@@ -20,7 +20,7 @@ from agents.internals.names import RESUMING
 
 Graph = Pregel[Any, Any, Any, Any]
 
-_SETTING, _MARK = "__hitl_caller", "hitl_caller"
+_SETTING, CALLER_MARK = "__hitl_caller", "hitl_caller"
 
 
 def running_graph() -> Graph | None:
@@ -46,7 +46,7 @@ def name_the_caller(key: str, action: str | None) -> None:
 
 def mark_for(config: RunnableConfig) -> dict[str, str]:
     key, *_ = config["configurable"].get(_SETTING, (None,))
-    return {_MARK: key} if key else {}
+    return {CALLER_MARK: key} if key else {}
 
 
 def resume_own_checkpoint(
@@ -59,16 +59,16 @@ def resume_own_checkpoint(
     place: RunnableConfig = {
         "configurable": {name: settings[name] for name in ("thread_id", "checkpoint_ns")}
     }
-    own = list(saver.list(place, filter={_MARK: key}, limit=1))
+    own = list(saver.list(place, filter={CALLER_MARK: key}, limit=1))
     # Release 0.1 marked them with the action around them, and outside any action not at all.
-    own = own or list(saver.list(place, filter={_MARK: action} if action else None, limit=1))
+    own = own or list(saver.list(place, filter={CALLER_MARK: action} if action else None, limit=1))
     own = [saved for saved in own if _is_of(saved, (key, action), settings["checkpoint_map"][""])]
     settings[RESUMING] = bool(own)
     return own[0] if own else None
 
 
 def _is_of(saved: CheckpointTuple, marks: tuple[str, str | None], step: str) -> bool:
-    return saved.metadata.get(_MARK) in marks and saved.metadata["parents"].get("") == step
+    return saved.metadata.get(CALLER_MARK) in marks and saved.metadata["parents"].get("") == step
 
 
 class _NothingToSave:

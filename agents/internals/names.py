@@ -14,6 +14,11 @@ INTERRUPT, ERROR, ERROR_HANDLED = "__interrupt__", "__error__", "__error_source_
 SENDS, ROUTE_TO = "__pregel_tasks", "branch:to:"
 WHOLE_STATE = "__root__"  # the one channel of a graph whose state is a plain dict
 
+# How the path of a task starts, if an edge led to it rather than a `Send` or a call of a @task.
+NODE_PATH = "~__pregel_pull"
+# In a checkpoint's metadata: each delta channel's updates and steps since its last snapshot.
+DELTA_COUNTERS = "counters_since_delta_snapshot"
+
 # A `Command(update=...)` is filed under this task, on the checkpoint that it resumes.
 NO_TASK = "00000000-0000-0000-0000-000000000000"
 

@@ -1,6 +1,5 @@
 """Make a graph of what an entry of `langgraph.json` points to."""
 
-import asyncio
 import inspect
 import typing
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -21,6 +20,7 @@ from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 from langgraph_sdk.runtime import ServerRuntime
 
+from agents.event_loop import run_async
 from agents.internals.graphs import Graph
 from agents.loading.importing import LoadError
 
@@ -156,13 +156,13 @@ def source_from(
     make = partial(factory.call, config, runtime)
     made = make()
     if isinstance(made, AbstractAsyncContextManager):
-        return GraphSource(asyncio.run(_look_inside(made)), factory, make, is_async=True)
+        return GraphSource(run_async(_look_inside(made)), factory, make, is_async=True)
     if isinstance(made, AbstractContextManager):
         with made as graph:
             return GraphSource(_compiled(graph), factory, make)
     if not inspect.iscoroutine(made):
         return GraphSource(_compiled(made), factory)
-    graph = _compiled(asyncio.run(made))
+    graph = _compiled(run_async(made))
     if factory.wants:  # what it opens for the run must be on the run's event loop
         return GraphSource(graph, factory, partial(_awaited, make), is_async=True)
     return GraphSource(graph, factory)

@@ -13,8 +13,8 @@ from django.db import migrations
 
 def encrypt(apps: Any, editor: Any) -> None:
     # LangGraph takes a second to import, and every command reads the migrations.
+    from agents.storage.databases import set_up_checkpoints
     from agents.storage.encrypting import clear_checkpoints_of_plain_values, encrypt_storage
-    from agents.storage.threads import set_up_checkpoints
 
     set_up_checkpoints()
     clear_checkpoints_of_plain_values()

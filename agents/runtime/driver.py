@@ -10,7 +10,7 @@ from agents.runtime.stops.asking_again import ask_again
 from agents.runtime.stops.breakpoints import ask_about, find_breakpoints
 from agents.runtime.stops.conversation import Conversation
 from agents.runtime.stops.snapshots import paused_nodes
-from agents.runtime.stops.state_edits import pending_update
+from agents.runtime.stops.state_edits import Update, pending_update
 
 
 class GraphChanged(Exception):
@@ -41,7 +41,9 @@ def drive(hosted: HostedGraph) -> bool:
             may_ask and ask_about(turn, hosted.saver, live, breakpoints)
         ):
             return False
-        update = pending_update(hosted, live, breakpoints)
+        # Elsewhere, an edit that comes during the turn makes its node wait for the next.
+        may_be_edited = turn.found.state_edits or breakpoints or conversation.is_held
+        update = pending_update(hosted, live, breakpoints) if may_be_edited else Update()
         if update.refused:
             return False
         if update.rerouted:  # perhaps to another breakpoint

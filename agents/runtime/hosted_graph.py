@@ -10,6 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import get_checkpoint_id
 from langgraph.types import StateSnapshot
 
+from agents.event_loop import run_async
 from agents.internals.graphs import Graph
 from agents.loading.run_options import RunOptions
 from agents.runtime.gate.database_gate import DatabaseGate
@@ -18,7 +19,7 @@ from agents.runtime.registry import LoadedAgent
 from agents.runtime.setup.run_setup import RunSetup
 from agents.sdk.host import on_host_thread, open_gate
 from agents.storage.observer import CheckpointObserver
-from agents.storage.savers import Saver
+from agents.storage.savers import saver_for
 from agents.storage.serializer import serializer_for
 from approvals.core.runs.leases import Turn
 
@@ -30,15 +31,14 @@ _ONLY_WORKS_ASYNC = ("Synchronous implementation of", "In an sync context")
 class HostedGraph:
     """A user's graph on our checkpoints."""
 
-    def __init__(self, agent: LoadedAgent, turn: Turn, saver: Saver) -> None:
-        self.setup = RunSetup(agent, turn.run, saver)
-        self.agent, self.turn, self.saver = self.setup.agent, turn, saver
+    def __init__(self, agent: LoadedAgent, turn: Turn) -> None:
+        self.setup = RunSetup(agent, turn)
+        self.agent, self.turn = self.setup.agent, turn
         self.context = self.setup.context
-        saver.serde = serializer_for(self.agent.source.graph.checkpointer)
+        self.saver = saver_for(turn, serializer_for(self.agent.source.graph.checkpointer))
         self.graph = self._hosted(self.agent.source.graph)
-        self.recorder = StepRecorder(turn)
-        saver.observer = CheckpointObserver()
-        self.gate = DatabaseGate(turn, saver.observer)
+        self.recorder = StepRecorder(turn, self.saver)
+        self.gate = DatabaseGate(turn, self.saver)
         own_limit = (self.graph.config or {}).get("recursion_limit", _LIMIT_OF_CREATE_AGENT)
         self.config: RunnableConfig = self.setup.config | {
             "recursion_limit": MAX_STEPS if own_limit >= _LIMIT_OF_CREATE_AGENT else own_limit,
@@ -62,12 +62,12 @@ class HostedGraph:
 
     def invoke(self, input: Any) -> None:
         self.saver.observer = CheckpointObserver()
-        self.gate = DatabaseGate(self.turn, self.saver.observer)
+        self.gate = DatabaseGate(self.turn, self.saver)
         options: dict[str, Any] = {"stream_mode": "checkpoints", "durability": "sync"}
         options["context"] = self.context
-        with self.setup.stores.in_use():
+        with self.setup.stores.in_use(), self.saver.saving_by_step():
             if self.agent.needs_event_loop:
-                asyncio.run(self._stream_async(input, options))
+                run_async(self._stream_async(input, options))
             else:
                 self._stream(input, options)
 

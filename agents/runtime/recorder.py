@@ -7,28 +7,31 @@ from langgraph.constants import START
 from langgraph.types import StateSnapshot
 
 from agents.sdk.plain_json import to_json
+from agents.storage.savers import Saver
 from approvals.core.runs import leases
-from approvals.core.runs.steps import states_of
+from approvals.core.runs.steps import state_before, states_of
 from approvals.core.secrets import conceal_by
 from approvals.models import Step
+from approvals.sql import writes
 from approvals.values.changes import make_patch
 from approvals.values.stored_rows import hide_patch
 
 
 class StepRecorder:
-    def __init__(self, turn: leases.Turn) -> None:
-        self.turn, self.secret_names = turn, turn.secret_names
+    def __init__(self, turn: leases.Turn, saver: Saver) -> None:
+        self.turn, self.saver, self.secret_names = turn, saver, turn.secret_names
         self.last: Step | None = None
         self.state: Any = {}  # with its real secrets
         for step, state in () if turn.is_first else states_of(turn.run):
             self.last, self.state = step, state
-        self.state = turn.run.reveal(self.state)
+        self.state = turn.run.reveal(self.state if self.last else state_before(turn.run))
 
     def on_checkpoint(self, event: dict[str, Any]) -> None:
         checkpoint = event["config"]["configurable"]["checkpoint_id"]
         is_new = self.last is None or checkpoint != self.last.checkpoint
         if is_new and event["next"] != [START]:
             self._record(checkpoint, event["values"], event["next"])
+            self.saver.delete_superseded(if_many=True)
 
     def on_stop(self, live: StateSnapshot, paused_nodes: Sequence[str]) -> None:
         """The live state also has an edit, and the writes of branches that have finished."""
@@ -42,8 +45,8 @@ class StepRecorder:
             finished = [task.name for task in live.tasks if task.result is not None]
             self._record(checkpoint, live.values, paused_nodes, unmerged, finished)
         elif self.last.next_nodes != list(paused_nodes):
-            self.last.next_nodes = list(paused_nodes)
-            self.last.save(update_fields=["next_nodes"])
+            with self.saver.unsaved.saved_with_writes():
+                writes.update(self.last, {"next_nodes": list(paused_nodes)})
 
     def _record(
         self,
@@ -57,6 +60,7 @@ class StepRecorder:
         ran = last.next_nodes if last and last.checkpoint != checkpoint else finished
         patch, names = make_patch(self.state, state), self.secret_names
         step = Step(
+            run=self.turn.run,
             number=last.number + 1 if last else 0,
             checkpoint=checkpoint,
             nodes=list(dict.fromkeys(path.partition("|")[0] for path in ran)),
@@ -66,6 +70,11 @@ class StepRecorder:
             next_nodes=list(next_nodes),
             unmerged_keys=list(unmerged),
         )
-        with self.turn.locked() as run:
-            leases.record_step(run, step)
+        if self.turn.open_work:
+            with self.saver.unsaved.saved_with_lock() as run:
+                leases.end_step(self.turn, run, checkpoint)
+                writes.insert(step)
+        else:
+            with self.saver.unsaved.saved_with_writes():
+                writes.insert(step)
         self.last, self.state = step, state

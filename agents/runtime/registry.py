@@ -20,8 +20,8 @@ from agents.loading.run_options import RunOptions
 from agents.runtime.setup.server_values import FactoryArguments, arguments_for_loading
 from agents.sdk.calls import guard_of
 from agents.sdk.guard import describe_tool
+from agents.storage.databases import store_database
 from agents.storage.long_term_memory import RunStores
-from agents.storage.threads import open_store_database
 from agents.workflows.compiler import compile_workflow
 from agents.workflows.conversation_keys import ConversationKeys
 from agents.workflows.source import Source, WorkflowError, read_start
@@ -185,7 +185,7 @@ def _explain(error: BaseException, project: Path) -> str:
 
 def _load_graph(entry: AgentEntry) -> LoadedAgent:
     found = import_object(entry)
-    with open_store_database() as database, RunStores(database, entry, dict).in_use():
+    with RunStores(store_database(), entry, dict).in_use():
         source = source_of(found, *arguments_for_loading(entry.name))
     graph = source.graph
     paths = inspection.node_paths(graph)

@@ -26,7 +26,6 @@ _CREDENTIAL = re.compile(
 )
 
 
-@transaction.atomic
 def start_run(
     agent: str,
     input: Any,
@@ -39,14 +38,17 @@ def start_run(
 ) -> Run:
     """A follow-up keeps the context that this account last sent for the same person."""
     _refuse_reserved_keys(context, configurable)
-    run = control.start_run(agent, input, user, on_behalf_of=on_behalf_of, thread=thread)
-    same_user = {"started_by": user, "on_behalf_of": run.on_behalf_of}
-    last = _last_options(run, **same_user) if thread else RunOptions()
-    _store(
-        run,
-        last.context if context is None else context,
-        last.configurable if configurable is None else configurable,
-    )
+    if not (thread or context is not None or configurable):
+        return control.start_run(agent, input, user, on_behalf_of=on_behalf_of)
+    with transaction.atomic():
+        run = control.start_run(agent, input, user, on_behalf_of=on_behalf_of, thread=thread)
+        same_user = {"started_by": user, "on_behalf_of": run.on_behalf_of}
+        last = _last_options(run, **same_user) if thread else RunOptions()
+        _store(
+            run,
+            last.context if context is None else context,
+            last.configurable if configurable is None else configurable,
+        )
     return run
 
 

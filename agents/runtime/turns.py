@@ -2,33 +2,25 @@
 
 import logging
 import traceback
-from functools import partial
+from contextlib import suppress
 from uuid import UUID
 
 from django.db import InterfaceError, OperationalError
-from django.db.models import QuerySet
 
+from agents.event_loop import LoopBlocked
 from agents.loading.importing import LoadError
 from agents.runtime.driver import GraphChanged, drive
 from agents.runtime.hosted_graph import HostedGraph
-from agents.runtime.quarantine import Quarantine
 from agents.runtime.registry import agent_of
 from agents.runtime.setup.runtime_context import UnfitContext, lacking
-from agents.runtime.time_limit import TimeLimit, unlimited
 from agents.storage.observer import UnknownNode
-from agents.storage.savers import Saver
-from agents.storage.threads import hold_thread, is_connected
 from agents.workflows.source import WorkflowError
 from approvals.core.locks import LeaseLost
 from approvals.core.log_context import keep_out_of_logs, working_on
 from approvals.core.runs import leases
 from approvals.encryption import MissingKey
-from approvals.models import Run, RunStatus
-from approvals.models.compiled import compiled_once
 
 logger = logging.getLogger(__name__)
-_quarantine = Quarantine()
-
 _DATABASE_TROUBLE = (InterfaceError, OperationalError, MissingKey)
 _EXPLAIN_THEMSELVES = (
     LoadError,
@@ -40,39 +32,36 @@ _EXPLAIN_THEMSELVES = (
 )
 
 
-def advance(run_id: UUID, time_limit: TimeLimit = unlimited) -> None:
-    due = _if_due(run_id)
-    while due:
-        (run,) = due
-        with working_on(run_id), hold_thread(run.thread) as saver:
-            if saver is None:
-                return
-            with _quarantine.admit(leases.crashes_in_a_row(run)) as admitted:
-                if not admitted:
-                    return
-                if turn := leases.begin(run_id):
-                    try:
-                        time_limit(partial(_take_turn, turn, saver), turn.lease)
-                    except LeaseLost as lost:
-                        logger.info("Run %s: stopping, since %s", run_id, lost)
-        # A wake-up that came while the lock was held found it taken, so look once more.
-        due = [run for run in _if_due(run_id) if run.status != RunStatus.RUNNING]
+def advance(run_id: UUID, holder: UUID) -> None:
+    with working_on(run_id):
+        while (turn := leases.begin(run_id, holder)) and take_turn(turn):
+            pass
 
 
-@compiled_once
-def _if_due(run_id: UUID) -> QuerySet[Run]:
-    return Run.objects.filter(pk=run_id, due_at__isnull=False).only("thread", "status", "crashes")
-
-
-def _take_turn(turn: leases.Turn, saver: Saver) -> None:
-    hosted = None
+def take_turn(turn: leases.Turn) -> bool:
+    """Returns whether the run is due again at once."""
     keep_out_of_logs(turn.run)
     try:
-        hosted = HostedGraph(agent_of(turn.run), turn, saver)
-        if drive(hosted):
-            leases.complete(turn.lease)
-        else:
-            leases.park(turn.lease)
+        return _drive_or_fail(turn)
+    except (LeaseLost, LoopBlocked) as cause:
+        logger.info("Run %s: stopping, since %s", turn.run.pk, cause)
+        leases.let_go(turn.lease)
+        return True
+    except BaseException:
+        with suppress(*_DATABASE_TROUBLE):  # a worker tries again by itself
+            leases.let_go(turn.lease)
+        raise
+
+
+def _drive_or_fail(turn: leases.Turn) -> bool:
+    hosted = None
+    try:
+        hosted = HostedGraph(agent_of(turn.run), turn)
+        is_finished = drive(hosted)
+        hosted.saver.delete_superseded()
+        if not is_finished:
+            return leases.park(turn)
+        leases.complete(turn)
     except LeaseLost:
         raise
     except (Exception, SystemExit) as error:
@@ -80,12 +69,11 @@ def _take_turn(turn: leases.Turn, saver: Saver) -> None:
         may_pass = (
             isinstance(error, _DATABASE_TROUBLE) and turn.run.crashes + 1 < leases.MAX_CRASHES
         )
-        if not is_connected(saver) or (may_pass and not culprits):
-            raise  # the database's fault, not the graph's: the sweep brings the run back
+        if may_pass and not culprits:
+            raise  # the database's fault, not the graph's: the run is taken up again
         if hosted and hosted.needs_event_loop_after(error):
-            agent_of(turn.run).needs_event_loop = True
-            _take_turn(leases.Turn(turn.run, turn.lease, recovering=True), saver)
-            return
+            agent_of(turn.run).needs_event_loop, turn.is_first = True, False
+            return _drive_or_fail(turn)
         logger.warning("Run %s failed with %s", turn.run.pk, type(error).__name__)
         leases.fail(
             turn.lease,
@@ -94,6 +82,7 @@ def _take_turn(turn: leases.Turn, saver: Saver) -> None:
             culprits=culprits,
             retryable=not isinstance(error, leases.CallLeftRunning),
         )
+    return False
 
 
 def _explain(error: BaseException, hosted: HostedGraph | None) -> str:

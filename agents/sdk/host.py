@@ -1,13 +1,11 @@
 """What the gate needs from whoever runs the graph."""
 
 import asyncio
-import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
 from types import FrameType
 from typing import Any, Literal, Protocol, TypeVar, cast, runtime_checkable
 from uuid import UUID
@@ -36,7 +34,7 @@ class ActionRejected(Exception):
         self.reason = reason
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CallSite:
     """Where in a run something is asked for."""
 
@@ -189,6 +187,7 @@ class Gate(ToolErrors):
         super().__init__()
         self.host = host
         self.run_host = host if isinstance(host, RunHost) else None
+        self.host_thread = ThreadPoolExecutor(1, "hitl-gate")  # it ends once the gate is garbage
         self.call_ids: dict[UUID | None, str | None] = {}  # by a tool's run
         self.calls: set[asyncio.Task[Any]] = set()
 
@@ -243,11 +242,5 @@ def current_gate(name: str) -> Gate:
 
 
 def on_host_thread(function: Callable[..., T], *args: Any) -> Future[T]:
-    """Nodes run on event loops and short-lived threads, and neither suits a database connection."""
-    return _host_thread(os.getpid()).submit(function, *args)
-
-
-@cache
-def _host_thread(pid: int) -> ThreadPoolExecutor:
-    """One for each process, since a forked child inherits no threads."""
-    return ThreadPoolExecutor(max_workers=1, thread_name_prefix="hitl-gate")
+    """One for each gate. Django refuses an event loop's queries, and branches must take turns."""
+    return current_gate("The host").host_thread.submit(function, *args)

@@ -7,9 +7,11 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from django.db import connection
+
+from agents.storage.databases import checkpoint_database, store_database
 from agents.storage.serializer import CIPHER, is_inline, is_kept_in_clear
 from agents.storage.store.database import Session, StoreDatabase, placeholders
-from agents.storage.threads import open_checkpoint_database, open_store_database
 from approvals.encryption import decrypt, encrypt, is_current
 
 AT_ONCE = 100
@@ -29,45 +31,41 @@ _ADD_BLOB = "INSERT INTO checkpoint_blobs VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT 
 
 def encrypt_storage() -> int:
     """Returns the number of values that it has changed."""
-    with open_checkpoint_database() as checkpoints, open_store_database() as store:
-        with checkpoints.session() as session:
-            tables = _IN_SQLITE if session.is_sqlite else _IN_POSTGRES
-        total = sum(_encrypt(checkpoints, table, *columns) for table, columns in tables.items())
-        return total + _encrypt(
-            store, "hitl_store_items", "place, namespace, key", "value_type", "value"
-        )
+    tables = _IN_POSTGRES if connection.vendor == "postgresql" else _IN_SQLITE
+    total = sum(_encrypt(checkpoint_database(), name, *columns) for name, columns in tables.items())
+    item = "place, namespace, key"
+    return total + _encrypt(store_database(), "hitl_store_items", item, "value_type", "value")
 
 
 def clear_checkpoints_of_plain_values() -> None:
     """Release 0.1 left settings in a checkpoint's metadata, and in PostgreSQL plain state too."""
-    with open_checkpoint_database() as database:
-        with database.session() as session:
-            state = "NULL" if session.is_sqlite else "checkpoint"
-        for session, key, (metadata, checkpoint) in _rows(
-            database, "checkpoints", _CHECKPOINT, f"metadata, {state}"
-        ):
-            update = f"UPDATE checkpoints SET %s WHERE ({_CHECKPOINT}) = (?, ?, ?)"
-            found = json.loads(metadata) if session.is_sqlite else metadata
-            sent = {name for name in found.keys() - {"source", "step"} if is_inline(found[name])}
-            kept = json.dumps(
-                {k: v for k, v in found.items() if k not in sent or is_kept_in_clear(k)}
+    database, state = (
+        checkpoint_database(),
+        "checkpoint" if connection.vendor == "postgresql" else "NULL",
+    )
+    for session, key, (metadata, checkpoint) in _rows(
+        database, "checkpoints", _CHECKPOINT, f"metadata, {state}"
+    ):
+        update = f"UPDATE checkpoints SET %s WHERE ({_CHECKPOINT}) = (?, ?, ?)"
+        found = json.loads(metadata) if session.is_sqlite else metadata
+        sent = {name for name in found.keys() - {"source", "step"} if is_inline(found[name])}
+        kept = json.dumps({k: v for k, v in found.items() if k not in sent or is_kept_in_clear(k)})
+        if session.is_sqlite:
+            session.execute(update % "metadata = ?", kept.encode(), *key)
+            continue
+        values = checkpoint["channel_values"]
+        for channel in [name for name in values if is_inline(values[name])]:
+            version, stored = (
+                checkpoint["channel_versions"][channel],
+                database.serde.dumps_typed(values.pop(channel)),
             )
-            if session.is_sqlite:
-                session.execute(update % "metadata = ?", kept.encode(), *key)
-                continue
-            values = checkpoint["channel_values"]
-            for channel in [name for name in values if is_inline(values[name])]:
-                version, stored = (
-                    checkpoint["channel_versions"][channel],
-                    database.serde.dumps_typed(values.pop(channel)),
-                )
-                session.execute(_ADD_BLOB, *key[:2], channel, str(version), *stored)
-            session.execute(
-                update % "metadata = ?::jsonb, checkpoint = ?::jsonb",
-                kept,
-                json.dumps(checkpoint),
-                *key,
-            )
+            session.execute(_ADD_BLOB, *key[:2], channel, str(version), *stored)
+        session.execute(
+            update % "metadata = ?::jsonb, checkpoint = ?::jsonb",
+            kept,
+            json.dumps(checkpoint),
+            *key,
+        )
 
 
 def _encrypt(database: StoreDatabase, table: str, key: str, kind: str, data: str) -> int:

@@ -11,7 +11,7 @@ from langgraph.constants import END, START
 from langgraph.types import Send
 
 from agents.internals.graphs import Graph
-from agents.internals.names import ERROR, ERROR_HANDLED, ROUTE_TO, SENDS
+from agents.internals.names import ERROR, ERROR_HANDLED, INTERRUPT, NODE_PATH, ROUTE_TO, SENDS
 
 Writes = Sequence[tuple[str, Any]]
 
@@ -75,14 +75,26 @@ class CheckpointObserver:
             self.failed.append(FailedTask(task_id, config, error))
         return errors
 
+    def can_wait(self, config: RunnableConfig, writes: Writes, task_path: str) -> bool:
+        """Whether a task's writes may be saved with whatever is saved next.
+
+        A step's only node is followed by a checkpoint at once. A pause is met again after a crash.
+        """
+        is_alone = len(self.next_nodes.get(_namespace(config), ())) == 1
+        channels = {channel for channel, _ in writes}
+        is_done = task_path.startswith(NODE_PATH) and ERROR not in channels
+        return channels == {INTERRUPT} or (is_alone and is_done)
+
     def marks_for(self, config: RunnableConfig, checkpoint: Checkpoint) -> dict[str, str]:
         """Metadata to store with a checkpoint, so that no crash can hide a breakpoint."""
         if self.misrouted:
             raise self.misrouted
         namespace = _namespace(config)
-        if not namespace or (graph := self.graphs.get(namespace)) is None:
+        if (graph := self.graphs.get(namespace)) is None:
             return {}
         ran, self.next_nodes[namespace] = self.next_nodes[namespace], _next_nodes(graph, checkpoint)
+        if not namespace:
+            return {}
         before = listed(self.next_nodes[namespace], graph.interrupt_before_nodes)
         after = listed(ran, graph.interrupt_after_nodes)
         if not (before or after):

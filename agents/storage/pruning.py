@@ -1,33 +1,33 @@
 """Prune old threads, with their checkpoints."""
 
 from datetime import datetime
-from uuid import UUID
 
-from agents.storage.savers import Saver
-from agents.storage.threads import hold_thread
+from agents.storage.databases import checkpoint_database
 from approvals import audit
 from approvals.core.errors import Conflict
+from approvals.core.locks import only_process
 from approvals.models import PrunedThread
 from approvals.retention import pruning
-
-_ONE_AT_A_TIME = UUID(int=0)  # no run has this thread
 
 
 def prune_runs(cutoff: datetime, actor: audit.Actor) -> int:
     """Checkpoints go last: a thread that lost them first could be retried from its start."""
     total = 0
-    with hold_thread(_ONE_AT_A_TIME) as saver:
-        if saver is None:
+    with only_process("prune", wait=False) as is_alone:
+        if not is_alone:
             raise Conflict("Another prune is at work. Let it finish.")
-        _delete_checkpoints(saver)  # those that an interrupted prune left
+        _delete_checkpoints()  # those that an interrupted prune left
         for threads in pruning.batches_of_threads(cutoff):
             total += pruning.prune_threads(threads, cutoff, actor)
-            _delete_checkpoints(saver)
+            _delete_checkpoints()
     return total
 
 
-def _delete_checkpoints(saver: Saver) -> None:
+def _delete_checkpoints() -> None:
     threads = list(PrunedThread.objects.values_list("thread", flat=True))
-    for thread in threads:
-        saver.delete_thread(str(thread))
+    for thread in map(str, threads):
+        with checkpoint_database().transaction(thread) as session:
+            others = ["writes"] if session.is_sqlite else ["checkpoint_writes", "checkpoint_blobs"]
+            for table in ("checkpoints", *others):
+                session.execute(f"DELETE FROM {table} WHERE thread_id = ?", thread)
     PrunedThread.objects.filter(thread__in=threads).delete()

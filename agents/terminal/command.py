@@ -12,6 +12,7 @@ from django.db import transaction
 
 from agents.loading.importing import LoadError
 from agents.loading.manifest import ManifestError
+from agents.runtime.heart import Heart
 from agents.runtime.registry import LoadedAgent
 from agents.terminal.flags import add_flags
 from agents.terminal.keyboard import Keyboard
@@ -23,6 +24,7 @@ from approvals import audit
 from approvals.accounts.users import add_user
 from approvals.core.errors import Forbidden, Refusal
 from approvals.core.locks import lock_name
+from approvals.core.runs.holders import Holder
 from approvals.core.runs.wakeups import as_own_worker
 from approvals.models import Role, Run, User
 from approvals.models.accounts import TERMINAL_SUFFIX
@@ -52,6 +54,8 @@ class TerminalCommand(BaseCommand):
 
     def handle(self, **flags: Any) -> None:
         screen = Screen("stream" if flags["stream"] else flags["display_format"])
+        heart = Heart(Holder(), is_worker=False)
+        heart.start()
         try:
             with as_own_worker():
                 user = terminal_user()
@@ -61,12 +65,15 @@ class TerminalCommand(BaseCommand):
                     Report(job.run, job.agent, screen),
                     Keyboard(screen, flags["input_timeout"]),
                     user,
+                    heart.holder.id,
                     auto_continue=flags["auto_continue"],
                     reads_piped_answers=flags["interactive"],
                     update=job.update,
                 ).attend()
         except (Misuse, Refusal, LoadError, ManifestError, WorkflowError) as error:
             raise CommandError(spell_out(str(error)), returncode=Exit.USAGE) from None
+        finally:
+            heart.stop()
         if code != Exit.COMPLETED:
             sys.exit(int(code))
 

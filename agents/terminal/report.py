@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from django.conf import settings
-from django.db import connection
 
 from agents.loading.run_options import RunOptions
 from agents.runtime.registry import LoadedAgent
@@ -40,7 +39,6 @@ class Report:
         def watch() -> None:
             while not done.wait(_LOOK_EVERY_SECONDS):
                 self._tell_new_steps()
-            connection.close()
 
         watcher = threading.Thread(target=watch, daemon=True)
         watcher.start()

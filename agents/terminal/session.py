@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
+from uuid import UUID
 
 from agents.runtime.stops.breakpoints import BREAKPOINT_PREFIX
 from agents.runtime.turns import advance
@@ -39,6 +40,7 @@ class Session:
     report: Report
     keyboard: Keyboard
     user: User
+    holder: UUID
     auto_continue: bool = False
     reads_piped_answers: bool = False
     update: Update | None = None
@@ -66,7 +68,7 @@ class Session:
             pass_deadlines()  # with no server, there is no sweep
         with self.report.steps_as_they_come(), self.screen.agent_prints_aside():
             while True:
-                advance(self.run.pk)
+                advance(self.run.pk, self.holder)
                 self.run.refresh_from_db()
                 if self.run.status not in (RunStatus.QUEUED, RunStatus.RUNNING):
                     return self.run.status

@@ -11,6 +11,7 @@ from approvals.api.bodies import Body, IdempotencyKey, replies
 from approvals.api.runs import RunReply
 from approvals.core.idempotency import make_once
 from approvals.core.runs import control
+from approvals.models import Run
 
 router = Router(tags=["runs"])
 
@@ -35,7 +36,7 @@ class RunBody(Body):
 
 @router.post("/runs", response=replies(201, RunReply, 403, 409, 413))
 def start_run(request: ApiRequest, body: RunBody, key: IdempotencyKey = None) -> Status[RunReply]:
-    def start() -> UUID:
+    def start() -> Run:
         agent, person = find_agent(body.agent.strip()), body.on_behalf_of or ""
         agent.check_input(body.input)
         return starting.start_run(
@@ -46,8 +47,10 @@ def start_run(request: ApiRequest, body: RunBody, key: IdempotencyKey = None) ->
             thread=body.thread,
             context=body.context,
             configurable=body.config.configurable if body.config else None,
-        ).pk
+        )
 
     user = request.auth
-    run_id = make_once(user, key, [request.path, body.identifying_fields()], start)
+    if not key:
+        return Status(201, RunReply.of(start(), is_new=True))
+    run_id = make_once(user, key, [request.path, body.identifying_fields()], lambda: start().pk)
     return Status(201, RunReply.of(control.find_run(run_id, user)))

@@ -1,7 +1,6 @@
 """Turn a workflow's node into the function that LangGraph calls."""
 
 import ast
-import asyncio
 import inspect
 import json
 import traceback
@@ -12,6 +11,7 @@ from typing import Any
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp
 
+from agents.event_loop import run_async
 from agents.workflows import llm
 from agents.workflows.document import Node
 from agents.workflows.source import Source
@@ -79,7 +79,7 @@ class WorkflowNode:
             result = action.ainvoke(arguments)
         else:
             result = action.invoke(arguments)
-        return asyncio.run(result) if inspect.iscoroutine(result) else result
+        return run_async(result) if inspect.iscoroutine(result) else result
 
     def _updates(self, result: Any) -> State:
         if self.node.output:

@@ -19,7 +19,7 @@ from approvals.core.locks import lock_name
 from approvals.core.policies import active_policy
 from approvals.core.reviews.permissions import group_named
 from approvals.models import ApiToken, Quorum, Review, Role, User
-from approvals.models.compiled import compiled_once
+from approvals.sql.compiled import compiled_once
 
 
 @transaction.atomic

@@ -23,13 +23,13 @@ class RunReply(BaseModel):
     error: str | None
 
     @classmethod
-    def of(cls, run: Run) -> "RunReply":
+    def of(cls, run: Run, *, is_new: bool = False) -> "RunReply":
         return cls(
             id=run.pk,
             agent=run.agent,
             thread=run.thread,
             status=RunStatus(run.status),
-            state=REMOVED if run.pruned_at else state_at(run),
+            state=REMOVED if run.pruned_at else {} if is_new else state_at(run),
             error=run.error or None,
         )
 

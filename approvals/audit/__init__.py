@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.db import connection
+from django.dispatch import Signal
 
 from approvals.models import (
     TOPICS_OF_EVENT,
@@ -14,10 +15,13 @@ from approvals.models import (
     Run,
     User,
 )
+from approvals.sql import writes
 
 SYSTEM = "system"
 TERMINAL = "command line"
 Actor = User | str
+
+recorded = Signal()  # its `event` has an id only once the transaction has committed
 
 
 def record(
@@ -38,11 +42,12 @@ def record(
         event.run_id, event.action_id = about.run_id, about.pk
     elif isinstance(about, Review):
         event.run_id, event.action_id, event.review_id = about.run_id, about.action_id, about.pk
-    event.save()
+    writes.insert(event)
     if free_text:
-        EventText.objects.create(event=event, values=free_text)
+        writes.insert(EventText(event=event, values=free_text), after_others=True)
     if kind in TOPICS_OF_EVENT:
-        OutboxEntry.objects.create(event=event)
+        writes.insert(OutboxEntry(event=event), after_others=True)
+    recorded.send(AuditEvent, event=event)
 
 
 def cost_of(action: Action) -> dict[str, str]:

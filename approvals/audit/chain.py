@@ -10,7 +10,14 @@ from django.db.models.functions import Cast
 
 from approvals.models import AuditEvent, AuditHead
 
-AT_ONCE = 2_000
+AT_ONCE, BATCHES_A_SWEEP = 2_000, 50
+_SEAL = {
+    "postgresql": "UPDATE approvals_auditevent SET position = (seal->>0)::bigint, link = seal->>1 "
+    "FROM jsonb_array_elements(%s::jsonb) seal WHERE id = (seal->>2)::bigint",
+    "sqlite": "UPDATE approvals_auditevent SET position = json_extract(value, '$[0]'), "
+    "link = json_extract(value, '$[1]') FROM json_each(%s) "
+    "WHERE approvals_auditevent.id = json_extract(value, '$[2]')",
+}
 
 
 class BrokenChain(Exception):
@@ -26,6 +33,13 @@ class Seal:
         return Seal(self.position + 1, sha256(f"{self.link}{digest}".encode()).hexdigest())
 
 
+def seal_backlog() -> None:
+    """As much as leaves the sweep time for its other duties."""
+    for _ in range(BATCHES_A_SWEEP):
+        if seal_events() < AT_ONCE:
+            return
+
+
 def seal_events() -> int:
     """In the order they became visible, which is not always the order of their ids."""
     unsealed = AuditEvent.objects.filter(position=None)
@@ -37,9 +51,8 @@ def seal_events() -> int:
         for pk, digest in unsealed.values_list("pk", "digest")[:AT_ONCE]:
             seal = seal.after(digest)
             rows.append((seal.position, seal.link, pk))
-        # bulk_update spends far longer building its CASE expression than the database does on this.
-        sql = "UPDATE approvals_auditevent SET position = %s, link = %s WHERE id = %s"
-        cursor.executemany(sql, rows)
+        if rows:  # bulk_update would spend far longer on its CASE expression than this takes
+            cursor.execute(_SEAL[connection.vendor], [json.dumps(rows)])
         AuditHead.objects.update(position=seal.position, link=seal.link)
     return len(rows)
 

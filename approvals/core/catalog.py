@@ -5,11 +5,11 @@ from typing import Any
 from django.db.models import QuerySet
 
 from approvals.models import Agent, Tool
-from approvals.models.compiled import compiled_once
 from approvals.policy.document import Policy
 from approvals.policy.facts import Declaration
 from approvals.policy.validation import KnownTool
 from approvals.policy.vocabulary import fold
+from approvals.sql.compiled import compiled_once
 
 
 def note_agent(name: str, *, load_error: str = "", **found: Any) -> None:
@@ -18,17 +18,23 @@ def note_agent(name: str, *, load_error: str = "", **found: Any) -> None:
 
 def note_tool(agent: str, name: str, declared: Declaration | None, schema: Any) -> None:
     facts = {"declared": declaration_json(declared), "schema": schema or {}}
-    if known := _tool(agent, name):
-        (tool,) = known
-    else:
-        tool, _ = Tool.objects.get_or_create(agent=agent, name=name, defaults=facts)
-    if {"declared": tool.declared, "schema": tool.schema} != facts:
+    tool, _ = Tool.objects.get_or_create(agent=agent, name=name, defaults=facts)
+    if not is_as_noted(tool, declared, schema):
         Tool.objects.filter(pk=tool.pk).update(**facts)
 
 
+def is_as_noted(tool: Tool, declared: Declaration | None, schema: Any) -> bool:
+    return (tool.declared, tool.schema) == (declaration_json(declared), schema or {})
+
+
 @compiled_once
-def _tool(agent: str, name: str) -> QuerySet[Tool]:
-    return Tool.objects.filter(agent=agent, name=name)
+def tools_of(agent: str) -> QuerySet[Tool]:
+    return Tool.objects.filter(agent=agent).order_by()
+
+
+@compiled_once
+def input_schema_of(agent: str) -> QuerySet[Agent, tuple[Any]]:
+    return Agent.objects.filter(name=agent).order_by().values_list("input_schema")
 
 
 def declaration_json(declared: Declaration | None) -> dict[str, Any] | None:

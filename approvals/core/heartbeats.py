@@ -8,17 +8,16 @@ from django.utils import timezone
 
 from approvals.models import Heartbeat
 
-BEAT_EVERY = timedelta(seconds=3)
 DEAD_AFTER = timedelta(seconds=15)
 FORGET_AFTER = timedelta(days=1)
 
 
-def beat(worker: UUID, swept_at: datetime | None) -> None:
+def beat(worker: UUID, swept_at: datetime | None, *, is_worker: bool = True) -> None:
     now = timezone.now()
     news = {"alive_until": now + DEAD_AFTER, "swept_at": swept_at}
     if not Heartbeat.objects.filter(pk=worker).update(**news):
         Heartbeat.objects.filter(alive_until__lt=now - FORGET_AFTER).delete()
-        Heartbeat.objects.create(pk=worker, **news)
+        Heartbeat.objects.create(pk=worker, is_worker=is_worker, **news)
 
 
 def sign_off(worker: UUID) -> None:
@@ -26,7 +25,7 @@ def sign_off(worker: UUID) -> None:
 
 
 def living_workers() -> QuerySet[Heartbeat]:
-    return Heartbeat.objects.filter(alive_until__gt=timezone.now())
+    return Heartbeat.objects.filter(is_worker=True, alive_until__gt=timezone.now())
 
 
 def is_any_worker_alive() -> bool:

@@ -1,21 +1,31 @@
-"""Locks that last until the transaction ends."""
+"""Locks that last until the transaction ends, and one that outlasts many."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from typing import NewType
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import astuple, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NewType
 from uuid import UUID
 
-from django.db import InterfaceError, OperationalError, connection, transaction
+from django.conf import settings
+from django.db import ProgrammingError, connection
 from django.db.models import QuerySet, Subquery
+from filelock import FileLock, Timeout
 
 from approvals.core.errors import NotFound
 from approvals.models import Action, Review, Run, RunStatus
-from approvals.models.compiled import compiled_once, prepared_statements
+from approvals.sql import writes
+from approvals.sql.compiled import compiled_once
+from approvals.sql.writes import Write
 
 # Only this module makes these, so a function that takes one cannot be called without the lock.
 LockedRun = NewType("LockedRun", Run)
 LockedReview = NewType("LockedReview", Review)
+
+# A function that migration 0012 adds, and the code of the error that it raises.
+_CHECK_LEASE, _RAISED = "SELECT hitl_check_lease(%s, %s)", "P0001"
 
 
 @dataclass(frozen=True)
@@ -32,37 +42,41 @@ class LeaseLost(Exception):
 
 @contextmanager
 def locked_run(run_id: UUID) -> Iterator[LockedRun]:
-    """A transaction that begins by locking the run.
-
-    A worker's connection may have died while a tool ran. The lock shows that before anything is
-    written, so it is safe to connect again, and no query is spent on a health check.
-    """
-    try:
-        opened, run = _begin(run_id)
-    except (InterfaceError, OperationalError):
-        if connection.in_atomic_block:
-            raise
-        connection.close()
-        opened, run = _begin(run_id)
-    with opened:
-        yield run
-
-
-def _begin(run_id: UUID) -> tuple[ExitStack, LockedRun]:
-    with ExitStack() as stack:
-        stack.enter_context(transaction.atomic())
-        stack.enter_context(prepared_statements())
-        run = lock_run(run_id)
-        return stack.pop_all(), run
+    """A transaction that begins by locking the run."""
+    with writes.batched():
+        yield lock_run(run_id)
 
 
 @contextmanager
 def leased_run(lease: Lease) -> Iterator[LockedRun]:
     """As `locked_run`, for as long as the worker has not been replaced."""
     with locked_run(lease.run_id) as run:
-        if run.lease != lease.number or run.status != RunStatus.RUNNING:
+        if not (run.is_held_under(lease.number) and run.status == RunStatus.RUNNING):
             raise LeaseLost(f"{run} is {run.status} under lease {run.lease}")
         yield run
+
+
+@contextmanager
+def leased_writes(lease: Lease, note_secret_count: Callable[[int], None]) -> Iterator[None]:
+    """As `leased_run`, for `writes` that need to read nothing. In PostgreSQL, one statement."""
+    if connection.vendor != "postgresql":
+        with leased_run(lease) as run:
+            note_secret_count(run.secret_count)
+            yield
+        return
+    check = Write("", _CHECK_LEASE, astuple(lease), lambda found: note_secret_count(found[0]))
+    try:
+        with writes.sent_with(check):
+            yield
+    except ProgrammingError as error:
+        if getattr(error.__cause__, "sqlstate", "") != _RAISED:
+            raise
+        raise LeaseLost(f"lease {lease.number} has ended") from None
+
+
+def lock_for_turn(run_id: UUID) -> LockedRun | None:
+    """With all that a worker reads of it."""
+    return next(map(LockedRun, _locked_run_in_full(run_id)), None)
 
 
 def lock_run(run_id: UUID) -> LockedRun:
@@ -73,19 +87,15 @@ def lock_run(run_id: UUID) -> LockedRun:
 
 def create_locked(run: Run) -> LockedRun:
     """Nobody else can see a new row until its transaction ends."""
-    run.save(force_insert=True)
+    writes.insert(run)
     return LockedRun(run)
 
 
 def lock_review(review_id: UUID) -> LockedReview:
     if not (found := _locked_run_of_review(review_id)):
         raise NotFound("There is no such review.")
-    (run,), (review,) = found, review_by_id(review_id)
-    review.run = run
-    if review.action_id:
-        (action,) = action_by_id(review.action_id)
-        review.action, action.run = action, run
-    return LockedReview(review)
+    (run,), (review,) = found, _review_with_action(review_id)
+    return review_in(LockedRun(run), review)
 
 
 def run_of(review: LockedReview) -> LockedRun:
@@ -105,6 +115,35 @@ def lock_name(name: str) -> None:
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [name])
+        writes.forget_answers()  # the wait may have been long
+
+
+@contextmanager
+def only_process(name: str, *, wait: bool) -> Iterator[bool]:
+    """Yields whether this process has the lock, which ends with it."""
+    with ExitStack() as stack:
+        if connection.vendor == "postgresql":
+            # A session's lock would not survive a pooler, so a second connection's transaction.
+            holder = stack.enter_context(closing(connection.copy()))
+            holder.set_autocommit(False)
+            take = partial(_try_lock, stack.enter_context(holder.cursor()), name)
+        else:
+            take = partial(_try_file, stack, settings.HITL_DATA_DIR / "locks" / f"{name}.lock")
+        # Polled, because CREATE INDEX CONCURRENTLY would wait for a blocked rival for ever.
+        while not (is_taken := take()) and wait:
+            time.sleep(0.1)
+        yield is_taken
+
+
+def _try_lock(cursor: Any, name: str) -> bool:
+    cursor.execute("SELECT pg_try_advisory_xact_lock(hashtextextended(%s, 0))", [name])
+    return bool(cursor.fetchone()[0])
+
+
+def _try_file(stack: ExitStack, file: Path) -> bool:
+    with suppress(Timeout):
+        return bool(stack.enter_context(FileLock(file, blocking=False)))
+    return False
 
 
 def _runs_for_update() -> QuerySet[Run]:
@@ -115,6 +154,17 @@ def _runs_for_update() -> QuerySet[Run]:
 @compiled_once
 def _locked_run_by_id(pk: UUID) -> QuerySet[Run]:
     return _runs_for_update().filter(pk=pk)
+
+
+@compiled_once
+def _locked_run_in_full(pk: UUID) -> QuerySet[Run]:
+    runs = Run.objects.select_for_update(no_key=True, of=["self"]).select_related("started_by")
+    return runs.filter(pk=pk).order_by()
+
+
+@compiled_once
+def _review_with_action(pk: UUID) -> QuerySet[Review]:
+    return Review.objects.filter(pk=pk).select_related("action").order_by()
 
 
 @compiled_once

@@ -2,34 +2,47 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterable
 
 from django.conf import settings
 from django.contrib.auth.models import Group
 from django.db import transaction
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Exists, QuerySet
 
 from approvals import audit
-from approvals.core.catalog import agent_names, known_tools
+from approvals.core.catalog import agent_names, known_tools, tools_of
 from approvals.core.locks import lock_name
-from approvals.models import LearnedModel, PolicyVersion, Run, Tool, User
-from approvals.models.compiled import compiled_once
+from approvals.models import KillSwitch, LearnedModel, PolicyVersion, Run, Tool, User
 from approvals.policy.document import Policy
 from approvals.policy.facts import Call
 from approvals.policy.policy_file import load_policy
 from approvals.policy.validation import Problem
 from approvals.policy.warnings import EVERYONE, Site, find_warnings
+from approvals.sql import writes
+from approvals.sql.compiled import compiled_once
 
 RUNS_LOOKED_AT = 10_000
 
 
 def active_version() -> PolicyVersion:
     """Read for every action, which is how running workers see a new version at once."""
-    return next(iter(_latest_version()), None) or _publish_first()
+    return next(iter(writes.once_a_batch(_latest_version)), None) or _publish_first()
+
+
+def may_be_switched_off() -> bool:
+    """False if no kill switch at all is on."""
+    return getattr(active_version(), "has_switch", True)
+
+
+def may_have_learned_risk() -> bool:
+    return getattr(active_version(), "has_model", True)
 
 
 @compiled_once
 def _latest_version() -> QuerySet[PolicyVersion]:
-    return PolicyVersion.objects.all()[:1]
+    """With what else bears on every action, to save a query for each."""
+    switch, model = Exists(KillSwitch.objects.engaged()), Exists(LearnedModel.objects.all())
+    return PolicyVersion.objects.annotate(has_switch=switch, has_model=model)[:1]
 
 
 def active_policy() -> Policy:
@@ -38,14 +51,12 @@ def active_policy() -> Policy:
 
 def secret_names(agent: str) -> frozenset[str]:
     """The secret arguments of the tools that this agent is known to have."""
-    policy = active_policy()
-    calls = (Call(tool.name, {}, agent, declared=tool.declaration) for tool in _tools_of(agent))
+    return secret_names_of(tools_of(agent), active_policy())
+
+
+def secret_names_of(tools: Iterable[Tool], policy: Policy) -> frozenset[str]:
+    calls = (Call(tool.name, {}, tool.agent, declared=tool.declaration) for tool in tools)
     return frozenset(name for call in calls for name in policy.secret_arguments(call))
-
-
-@compiled_once
-def _tools_of(agent: str) -> QuerySet[Tool]:
-    return Tool.objects.filter(agent=agent).only("name", "declared")
 
 
 def site_now() -> Site:
@@ -102,5 +113,6 @@ def store_version(
         authors=authors or {},
         published_by=str(actor),
     )
+    writes.forget_answers()
     audit.record("policy.published", actor=actor, version=number, comment=comment)
     return version

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from django.db import connection, transaction
-from django.db.models import Model
+from django.db.models import F, Model
 
 from approvals.core.actions.subjects import index_subjects
 from approvals.core.locks import locked_run
@@ -153,7 +153,8 @@ def _changed_rows(thread: UUID, secrets: Secrets) -> Iterator[tuple[Model, list[
         for row in model._default_manager.filter(**{f"{to_run}thread": thread}).only(*columns):
             if fields := hide_in_row(row, paths, secrets, has_references=True):
                 yield row, fields
-    steps = Step.objects.filter(run__thread=thread).order_by("run", "number")
+    steps = Step.objects.filter(run__thread=thread).order_by("run__created_at", "run", "number")
+    steps = steps.annotate(continues=F("run__continues"))
     yield from ((step, ["patch"]) for step in hide_in_steps(steps, secrets, has_references=True))
 
 

@@ -4,7 +4,6 @@ import logging
 import threading
 from datetime import timedelta
 
-from django.db import close_old_connections, connection
 from django.db.models import Min
 from django.utils import timezone
 
@@ -37,7 +36,6 @@ class Dispatcher:
                     continue
             except Exception:
                 logger.exception("The dispatcher could not read the outbox")
-                close_old_connections()
             self.stopping.wait(LOOK_EVERY_SECONDS)
 
     def make_round(self) -> bool:
@@ -72,8 +70,6 @@ class Dispatcher:
                     break
         except Exception:
             logger.exception("The dispatcher could not serve destination %s", destination_id)
-        finally:
-            connection.close()
 
 
 def _forget_old_deliveries() -> None:

@@ -32,6 +32,15 @@ def add_to_postgres(apps: Any, editor: Any) -> None:
             editor.execute(statement, None)
 
 
+def mark_follow_ups(apps: Any, editor: Any) -> None:
+    """Those that have yet to begin. The others have stored their whole state."""
+    runs = apps.get_model("approvals", "Run").objects
+    earlier = runs.filter(
+        thread=models.OuterRef("thread"), created_at__lt=models.OuterRef("created_at")
+    )
+    runs.filter(models.Exists(earlier), lease=0, status="queued").update(continues=True)
+
+
 class Migration(migrations.Migration):
     dependencies = [
         ("approvals", "0011_encrypted_columns"),
@@ -111,4 +120,5 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.RunPython(add_to_postgres),
+        migrations.RunPython(mark_follow_ups),
     ]

@@ -146,6 +146,9 @@ class Run(Stateful):
         """For exports and messages. `on_behalf_of` itself is kept, since permissions read it."""
         return str(self.secrets.blank(self.on_behalf_of)) if self.on_behalf_of else ""
 
+    def is_held_under(self, lease: int) -> bool:
+        return self.holder is not None and self.lease == lease
+
     def is_visible_to(self, user: User) -> bool:
         return user.can_review or self.started_by_id == user.pk
 

@@ -3,6 +3,8 @@ from typing import Any, ClassVar
 
 from django.db import models
 
+from approvals.sql import writes
+
 
 class IllegalTransition(RuntimeError):
     pass
@@ -17,24 +19,17 @@ class Stateful(models.Model):
     class Meta:
         abstract = True
 
-    def move_to(self, status: str, *only_if: models.Q, **fields: Any) -> None:
+    def move_to(self, status: str, **fields: Any) -> None:
         """A conditional update: it fails if the stored status is not the one that was read."""
-        row: models.QuerySet[Any] = type(self)._default_manager.all()
-        row = row.filter(*only_if, pk=self.pk, status=self.status)
-        legal = status in self.TRANSITIONS.get(self.status, ())
-        if not legal or not row.update(status=status, **fields):
+        if status not in self.TRANSITIONS.get(self.status, ()):
             raise IllegalTransition(
                 f"{self._meta.object_name} {self.pk} cannot go from {self.status} to {status}"
             )
-        self._assign(status=status, **fields)
+        writes.update(self, {"status": status, **fields}, unchanged=["status"])
 
     def update(self, **fields: Any) -> None:
-        self._assign(**fields)
-        self.save(update_fields=list(fields))
-
-    def _assign(self, **fields: Any) -> None:
-        for name, value in fields.items():
-            setattr(self, name, value)
+        if fields:
+            writes.update(self, fields)
 
 
 def one_of(field: str, choices: type[models.TextChoices], model: str) -> models.CheckConstraint:

@@ -30,10 +30,11 @@ def hide_in_row(row: Any, paths: str, secrets: Secrets, **how: Any) -> list[str]
 
 
 def hide_in_steps(steps: Iterable[Any], secrets: Secrets, **how: Any) -> Iterator[Any]:
-    """Give them run by run, in order. Yields those whose patch has changed, unsaved."""
+    """Give them in order, with their run's `continues`. Yields those that changed, unsaved."""
     state: Any = {}
     for step in steps:
-        state = apply_patch(state if step.number else {}, step.patch)
+        goes_on = step.number or getattr(step, "continues", False)
+        state = apply_patch(state if goes_on else {}, step.patch)
         if (patch := hide_patch(secrets, step.patch, state, find_cards=False, **how)) != step.patch:
             step.patch = patch
             yield step

@@ -55,8 +55,6 @@ def check_when_database_answers() -> None:
             return check_at_start()
         except Error as error:
             logger.warning("The worker waits for the database: %s", error)
-        finally:
-            connection.close()  # the worker is about to fork
         time.sleep(RETRY_EVERY_SECONDS)
 
 

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from django.db import transaction
-from django.db.models.signals import post_save
 
+from approvals import audit
 from approvals.models import AuditEvent, Run
 
 _EVENT_FILE = re.compile(r"event-(\d+)-(\w+)")
@@ -29,7 +29,7 @@ _AT_FDCWD, _STATX_BTIME, _STATX_SIZE, _BTIME_OFFSET = -100, 0x800, 256, 80
 class SqliteEvidence:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        post_save.connect(self._note_on_commit, AuditEvent)
+        audit.recorded.connect(self._note_on_commit)
 
     def difference(self, stored: dict[str, Any] | None) -> str | None:
         if stored is None and not Run.objects.exists():
@@ -64,8 +64,8 @@ class SqliteEvidence:
             if file != kept:
                 file.unlink(missing_ok=True)
 
-    def _note_on_commit(self, instance: AuditEvent, **_: Any) -> None:
-        transaction.on_commit(lambda: self._note(instance), robust=True)
+    def _note_on_commit(self, event: AuditEvent, **_: Any) -> None:
+        transaction.on_commit(lambda: self._note(event), robust=True)
 
     def _note(self, event: AuditEvent) -> Path:
         noted = self.folder / f"event-{event.pk}-{event.digest}"

@@ -1,1 +1,1 @@
-"""What a worker does besides running graphs."""
+"""A worker: its main process takes messages and sweeps, and its runner processes run the graphs."""

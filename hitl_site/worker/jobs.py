@@ -1,7 +1,7 @@
 """Backtests and training, for a Celery worker.
 
-Each runs in a child process of low priority. A task would take a slot from runs for minutes, and
-a thread would hold Python's lock against the sweep and, when embedded, against every page.
+Each runs in a child process of low priority. A
+thread would hold Python's lock against the sweep and, when embedded, against every page.
 """
 
 import logging
@@ -14,7 +14,7 @@ import time
 from contextlib import suppress
 
 import django
-from django.db import OperationalError, close_old_connections
+from django.db import OperationalError
 
 from hitl_site import environment
 
@@ -39,7 +39,6 @@ class Jobs:
                 self.make_round()
             except Exception:
                 logger.exception("The worker could not look for backtests or training to run")
-                close_old_connections()
 
     def stop(self) -> None:
         self.stopping.set()

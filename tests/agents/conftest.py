@@ -1,6 +1,6 @@
 import pytest
 
-from agents.storage.threads import open_store_database
+from agents.storage.databases import store_database
 from tests.agents.kit import Bank
 
 
@@ -19,7 +19,7 @@ def store_tables(desk):
             for table in ("items", "places", "pooled_agents"):
                 session.execute(f"DELETE FROM hitl_store_{table}")
 
-    with open_store_database() as database:
-        empty()
-        yield database
-        empty()
+    database = store_database()
+    empty()
+    yield database
+    empty()

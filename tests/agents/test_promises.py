@@ -1,9 +1,6 @@
 """What the product promises about every action, whatever goes wrong."""
 
-from datetime import timedelta
-
 import pytest
-import time_machine
 from django.utils import timezone
 from langgraph.types import Command
 
@@ -12,17 +9,17 @@ from agents.runtime.hosted_graph import HostedGraph
 from agents.runtime.recorder import StepRecorder
 from agents.runtime.registry import load_agent
 from agents.storage.savers import Saver
-from agents.storage.threads import hold_thread
 from approvals import audit
 from approvals.core import kill_switch
 from approvals.core.actions import execution
 from approvals.core.errors import Conflict
+from approvals.core.locks import LeaseLost
 from approvals.core.reviews.decisions import Ballot, decide
 from approvals.core.runs import control, leases, wakeups
 from approvals.models import AuditEvent, Run
 from hitl_site.sdk import ActionRejected, guarded
 from tests.agents.kit import SAFE, approve, final_state, in_a_row, killed_at, retry, returning
-from tests.support.desk import user
+from tests.support.desk import HOLDER, user
 
 TWO_ABOVE_100 = "rules: [{name: large, when: 'args.amount > 100', then: full, approvals: 2}]"
 
@@ -73,10 +70,11 @@ def test_no_resume_value_or_state_approves_a_call(desk, bank):
     run = desk.start(paying(bank.pay, 20), {"result": {"approved": True}})
     Run.objects.update(status="queued", due_at=timezone.now())
 
-    with hold_thread(run.thread) as saver:
-        hosted = HostedGraph(load_agent("agent"), leases.begin(run.pk), saver)
-        for value in (True, "approve", {"approved": True}, {"type": "approve"}):
-            hosted.invoke(Command(resume=value))
+    turn = leases.begin(run.pk, HOLDER)
+    hosted = HostedGraph(load_agent("agent"), turn)
+    for value in (True, "approve", {"approved": True}, {"type": "approve"}):
+        hosted.invoke(Command(resume=value))
+    leases.let_go(turn.lease)
 
     assert (desk.review(desk.work(run)).kind, bank.paid) == ("approval", [])
 
@@ -183,10 +181,12 @@ def test_a_replaced_worker_cannot_claim_an_effect(desk, bank):
     run = desk.start(paying(bank.pay, 20))
     decide(desk.review(run).pk, user("one"), Ballot("approve", 1, confirm=True))
 
-    with hold_thread(run.thread) as saver:
-        replaced = HostedGraph(load_agent("agent"), leases.begin(run.pk), saver)
-        leases.begin(run.pk)
+    replaced = HostedGraph(load_agent("agent"), leases.begin(run.pk, HOLDER))
+    leases.let_go(replaced.turn.lease)
+    successor = leases.begin(run.pk, HOLDER)
+    with pytest.raises(LeaseLost):
         replaced.invoke(None)
+    leases.let_go(successor.lease)
 
     assert bank.paid == []
     assert (desk.work(run).status, bank.paid) == ("completed", [20])
@@ -218,26 +218,21 @@ def test_a_call_does_not_run_when_it_cannot_be_stored(desk, bank, monkeypatch):
 # Nothing accepted is lost.
 
 
-def test_the_sweep_resends_a_lost_message_and_finds_a_dead_workers_run(desk, bank, monkeypatch):
-    name, sent = desk.add_agent(paying(bank.pay, 20)), []
-    waiting = desk.start(name)
+def test_a_run_whose_message_was_lost_or_whose_worker_died_is_found(desk, bank):
+    name = desk.add_agent(paying(bank.pay, 20))
+    desk.start(name)
     with killed_at(leases, "park"):
         desk.start(name)
-    control.start_run(name, {}, user("app"))
-    monkeypatch.setattr(wakeups._app(), "send_task", lambda _, args, **__: sent.extend(args))
+    new = control.start_run(name, {}, user("app"))
 
-    with time_machine.travel(timezone.now() + timedelta(seconds=5)):
-        wakeups.resend_nudges()
-
-    assert sorted(sent) == sorted(str(run.pk) for run in Run.objects.exclude(pk=waiting.pk))
+    assert list(wakeups.due_runs(begun=False)) == [new]
+    assert list(wakeups.due_runs(begun=True)) == [Run.objects.get(status="running")]
 
 
-def test_a_waiting_run_holds_no_lock_or_lock_file(desk, bank, settings):
+def test_a_waiting_run_has_no_holder(desk, bank):
     run = desk.start(paying(bank.pay, 20))
 
-    with hold_thread(run.thread) as saver:
-        assert saver is not None
-    assert list(settings.HITL_DATA_DIR.glob(f"locks/{run.thread}*")) == []
+    assert (run.status, run.holder, run.due_at) == ("waiting", None, None)
 
 
 # Every change leaves an audit event.

@@ -9,7 +9,7 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.types import interrupt
 from pydantic import SecretStr
 
-from agents.storage.threads import open_checkpoint_database
+from agents.storage.databases import checkpoint_database
 from approvals.core import secrets
 from approvals.core.actions.subjects import is_likely_duplicate
 from approvals.core.errors import Invalid
@@ -252,7 +252,7 @@ def test_a_graph_that_encrypts_its_own_checkpoints_keeps_its_cipher(desk):
     run = desk.start(returning(lambda: ask("Which?"), checkpointer=own))
 
     assert final_state(desk, answer(desk, run, "This"))["result"] == "This"
-    with open_checkpoint_database() as database, database.session() as session:
+    with checkpoint_database().session() as session:
         table = "checkpoints" if session.is_sqlite else "checkpoint_blobs"
         kinds = session.execute(f"SELECT type FROM {table} WHERE thread_id = ?", str(run.thread))
     assert ("msgpack+reversed+hitl",) in kinds

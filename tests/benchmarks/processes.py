@@ -19,8 +19,11 @@ def megabytes(process):
 
 
 def _family(pid):
+    stats = {}
     for file in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):  # it has just ended
-            stat = file.read_text().rpartition(")")[2].split()
-            if str(pid) in (file.parent.name, stat[_PARENT]):
-                yield stat
+            stats[file.parent.name] = file.read_text().rpartition(")")[2].split()
+    family = [str(pid)]
+    for member in family:
+        family += [child for child, stat in stats.items() if stat[_PARENT] == member]
+    return [stats[member] for member in family]

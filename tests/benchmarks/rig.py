@@ -116,7 +116,7 @@ class Product(Site):
 
 
 @contextmanager
-def production(postgres, *, workers=1, slots=4):
+def production(postgres, *, workers=1, slots=None):
     with TemporaryDirectory(prefix="hitl-bench-") as folder, Product(folder, postgres) as site:
         yield site.start(workers=workers, concurrency=slots)
         site.db.connection.close()

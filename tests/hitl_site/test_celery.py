@@ -1,20 +1,19 @@
 import datetime
 import ipaddress
-import os
 import threading
-from pathlib import Path
 
 import pytest
 from celery import Celery
-from celery.concurrency import get_implementation
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from agents.runtime.heart import Heart
 from approvals.core import heartbeats
 from approvals.core.runs import control, wakeups
+from approvals.core.runs.holders import Holder
 from approvals.models import Heartbeat
-from hitl_site.celery import BackgroundLoops, app, processes_of
+from hitl_site.celery import app
 from hitl_site.worker import loops
 from tests.support.desk import user
 from tests.support.servers import Redis, free_port
@@ -22,34 +21,17 @@ from tests.support.site import Site
 from tests.support.waiting import wait_for
 
 
-def test_the_processes_of_a_pool_are_known_while_it_runs_and_after_it_has_stopped():
-    pool = get_implementation("prefork")(limit=2, app=app, initargs=(app, "test"))
-    assert processes_of(pool) == []
-
-    pool.start()
-    running = processes_of(pool)
-    parents = {
-        Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1] for pid in running
-    }
-    pool.terminate()
-
-    assert (len(set(running)), parents) == (2, {str(os.getpid())})
-    assert set(processes_of(pool)) <= set(running)
-
-
-def test_a_pool_of_threads_has_no_processes():
-    assert processes_of(get_implementation("threads")(limit=1, app=app)) == []
-
-
 def test_a_workers_loops_sweep_beat_and_sign_off(transactional_db, monkeypatch):
     monkeypatch.setattr(loops, "check_again", lambda: None)
-    before, step = set(threading.enumerate()), BackgroundLoops(None)
-    step.loops = loops.Loops()
+    before, heart = set(threading.enumerate()), Heart(Holder(), is_worker=True)
+    parts = heart, loops.Loops(heart)
 
-    step.start(None)
+    for part in parts:
+        part.start()
     wait_for(Heartbeat.objects.filter(swept_at__isnull=False).exists, "a heartbeat after a sweep")
     started = set(threading.enumerate()) - before
-    step.stop(None)
+    for part in parts:
+        part.stop()
 
     assert {thread.name for thread in started} >= {"heartbeat", "sweep", "dispatcher", "jobs"}
     wait_for(lambda: not any(thread.is_alive() for thread in started), "the loops to end")
@@ -68,7 +50,7 @@ def test_an_agents_own_celery_app_and_variables_get_none_of_our_messages(desk, m
     finally:
         app.set_current()
 
-    assert sent == [(wakeups.ADVANCE_TASK, [str(run.pk)])]
+    assert sent == [(wakeups.START_TASK, [str(run.pk)])]
     brokers = (app.connection_for_read(), app.connection_for_write())
     assert [broker.transport_cls for broker in brokers] == ["memory"] * 2
     assert type(app._get_backend()).__name__ == "DisabledBackend"

@@ -3,16 +3,17 @@ import json
 import logging
 import threading
 from urllib.parse import quote
+from uuid import uuid4
 
 import pytest
 from django.contrib.auth.tokens import default_token_generator
 from django.urls import reverse
 
-from agents.runtime.tasks import advance_run
 from approvals.accounts.users import issue_token
 from approvals.core.runs import control, leases
 from hitl_site.logs import SafeFormatter
 from hitl_site.sdk import guarded
+from hitl_site.worker.runner import work_on
 from tests.support.desk import user
 from tests.support.project.workbench_graphs import one_step
 
@@ -72,7 +73,7 @@ def test_a_fault_that_escapes_the_runner_is_masked_too(desk, log, monkeypatch):
     monkeypatch.setattr(leases, "park", lose_the_database)
     monkeypatch.setattr(leases, "fail", lose_the_database)
 
-    advance_run(str(run.pk))
+    work_on(run.pk, 0, uuid4(), lambda *_: None)
 
     assert f"run={run.pk}: The run could not be advanced" in log()
     assert "could not store [hidden]" in log()

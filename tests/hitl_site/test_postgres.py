@@ -1,9 +1,8 @@
-import psycopg
 import pytest
 from django.db import connection
 from psycopg.pq import Conninfo
 
-from hitl_site.postgres.base import DatabaseWrapper
+from hitl_site.backends.postgres.base import DatabaseWrapper
 
 VARIABLES = {option.envvar.decode() for option in Conninfo.get_defaults() if option.envvar}
 
@@ -16,7 +15,7 @@ def user_connected_as(postgres):
     )
 
     def connect():
-        with psycopg.connect(**ours.get_connection_params()) as opened:
+        with ours.open_connection(ours.get_connection_params()) as opened:
             return opened.info.user
 
     return connect

@@ -13,13 +13,12 @@ from django.urls import reverse
 from django.utils import timezone
 from langgraph.graph import MessagesState
 
-from agents.storage.pruning import _ONE_AT_A_TIME
-from agents.storage.threads import hold_thread
 from approvals import audit
 from approvals.accounts.users import issue_token
 from approvals.audit.chain import verify
 from approvals.core.actions import external_actions
 from approvals.core.errors import Conflict
+from approvals.core.locks import only_process
 from approvals.core.reviews import teamwork
 from approvals.core.runs import control
 from approvals.insights.calibration import tallies
@@ -39,7 +38,7 @@ from approvals.models import (
     Tally,
 )
 from approvals.retention import pruning
-from tests.support.desk import user
+from tests.support.desk import checkpoints_of, user
 from tests.support.project import workbench_graphs as graphs
 from tests.support.work import call, refund
 
@@ -81,8 +80,7 @@ def tables_holding(text):
 
 
 def has_checkpoints(run):
-    with hold_thread(run.thread) as saver:
-        return any(saver.list({"configurable": {"thread_id": str(run.thread)}}))
+    return bool(checkpoints_of(run))
 
 
 def is_pruned(run):
@@ -305,5 +303,5 @@ def test_only_expired_sessions_and_old_keys_of_ended_work_go(desk, clock):
 def test_a_mistake_is_named(desk):
     with pytest.raises(CommandError, match="must be from 1 to 36500 days"):
         hitl("prune", "--older-than=0")
-    with hold_thread(_ONE_AT_A_TIME), pytest.raises(CommandError, match="Another prune"):
+    with only_process("prune", wait=False), pytest.raises(CommandError, match="Another prune"):
         hitl("prune", "--older-than=1")

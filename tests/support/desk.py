@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from agents.runtime.registry import load_agent
 from agents.runtime.turns import advance
-from agents.storage.threads import hold_thread
+from agents.storage.databases import checkpoint_database
 from approvals.accounts.users import add_user
 from approvals.core import publishing
 from approvals.core.reviews.decisions import Ballot, decide
@@ -14,12 +14,15 @@ from approvals.core.runs import control
 from approvals.core.runs.steps import state_at
 from approvals.models import Review, User
 from approvals.policy.policy_file import load_policy
-from tests.support.waiting import wait_for
+
+HOLDER = uuid4()
 
 
-def is_free(thread):
-    with hold_thread(thread) as saver:
-        return saver is not None
+def checkpoints_of(run, columns="checkpoint_ns"):
+    with checkpoint_database().session() as session:
+        return session.execute(
+            f"SELECT {columns} FROM checkpoints WHERE thread_id = ?", str(run.thread)
+        )
 
 
 def user(name, role="reviewer", groups=()):
@@ -54,12 +57,7 @@ class Desk:
 
     def work(self, run):
         """What a worker does on a message."""
-        try:
-            advance(run.pk)
-        except BaseException:
-            # PostgreSQL frees a dead worker's lock a moment after its connection has closed.
-            wait_for(lambda: is_free(run.thread), "the dead worker's lock")
-            raise
+        advance(run.pk, HOLDER)
         run.refresh_from_db()
         return run
 

@@ -102,6 +102,13 @@ class Redis:
         with suppress(redis.ConnectionError):
             return self.client.ping()
 
+    def become_replica(self):
+        """As in a failover. Its new primary is a port on which nothing listens."""
+        self.client.replicaof("127.0.0.1", free_port())
+
+    def become_primary(self):
+        self.client.replicaof("NO", "ONE")
+
     def stop(self):
         self.process.kill()
         self.process.wait()

@@ -146,7 +146,9 @@ class Site:
         self.tokens = json.loads(self.shell(_ADD_USERS))
 
     def start_worker(self, concurrency=2):
-        return self.spawn(self.program, "worker", "--concurrency", concurrency)
+        return self.spawn(
+            self.program, "worker", *["--concurrency", concurrency] * bool(concurrency)
+        )
 
     def wait_until_up(self):
         wait_for(self._answers, "the server to start")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import DataError, connection, transaction
+from django.db import DataError, transaction
 from langchain_core.tools import ToolException
 
 from agents.examples.shop.models import Customer, Order
@@ -11,14 +11,12 @@ from agents.examples.shop.models import Customer, Order
 
 @contextmanager
 def shop_visit() -> Iterator[None]:
-    """One transaction. Tools run on short-lived threads, whose connections nobody else closes."""
+    """One transaction."""
     try:
         with transaction.atomic():
             yield
     except DataError as error:
         raise ToolException(f"The shop cannot store this: {error}") from None
-    finally:
-        connection.close()
 
 
 def find_customer(customer_id: str) -> Customer:

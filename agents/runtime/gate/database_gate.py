@@ -25,9 +25,9 @@ from agents.sdk.host import (
     ToolUse,
 )
 from agents.sdk.visits import Caller, Pause, Visit, cannot_wait
-from agents.storage.observer import CheckpointObserver
 from agents.storage.savers import Saver
 from approvals import audit
+from approvals.core.locks import LeaseLost
 from approvals.core.runs.control import cancel_locked, withdraw
 from approvals.core.runs.leases import LEFT_OUT, Turn
 
@@ -67,10 +67,10 @@ def _until_database_fails(
 class DatabaseGate:
     """Lives for one call of the graph. Its methods run on the host thread, one at a time."""
 
-    def __init__(self, turn: Turn, observer: CheckpointObserver) -> None:
+    def __init__(self, turn: Turn, saver: Saver) -> None:
         install_hooks()
-        self.run, self.observer = turn.run, observer
-        self.journal = Journal(turn, lambda: observer.resumed_at)
+        self.run, self.saver, self.observer = turn.run, saver, saver.observer
+        self.journal = Journal(turn, lambda: self.observer.resumed_at)
         self.tool_calls = ToolCalls(self.journal)
         self.failures = self.tool_calls.failures
         self.reviews = InterruptReviews(self.journal)
@@ -177,6 +177,10 @@ class DatabaseGate:
     def _arrive(self, site: CallSite, name: str, *, follows_on: bool = True) -> None:
         visit = site.visit
         self._check_can_pause(site.caller, name)
+        try:
+            self.saver.save_checkpoint()
+        except LeaseLost:
+            raise Pause.until("stopped") from None
         if follows_on:  # a model's calls are side by side, and none follows another
             self.failures.note_going_on(site)
         self.reviews.last_answers.pop(visit.task, None)  # what comes now rests on that answer

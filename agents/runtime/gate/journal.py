@@ -14,15 +14,13 @@ from functools import cached_property
 from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
-
+from agents.runtime.gate.step_rows import StepRows
 from agents.sdk.call_identity.digests import Entry, Identity, Particulars
 from agents.sdk.host import CallSite
 from agents.sdk.visits import Caller, Pause, Visit
 from approvals.core.locks import LeaseLost, LockedRun
 from approvals.core.runs.leases import Turn
 from approvals.models import Action, ActionStatus, DigestKey, Recording, Review, ReviewStatus
-from approvals.models.compiled import compiled_once
 
 
 class Journal:
@@ -32,7 +30,9 @@ class Journal:
         self.turn, self.lease, self.resumed_at = turn, turn.lease, resumed_at
         self._checkpoint = ""
         self._entries: dict[str, Entry] = {}
-        self._by_name: defaultdict[str, list[Entry]] = defaultdict(list)
+        # By name, and by the caller that made them: "" where that was not recorded.
+        self._by_maker: defaultdict[tuple[str, str], list[Entry]] = defaultdict(list)
+        self.as_loaded = StepRows()
         self._dropped: set[str] = set()  # by a person who said that an earlier one stands
         self._counts: Counter[str] = Counter()
         # A skipped tool's changes to its `self` cannot all be repeated. This maps the digest that
@@ -40,9 +40,9 @@ class Journal:
         self.replayed_owners: defaultdict[str | None, set[str | None]] = defaultdict(set)
 
     @contextmanager
-    def locked_run(self) -> Iterator[LockedRun]:
+    def locked_run(self, *work: object) -> Iterator[LockedRun]:
         try:
-            with self.turn.locked() as run:
+            with self.turn.locked(*work) as run:
                 yield run
         except LeaseLost:
             raise Pause.until("stopped") from None
@@ -55,19 +55,28 @@ class Journal:
         """What this step has done. Only a step that the graph resumed at has stored entries."""
         if visit.checkpoint > self._checkpoint:
             self._dropped, self._counts = set(), Counter()
-            self._checkpoint, self._entries, self._by_name = visit.checkpoint, {}, defaultdict(list)
+            self._checkpoint, self._entries, self._by_maker = (
+                visit.checkpoint,
+                {},
+                defaultdict(list),
+            )
+            self.as_loaded = StepRows()
             if visit.checkpoint == self.resumed_at():
                 self._load()
         return self._entries.values()
 
     def reload(self) -> None:
         """Read the entries again after some were withdrawn. Matches already made stay."""
-        self._entries, self._by_name, self._counts = {}, defaultdict(list), Counter()
+        self._entries, self._by_maker, self._counts = {}, defaultdict(list), Counter()
         self._load()
 
     def named(self, visit: Visit, name: str) -> list[Entry]:
+        return [entry for entry in self.entries(visit) if entry.identity.name == name]
+
+    def count_without_path(self, visit: Visit) -> int:
         self.entries(visit)
-        return self._by_name[name]
+        unplaced = (entry for name in self._counts for entry in self._by_maker[name, ""])
+        return sum(not entry.identity.path for entry in unplaced)
 
     def identity(self, site: CallSite, name: str, particulars: Particulars, id: str) -> Identity:
         levels = [[caller.id, entry.id] for caller, entry in site.caller.levels()]
@@ -84,15 +93,20 @@ class Journal:
         key_of: Callable[[Any], Any] = lambda value: None,
     ) -> Entry | None:
         """The earlier entry that this call repeats, if any. Each is matched at most once."""
-        caller = site.caller
+        caller, name = site.caller, wanted.name
+        self.entries(site.visit)
         free = [
             entry
-            for entry in self.named(site.visit, wanted.name)
+            for entry in (*self._by_maker[name, ""], *self._by_maker[name, caller.id])
             if entry.id not in caller.taken
-            and _is_made_by(entry, caller, scopes or [site.scope])
-            and self.has_same_owner(entry, wanted)
         ]
-        found = next((entry for entry in free if entry.identity.looks_like(wanted)), None)
+
+        def is_own(entry: Entry) -> bool:
+            is_made = _is_made_by(entry, caller, scopes or [site.scope])
+            return is_made and self.has_same_owner(entry, wanted)
+
+        found = next((e for e in free if e.identity.looks_like(wanted) and is_own(e)), None)
+        free = [] if found else list(filter(is_own, free))
         free = [entry for entry in free if entry.identity.unshown in (None, wanted.unshown)]
         if not found and free and (key := key_of(value)) is not None:
             found = next((entry for entry in free if key_of(entry.value) == key), None)
@@ -136,6 +150,7 @@ class Journal:
         if not (entries := [*children, *(r for r in replies if r.content is not None)]):
             return
         self.entries(caller.visit)
+        self.turn.found.recordings = True
         with self.locked_run() as run:
             Recording.objects.bulk_create(
                 Recording(
@@ -155,7 +170,7 @@ class Journal:
     def drop_recordings(self, entries: Collection[Entry]) -> None:
         ids = {entry.id for entry in entries}
         with self.locked_run() as run:
-            stored = _recordings_at(run.pk, self._checkpoint)
+            stored = run.recordings.filter(checkpoint=self._checkpoint)
             run.recordings.filter(pk__in=[r.pk for r in stored if r.content["id"] in ids]).delete()
         self.reload()
 
@@ -175,11 +190,13 @@ class Journal:
     def _index(self, entry: Entry) -> None:
         self._entries[entry.id] = entry
         self._counts[entry.identity.name] += 1
-        self._by_name[entry.identity.name].append(entry)
+        path = entry.identity.path
+        self._by_maker[entry.identity.name, path[-1][0] if path else ""].append(entry)
 
     def _load(self) -> None:
-        step = self.lease.run_id, self._checkpoint
-        actions, reviews, recordings = _actions_at(*step), _reviews_at(*step), _recordings_at(*step)
+        self.as_loaded = rows = StepRows.read(self.turn, self._checkpoint)
+        actions, recordings = rows.actions.values(), rows.recordings
+        reviews = [r for r in rows.reviews.values() if r.checkpoint == self._checkpoint]
         entries = [
             *(Entry(identity=Identity(**r.identity), **r.content) for r in recordings),
             *(self.entry_of(action) for action in actions if action.identity),
@@ -245,20 +262,3 @@ class Journal:
 def _is_made_by(entry: Entry, caller: Caller, scopes: Collection[str]) -> bool:
     path = entry.identity.path
     return path[-1][0] == caller.id if path else entry.identity.scope in scopes
-
-
-@compiled_once
-def _actions_at(run_id: UUID, checkpoint: str) -> QuerySet[Action]:
-    actions = Action.objects.filter(run=run_id, checkpoint=checkpoint)
-    return actions.only("identity", "proposed_args", "assessed", "status", "attempts", "ended_at")
-
-
-@compiled_once
-def _reviews_at(run_id: UUID, checkpoint: str) -> QuerySet[Review]:
-    reviews = Review.objects.filter(run=run_id, checkpoint=checkpoint)
-    return reviews.only("identity", "earlier", "payload", "choices", "raised_by_graph", "status")
-
-
-@compiled_once
-def _recordings_at(run_id: UUID, checkpoint: str) -> QuerySet[Recording]:
-    return Recording.objects.filter(run=run_id, checkpoint=checkpoint)

@@ -21,6 +21,7 @@ from agents.sdk.visits import Pause
 from approvals.core.actions import admission, execution
 from approvals.core.actions.admission import Proposal
 from approvals.core.actions.execution import Outcome
+from approvals.core.catalog import is_as_noted
 from approvals.core.locks import LockedRun, action_by_id, review_in
 from approvals.core.policies import active_policy
 from approvals.core.reviews.lifecycle import ReviewRequest, reopen
@@ -28,8 +29,8 @@ from approvals.core.runs.wakeups import wake
 from approvals.core.secrets import conceal
 from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, Run
 from approvals.models.actions import REFUSED
-from approvals.models.compiled import compiled_once
 from approvals.policy.facts import Call, Declaration
+from approvals.sql.compiled import compiled_once
 from approvals.values.changes import changes, same
 from approvals.values.secrets import has_reference
 from approvals.values.text import one_line
@@ -50,15 +51,27 @@ class ToolCalls:
     def admit(self, use: ToolUse) -> Permit | Finished:
         """A permit to run the tool, or its earlier result. Raises Pause if it must wait."""
         turn = self.journal.turn
-        names = turn.policy.secret_arguments(
-            Call(use.tool, {}, turn.run.agent, declared=use.declared)
+        identity = self.journal.identity(
+            use.site, call_name(use.tool), use.particulars, str(uuid4())
         )
-        stored = conceal(turn.run, use.args, names, known=use.secrets, find_cards=False)
-        with self.journal.locked_run() as run:
-            action, entry, reviews = self._find_or_propose(run, use, stored)
-            must_wait = _waits_for_edit(run, action, reviews, use)
-            must_wait = must_wait or reruns.must_wait(self.journal, run, action, use.declared)
-            claimed = not must_wait and self._claim(run, action, use)
+        keys = key_of(turn.run.agent, use.tool, use.declared)
+        entry, rows = (
+            self.journal.find(use.site, identity, use.args, key_of=keys),
+            self.journal.as_loaded,
+        )
+        if entry and (action := rows.unchanged_action(entry.id)):
+            reviews, claimed = rows.reviews_of[action.pk], False
+            must_wait = any(map(has_edit_on_its_way, reviews))
+        else:
+            names = turn.policy.secret_arguments(
+                Call(use.tool, {}, turn.run.agent, declared=use.declared)
+            )
+            stored = conceal(turn.run, use.args, names, known=use.secrets, find_cards=False)
+            with self.journal.locked_run(use.site) as run:
+                action, entry, reviews = self._find_or_propose(run, use, stored, identity, entry)
+                must_wait = _waits_for_edit(run, action, reviews, use)
+                must_wait = must_wait or reruns.must_wait(self.journal, run, action, use.declared)
+                claimed = not must_wait and self._claim(run, action, use)
         retries.note_going_on(action, entry, use)
         if must_wait:
             raise Pause.until(action.pk)
@@ -93,16 +106,22 @@ class ToolCalls:
                 value, for_model=use.from_model, besides=ending.side_changes
             )
             outcome = Outcome("succeeded", shown, fields)
-        execution.report(self.journal.turn.run, action, outcome)
+        turn = self.journal.turn
+        with turn.mutex:
+            execution.report(turn.run, action, outcome)
+            if entry.is_settled:
+                turn.open_work.discard(use.site)
 
     def _find_or_propose(
-        self, run: LockedRun, use: ToolUse, stored: dict[str, Any]
+        self,
+        run: LockedRun,
+        use: ToolUse,
+        stored: dict[str, Any],
+        identity: Identity,
+        entry: Entry | None,
     ) -> tuple[Action, Entry, list[Review]]:
         """The call's action and entry, and any reviews that the action already had."""
-        id, name = uuid4(), call_name(use.tool)
-        identity = self.journal.identity(use.site, name, use.particulars, str(id))
-        keys = key_of(run.agent, use.tool, use.declared)
-        if entry := self.journal.find(use.site, identity, use.args, key_of=keys):
+        if entry:
             (action,) = action_by_id(UUID(entry.id))
             action.run = run
             return action, entry, _reviews_of(action.pk)
@@ -111,9 +130,8 @@ class ToolCalls:
             entry.identity, entry.is_settled = Identity(**asked.identity), False
             return asked, self.journal.add(use.site, entry), _reviews_of(asked.pk)
         identity = replace(identity, earlier_key=retries.failed_key(use))
-        return *self._propose(
-            run, use, Entry(str(id), identity, use.args, is_action=True), stored
-        ), []
+        new = Entry(identity.path[-1][1], identity, use.args, is_action=True)
+        return *self._propose(run, use, new, stored), []
 
     def _propose(
         self,
@@ -127,6 +145,7 @@ class ToolCalls:
         """Raising here rolls the proposal back."""
         visit, left_out = use.site.visit, LeftOut(self.journal, use.site, new)
         earlier, question = left_out.for_review(run), left_out.question()
+        tool = self.journal.turn.tools.get(use.tool)
         proposal = Proposal(
             id=UUID(new.id),
             tool=use.tool,
@@ -136,6 +155,7 @@ class ToolCalls:
             checkpoint=visit.checkpoint,
             schema=use.schema,
             declared=use.declared,
+            is_catalogued=bool(tool and is_as_noted(tool, use.declared, use.schema)),
             idempotent=use.idempotent,
             in_subgraph=visit.in_subgraph,
             identity=new.identity.to_json(),

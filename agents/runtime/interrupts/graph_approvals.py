@@ -1,6 +1,6 @@
 """Tool calls that a graph asks to have approved, in LangChain's format or Agent Inbox's."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cached_property
 from itertools import zip_longest
@@ -13,6 +13,7 @@ from agents.runtime.gate.tool_calls import has_edit_on_its_way, key_of
 from agents.runtime.interrupts.formats.base import Item, Outcome
 from agents.sdk.call_identity.digests import Entry, Identity, Particulars
 from agents.sdk.host import AskedCall, CallSite, GraphApproval, Interruption
+from agents.sdk.visits import Pause
 from approvals import audit
 from approvals.core.actions import execution
 from approvals.core.actions.admission import Proposal, admit
@@ -24,6 +25,8 @@ from approvals.models import Action, ActionStatus, Decision, Review, Run, Tool, 
 from approvals.models.actions import REFUSED
 from approvals.policy.facts import Call, Declaration
 
+Lock = Callable[[], LockedRun]  # locks the run, the first time that it is called
+
 _ASKED_FOR = "The agent's own code asks for this approval"
 
 
@@ -33,13 +36,19 @@ class GraphApprovals:
         self._requests: dict[UUID, ReviewRequest] = {}  # how each action's review would be put
 
     def propose(
-        self, run: LockedRun, asked: Interruption, items: list[Item], scopes: Collection[str]
+        self, lock: Lock, asked: Interruption, items: list[Item], scopes: Collection[str]
     ) -> list[Action]:
         """Every item is matched before any is proposed, so that none looks left out."""
         calls = zip_longest(items, asked.calls)
-        asks = [_Ask(self.journal, run, asked.site, item, call) for item, call in calls]
+        asks = [_Ask(self.journal, lock, asked.site, item, call) for item, call in calls]
+        entries = [ask.match(scopes) for ask in asks]
+        if all(map(_Ask.still_waits, asks, entries)):
+            raise Pause.until(*(entry.id for entry in entries if entry))
         # Retry middleware further out makes LangChain's own ask about one call again.
-        found = [ask.find(scopes, self._by_model_call.get(ask.call.name)) for ask in asks]
+        found = [
+            ask.action_of(entry, self._by_model_call.get(ask.call.name))
+            for ask, entry in zip(asks, entries, strict=True)
+        ]
         actions = [action or ask.propose() for ask, action in zip(asks, found, strict=True)]
         self._requests |= {a.pk: ask.request for ask, a in zip(asks, actions, strict=True)}
         self._by_model_call.update({a.model_call: a.pk for a in actions if a.model_call})
@@ -99,10 +108,10 @@ class _Ask:
     """One call in a pause."""
 
     def __init__(
-        self, journal: Journal, run: LockedRun, site: CallSite, item: Item, call: AskedCall | None
+        self, journal: Journal, lock: Lock, site: CallSite, item: Item, call: AskedCall | None
     ) -> None:
         assert item.tool
-        self.journal, self.run, self.site = journal, run, site
+        self.journal, self.lock, self.site, self.run = journal, lock, site, journal.turn.run
         self.item, self.tool, self.call = item, item.tool, call or AskedCall("")
         is_validated = self.call.args is not None
         self.args: Any = self.call.args if is_validated else item.args
@@ -113,17 +122,22 @@ class _Ask:
         identity = journal.identity(site, f"approval:{self.tool}", particulars, id)
         self.new = Entry(id, replace(identity, validated=is_validated), self.args, is_action=True)
 
-    def find(self, scopes: Collection[str], known: UUID | None) -> Action | None:
-        entry = self.journal.find(
-            self.site,
-            self.new.identity,
-            self.args,
-            scopes=scopes,
-            key_of=key_of(self.run.agent, self.tool, self._declared),
+    def match(self, scopes: Collection[str]) -> Entry | None:
+        keys = key_of(self.run.agent, self.tool, self._declared)
+        return self.journal.find(
+            self.site, self.new.identity, self.args, scopes=scopes, key_of=keys
         )
+
+    def still_waits(self, entry: Entry | None) -> bool:
+        if not (entry and entry.identity.path):
+            return False
+        action = self.journal.as_loaded.unchanged_action(entry.id)
+        return bool(action and (action.status, action.model_call) == ("pending", self.call.name))
+
+    def action_of(self, entry: Entry | None, known: UUID | None) -> Action | None:
         if not (id := entry.id if entry else known):
             return None
-        action = self.run.actions.get(pk=id)
+        action = self.lock().actions.get(pk=id)
         if entry:
             self.journal.give_path(action, entry, self.new.identity)
         elif not self._is_asked_again(action):
@@ -138,7 +152,7 @@ class _Ask:
         return is_of_this_task and identity.looks_like(self.new.identity)
 
     def propose(self) -> Action:
-        visit = self.site.visit
+        visit, run = self.site.visit, self.lock()
         policy_decides = active_policy().agent(self.run.agent).policy_decides
         proposal = Proposal(
             id=UUID(self.new.id),
@@ -152,9 +166,9 @@ class _Ask:
             identity=self.new.identity.to_json(),
             model_call=self.call.name,
             needs_review="" if policy_decides and "approve" in self.item.allowed else _ASKED_FOR,
-            earlier=LeftOut(self.journal, self.site, self.new).for_review(self.run),
+            earlier=LeftOut(self.journal, self.site, self.new).for_review(run),
         )
-        action = admit(self.run, proposal, asked=self.request)
+        action = admit(run, proposal, asked=self.request)
         self.journal.add(self.site, self.journal.entry_of(action))
         return action
 
@@ -163,7 +177,7 @@ class _Ask:
         schema = self.call.schema or self.item.request.schema or self._known.schema or None
         request = replace(self.item.request, schema=schema, in_subgraph=self.site.visit.in_subgraph)
         call = Call(self.tool, {}, self.run.agent, declared=self._declared)
-        return request.concealed(self.run, self.journal.turn.policy.secret_arguments(call))
+        return request.concealed(self.lock(), self.journal.turn.policy.secret_arguments(call))
 
     @property
     def _declared(self) -> Declaration | None:
@@ -171,6 +185,8 @@ class _Ask:
 
     @cached_property
     def _known(self) -> Tool:
+        if known := self.journal.turn.tools.get(self.tool):
+            return known
         return Tool.objects.filter(agent=self.run.agent, name=self.tool).first() or Tool()
 
 

@@ -1,7 +1,9 @@
 """Open a review for each question that a node asks, and give the node its own answer back."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cache
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -12,12 +14,12 @@ from agents.runtime.gate.tool_calls import has_edit_on_its_way
 from agents.runtime.interrupts.asking_code.reading import read_asking_code
 from agents.runtime.interrupts.formats import question, read_interrupt
 from agents.runtime.interrupts.formats.base import Item, Outcome
-from agents.runtime.interrupts.graph_approvals import GraphApprovals
+from agents.runtime.interrupts.graph_approvals import GraphApprovals, Lock
 from agents.sdk.call_identity.digests import Entry, Identity, Particulars
 from agents.sdk.host import ActionRejected, CallSite, Consultation, Interruption
 from agents.sdk.plain_json import to_json
 from agents.sdk.visits import Pause
-from approvals.core.locks import LockedRun, review_by_id, review_in
+from approvals.core.locks import review_by_id, review_in
 from approvals.core.policies import active_policy
 from approvals.core.reviews.lifecycle import ReviewRequest, describe, open_review, reopen, set_form
 from approvals.core.secrets import conceal
@@ -44,8 +46,9 @@ class InterruptReviews:
             choices=asked.choices,
             schema=asked.schema,
         )
-        with self.journal.locked_run() as run:
-            review = self._find_or_open(run, asked.site, asked.kind, request)
+        run = self.journal.turn.run
+        with self._lock_if_needed() as lock:
+            review = self._find_or_open(lock, asked.site, asked.kind, request)
             if is_ready := not (review.is_open or has_edit_on_its_way(review)):
                 self.journal.mark_delivered(review)
         if not is_ready:
@@ -65,19 +68,19 @@ class InterruptReviews:
         own = {"payload": payload, "raised_by_graph": True, "node": visit.node_path}
         items = [replace(item, request=replace(item.request, **own)) for item in items]
         # Release 0.1 filed each under LangGraph's id for it, and recorded no path.
-        count = sum(not entry.identity.path for entry in self.journal.entries(visit))
+        count = self.journal.count_without_path(visit)
         scopes = {asked.site.scope, *slot_ids(visit.namespace, count and count + 100)}
         # It is in no step, where secrets are looked for. Those found here are hidden in all of it.
         conceal(self.journal.turn.run, payload, self.journal.turn.secret_names)
-        with self.journal.locked_run() as run:
+        with self._lock_if_needed() as lock:
             if items[0].tool is None:
-                reviews = [self._question(run, asked, item, scopes) for item in items]
-                waiting, outcomes = [r.pk for r in reviews], self._answers(run, reviews, items)
+                reviews = [self._question(lock, asked, item, scopes) for item in items]
+                waiting, outcomes = [r.pk for r in reviews], self._answers(lock, reviews, items)
             else:
-                actions = self.approvals.propose(run, asked, items, scopes)
-                reviews = list(run.reviews.filter(action__in=actions))
+                actions = self.approvals.propose(lock, asked, items, scopes)
+                reviews = list(lock().reviews.filter(action__in=actions))
                 waiting = [action.pk for action in actions]
-                outcomes = self.approvals.outcomes(run, actions, items, reviews)
+                outcomes = self.approvals.outcomes(lock(), actions, items, reviews)
         if outcomes is None:
             raise Pause.until(*waiting)
         self.last_answers[visit.task] = [review.pk for review in reviews]
@@ -97,33 +100,35 @@ class InterruptReviews:
         reviews = Review.objects.filter(pk__in=ids, state_edit=None)
         return self.approvals.any_refused(ids) or any(map(_is_refused, reviews))
 
-    def _question(
-        self, run: LockedRun, asked: Interruption, item: Item, scopes: set[str]
-    ) -> Review:
-        request, policy = item.request, active_policy()
+    @contextmanager
+    def _lock_if_needed(self) -> Iterator[Lock]:
+        """Most questions of a node that runs again have nothing to store."""
+        with ExitStack() as stack:
+            yield cache(lambda: stack.enter_context(self.journal.locked_run()))
+
+    def _question(self, lock: Lock, asked: Interruption, item: Item, scopes: set[str]) -> Review:
+        request = item.request
         if asked.frame and request.schema is None:
             request = question.as_understood(request, read_asking_code(asked.frame))
-        tier, reasons = tier_of_payload(policy, request.payload)
-        request = replace(request, tier=tier, reasons=reasons)
-        review = self._find_or_open(run, asked.site, _INTERRUPT, request, scopes)
-        form = [request.node, request.expected, request.choices]
-        if run.reveal([review.node, review.expected, review.choices]) != form:
+        review = self._find_or_open(lock, asked.site, _INTERRUPT, request, scopes)
+        if not _has_form_of(review, request):
             # The code has changed since the question was asked, or was not read then.
-            set_form(review, request.concealed(run), policy.agent(run.agent))
+            set_form(review, request.concealed(lock()), active_policy().agent(review.agent))
             describe(review)
             review.version += review.is_open
             review.save()
         return review
 
     def _answers(
-        self, run: LockedRun, reviews: list[Review], items: list[Item]
+        self, lock: Lock, reviews: list[Review], items: list[Item]
     ) -> list[Outcome] | None:
+        run = self.journal.turn.run
         fresh = [review for review in reviews if not review.identity.get("delivered")]
         for review in fresh:
             is_answered = review.status == ReviewStatus.ANSWERED
             if is_answered and (errors := review.problem_with(review.answer)):
                 reopen(
-                    review_in(run, review),
+                    review_in(lock(), review),
                     f"The last answer does not fit. {' '.join(errors.values())}",
                 )
         if not all(_has_reply(review) and not has_edit_on_its_way(review) for review in reviews):
@@ -139,7 +144,7 @@ class InterruptReviews:
 
     def _find_or_open(
         self,
-        run: LockedRun,
+        lock: Lock,
         site: CallSite,
         name: str,
         request: ReviewRequest,
@@ -150,11 +155,17 @@ class InterruptReviews:
         value = {"payload": request.payload, "choices": choices}
         identity: Identity = self.journal.identity(site, name, Particulars(value), str(id))
         if entry := self.journal.find(site, identity, value, scopes=scopes):
-            (review,) = review_by_id(UUID(entry.id))
+            review = self.journal.as_loaded.unchanged_question(entry.id)
+            if review and entry.identity.path and _has_form_of(review, request):
+                return review
+            run, (review,) = lock(), review_by_id(UUID(entry.id))
             review.run, entry.is_settled = run, not review.is_open
             self.journal.give_path(review, entry, identity)
             return review
-        new = Entry(str(id), identity, value)
+        run, new = lock(), Entry(str(id), identity, value)
+        if request.raised_by_graph:
+            tier, reasons = tier_of_payload(active_policy(), request.payload)
+            request = replace(request, tier=tier, reasons=reasons)
         request = replace(
             request.concealed(run, self.journal.turn.secret_names),
             id=id,
@@ -166,6 +177,11 @@ class InterruptReviews:
         )
         self.journal.add(site, new)
         return open_review(run, request)
+
+
+def _has_form_of(review: Review, request: ReviewRequest) -> bool:
+    form = [request.node, request.expected, request.choices]
+    return bool(review.run.reveal([review.node, review.expected, review.choices]) == form)
 
 
 def _is_refused(review: Review) -> bool:

@@ -6,17 +6,19 @@ from agents.loading.importing import LoadError
 from agents.runtime.registry import LoadedAgent, graphs_beside
 from agents.runtime.setup.runtime_context import RunContext, lacking
 from agents.runtime.setup.server_values import arguments_for_run, config_for
+from agents.storage.databases import store_database
 from agents.storage.long_term_memory import RunStores
-from agents.storage.savers import Saver
+from approvals.core.runs.leases import Turn
 from approvals.models import Run
 
 
 class RunSetup:
     """`agent` has the graph that a factory made for this run, if it makes one for each."""
 
-    def __init__(self, agent: LoadedAgent, run: Run, saver: Saver) -> None:
-        project = partial(graphs_beside, agent.entry)
-        self.stores = RunStores(saver.memories, agent.entry, project, agent.source.factory)
+    def __init__(self, agent: LoadedAgent, turn: Turn) -> None:
+        run, project, database = turn.run, partial(graphs_beside, agent.entry), store_database()
+        database.fence = turn.fence
+        self.stores = RunStores(database, agent.entry, project, agent.source.factory)
         self.agent = self._made_for(run, agent)
         context = RunContext(run, self.agent.source.graph.context_schema)
         self.context, self.missing_context = context.typed(), context.missing

@@ -26,8 +26,8 @@ from approvals.core.reviews.lifecycle import ReviewRequest, open_review
 from approvals.core.runs.leases import Turn
 from approvals.core.secrets import conceal
 from approvals.models import Review, ReviewKind, ReviewStatus, Run
-from approvals.models.compiled import compiled_once
 from approvals.policy.payloads import tier_of_payload
+from approvals.sql.compiled import compiled_once
 from approvals.values.pending import pending_in
 
 BREAKPOINT_PREFIX = "breakpoint:"
@@ -69,7 +69,7 @@ def _in_root(graph: Graph, live: StateSnapshot) -> Iterator[Breakpoint]:
 
 def _in_subgraphs(hosted: HostedGraph, live: StateSnapshot) -> Iterator[Breakpoint]:
     """The saver marked these as it stored them. Those already passed have closed reviews."""
-    if not live.tasks:
+    if not (live.tasks and hosted.saver.namespaces() - {""}):
         return
     under_this_step = {BREAKPOINT_UNDER: checkpoint_of(live)}
     for saved in list(hosted.saver.list(hosted.config, filter=under_this_step)):
@@ -83,10 +83,8 @@ def ask_about(turn: Turn, saver: Saver, live: StateSnapshot, stops: list[Breakpo
     if not (stops or nested):
         return False
     with turn.locked() as run:
-        for interrupt, snapshot in nested:
-            _show_subgraph_state(
-                run, interrupt, conceal(run, to_json(snapshot.values), turn.secret_names)
-            )
+        if nested:
+            _show_subgraph_states(turn, run, nested)
         reviews = [
             _review_at(run.pk, stop.key)
             or [open_review(run, _request_at(stop, live).concealed(run, turn.secret_names))]
@@ -114,11 +112,13 @@ def _request_at(stop: Breakpoint, live: StateSnapshot) -> ReviewRequest:
     )
 
 
-def _show_subgraph_state(run: Run, interrupt: Interrupt[object], state: Any) -> None:
-    waiting_for = interrupt.id.removeprefix(INTERRUPT_PREFIX)
-    for review in run.reviews.filter(status=ReviewStatus.OPEN, subgraph_state=None):
-        if waiting_for in (str(review.pk), str(review.action_id)):
-            review.update(subgraph_state=state)
+def _show_subgraph_states(
+    turn: Turn, run: Run, pauses: list[tuple[Interrupt[Any], StateSnapshot]]
+) -> None:
+    by_id = {pause.id.removeprefix(INTERRUPT_PREFIX): snapshot for pause, snapshot in pauses}
+    for review in run.reviews.filter(status=ReviewStatus.OPEN, subgraph_state=None).only("action"):
+        if snapshot := by_id.get(str(review.pk)) or by_id.get(str(review.action_id)):
+            review.update(subgraph_state=conceal(run, to_json(snapshot.values), turn.secret_names))
 
 
 @compiled_once

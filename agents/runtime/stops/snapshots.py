@@ -66,7 +66,7 @@ def _unlisted_subgraphs(outer: StateSnapshot, saver: Saver) -> Iterator[StateSna
     paused = [f"{above}|{t.name}:{t.id}".removeprefix("|") for t in outer.tasks if t.interrupts]
     if not paused:
         return
-    for namespace in sorted(saver.namespaces(thread), key=len):
+    for namespace in sorted(saver.namespaces() - {""}, key=len):
         place = {"thread_id": thread, "checkpoint_ns": namespace}
         is_inside = any(lies_in(namespace, task) for task in paused)
         if is_inside and (saved := saver.get_tuple({"configurable": place})):

@@ -21,7 +21,6 @@ from approvals.core.reviews.lifecycle import reopen
 from approvals.core.runs.control import cancel_locked
 from approvals.core.secrets import conceal
 from approvals.models import Review, ReviewStatus
-from approvals.models.compiled import compiled_once
 
 
 @dataclass(frozen=True)
@@ -34,10 +33,9 @@ class Update:
 def pending_update(hosted: HostedGraph, live: StateSnapshot, stops: list[Breakpoint]) -> Update:
     """A bad or second update would break the checkpoint for good, so each is tried first."""
     run_id, checkpoint = hosted.turn.run.pk, checkpoint_of(live)
-    if not _any_decided_edit(run_id, checkpoint):
+    if not (edits := _decided_edits(run_id, checkpoint).select_related("run", "action")):
         return Update()
     stored = _has_update(hosted)
-    edits = _decided_edits(run_id, checkpoint).select_related("run", "action")
     released = [node for stop in stops if stop.snapshot is live for node in stop.before]
     values, routes, refused = None, None, False
     for review in (review for review in edits if not (review.state_edit_checked and stored)):
@@ -79,11 +77,6 @@ def _decided_edits(run_id: UUID, checkpoint: str) -> QuerySet[Review]:
     edits = Review.objects.filter(run=run_id, checkpoint=checkpoint, state_edit__isnull=False)
     undecided = [ReviewStatus.OPEN, ReviewStatus.CANCELLED]
     return edits.exclude(status__in=undecided).order_by("closed_at")
-
-
-@compiled_once
-def _any_decided_edit(run_id: UUID, checkpoint: str) -> QuerySet[Review]:
-    return _decided_edits(run_id, checkpoint).only("pk")[:1]
 
 
 def _typed(hosted: HostedGraph, live: StateSnapshot, review: Review) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 """The store's tables, and one way to query them in SQLite and PostgreSQL."""
 
 import sqlite3
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import psycopg
+from django.db import transaction
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from psycopg.rows import tuple_row
 
@@ -55,42 +55,29 @@ class Session:
 
 
 class StoreDatabase:
-    """Connects on first use. Pass the `lock` of whatever else uses the connection."""
+    """`borrow` lends a connection. In a run, `fence` is a transaction under its lease."""
 
     def __init__(
-        self,
-        connect: Callable[[], Connection],
-        serde: SerializerProtocol,
-        lock: AbstractContextManager[Any] | None = None,
+        self, borrow: Callable[[], AbstractContextManager[Connection]], serde: SerializerProtocol
     ) -> None:
-        self.serde = serde
-        self._connect, self._lock = connect, lock or threading.Lock()
-        self._session: Session | None = None
-        self._is_closed = False
-
-    def close(self) -> None:
-        """A thread that a graph left behind must not use the next run's connection."""
-        with self._lock:
-            self._is_closed = True
+        self.serde, self._borrow = serde, borrow
+        self.fence: Callable[[], AbstractContextManager[None]] = nullcontext
 
     @contextmanager
     def session(self) -> Iterator[Session]:
-        with self._lock:
-            if self._is_closed:
-                raise RuntimeError("This store was for a run that has since paused or ended.")
-            self._session = self._session or Session(self._connect())
-            yield self._session
+        with self._borrow() as connection:
+            yield Session(connection)
 
     @contextmanager
     def transaction(self, about: str) -> Iterator[Session]:
         """Transactions about the same thing take turns."""
-        with self.session() as session:
+        with self.fence(), self.session() as session:
             if isinstance(session.connection, sqlite3.Connection):
                 with session.connection:
                     session.execute("BEGIN IMMEDIATE")
                     yield session
             else:
-                with session.connection.transaction():
+                with transaction.atomic(savepoint=False):
                     lock = "SELECT pg_advisory_xact_lock(hashtextextended(?, 0))::text"
                     session.execute(lock, f"store:{about}")
                     yield session

@@ -5,7 +5,7 @@ import threading
 import time
 
 from agents.loading.manifest import list_agents
-from agents.storage.threads import open_store_database
+from agents.storage.databases import store_database
 
 USUAL_MINUTES = 5.0
 
@@ -18,7 +18,7 @@ def keep_deleting_expired(stopping: threading.Event) -> None:
         try:
             asked = (entry.store.ttl.sweep_interval_minutes for entry in list_agents().values())
             minutes = min(filter(None, asked), default=USUAL_MINUTES)
-            with open_store_database() as database, database.transaction("expiry") as session:
+            with store_database().transaction("expiry") as session:
                 session.execute("DELETE FROM hitl_store_items WHERE expires_at <= ?", time.time())
         except Exception as error:
             logger.warning("The store's expired items could not be deleted: %s", error)

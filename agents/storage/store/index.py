@@ -3,7 +3,6 @@
 import asyncio
 import json
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any, Literal
@@ -14,6 +13,7 @@ from langgraph.store.base import ensure_embeddings, get_text_at_path
 from langgraph.store.memory import InMemoryStore
 from numpy.typing import NDArray
 
+from agents.event_loop import run_async
 from agents.loading.importing import LoadError, import_object
 from agents.loading.manifest import AgentEntry, IndexSettings
 
@@ -70,10 +70,7 @@ class Index:
             return getattr(self._model, method)(argument)
         # An async function may hold a client that belongs to the graph's event loop.
         call = getattr(self._model, f"a{method}")(argument)
-        if loop:
-            return asyncio.run_coroutine_threadsafe(call, loop).result()
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(asyncio.run, call).result()
+        return asyncio.run_coroutine_threadsafe(call, loop).result() if loop else run_async(call)
 
     def _checked(self, vector: Sequence[float]) -> Vectors:
         if self.dims and len(vector) != self.dims:

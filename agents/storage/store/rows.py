@@ -91,10 +91,10 @@ class Rows:
 
     def renew(self, rows: Iterable[Row]) -> None:
         sql = f"UPDATE hitl_store_items SET expires_at = ? WHERE {_SAME_VERSION}"
-        for row in rows:
-            if row.ttl_seconds:
-                with self.database.session() as session:
-                    session.execute(sql, time.time() + row.ttl_seconds, *row.version)
+        if lives := [(row, row.ttl_seconds) for row in rows if row.ttl_seconds]:
+            with self.database.transaction("expiry") as session:
+                for row, seconds in lives:
+                    session.execute(sql, time.time() + seconds, *row.version)
 
     def save_vectors(self, rows: Iterable[Row]) -> None:
         sql = f"UPDATE hitl_store_items SET embedded_by = ?, vectors = ? WHERE {_SAME_VERSION}"

@@ -16,13 +16,14 @@ from approvals.core.actions import counting, spot_checks
 from approvals.core.actions.assessing import assess_action, set_assessment
 from approvals.core.actions.subjects import index_subjects
 from approvals.core.locks import LockedRun
-from approvals.core.policies import active_version
+from approvals.core.policies import active_version, may_have_learned_risk
 from approvals.core.reviews.lifecycle import ReviewRequest, open_review
 from approvals.core.secrets import conceal
 from approvals.insights.learning import scoring
 from approvals.models import Action, ActionStatus, ReviewKind, Tool
-from approvals.models.compiled import compiled_once
 from approvals.policy.facts import Call, Declaration
+from approvals.sql import writes
+from approvals.sql.compiled import compiled_once
 from approvals.values.changes import same
 
 REJECTIONS_BEFORE_HANDOVER = 2
@@ -38,6 +39,7 @@ class Proposal:
     checkpoint: str
     schema: dict[str, Any] | None = None
     declared: Declaration | None = None
+    is_catalogued: bool = False  # the list of tools already has this schema and these facts
     idempotent: bool = False
     in_subgraph: bool = False
     # `args` with references for secrets, if the caller has worked that out before it took the lock.
@@ -120,7 +122,7 @@ def _new_action(run: LockedRun, proposal: Proposal, position: int) -> Action:
         assessment = assessment.reviewed(MAY_BE_A_REPEAT)
     if proposal.unasked and not assessment.is_harmless:
         assessment = assessment.reviewed(f"Its step ran again without asking “{proposal.unasked}”")
-    if assessment.tier in ("quick", "full") and not rules_need_risk:
+    if assessment.tier in ("quick", "full") and not rules_need_risk and may_have_learned_risk():
         scoring.score(action)
     set_assessment(action, assessment)
     if assessment.tier == "deny":
@@ -130,12 +132,12 @@ def _new_action(run: LockedRun, proposal: Proposal, position: int) -> Action:
 
 
 def _store(action: Action, proposal: Proposal) -> None:
-    action.save(force_insert=True)
+    writes.insert(action)
     index_subjects(action)
     counting.charge((action, key) for key in action.assessment.cap_keys)
     if action.run.elsewhere:  # an outside caller's word must not overwrite a hosted tool's facts
         Tool.objects.get_or_create(agent=action.agent, name=action.tool)
-    else:
+    elif not proposal.is_catalogued:
         catalog.note_tool(action.agent, action.tool, proposal.declared, proposal.schema)
     audit.record(
         "action.denied" if action.status == ActionStatus.DENIED else "action.proposed",

@@ -19,13 +19,13 @@ from approvals import audit
 from approvals.core.locks import lock_name
 from approvals.models import Action, CapCharge, DigestKey, PolicyVersion, Run, Trust, User
 from approvals.models.actions import REFUSED
-from approvals.models.compiled import compiled_once
 from approvals.policy import evaluator
 from approvals.policy.cel.evaluation import may_match
 from approvals.policy.document import Policy
 from approvals.policy.exemptions import Exemption
 from approvals.policy.past import CAPPED_ELSEWHERE, ON_ITS_OWN_MERIT, Approval
 from approvals.policy.trust import TrackRecord
+from approvals.sql.compiled import compiled_once
 
 _LONG_AGO = Value(datetime(2000, 1, 1, tzinfo=UTC))
 _AT_ONCE = 500

@@ -5,19 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from approvals import audit
 from approvals.core.actions import rechecking, spot_checks
 from approvals.core.locks import LockedRun, locked_run, review_in
-from approvals.core.policies import active_version
+from approvals.core.policies import active_version, may_be_switched_off
 from approvals.core.reviews.lifecycle import ReviewRequest, close_review, open_review
 from approvals.core.runs.wakeups import wake
 from approvals.core.secrets import conceal
 from approvals.models import Action, ActionStatus, KillSwitch, ReviewKind, ReviewStatus, Run
-from approvals.models.compiled import compiled_once
-from approvals.models.states import IllegalTransition
 from approvals.policy import evaluator
 from approvals.values.text import one_line
 
@@ -96,7 +93,8 @@ def is_stopped(run: LockedRun, action: Action, request: ReviewRequest | None = N
         return True
     if rechecking.returns_for_policy(run, action, version, request):
         return True
-    if switches := [s for s in _engaged_switches() if s.covers(action.agent, action.tool)]:
+    engaged = KillSwitch.objects.engaged() if may_be_switched_off() else ()
+    if switches := [switch for switch in engaged if switch.covers(action.agent, action.tool)]:
         if not action.held:
             action.update(held=True)
             audit.record("action.held", action, switch=str(switches[0]))
@@ -120,19 +118,22 @@ def report(run: Run, action: Action, outcome: Outcome, actor: audit.Actor = audi
     with locked_run(run.pk) as locked:
         if run.elsewhere and not _takes_report(locked, action, status, actor):
             return action.status == status
-        try:
-            action.move_to(
-                fields.pop("status"), Q(attempts=action.attempts), **fields, **outcome.fields
-            )
-        except IllegalTransition:  # its worker was given up for dead
+        if not (run.elsewhere or locked.is_held_under(run.lease) or _is_unchanged(action)):
             audit.record("action.reported_late", action, status=status, attempt=action.attempts)
             return False
+        action.move_to(fields.pop("status"), **fields, **outcome.fields)
         audit.record(f"action.{status}", action)
         if status == "succeeded":
             spot_checks.sample(locked, action)
         if run.elsewhere:
             wake(locked)
     return True
+
+
+def _is_unchanged(action: Action) -> bool:
+    """Its worker may have been given up for dead, and the attempt settled without it."""
+    as_read = {"pk": action.pk, "status": action.status, "attempts": action.attempts}
+    return Action.objects.filter(**as_read).exists()
 
 
 def _takes_report(run: LockedRun, action: Action, status: str, actor: audit.Actor) -> bool:
@@ -203,8 +204,3 @@ def ask_what_happened(run: LockedRun, action: Action, cause: str) -> None:
         prompt=cause,
     )
     open_review(run, request, action)
-
-
-@compiled_once
-def _engaged_switches() -> QuerySet[KillSwitch]:
-    return KillSwitch.objects.engaged()

@@ -6,7 +6,6 @@ from hashlib import sha256
 from typing import Any
 from uuid import UUID
 
-from django.db import transaction
 from django.utils import timezone
 
 from approvals import audit
@@ -30,8 +29,8 @@ from approvals.models import (
     User,
 )
 from approvals.models.actions import SHARED_SESSION
-from approvals.models.compiled import prepared_statements
 from approvals.policy.facts import Call
+from approvals.sql import writes
 from approvals.values.changes import make_patch
 from approvals.values.conversation import opening_line
 from approvals.values.text import label
@@ -69,12 +68,12 @@ def submit(user: User, call: Submission) -> Action:
     proposal = Proposal(
         call.tool, call.args, "", "", policy.args_schema(asked), stored_args=args, session=session
     )
-    with transaction.atomic(), prepared_statements():
+    with writes.batched():
         run.trust = counting.trust_for(user, person)
         secrets.store(run, run.secrets)
         locked = create_locked(run)
         audit.record("run.started", run, user, agent=run.agent, on_behalf_of=person)
-        Step.objects.create(run=run, number=0, patch=make_patch({}, state))
+        writes.insert(Step(run=run, number=0, patch=make_patch({}, state)))
         return _rechecked(locked, admit(locked, proposal))
 
 
@@ -94,13 +93,13 @@ def find_action(action_id: UUID, user: User) -> Action:
     if action.status != ActionStatus.APPROVED or not action.run.elsewhere:
         return action
     # A claim is optional, so whatever would stop one must already show here.
-    with transaction.atomic():
+    with writes.batched():
         return _rechecked(*_locked(action))
 
 
 def claim(action_id: UUID, user: User) -> Action:
     found = _own(action_id, user)
-    with transaction.atomic():  # commits even if refused: a denial must be kept
+    with writes.batched():  # commits even if refused: a denial must be kept
         run, action = _locked(found)
         if claimed := execution.claim(run, action, _request_for(action)):
             run.update(due_at=timezone.now() + REPORT_WITHIN)

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 
 from approvals.models import Action, Subject
 from approvals.models.actions import REFUSED
+from approvals.sql import writes
 from approvals.values.changes import same
 from approvals.values.secrets import has_reference
 
@@ -19,7 +20,7 @@ _NAMES_A_SUBJECT = re.compile(r"(?:.+_)?(?:id|email)|.+[a-z]Id|to|recipient|cust
 def index_subjects(action: Action, *, replacing: bool = False) -> None:
     if replacing:
         action.subjects.all().delete()
-    Subject.objects.bulk_create(Subject(action=action, key=key) for key in subject_keys(action))
+    writes.insert(*(Subject(action=action, key=key) for key in subject_keys(action)))
 
 
 def subject_keys(action: Action) -> set[str]:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 
-from django.db import IntegrityError, transaction
-from django.db.models import Q
+from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from approvals import audit
@@ -20,8 +20,9 @@ from approvals.core.reviews.pace import pace_of, previous_vote
 from approvals.core.reviews.permissions import has_quorum, why_not
 from approvals.core.reviews.typed_values import check_storable
 from approvals.models import Decision, Review, ReviewKind, User, Verdict
-from approvals.models.compiled import prepared_statements
 from approvals.policy.document import Policy
+from approvals.sql import writes
+from approvals.sql.compiled import compiled_once
 from approvals.values.schemas import passwords_in
 from approvals.values.secrets import references_in
 
@@ -47,8 +48,7 @@ class NeedsConfirmation(Invalid):
         self.amount = amount
 
 
-@transaction.atomic
-@prepared_statements()
+@writes.batched()
 def decide(review_id: UUID, user: User, ballot: Ballot) -> Review:
     """Returns the review, which stays open if it needs more approvers or another look."""
     review, version = lock_review(review_id), active_version()
@@ -82,8 +82,7 @@ def _take(review: LockedReview, user: User, ballot: Ballot, policy: Policy) -> N
     if ballot.verdict == Verdict.APPROVE:
         _check_approval(review, ballot)
 
-    _vote(review, user, ballot, reason)
-    _conclude(review, user, ballot, reason)
+    _conclude(review, user, ballot, reason, _vote(review, user, ballot, reason))
     if ballot.grant:
         grants.give(review, user, ballot.grant, policy)
 
@@ -100,7 +99,9 @@ def withdraw_vote(review_id: UUID, user: User) -> Review:
     return review
 
 
-def _conclude(review: LockedReview, user: User, ballot: Ballot, reason: str) -> None:
+def _conclude(
+    review: LockedReview, user: User, ballot: Ballot, reason: str, decisions: list[Decision]
+) -> None:
     if review.is_spot_check:
         was_right = ballot.verdict == Verdict.APPROVE
         outcomes.judge_spot_check(review, user, was_right=was_right, reason=reason)
@@ -111,17 +112,16 @@ def _conclude(review: LockedReview, user: User, ballot: Ballot, reason: str) -> 
     elif ballot.verdict == Verdict.ANSWER:
         outcomes.answer(review, user, ballot.answer, reason)
     elif has_quorum(review):
-        outcomes.approve(review, user, _guidance(review))
+        outcomes.approve(review, user, _guidance(review, decisions))
     else:
         _end_own_claim(review, user)
 
 
-def _guidance(review: Review) -> str:
+def _guidance(review: Review, decisions: list[Decision]) -> str:
     """What was written with each approval of this version, and with the edit that made it."""
-    approvals = Q(verdict=Verdict.APPROVE, version=review.version, withdrawn_at=None)
-    edit = Q(verdict=Verdict.EDIT, version=review.version - 1)
-    written = review.decisions.filter(approvals | edit).exclude(reason="")
-    return "\n".join(dict.fromkeys(written.values_list("reason", flat=True)))
+    wanted = [(Verdict.APPROVE, review.version), (Verdict.EDIT, review.version - 1)]
+    said = (d for d in decisions if (d.verdict, d.version) in wanted and not d.withdrawn_at)
+    return "\n".join(dict.fromkeys(decision.reason for decision in said if decision.reason))
 
 
 def _end_own_claim(review: Review, user: User) -> None:
@@ -198,7 +198,12 @@ def _check_approval(review: Review, ballot: Ballot) -> None:
         raise NeedsConfirmation(action.shown_cost)
 
 
-def _vote(review: Review, user: User, ballot: Ballot, reason: str) -> None:
+def _vote(review: Review, user: User, ballot: Ballot, reason: str) -> list[Decision]:
+    """Returns all the review's decisions."""
+    earlier = _decisions_on(review.pk)
+    standing = (d for d in earlier if d.verdict != Verdict.EDIT and not d.withdrawn_at)
+    if any((d.user_id, d.version) == (user.pk, review.version) for d in standing):
+        raise Conflict("You have already approved this version. It needs someone else.")
     vote = Decision(
         review=review,
         version=review.version,
@@ -208,16 +213,19 @@ def _vote(review: Review, user: User, ballot: Ballot, reason: str) -> None:
         answer=ballot.answer if ballot.verdict == Verdict.ANSWER else None,
         **pace_of(review, ballot.verdict, timezone.now(), previous_vote(user)),
     )
-    try:
-        vote.save()
-    except IntegrityError:  # one_vote_per_person_and_version
-        raise Conflict("You have already approved this version. It needs someone else.") from None
-    if review.is_spot_check:  # nothing is decided: closing it records the finding
-        return
-    what = {"action": str(review.action), **audit.cost_of(review.action)} if review.action else {}
-    audit.record(
-        "decision.made", review, user, verdict=ballot.verdict, version=review.version, **what
-    )
+    writes.insert(vote)
+    if not review.is_spot_check:  # there nothing is decided: closing it records the finding
+        action = review.action
+        what = {"action": str(action), **audit.cost_of(action)} if action else {}
+        audit.record(
+            "decision.made", review, user, verdict=ballot.verdict, version=review.version, **what
+        )
+    return [*earlier, vote]
+
+
+@compiled_once
+def _decisions_on(review_id: UUID) -> QuerySet[Decision]:
+    return Decision.objects.filter(review=review_id).defer("answer", "before", "after")
 
 
 @transaction.atomic

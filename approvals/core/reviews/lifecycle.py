@@ -35,6 +35,7 @@ from approvals.models.reviews import FINDING_EVENTS
 from approvals.policy.document import Policy
 from approvals.policy.rows import AgentEntry
 from approvals.policy.vocabulary import Tier
+from approvals.sql import writes
 from approvals.values.text import one_line
 
 LONGEST_PROBLEM = 1_000
@@ -113,7 +114,7 @@ def open_review(run: LockedRun, request: ReviewRequest, action: Action | None = 
     set_form(review, request, settings)
     schedule(review, policy, review.created_at)
     describe(review)
-    review.save(force_insert=True)
+    writes.insert(review)
     demand_approvers(review)
     audit.record("review.opened", review, review_kind=kind.value, tier=review.tier)
     return review

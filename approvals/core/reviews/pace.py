@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from approvals.models import Decision, Review, ReviewKind, User, Verdict
-from approvals.models.compiled import compiled_once
+from approvals.sql.compiled import compiled_once
 
 VERY_FAST_SECONDS, BREAK_SECONDS = 5, 300
 

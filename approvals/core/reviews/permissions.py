@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 
 from approvals.core.errors import Invalid
 from approvals.models import Quorum, Review, ReviewKind, User, Verdict
-from approvals.models.compiled import compiled_once
+from approvals.sql.compiled import compiled_once
 
 
 def why_not(user: User, review: Review, verdict: str = Verdict.APPROVE) -> str | None:

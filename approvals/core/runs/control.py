@@ -1,5 +1,6 @@
 """What people and applications do with runs. What workers do is in `leases`."""
 
+from datetime import timedelta
 from statistics import fmean
 from typing import Any
 from uuid import UUID
@@ -11,16 +12,18 @@ from django.utils import timezone
 from approvals import audit
 from approvals.core.actions import execution
 from approvals.core.actions.counting import trust_for
+from approvals.core.catalog import input_schema_of
 from approvals.core.errors import Conflict, Forbidden, Invalid, NotFound
 from approvals.core.locks import LockedRun, lock_name, lock_run, review_in
 from approvals.core.policies import active_policy, secret_names
 from approvals.core.reviews.lifecycle import close_review
-from approvals.core.runs.wakeups import first_resend_at, nudge_on_commit
+from approvals.core.runs.wakeups import due_from, nudge_on_commit
 from approvals.core.secrets import conceal
-from approvals.models import Action, ActionStatus, Agent, ReviewStatus, Run, RunStatus, User
+from approvals.models import Action, ActionStatus, ReviewStatus, Run, RunStatus, User
 from approvals.models.actions import NOT_STARTED
-from approvals.models.compiled import compiled_once, prepared_statements
 from approvals.models.reviews import ReviewQuerySet
+from approvals.sql import writes
+from approvals.sql.compiled import compiled_once
 from approvals.values.conversation import opening_line
 from approvals.values.schemas import passwords_in
 
@@ -41,8 +44,7 @@ def _run(pk: UUID) -> QuerySet[Run]:
     return Run.objects.filter(pk=pk).order_by()
 
 
-@transaction.atomic
-@prepared_statements()
+@writes.batched()
 def start_run(
     agent: str, input: Any, user: User, *, on_behalf_of: str = "", thread: UUID | None = None
 ) -> Run:
@@ -54,15 +56,17 @@ def start_run(
     run = Run(agent=agent, started_by=user)
     if thread:
         previous = _end_of_thread(thread, agent, user)
-        run.thread, run.secret_count = thread, previous.secret_count
+        run.thread, run.secret_count, run.continues = thread, previous.secret_count, True
+        # A conversation is read in this order, whatever the clocks of two hosts say.
+        run.created_at = max(timezone.now(), previous.created_at + timedelta(microseconds=1))
         # The person whom another account named is not this one's to act for.
         own = Run.objects.filter(thread=thread, started_by=user)
         person = person or own.values_list("on_behalf_of", flat=True).first() or ""
-    run.on_behalf_of, run.trust, run.due_at = person, trust_for(user, person), first_resend_at()
-    schema = Agent.objects.filter(name=agent).values_list("input_schema", flat=True).first()
+    run.on_behalf_of, run.trust, run.due_at = person, trust_for(user, person), due_from()
+    schema = next((schema for (schema,) in input_schema_of(agent)), None)
     run.input = conceal(run, input, secret_names(agent), known=passwords_in(input, schema or {}))
     run.title = opening_line(run.input)
-    run.save(force_insert=True)
+    writes.insert(run)
     audit.record("run.started", run, user, agent=agent, on_behalf_of=person)
     nudge_on_commit(run)
     return run
@@ -147,7 +151,7 @@ def retry_run(run_id: UUID, user: User) -> Run:
     if Run.objects.filter(thread=thread, created_at__gt=run.created_at).exists():
         raise Conflict("A later run has continued this conversation.")
     run.move_to(
-        RunStatus.QUEUED, due_at=first_resend_at(), ended_at=None, error="", traceback="", crashes=0
+        RunStatus.QUEUED, due_at=due_from(), ended_at=None, error="", traceback="", crashes=0
     )
     audit.record("run.retried", run, user)
     for action in run.actions.filter(status=ActionStatus.FAILED, failed_its_run=True):

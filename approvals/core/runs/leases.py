@@ -1,65 +1,103 @@
 """A worker's side of a run: take it, record its steps, and leave it waiting or ended."""
 
+import threading
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from uuid import UUID
 
-from django.conf import settings
-from django.db.models import Exists, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from approvals import audit
 from approvals.core.actions.counting import count_completed
 from approvals.core.actions.execution import retry_or_ask
-from approvals.core.locks import Lease, LockedRun, leased_run, locked_run
+from approvals.core.catalog import tools_of
+from approvals.core.locks import (
+    Lease,
+    LeaseLost,
+    LockedRun,
+    leased_run,
+    leased_writes,
+    lock_for_turn,
+)
 from approvals.core.log_context import keep_out_of_logs
-from approvals.core.policies import active_policy, secret_names
+from approvals.core.policies import active_policy, secret_names_of
 from approvals.core.runs.control import withdraw, withdraw_open_work
 from approvals.core.secrets import conceal
-from approvals.models import Action, ActionStatus, Recording, Review, Run, RunStatus, Step
-from approvals.models.compiled import compiled_once
+from approvals.models import Action, ActionStatus, Recording, Review, Run, RunStatus, Tool
 from approvals.policy.document import Policy
+from approvals.sql import writes
+from approvals.sql.compiled import compiled_once
 
 MAX_CRASHES = 5
 LEFT_OUT = "Its step ran again, and ended without it."
+_ANY = object()
 _UNSETTLED = (ActionStatus.PENDING, ActionStatus.APPROVED, ActionStatus.EXECUTING)
 _WORKER_DIED = "The worker stopped while this tool was running, before it could note the result."
 _NEVER_REPORTED = "The agent claimed this action, and has not reported how it went."
 
 
-@dataclass(frozen=True)
+@dataclass
+class Found:
+    """What a run has when a turn begins. Most have none of it, which saves a query for each."""
+
+    interrupted_actions: bool = False
+    state_edits: bool = False
+    recordings: bool = False
+    other_holder: bool = False  # on its thread, of a run that was cancelled inside a tool
+
+
 class Turn:
     """One stretch of work on a run, from a wake-up to the next pause."""
 
-    run: Run
-    lease: Lease
-    recovering: bool  # the turn before ended mid-step
+    def __init__(self, run: Run, found: Found, *, recovering: bool) -> None:
+        self.run, self.lease, self.found = run, Lease(run.pk, run.lease), found
+        self.is_first = run.lease == 1 and not recovering
+        # Its writes take turns, so that a run with many branches still needs one connection.
+        self.mutex = threading.RLock()
+        # Anything that may have left a review, an action or a recording behind.
+        self.open_work: set[object] = set() if self.is_first and not run.crashes else {_ANY}
 
     @cached_property
     def policy(self) -> Policy:
         """As it was when the turn began. An action is always assessed under the latest."""
         return active_policy()
 
-    @contextmanager
-    def locked(self) -> Iterator[LockedRun]:
-        """Also tells `run` of the secrets that people have typed since the turn began."""
-        with leased_run(self.lease) as locked:
-            self.run.secret_count = locked.secret_count
-            keep_out_of_logs(self.run)
-            locked.secrets = self.run.secrets
-            yield locked
-        self.run.secret_count = locked.secret_count
+    @cached_property
+    def tools(self) -> dict[str, Tool]:
+        return {tool.name: tool for tool in tools_of(self.run.agent)}
 
     @cached_property
     def secret_names(self) -> frozenset[str]:
         """The state can hold a secret before its tool is called, or though the call was invalid."""
-        return secret_names(self.run.agent)
+        return secret_names_of(self.tools.values(), self.policy)
 
-    @property
-    def is_first(self) -> bool:
-        return self.lease.number == 1 and not self.recovering
+    @contextmanager
+    def locked(self, work: object = _ANY) -> Iterator[LockedRun]:
+        """A caller that names its `work` takes that out of `open_work` once it has ended."""
+        with self.mutex:
+            self.open_work.add(work)
+            with leased_run(self.lease) as locked:
+                self.note_secret_count(locked.secret_count)
+                locked.secrets = self.run.secrets
+                yield locked
+            self.run.secret_count = locked.secret_count
+
+    @contextmanager
+    def fence(self) -> Iterator[None]:
+        """A transaction for writes to other tables than the site's."""
+        with self.mutex, leased_run(self.lease):
+            yield
+
+    def writing(self) -> AbstractContextManager[None]:
+        return leased_writes(self.lease, self.note_secret_count)
+
+    def note_secret_count(self, count: int) -> None:
+        """People may have typed secrets since the turn began."""
+        self.run.secret_count = max(count, self.run.secret_count)
+        keep_out_of_logs(self.run)
 
 
 class CallLeftRunning(Exception):
@@ -67,60 +105,81 @@ class CallLeftRunning(Exception):
 
 
 def crashes_in_a_row(run: Run) -> int:
-    """For the holder of the thread lock, a run that is still running has lost its worker."""
+    """For a run with no holder. One that is still running has lost its worker."""
     return run.crashes + (run.status == RunStatus.RUNNING)
 
 
-def begin(run_id: UUID) -> Turn | None:
-    """Call holding the run's thread lock, which proves that no other worker is alive on it."""
-    with locked_run(run_id) as run:
-        crashes = crashes_in_a_row(run)
-        goes_on = run.status in (RunStatus.QUEUED, RunStatus.RUNNING)
+@writes.batched()
+def begin(run_id: UUID, holder: UUID, most_crashes: int = MAX_CRASHES) -> Turn | None:
+    """None if the run needs no turn, has another holder, or has crashed more than that."""
+    run = lock_for_turn(run_id)
+    if run is None or run.due_at is None or run.holder:
+        return None
+    is_new = not (run.lease or run.continues or run.elsewhere)
+    found, crashes = Found() if is_new else Found(*_found_in(run_id)[0]), crashes_in_a_row(run)
+    goes_on = run.status in (RunStatus.QUEUED, RunStatus.RUNNING)
+    if goes_on and (found.other_holder or crashes > most_crashes):
+        return None
+    if found.interrupted_actions:
         _settle_interrupted_actions(run, run_goes_on=goes_on and crashes < MAX_CRASHES)
-        if not goes_on:
-            run.update(due_at=None)
-            return None
-        if crashes >= MAX_CRASHES:
-            _fail(run, f"The worker died {crashes} times in a row on this run, so it was stopped.")
-            return None
-        if run.status == RunStatus.RUNNING:
-            audit.record("run.recovered", run)
-        recovering = run.mid_step
-        run.move_to(
-            RunStatus.RUNNING,
-            lease=run.lease + 1,
-            woken=False,
-            mid_step=True,
-            crashes=crashes,
-            due_at=timezone.now() + settings.HITL_RESEND_AFTER,
-        )
-        audit.record("run.running", run, lease=run.lease)
-        return Turn(run, Lease(run.pk, run.lease), recovering)
+    if not goes_on:
+        run.update(due_at=None)
+        return None
+    if crashes >= MAX_CRASHES:
+        _fail(run, f"The worker died {crashes} times in a row on this run, so it was stopped.")
+        return None
+    if run.status == RunStatus.RUNNING:
+        audit.record("run.recovered", run)
+    recovering, taken = run.mid_step, {"holder": holder, "lease": run.lease + 1}
+    run.move_to(RunStatus.RUNNING, **taken, woken=False, mid_step=True, crashes=crashes)
+    audit.record("run.running", run, lease=run.lease)
+    return Turn(run, found, recovering=recovering)
 
 
-def record_step(run: LockedRun, step: Step) -> None:
-    step.run = run
-    step.save(force_insert=True)
-    _withdraw_what_is_passed(run, before=step.checkpoint)
+def end_step(turn: Turn, run: LockedRun, checkpoint: str) -> None:
+    """Call with a step, while the turn has open work."""
+    if not _withdraw_what_is_passed(run, before=checkpoint):
+        turn.open_work.clear()
     if run.crashes:
         run.update(crashes=0)
 
 
-def park(lease: Lease) -> None:
-    with leased_run(lease) as run:
+def park(turn: Turn) -> bool:
+    """Returns whether the run is due again at once."""
+    with turn.locked() as run:
+        # A run that kills its process in one step does so after a pause in that step too.
+        ended = {"holder": None, "mid_step": False, "crashes": min(run.crashes, MAX_CRASHES - 2)}
         if run.woken:
-            run.move_to(RunStatus.QUEUED, due_at=timezone.now(), mid_step=False, crashes=0)
+            run.move_to(RunStatus.QUEUED, due_at=timezone.now(), **ended)
         else:
-            run.move_to(RunStatus.WAITING, due_at=None, mid_step=False, crashes=0)
+            run.move_to(RunStatus.WAITING, due_at=None, **ended)
         audit.record(f"run.{run.status}", run)
+        return run.woken
 
 
-def complete(lease: Lease) -> None:
-    with leased_run(lease) as run:
-        _withdraw_what_is_passed(run)
-        run.move_to(RunStatus.COMPLETED, due_at=None, mid_step=False, ended_at=timezone.now())
+def complete(turn: Turn) -> None:
+    has_open_work = bool(turn.open_work)
+    with turn.locked() as run:
+        if has_open_work:
+            _withdraw_what_is_passed(run)
+        ended = {"holder": None, "due_at": None, "ended_at": timezone.now()}
+        run.move_to(RunStatus.COMPLETED, mid_step=False, **ended)
         count_completed(run)
         audit.record("run.completed", run)
+
+
+def let_go(lease: Lease) -> None:
+    """Of a turn that was cut short. The next one finds the run as after a crash."""
+    Run.objects.filter(pk=lease.run_id, lease=lease.number).update(holder=None)
+
+
+def fail_held_run(run_id: UUID, holder: UUID, error: str) -> None:
+    """From outside the turn, which can write nothing from now on."""
+    for (number,) in Run.objects.filter(pk=run_id, holder=holder).values_list("lease"):
+        try:
+            fail(Lease(run_id, number), error)
+        except LeaseLost:
+            let_go(Lease(run_id, number))
 
 
 def fail(
@@ -143,22 +202,24 @@ def fail(
 
 def _fail(run: LockedRun, error: str, traceback: str = "") -> None:
     error, traceback = conceal(run, [error, traceback], has_references=True)
-    run.move_to(
-        RunStatus.FAILED, error=error, traceback=traceback, due_at=None, ended_at=timezone.now()
-    )
+    ended = {"holder": None, "due_at": None, "ended_at": timezone.now()}
+    run.move_to(RunStatus.FAILED, error=error, traceback=traceback, **ended)
     audit.record("run.failed", run, free_text={"error": error})
 
 
 def _settle_interrupted_actions(run: LockedRun, *, run_goes_on: bool) -> None:
-    for action in _executing_actions(run.pk):
+    for action in run.actions.filter(status=ActionStatus.EXECUTING):
         cause = _NEVER_REPORTED if run.elsewhere else _WORKER_DIED
         retry_or_ask(run, action, cause, run_goes_on=run_goes_on)
 
 
-def _withdraw_what_is_passed(run: LockedRun, before: str | None = None) -> None:
-    """Nothing may still wait at a checkpoint that the graph has left. Their ids sort by time."""
+def _withdraw_what_is_passed(run: LockedRun, before: str | None = None) -> bool:
+    """Nothing may still wait at a checkpoint that the graph has left. Their ids sort by time.
+
+    Returns whether anything waited, there or elsewhere.
+    """
     if not _if_anything_waits(run.pk):
-        return
+        return False
     passed = Q() if before is None else Q(checkpoint__lt=before)
     actions = run.actions.filter(passed)
     if running := actions.filter(status=ActionStatus.EXECUTING).first():
@@ -168,6 +229,7 @@ def _withdraw_what_is_passed(run: LockedRun, before: str | None = None) -> None:
         )
     withdraw(run, run.reviews.filter(passed), actions, audit.SYSTEM, LEFT_OUT)
     run.recordings.filter(passed).delete()
+    return True
 
 
 @compiled_once
@@ -179,5 +241,14 @@ def _if_anything_waits(run_id: UUID) -> QuerySet[Run, tuple[UUID]]:
 
 
 @compiled_once
-def _executing_actions(run_id: UUID) -> QuerySet[Action]:
-    return Action.objects.filter(run=run_id, status=ActionStatus.EXECUTING)
+def _found_in(run_id: UUID) -> QuerySet[Run, tuple[bool, bool, bool, bool]]:
+    return (
+        Run.objects.filter(pk=run_id)
+        .order_by()
+        .values_list(
+            Exists(Action.objects.filter(run=run_id, status=ActionStatus.EXECUTING)),
+            Exists(Review.objects.filter(run=run_id, state_edit__isnull=False)),
+            Exists(Recording.objects.filter(run=run_id)),
+            Exists(Run.objects.filter(thread=OuterRef("thread"), holder__isnull=False)),
+        )
+    )

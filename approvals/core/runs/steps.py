@@ -4,25 +4,42 @@ from collections.abc import Iterator
 from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, Subquery
 
 from approvals.models import Review, Run, Step
-from approvals.models.compiled import compiled_once
-from approvals.values.changes import apply_patch
+from approvals.sql.compiled import compiled_once
+from approvals.values.changes import Patch, apply_patch
 
 
 def states_of(run: Run) -> Iterator[tuple[Step, Any]]:
     """Each step with the state after it."""
-    state: Any = {}
     prefetched = "steps" in getattr(run, "_prefetched_objects_cache", ())
-    for step in run.steps.all() if prefetched else _steps_of(run.pk):
+    steps = run.steps.all() if prefetched else _steps_of(run.pk)
+    state = state_before(run) if steps else {}
+    for step in steps:
         state = apply_patch(state, step.patch)
         yield step, state
+
+
+def state_before(run: Run) -> Any:
+    """What its first step differs from. A follow-up does not store its conversation again."""
+    state: Any = {}
+    for patch, number, continues in _earlier_steps(run.thread, run.pk) if run.continues else ():
+        state = apply_patch(state if number or continues else {}, patch)
+    return state
 
 
 @compiled_once
 def _steps_of(run_id: UUID) -> QuerySet[Step]:
     return Step.objects.filter(run=run_id)
+
+
+@compiled_once
+def _earlier_steps(thread: UUID, run_id: UUID) -> QuerySet[Step, tuple[Patch, int, bool]]:
+    began = Subquery(Run.objects.filter(pk=run_id).order_by().values("created_at"))
+    steps = Step.objects.filter(run__thread=thread, run__created_at__lt=began)
+    in_order = steps.order_by("run__created_at", "number")
+    return in_order.values_list("patch", "number", "run__continues")
 
 
 def latest_step_number(run: Run) -> int | None:

@@ -5,26 +5,24 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 from celery import Celery
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Count, Min, QuerySet
 from django.utils import timezone
 from django.utils.module_loading import import_string
-from kombu.exceptions import OperationalError
 
 from approvals.core.actions.counting import count_session
 from approvals.core.locks import LockedRun
 from approvals.models import Run, RunStatus
 from approvals.values.context_variables import set_to
 
-ADVANCE_TASK = "hitl.advance_run"
-RESEND_AT_ONCE = 200
-# Redis hands out the lower number first, so a flood of new runs keeps no decided one waiting.
-_BEGUN_PRIORITY, _NEW_PRIORITY = 0, 3
-_NEW = Q(status=RunStatus.QUEUED, lease=0)
+# Two tasks, since a worker takes a run that has begun ahead of new ones.
+START_TASK, ADVANCE_TASK = "hitl.start_run", "hitl.advance_run"
+HEAD_START = timedelta(seconds=4)
+BACKLOG_AFTER = timedelta(seconds=5)
 
 logger = logging.getLogger(__name__)
 _caller_is_worker = ContextVar("caller_is_worker", default=False)
@@ -34,7 +32,7 @@ def wake(run: LockedRun) -> None:
     if run.elsewhere:
         _complete_if_done(run)
     elif run.status == RunStatus.WAITING:
-        run.move_to(RunStatus.QUEUED, due_at=first_resend_at())
+        run.move_to(RunStatus.QUEUED, due_at=due_from())
         nudge_on_commit(run)
     elif run.status == RunStatus.RUNNING:
         run.update(woken=True)
@@ -47,13 +45,9 @@ def _complete_if_done(run: Run) -> None:
         count_session(run)
 
 
-def first_resend_at() -> datetime:
-    """The `due_at` of a run that is being queued, which leaves a worker time to take it first.
-
-    Embedded, a command's message never leaves its process, so there the sweep does not wait.
-    """
-    is_in_hand = settings.HITL_PRODUCTION or _caller_is_worker.get()
-    return timezone.now() + (settings.HITL_RESEND_AFTER if is_in_hand else timedelta(0))
+def due_from() -> datetime:
+    """The `due_at` of a run that is being queued."""
+    return timezone.now() + (HEAD_START if _caller_is_worker.get() else timedelta(0))
 
 
 def nudge_on_commit(run: Run) -> None:
@@ -62,45 +56,29 @@ def nudge_on_commit(run: Run) -> None:
 
 
 def as_own_worker() -> AbstractContextManager[None]:
-    """For a caller that advances its runs itself. If it dies, the sweep still finds them."""
+    """For a caller that advances its runs itself. If it dies, a worker still finds them."""
     return set_to(_caller_is_worker, True)
 
 
-def resend_nudges() -> None:
-    """Find runs whose message was lost or whose worker died."""
-    now = timezone.now()
-    due = Run.objects.filter(due_at__lte=now).only("lease")
-    begun = list(due.exclude(_NEW).order_by("due_at")[:RESEND_AT_ONCE])
-    new = list(due.filter(_NEW).order_by("created_at")[:RESEND_AT_ONCE])
-    # Most new runs merely wait their turn. One that was lost becomes the oldest, and is sent then.
-    for run in begun + new[:1] + (new[1 : _messages_missing()] if new[1:] else []):
-        claimed = due.filter(pk=run.pk).update(due_at=now + settings.HITL_RESEND_AFTER)
-        if claimed and not _nudge(run):
-            return
+def due_runs(*, begun: bool) -> QuerySet[Run]:
+    """Those that wait for a worker, the longest first."""
+    due = Run.objects.filter(due_at__lte=timezone.now(), holder=None).order_by("due_at")
+    return due.filter(lease__gt=0) if begun else due.filter(lease=0)
 
 
-def _messages_missing() -> int:
-    """How many more new runs there are than messages in the broker."""
-    broker: Any = _app().connection_for_write()
-    with broker:
-        try:
-            queue = broker.default_channel.queue_declare(_app().conf.task_default_queue)
-        except (OperationalError, *broker.connection_errors):
-            return 0
-    new = Run.objects.filter(_NEW, due_at__isnull=False).count()
-    return max(0, new - int(queue.message_count))
+def backlog() -> tuple[int, datetime] | None:
+    """How many runs have waited more than a moment for a worker, and since when."""
+    late = Run.objects.filter(due_at__lt=timezone.now() - BACKLOG_AFTER, holder=None)
+    found = late.aggregate(runs=Count("*"), since=Min("due_at"))
+    return (found["runs"], found["since"]) if found["runs"] else None
 
 
-def _nudge(run: Run) -> bool:
-    priority = _BEGUN_PRIORITY if run.lease else _NEW_PRIORITY
+def _nudge(run: Run) -> None:
+    task = ADVANCE_TASK if run.lease else START_TASK
     try:
-        _app().send_task(
-            ADVANCE_TASK, [str(run.pk)], priority=priority, retry=False, ignore_result=True
-        )
-    except OperationalError as error:
-        logger.warning("Run %s waits for the sweep: the broker is down (%s)", run.pk, error)
-        return False
-    return True
+        _app().send_task(task, [str(run.pk)], retry=False, ignore_result=True)
+    except Exception as error:  # kombu passes on some of Redis's errors as they are
+        logger.warning("Run %s starts a moment late: the broker is down (%s)", run.pk, error)
 
 
 def _app() -> Celery:

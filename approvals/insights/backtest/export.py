@@ -10,8 +10,9 @@ from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from approvals.core.runs.steps import state_before
 from approvals.insights.backtest.history import Line
-from approvals.models import Action, ActionStatus, Decision, Incident, Review, ReviewKind, Step
+from approvals.models import Action, ActionStatus, Decision, Incident, Review, ReviewKind, Run, Step
 from approvals.models.actions import REFUSED
 from approvals.policy.trust import TrackRecord
 from approvals.policy.vocabulary import STORED
@@ -168,11 +169,13 @@ def _said_before(batch: Sequence[Action]) -> dict[UUID, Fields]:
     for run, pk, at in calls.order_by("created_at", "id").values_list("run", "pk", "created_at"):
         times[run].append((pk, at))
     steps = Step.objects.filter(run__in=runs).order_by("run_id", "number")
+    follow_ups = Run.objects.filter(continues=True).only("thread", "continues").in_bulk(runs)
     found: dict[UUID, Fields] = {}
     rows = steps.values_list("run", "created_at", "patch").iterator()
     for run, of_run in groupby(rows, key=lambda row: row[0]):
         heard: Counter[tuple[str, str]] = Counter()
-        for pk, state in _states_at(times[run], of_run):
+        before = state_before(follow_ups[run]) if run in follow_ups else {}
+        for pk, state in _states_at(times[run], of_run, before):
             talk = talk_in(state)
             new = as_messages(_unheard(talk, heard))
             found[pk], heard = {"model": model_in(state) or None, "messages": new}, Counter(talk)
@@ -180,9 +183,8 @@ def _said_before(batch: Sequence[Action]) -> dict[UUID, Fields]:
 
 
 def _states_at(
-    calls: list[tuple[UUID, datetime]], steps: Iterator[tuple[UUID, datetime, Any]]
+    calls: list[tuple[UUID, datetime]], steps: Iterator[tuple[UUID, datetime, Any]], state: Any
 ) -> Iterator[tuple[UUID, Any]]:
-    state: Any = {}
     step = next(steps, None)
     for pk, at in calls:
         while step and step[1] <= at:

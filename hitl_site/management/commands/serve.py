@@ -17,7 +17,7 @@ from waitress.server import create_server
 from agents.loading.manifest import NO_AGENTS, list_agents
 from approvals.models import User
 from hitl_site import environment
-from hitl_site.celery import app, load_agents
+from hitl_site.celery import app
 from hitl_site.wsgi import application
 
 WEB_THREADS = 8
@@ -34,8 +34,20 @@ class Command(BaseCommand):
         parser.add_argument(
             "--demo", action="store_true", help="Load the examples, with simulated work to review."
         )
+        parser.add_argument(
+            "--concurrency",
+            type=int,
+            help="In embedded mode, how many runs to work on at once "
+            f"(default: {settings.CELERY_WORKER_CONCURRENCY}).",
+        )
 
-    def handle(self, *, host: str, port: int, demo: bool, **_: Any) -> None:
+    def handle(
+        self, *, host: str, port: int, demo: bool, concurrency: int | None, **_: Any
+    ) -> None:
+        if concurrency is not None and settings.HITL_PRODUCTION:
+            raise CommandError("In production mode, give --concurrency to `hitl worker`.")
+        if concurrency is not None and concurrency < 1:
+            raise CommandError("--concurrency must be 1 or more.")
         if not 1 <= port <= 65_535:
             raise CommandError(f"--port must be from 1 to 65535, not {port}.")
         address = settings.HITL_BASE_URL or f"http://{_browsable(host)}:{port}"
@@ -49,7 +61,7 @@ class Command(BaseCommand):
 
         if settings.HITL_PRODUCTION:
             _serve_production(host, port, announce)
-        _serve_embedded(host, port, announce)
+        _serve_embedded(host, port, concurrency, announce)
 
 
 def _browsable(host: str) -> str:
@@ -72,7 +84,16 @@ def _first_steps() -> list[str]:
     return lines
 
 
-def _serve_embedded(host: str, port: int, when_ready: Callable[[], None]) -> None:
+def _serve_embedded(
+    host: str, port: int, concurrency: int | None, when_ready: Callable[[], None]
+) -> None:
+    # First, since it forks, and its processes must not inherit the server's socket.
+    worker: Any = app.WorkController(
+        hostname="embedded@localhost",
+        concurrency=concurrency,
+        without_mingle=True,
+        without_gossip=True,
+    )
     with _explained(host, port):
         server = create_server(
             application,
@@ -83,20 +104,17 @@ def _serve_embedded(host: str, port: int, when_ready: Callable[[], None]) -> Non
             max_request_body_size=4 * settings.DATA_UPLOAD_MAX_MEMORY_SIZE,
             clear_untrusted_proxy_headers=False,  # as under gunicorn, the settings decide
         )
-    load_agents()
-    worker: Any = app.WorkController(
-        hostname="embedded@localhost", without_mingle=True, without_gossip=True
-    )
     working = threading.Thread(target=worker.start, name="worker", daemon=True)
     working.start()
     try:
         for number in _STOP_SIGNALS:
             signal.signal(number, _stop)
+        app.scheduler.wait_until_loaded()
         when_ready()
         server.run()
     finally:
         worker_state.should_stop = 0  # type: ignore[assignment]  # the exit status
-        if worker_state.active_requests:
+        if app.scheduler.in_hand():
             print("Finishing the runs in hand. Press Ctrl-C to stop at once.", file=sys.stderr)
         working.join()
 
@@ -116,6 +134,8 @@ def _serve_production(host: str, port: int, when_ready: Callable[[], None]) -> N
     os.environ |= {environment.SERVED_AT: settings.HITL_SERVED_AT, "WEB_CONCURRENCY": processes}
     address = f"[{host}]:{port}" if is_ipv6 else f"{host}:{port}"
     options = ["--bind", address, "--threads", str(WEB_THREADS), "--preload", "--no-control-socket"]
+    # Its default is as long as a page's wait between polls, which then met a closing connection.
+    options += ["--keep-alive", "75"]
     options += ["--config", "python:hitl_site"]  # which has none, so a gunicorn.conf.py is not read
     os.execv(sys.executable, [sys.executable, "-Pm", "gunicorn", *options, "hitl_site.wsgi"])
 

@@ -5,9 +5,8 @@ from typing import Any
 from celery.exceptions import SecurityWarning
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
-from django.db import connections
 
-from hitl_site.celery import app, load_agents
+from hitl_site.celery import app
 
 
 class Command(BaseCommand):
@@ -29,12 +28,10 @@ class Command(BaseCommand):
                 f"DATABASE_URL and REDIS_URL are not set, so this worker uses the embedded data in "
                 f"{settings.HITL_DATA_DIR}. There, `hitl serve` needs no other worker."
             )
-            load_agents()  # threads are not forked, so nothing else would
         # Celery's warning takes any unnamed group for root, and advises an option we do not have.
         warnings.simplefilter("ignore", SecurityWarning)
         if os.geteuid() == 0:
             self.stderr.write("Agents' code will run as root. Start the worker as another user.")
-        connections.close_all()
         self.stdout.write(f"The worker takes up to {concurrency} runs at once.")
         self.stdout.flush()
         alone = ["--without-mingle", "--without-gossip", "--without-heartbeat"]

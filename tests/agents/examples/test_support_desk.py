@@ -1,11 +1,10 @@
 import json
 
 import pytest
-from django.db import connection, connections
+from django.db import connection
 from django.db.backends.signals import connection_created
 
 from agents.examples.shop.models import Customer, Email, Order, Refund, Ticket
-from agents.sdk.host import on_host_thread
 from approvals.core.errors import Invalid
 from approvals.models import Trust
 
@@ -184,11 +183,10 @@ def test_tools_leave_no_connection_open(examples):
     def note(**signal):
         opened.append(signal["connection"])
 
-    lasting = {connections["default"], on_host_thread(lambda: connections["default"]).result()}
     connection_created.connect(note)
     examples.say("Refund ORD-5007, it is broken")
     examples.say("Refund ORD-9999")
 
-    by_tools = set(opened) - lasting
+    by_tools = set(opened)
     assert by_tools
     assert [wrapper.connection for wrapper in by_tools] == [None] * len(by_tools)

@@ -18,7 +18,6 @@ from pydantic import BaseModel
 
 from agents.loading.run_options import RunOptions
 from agents.runtime.hosted_graph import HostedGraph
-from agents.storage.threads import hold_thread
 from agents.terminal.runs import add_options
 from approvals.models import AuditEvent, IdempotentRequest, Run
 from approvals.retention.erasing import erase
@@ -33,7 +32,7 @@ from tests.agents.kit import (
     returning,
 )
 from tests.support.api import Api
-from tests.support.desk import user
+from tests.support.desk import checkpoints_of, user
 from tests.support.pages import open_page
 
 TOKEN = "sk-live-0123456789"
@@ -368,9 +367,8 @@ def test_what_was_sent_stays_out_of_checkpoints(desk, start, look):
     run = start(config={"configurable": {"token": TOKEN, "model": TOKEN, "odd": "\ud800\0"}})
 
     final_state(desk, run)
-    with hold_thread(run.thread) as saver:
-        stored = [s.metadata for s in saver.list({"configurable": {"thread_id": str(run.thread)}})]
-    assert {metadata["hitl_run"] for metadata in stored} == {str(run.pk)}
+    stored = [str(metadata) for (metadata,) in checkpoints_of(run, "metadata")]
+    assert {str(run.pk) in metadata for metadata in stored} == {True}
     assert TOKEN not in str(stored)
 
 

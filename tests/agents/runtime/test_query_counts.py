@@ -11,7 +11,7 @@ from agents.runtime.turns import advance
 from approvals.core.reviews.decisions import Ballot, decide
 from hitl_site.sdk import guarded
 from tests.agents.kit import SAFE, in_a_row, logs, returning
-from tests.support.desk import user
+from tests.support.desk import HOLDER, user
 
 
 @contextmanager
@@ -20,7 +20,7 @@ def queries():
     made, execute = [], CursorWrapper.execute
 
     def noting(self, sql, params=None):
-        if sql.startswith(("SELECT", "INSERT", "UPDATE", "DELETE")):
+        if sql.startswith(("WITH", "SELECT", "INSERT", "UPDATE", "DELETE")):
             made.append(sql)
         return execute(self, sql, params)
 
@@ -62,7 +62,7 @@ def test_a_decision_and_its_turn_take_a_fixed_number_of_queries(desk, bank):
     with queries() as deciding:
         decide(review.pk, reviewer, Ballot("approve", version=1, confirm=True))
     with queries() as turn:
-        advance(review.run_id)
+        advance(review.run_id, HOLDER)
 
     assert (len(deciding), len(turn), bank.paid) == (16, 35, [20])
 

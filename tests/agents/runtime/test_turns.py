@@ -1,6 +1,7 @@
 import enum
 from dataclasses import dataclass
 from typing import Any, TypedDict
+from uuid import uuid4
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
@@ -11,7 +12,6 @@ from agents.runtime.hosted_graph import HostedGraph
 from agents.sdk.host import on_host_thread
 from agents.storage.savers import Saver
 from agents.storage.serializer import serializer_for
-from agents.storage.threads import hold_thread
 from approvals.core.errors import Conflict
 from approvals.core.reviews.decisions import Ballot, decide
 from approvals.core.runs import control, leases
@@ -52,9 +52,9 @@ def test_a_crash_at_any_save_applies_the_input_once_and_skips_no_node(desk, meth
 def test_a_message_for_a_run_that_another_worker_holds_does_nothing(desk):
     run = control.start_run(desk.add_agent(in_a_row(logs("a"))), {}, user("app", "agent"))
 
-    with hold_thread(run.thread):
-        assert desk.work(run).status == "queued"
-
+    theirs = leases.begin(run.pk, uuid4())
+    assert (desk.work(run).status, run.lease) == ("running", 1)
+    leases.let_go(theirs.lease)
     assert desk.work(run).status == "completed"
 
 
@@ -71,10 +71,10 @@ def test_a_run_that_kills_every_worker_is_stopped(desk):
 def test_a_decision_that_comes_before_the_run_is_parked_is_not_missed(desk, bank, monkeypatch):
     park = leases.park
 
-    def decided_first(lease):
+    def decided_first(turn):
         review = Run.objects.get().reviews.get()
         decide(review.pk, user("quick"), Ballot("approve", 1, confirm=True))
-        park(lease)
+        return park(turn)
 
     monkeypatch.setattr(leases, "park", decided_first)
 

@@ -16,7 +16,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.store.postgres import PostgresStore
 from langgraph.store.sqlite import SqliteStore
 
-from agents.storage import threads
+from agents.storage import databases
 from agents.storage.store.expiry import keep_deleting_expired
 from tests.agents.kit import final_state, in_a_row, returning
 
@@ -379,7 +379,7 @@ def upgrade(store_tables):
                 fill(SqliteStore(opened))
         else:
             fill(PostgresStore(session.connection))
-        threads.set_up_checkpoints()
+        databases.set_up_checkpoints()
 
     return run
 
@@ -391,7 +391,7 @@ def test_each_agent_keeps_what_release_0_1_stored_and_goes_its_own_way(desk, wit
     within("a", lambda store: store.delete(NOTES, "tea"))
     within("b", put("new"))
     deploy(desk, c=None, b=InMemoryStore(), a=InMemoryStore())
-    threads.set_up_checkpoints()
+    databases.set_up_checkpoints()
 
     assert [within(a, keys) for a in "abc"] == [["dog"], ["dog", "new", "tea"], ["dog", "tea"]]
 
@@ -400,7 +400,7 @@ def test_those_items_go_to_no_agent_that_never_had_them(desk, within, upgrade):
     deploy(desk, had_its_own=indexed())
     upgrade()
     deploy(desk, had_its_own=indexed(), added=InMemoryStore())
-    threads.set_up_checkpoints()
+    databases.set_up_checkpoints()
 
     assert [within(agent, keys) for agent in ("had_its_own", "added")] == [[], []]
 

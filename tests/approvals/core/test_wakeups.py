@@ -23,67 +23,39 @@ def broker(monkeypatch):
 
 
 def take_messages():
-    """The runs' ids, in the order that a worker would get them."""
     with wakeups._app().connection_for_read() as connection:
-        channel, ids = connection.default_channel, []
+        channel, found = connection.default_channel, []
         while message := channel.basic_get("celery", no_ack=True):
-            ids.append(message.decode()[0][0])
-    return ids
+            found.append((message.headers["task"], *message.decode()[0]))
+    return found
 
 
-def start_runs(count):
-    return [str(control.start_run("agent", {}, user("app", "agent")).pk) for _ in range(count)]
+def start_run():
+    return control.start_run("agent", {}, user("app", "agent"))
 
 
-def sweep_later():
-    with time_machine.travel(timezone.now() + timedelta(seconds=5)):
-        wakeups.resend_nudges()
+def test_a_message_tells_a_decided_run_from_a_new_one(desk, broker):
+    run = desk.decide(desk.review(desk.start(returning(lambda: Bank().pay(20)))))
+
+    assert take_messages() == [
+        (task, str(run.pk)) for task in ("hitl.start_run", "hitl.advance_run")
+    ]
 
 
-def test_a_decided_run_goes_ahead_of_new_ones(desk, broker):
-    waiting = desk.start(returning(lambda: Bank().pay(20)))
-    take_messages()
-    new = start_runs(3)
+@pytest.mark.parametrize("fault", ["stop", "become_replica"])
+def test_a_run_is_accepted_whatever_the_broker_says(desk, broker, caplog, fault):
+    getattr(broker, fault)()
 
-    desk.decide(desk.review(waiting))
-
-    assert take_messages() == [str(waiting.pk), *new]
-
-
-def test_of_runs_that_only_wait_their_turn_the_sweep_resends_just_the_oldest(desk, broker):
-    new = start_runs(10)
-
-    sweep_later()
-
-    assert take_messages() == [*new, new[0]]
-
-
-@pytest.mark.parametrize(("in_production", "copies"), [(True, 1), (False, 2)])
-def test_only_in_production_does_a_worker_get_time_before_the_sweep_resends(
-    desk, broker, settings, in_production, copies
-):
-    settings.HITL_PRODUCTION = in_production
-    with time_machine.travel(timezone.now(), tick=False):
-        new = start_runs(1)
-        wakeups.resend_nudges()
-
-    assert take_messages() == new * copies
-
-
-def test_the_sweep_resends_every_run_that_an_emptied_broker_lost(desk, broker):
-    lost = start_runs(10)
-    broker.client.flushall()
-    later = start_runs(3)
-
-    sweep_later()
-
-    assert take_messages() == [*later, *lost]
-
-
-def test_the_sweep_survives_a_broker_that_is_down(desk, broker, caplog):
-    start_runs(3)
-    broker.stop()
-
-    sweep_later()
+    run = start_run()
 
     assert "the broker is down" in caplog.text
+    assert list(wakeups.due_runs(begun=False)) == [run]
+
+
+def test_workers_leave_a_commands_run_to_it_for_a_moment(desk):
+    with wakeups.as_own_worker():
+        run = start_run()
+
+    assert not wakeups.due_runs(begun=False)
+    with time_machine.travel(timezone.now() + timedelta(seconds=5)):
+        assert list(wakeups.due_runs(begun=False)) == [run]

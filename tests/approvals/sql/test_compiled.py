@@ -7,7 +7,7 @@ from django.db.transaction import TransactionManagementError
 from approvals.core.locks import lock_run
 from approvals.core.runs import control
 from approvals.models import Run
-from approvals.models.compiled import compiled_once, prepared_statements
+from approvals.sql.compiled import compiled_once, prepared_statements
 from tests.support.desk import user
 
 

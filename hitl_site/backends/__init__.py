@@ -1,0 +1,1 @@
+"""Django's two database backends, made to share their connections between threads."""

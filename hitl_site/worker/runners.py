@@ -1,0 +1,145 @@
+"""The main process's view of its runners: which takes a run, and which has to go.
+
+Runs share a process, so one that hangs or kills it must not fail the others. A hung run is failed,
+and its process is replaced once the others have left. A death does not say whose it was. So after
+each, the runs go on in smaller company, and the last two of a run's five tries are its own.
+"""
+
+import logging
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from math import inf
+from multiprocessing.connection import Connection
+from uuid import UUID
+
+from django.conf import settings
+
+from approvals.core.runs.leases import MAX_CRASHES
+from hitl_site.worker.fork_server import ForkServer
+from hitl_site.worker.runner import PULSE_SECONDS, SHOW_STACKS_AND_DIE
+
+# How many runs may share a process, by their crashes in a row. After more, each is alone.
+COMPANY = (inf, inf, 10)
+MOST_FOR_RECOVERY, MOST_RUNNERS = 6, 12
+STALLED_AFTER_SECONDS = 4 * PULSE_SECONDS
+SPARE_FOR_SECONDS = 30
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Slot:
+    has_begun: bool = False
+    seconds: float = 0
+
+
+@dataclass(eq=False)
+class Runner:
+    pid: int
+    pipe: Connection
+    runs: dict[UUID, Slot] = field(default_factory=dict)
+    crashes: int = 0  # of each of those
+    is_loaded: bool = False
+    is_retired: bool = False  # it takes no more runs
+    is_killed: bool = False
+    silent_for: float = 0
+    idle_for: float = 0
+
+    @property
+    def is_stalled(self) -> bool:
+        return self.silent_for > STALLED_AFTER_SECONDS
+
+    @property
+    def starting(self) -> int:
+        return sum(not slot.has_begun for slot in self.runs.values())
+
+    def takes(self, crashes: int) -> bool:
+        room = COMPANY[crashes] if crashes < len(COMPANY) else 1
+        fits = not self.runs or (self.crashes == crashes and len(self.runs) < room)
+        return fits and not (self.is_retired or self.is_stalled)
+
+    def send(self, run_id: UUID, crashes: int) -> None:
+        self.runs[run_id], self.crashes = Slot(), crashes
+        with suppress(OSError):  # it has died, which its pipe is about to show
+            self.pipe.send((run_id, crashes))
+
+    def signal(self, number: int) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(self.pid, number)
+
+    def kill(self, *, why: str = "") -> None:
+        is_first_try, self.is_retired, self.is_killed = not self.is_killed, True, True
+        if why and is_first_try:
+            logger.warning("Runner %s is stopped, since %s. Its threads were at:", self.pid, why)
+        self.signal(SHOW_STACKS_AND_DIE if why and is_first_try else signal.SIGKILL)
+
+
+class Runners(list[Runner]):
+    def __init__(self, forks: ForkServer, usual: int) -> None:
+        self.forks, self.usual = forks, usual
+
+    def replenish(self) -> None:
+        while sum(not runner.is_retired for runner in self) < self.usual and self._start():
+            pass
+
+    def one_for(self, crashes: int) -> Runner | None:
+        """None if the run has to wait. The runner may still be loading."""
+        suspects = [r.crashes for r in self if r.runs and r.crashes >= len(COMPANY)]
+        # Some deaths take the whole worker, so a last try has no other suspect beside it.
+        if crashes >= len(COMPANY) and suspects and max(crashes, *suspects) >= MAX_CRASHES - 1:
+            return None
+        willing = [runner for runner in self if runner.takes(crashes)]
+        if not crashes:
+            usual = willing[: self.usual]
+            return (
+                min(usual, key=lambda r: (not r.is_loaded, len(r.runs)), default=None)
+                or self._start()
+            )
+        if busy := [runner for runner in willing if runner.runs]:
+            return busy[0]
+        if sum(bool(runner.runs and runner.crashes) for runner in self) >= MOST_FOR_RECOVERY:
+            return None
+        loaded = [runner for runner in willing if runner.is_loaded]
+        return (loaded or willing)[-1] if willing else self._start()
+
+    def pass_time(self, seconds: float, *, database_is_stuck: bool) -> Iterator[UUID]:
+        """Yields the runs that have reached the time limit, and forgets them."""
+        for runner in [runner for runner in self if runner.is_loaded]:
+            runner.silent_for += seconds
+            runner.idle_for = 0 if runner.runs else runner.idle_for + seconds
+            is_shared = len(runner.runs) != 1 or runner.is_retired
+            if runner.is_stalled:
+                runner.signal(signal.SIGCONT)  # in case someone stopped only this process
+            if not (runner.is_stalled and is_shared):  # then nobody knows whose time it is
+                yield from _overdue(runner, seconds)
+            patience = min(settings.HITL_LONGEST_STALL, settings.HITL_TIME_LIMIT)
+            if (
+                runner.is_stalled
+                and runner.silent_for > patience
+                and (is_shared or database_is_stuck)
+            ):
+                runner.kill(why="some code in it has not let go of the GIL")
+            elif runner.is_retired and not runner.runs:
+                runner.kill(why="a run in it has hung")
+        willing = [runner for runner in self if runner.takes(0)]
+        for spare in willing[self.usual :]:
+            if spare.idle_for > SPARE_FOR_SECONDS:
+                spare.kill()
+
+    def _start(self) -> Runner | None:
+        if len(self) >= MOST_RUNNERS:
+            return None
+        self.append(Runner(*self.forks.start_child()))
+        return self[-1]
+
+
+def _overdue(runner: Runner, seconds: float) -> Iterator[UUID]:
+    for run_id, slot in list(runner.runs.items()):
+        slot.seconds += seconds
+        if slot.seconds > settings.HITL_TIME_LIMIT:
+            del runner.runs[run_id]
+            runner.is_retired = True  # a thread cannot be killed
+            yield run_id
