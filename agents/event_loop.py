@@ -26,7 +26,8 @@ LOOK_EVERY_SECONDS = 0.5
 MOST_THREADS = 10_000
 
 logger = logging.getLogger(__name__)
-_owner: ContextVar[object] = ContextVar("hitl_loop_owner", default=None)
+# The calls of `run_async` that the code is inside, the outermost first.
+_owner: ContextVar[tuple[object, ...]] = ContextVar("hitl_loop_owner", default=())
 _starting = threading.Lock()
 
 
@@ -38,7 +39,7 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
     """As `asyncio.run`. While the shared loop is blocked, new work gets a loop of its own."""
     with _starting:
         loop = _shared_loop(os.getpid())
-    taken, owner = threading.Lock(), _owner.get() or object()
+    taken, owner = threading.Lock(), (*_owner.get(), object())
 
     async def unless_taken() -> T | None:
         return await work if taken.acquire(blocking=False) else None
@@ -53,9 +54,10 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
             blocked_for = blocked_for + LOOK_EVERY_SECONDS if before == seen else 0
             if blocked_for and taken.acquire(blocking=False):
                 break
-            if blocked_for > patience and loop.blocker() is not owner:
+            if blocked_for > patience and owner[0] not in loop.blocker():
                 raise LoopBlocked("another run has blocked the event loop")
         else:
+            wait(loop.threads.jobs_of(owner))  # a sync tool goes on when its sibling pauses
             return result.result()  # type: ignore[no-any-return]
     finally:
         result.cancel()
@@ -64,11 +66,27 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
         return thread.submit(copy_context().run, asyncio.run, work).result()
 
 
+class _Threads(ThreadPoolExecutor):
+    def __init__(self) -> None:
+        super().__init__(MOST_THREADS, "hitl-async")
+        self.owners: dict[Future[Any], object] = {}
+
+    def submit(self, *args: Any, **kwargs: Any) -> Future[Any]:
+        job = super().submit(*args, **kwargs)
+        self.owners[job] = _owner.get()
+        job.add_done_callback(self.owners.pop)
+        return job
+
+    def jobs_of(self, owner: object) -> list[Future[Any]]:
+        return [job for job, its in self.owners.copy().items() if its == owner]
+
+
 class _SharedLoop:
     def __init__(self) -> None:
         self.loop, self.ticks = asyncio.new_event_loop(), 0
-        self.owners: WeakKeyDictionary[asyncio.Task[Any], object] = WeakKeyDictionary()
-        self.loop.set_default_executor(ThreadPoolExecutor(MOST_THREADS, "hitl-async"))
+        self.owners: WeakKeyDictionary[asyncio.Task[Any], tuple[object, ...]] = WeakKeyDictionary()
+        self.threads = _Threads()
+        self.loop.set_default_executor(self.threads)
         self.loop.set_task_factory(self._make_task)
         threading.Thread(target=self._run, name="hitl-event-loop", daemon=True).start()
 
@@ -76,9 +94,9 @@ class _SharedLoop:
         """It changes for as long as the loop moves, however slowly."""
         return self.ticks, asyncio.current_task(self.loop)
 
-    def blocker(self) -> object:
+    def blocker(self) -> tuple[object, ...]:
         task = asyncio.current_task(self.loop)
-        return self.owners.get(task) if task else None
+        return self.owners.get(task, ()) if task else ()
 
     def _make_task(self, loop: Any, work: Any, **options: Any) -> asyncio.Task[Any]:
         task = asyncio.Task(work, loop=loop, **options)

@@ -65,7 +65,7 @@ class HostedGraph:
         self.gate = DatabaseGate(self.turn, self.saver)
         options: dict[str, Any] = {"stream_mode": "checkpoints", "durability": "sync"}
         options["context"] = self.context
-        with self.setup.stores.in_use(), self.saver.saving_by_step():
+        with self.setup.stores.in_use(), self.saver.saving_by_step(), closing(self.gate):
             if self.agent.needs_event_loop:
                 run_async(self._stream_async(input, options))
             else:

@@ -44,7 +44,7 @@ def take_turn(turn: leases.Turn) -> bool:
     try:
         return _drive_or_fail(turn)
     except (LeaseLost, LoopBlocked) as cause:
-        logger.info("Run %s: stopping, since %s", turn.run.pk, cause)
+        logger.warning("Run %s: stopping, since %s", turn.run.pk, cause)
         leases.let_go(turn.lease)
         return True
     except BaseException:

@@ -7,11 +7,11 @@ undone by it.
 import hashlib
 import json
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from approvals import audit
 from approvals.core import policies, publishing

@@ -11,11 +11,11 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import ProgrammingError, connection
-from django.db.models import QuerySet, Subquery
+from django.db.models import Exists, QuerySet, Subquery
 from filelock import FileLock, Timeout
 
 from approvals.core.errors import NotFound
-from approvals.models import Action, Review, Run, RunStatus
+from approvals.models import Action, Quorum, Review, Run, RunStatus
 from approvals.sql import writes
 from approvals.sql.compiled import compiled_once
 from approvals.sql.writes import Write
@@ -164,7 +164,8 @@ def _locked_run_in_full(pk: UUID) -> QuerySet[Run]:
 
 @compiled_once
 def _review_with_action(pk: UUID) -> QuerySet[Review]:
-    return Review.objects.filter(pk=pk).select_related("action").order_by()
+    reviews = Review.objects.filter(pk=pk).select_related("action").order_by()
+    return reviews.annotate(may_have_quorums=Exists(Quorum.objects.filter(review=pk)))
 
 
 @compiled_once

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from django.conf import settings
 from django.contrib.auth.models import Group
 from django.db import transaction
-from django.db.models import Count, Exists, QuerySet
+from django.db.models import Count, Exists, QuerySet, Subquery
 
 from approvals import audit
 from approvals.core.catalog import agent_names, known_tools, tools_of
 from approvals.core.locks import lock_name
-from approvals.models import KillSwitch, LearnedModel, PolicyVersion, Run, Tool, User
+from approvals.models import DigestKey, KillSwitch, LearnedModel, PolicyVersion, Run, Tool, User
 from approvals.policy.document import Policy
 from approvals.policy.facts import Call
 from approvals.policy.policy_file import load_policy
@@ -38,11 +38,17 @@ def may_have_learned_risk() -> bool:
     return getattr(active_version(), "has_model", True)
 
 
+def digest_key(version: PolicyVersion) -> bytes:
+    key = getattr(version, "digest_key", None)
+    return bytes.fromhex(key) if key else DigestKey.read()
+
+
 @compiled_once
 def _latest_version() -> QuerySet[PolicyVersion]:
     """With what else bears on every action, to save a query for each."""
     switch, model = Exists(KillSwitch.objects.engaged()), Exists(LearnedModel.objects.all())
-    return PolicyVersion.objects.annotate(has_switch=switch, has_model=model)[:1]
+    key = Subquery(DigestKey.objects.values("key"))
+    return PolicyVersion.objects.annotate(has_switch=switch, has_model=model, digest_key=key)[:1]
 
 
 def active_policy() -> Policy:

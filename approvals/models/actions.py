@@ -1,11 +1,11 @@
 import uuid
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from approvals.models.accounts import User
 from approvals.models.fields import (
@@ -42,6 +42,7 @@ class ActionStatus(models.TextChoices):
 
 SHARED_SESSION = "shared:"
 NOT_STARTED = (ActionStatus.PENDING, ActionStatus.APPROVED)
+SETBACKS = (ActionStatus.FAILED, ActionStatus.REJECTED)
 REFUSED = (
     ActionStatus.REJECTED,
     ActionStatus.EXPIRED,

@@ -141,6 +141,7 @@ class Review(Stateful):
     closed_at = models.DateTimeField(null=True)
 
     objects = ReviewQuerySet.as_manager()
+    may_have_quorums = True  # locking a review finds out, which saves most of them two queries
 
     class Meta:
         ordering = ["created_at", "id"]
@@ -272,7 +273,8 @@ class Review(Stateful):
 
     @property
     def groups(self) -> list[Group]:
-        return [quorum.group for quorum in self.quorums.all() if quorum.group]
+        quorums = self.quorums.all() if self.may_have_quorums else ()
+        return [quorum.group for quorum in quorums if quorum.group]
 
     @property
     def rejection_cancels_run(self) -> bool:

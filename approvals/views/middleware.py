@@ -8,6 +8,7 @@ from django.utils.cache import add_never_cache_headers, patch_vary_headers
 
 from approvals.core.errors import Refusal
 from approvals.core.heartbeats import is_any_worker_alive
+from approvals.core.runs.wakeups import MOST_COUNTED, backlog
 from approvals.models import KillSwitch
 from approvals.views import unsent_forms
 from approvals.views.errors import error_page, plain_error
@@ -42,5 +43,7 @@ def every_page(request: HttpRequest) -> dict[str, Any]:
     return {
         "kill_switches": KillSwitch.objects.engaged().select_related("engaged_by"),
         "is_any_worker_alive": is_any_worker_alive,  # called only by a page that has banners
+        "backlog": backlog,
+        "most_counted": MOST_COUNTED,
         "in_production": settings.HITL_PRODUCTION,
     }

@@ -106,6 +106,14 @@ class Office:
             return [[cell and UUID(str(cell)) for cell in row] for row in rows]
         return []
 
+    def stored_of(self, case):
+        thread = self.request(f"/runs/{case.run}")["thread"]
+        tables = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
+        steps = self.query(f"SELECT * FROM approvals_step WHERE run_id = '{case.run}'")
+        return steps, [
+            self.query(f"SELECT * FROM {t} WHERE thread_id = '{thread}'") for t in tables
+        ]
+
     def query(self, sql):
         if url := self.site.env.get("DATABASE_URL"):
             connection = psycopg.connect(url)

@@ -1,5 +1,6 @@
 import os
 import sys
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -16,9 +17,20 @@ def new_site(folder, postgres, **env):
     return Site(folder, postgres, quick=not IN_FULL, HITL_AGENTS=PROJECT, **env)
 
 
+def runners_of(worker):
+    """The children of the fork server, which is the child of its main thread."""
+    return [runner for server in _children(worker.pid) for runner in _children(server)]
+
+
+def _children(pid):
+    with suppress(OSError):
+        return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+    return []
+
+
 def start_with_restarts(site, workers=1, concurrency=2):
-    """Celery replaces a pool process that dies. An embedded server needs someone to do it."""
+    """As a process manager would, for an embedded server that is killed."""
     if site.redis:
         return site.start(workers=workers, concurrency=concurrency)
-    site.server = site.spawn(sys.executable, PROJECT / "restarter.py", site.port)
+    site.server = site.spawn(sys.executable, PROJECT / "restarter.py", site.port, concurrency)
     return site.wait_until_up()

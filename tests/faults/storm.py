@@ -5,22 +5,16 @@ import signal
 import threading
 from collections import Counter
 from contextlib import suppress
-from pathlib import Path
 
 import psycopg
 from celery import Celery
 
 from approvals.core.runs.wakeups import ADVANCE_TASK
 from tests.faults.cases import Case
+from tests.faults.sites import runners_of
 from tests.support.waiting import wait_for
 
-CONCURRENCY = 2
-
-
-def pool_of(worker):
-    """The processes that its main thread forked."""
-    children = Path(f"/proc/{worker.pid}/task/{worker.pid}/children")
-    return list(map(int, children.read_text().split()))
+CONCURRENCY = 8
 
 
 class Storm:
@@ -28,17 +22,18 @@ class Storm:
         self.site, self.postgres, self.office = site, postgres, office
         self.cases, self.dice = cases, dice
         self.workers = [site.start_worker(CONCURRENCY) for _ in range(2)]
-        self.struck, self.restarts, self.over = Counter(), 0, threading.Event()
+        self.struck, self.over = Counter(), threading.Event()
 
     def rage(self, calm_seconds, rounds):
         """Each round has every fault."""
         faults = [
-            *[self.kill_a_pool_process] * 4,
+            *[self.kill_a_runner] * 4,
             *[self.repeat_messages] * 2,
             self.kill_a_worker,
             self.freeze_a_worker,
             self.empty_redis,
             self.restart_redis,
+            self.fail_redis_over,
             self.restart_postgres,
             self.crash_postgres,
             self.drop_a_connection,
@@ -47,7 +42,7 @@ class Storm:
             rounds -= 1
             for fault in self.dice.sample(faults, len(faults)):
                 self.over.wait(self.dice.uniform(0, 2 * calm_seconds))
-                self.replace_workers_that_quit()
+                assert [worker.poll() for worker in self.workers] == [None, None]
                 fault()
                 self.struck[fault.__name__] += 1
             self.fill_every_slot()
@@ -58,7 +53,6 @@ class Storm:
         probes = [self.office.start(Case(self.site, "slow")) for _ in slots]
 
         def all_at_work():
-            self.replace_workers_that_quit()
             return all(probe.lines("effect") for probe in probes)
 
         wait_for(all_at_work, "every slot of both workers to take a run")
@@ -67,15 +61,8 @@ class Storm:
         for probe in probes:
             assert self.office.wait_for_end(probe)["status"] == "completed"
 
-    def replace_workers_that_quit(self):
-        """As a process manager would. Celery quits if a process dies while it is connecting."""
-        for place, worker in enumerate(self.workers):
-            if worker.poll() is not None:
-                self.workers[place] = self.site.start_worker(CONCURRENCY)
-                self.restarts += 1
-
-    def kill_a_pool_process(self):
-        if pool := [pid for worker in self.workers for pid in pool_of(worker)]:
+    def kill_a_runner(self):
+        if pool := [pid for worker in self.workers for pid in runners_of(worker)]:
             with suppress(ProcessLookupError):
                 os.kill(self.dice.choice(pool), signal.SIGKILL)
 
@@ -107,6 +94,11 @@ class Storm:
         self.site.redis.stop()
         self.over.wait(2)
         self.site.redis.start()
+
+    def fail_redis_over(self):
+        self.site.redis.become_replica()
+        self.over.wait(2)
+        self.site.redis.become_primary()
 
     def restart_postgres(self):
         self.postgres.stop()

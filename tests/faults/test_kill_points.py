@@ -26,8 +26,7 @@ def test_a_kill_at_any_point_costs_only_time(mode, tmp_path, report):
             hardest = [point for point, mark in marks.items() if mark == "!"]
             chosen = sorted({*hardest, *chosen[: 8 if mode else 1]})
         cases = [Case(site, agent, die_at=point) for agent, point in chosen]
-        # In embedded mode each kill also hits every other run in hand.
-        office.see_through(cases, at_once=40 if mode else 8)
+        office.see_through(cases, at_once=20)  # each kill also hits the other runs of its process
 
     assert violations(cases) == []
     kills = Counter(line["label"] for case in cases for line in case.lines("killed"))

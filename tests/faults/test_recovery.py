@@ -80,25 +80,55 @@ def test_a_frozen_worker_is_taken_over_and_changes_nothing_once_thawed(office, p
     assert (ended["state"]["result"], len(case.lines("effect"))) == ("seen", 1)
 
 
+def test_a_thawed_worker_writes_no_checkpoint_over_its_successors(office):
+    case = office.start(Case(office.site, "waiting"))
+    frozen = wait_for(lambda: case.lines("waiting"), "the node")[0]["pid"]
+    os.killpg(os.getpgid(frozen), signal.SIGSTOP)
+    try:
+        successor = wait_for(lambda: case.lines("waiting")[1:], "a takeover")[0]["pid"]
+        stored = office.stored_of(case)
+        case.signal(f"released-{frozen}")
+    finally:
+        os.killpg(os.getpgid(frozen), signal.SIGCONT)
+    wait_for(lambda: f"Run {case.run}: stopping" in office.site.log.read_text(), "its refusal")
+
+    assert office.stored_of(case) == stored
+    case.signal("released")
+    assert office.wait_for_end(case)["state"]["answered_by"] == successor
+
+
 def test_a_worker_that_froze_inside_a_transaction_blocks_no_decision(office, promptly):
     case = office.start(Case(office.site, "questions"))
     office.site.wait_for_run(case.run, "waiting")
 
     url = office.site.env["DATABASE_URL"]
-    with closing(psycopg.connect(url, application_name="hitl-worker-frozen")) as frozen:
+    with closing(psycopg.connect(url, application_name="hitl-holder-frozen")) as frozen:
         frozen.execute("SELECT 1 FROM approvals_run WHERE id = %s FOR UPDATE", [case.run])
         with promptly():
             office.see_through([case])
     assert violations([case]) == []
 
 
-def test_a_pool_process_that_was_stopped_on_its_own_goes_on(office, promptly):
+def test_a_runner_that_was_stopped_on_its_own_goes_on(office, promptly):
     case, pid = inside_its_tool(office)
     os.kill(pid, signal.SIGSTOP)
     case.signal("released")
 
     with promptly():
         assert office.wait_for_end(case)["state"]["result"] == "done"
+
+
+def test_a_run_whose_worker_is_alive_is_never_sent_again(office):
+    case, _ = inside_its_tool(office)
+
+    def messages():
+        return office.site.redis.client.info("commandstats")["cmdstat_lpush"]["calls"]
+
+    before = messages()
+    time.sleep(2 * FROZEN_AFTER.seconds)
+    case.signal("released")
+
+    assert (office.wait_for_end(case)["status"], messages()) == ("completed", before)
 
 
 def test_a_tool_that_is_slow_and_holds_the_gil_keeps_its_run(office):
@@ -109,48 +139,35 @@ def test_a_tool_that_is_slow_and_holds_the_gil_keeps_its_run(office):
     assert len(case.lines("effect")) == 1
 
 
-def test_decisions_are_accepted_while_redis_is_down(office, promptly):
-    site, case = office.site, office.start(Case(office.site, "state_edits"))
-    site.wait_for_run(case.run, "waiting")
-    site.redis.stop()
-    office.decide(case, site.wait_for_review(case.run))
-    time.sleep(30)  # long enough for a worker to back off
-    site.redis.start()
+@pytest.mark.parametrize(
+    ("fault", "mend"), [("stop", "start"), ("become_replica", "become_primary")]
+)
+def test_runs_go_on_without_redis_and_workers_come_back_to_it(office, promptly, fault, mend):
+    redis, case = office.site.redis, Case(office.site, "state_edits")
+    getattr(redis, fault)()
 
     with promptly():
         office.see_through([case])
-    assert violations([case]) == []
+    time.sleep(30 if IN_FULL else 5)  # long enough for a worker to back off
+    getattr(redis, mend)()
 
+    def listeners():
+        return sum(client["cmd"] == "brpop" for client in redis.client.client_list())
 
-def test_workers_that_were_full_while_redis_was_down_take_runs_again(office, promptly):
-    site = office.site
-    in_hand = [office.start(Case(site, "slow")) for _ in range(SLOTS)]
-    wait_for(lambda: all(case.lines("effect") for case in in_hand), "every slot to be busy")
-    fetched = [office.start(Case(site, "slow")) for _ in range(SLOTS)]
-    time.sleep(2)  # for the workers to fetch ahead
-    site.redis.stop()
-    for case in [*fetched, *in_hand]:
-        case.signal("released")
-    for case in in_hand:
-        office.wait_for_end(case)
-    time.sleep(2)
-    site.redis.start()
-
-    later = Case(site, "questions")
     with promptly():
-        office.see_through([later])
-    assert violations([later]) == []
+        wait_for(lambda: listeners() == 2, "both workers to listen again")
+    assert violations([case]) == []
 
 
 def test_work_goes_on_after_postgres_restarts(office, own_postgres, promptly):
     case, _ = inside_its_tool(office)
     own_postgres.stop()
-    time.sleep(5)
+    time.sleep(2 * FROZEN_AFTER.seconds)  # and nobody is given up for dead meanwhile
     own_postgres.start()
     case.signal("released")
 
     with promptly():
         site = office.site
         wait_for(lambda: site.get(f"/runs/{case.run}").is_success, "the web")
-        site.wait_for_run(case.run, "completed", "waiting")
+        assert site.wait_for_run(case.run, "completed", "waiting")["status"] == "completed"
     assert len(case.lines("effect")) == 1

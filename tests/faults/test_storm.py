@@ -1,3 +1,4 @@
+import os
 import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -10,6 +11,7 @@ from tests.faults.storm import Storm
 from tests.support.servers import Postgres
 
 RUNS, CALM_SECONDS, ROUNDS = (1_000, 1.5, 1_000) if IN_FULL else (24, 0.1, 1)
+RUNS = int(os.environ.get("STORM_RUNS", RUNS))
 
 
 def test_runs_come_through_a_storm_of_faults(tmp_path, report):
@@ -38,5 +40,5 @@ def test_runs_come_through_a_storm_of_faults(tmp_path, report):
         f"{RUNS} runs, {sum(len(case.accepted) for case in cases)} decisions, "
         f"{sum(len(case.effects()) for case in cases)} effects, {takeovers} takeovers, "
         f"{sum(case.doubts for case in cases)} unknown outcomes, "
-        f"{storm.restarts} workers that quit, under {dict(storm.struck)}"
+        f"under {dict(storm.struck)}"
     )

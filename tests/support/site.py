@@ -127,9 +127,11 @@ class Site:
         )
         return start(list(map(str, command)), env=self.env, cwd=self.folder, **streams)
 
-    def start(self, *serve_flags, workers=1, concurrency=2):
+    def start(self, *serve_flags, workers=1, concurrency=None):
         if self.is_untouched and not self.tokens and "--demo" not in serve_flags:
             self._copy(_prepared(self.postgres))
+        if concurrency and not self.redis:
+            serve_flags += ("--concurrency", concurrency)
         self.server = self.spawn(self.program, "serve", "--port", self.port, *serve_flags)
         for _ in range(workers if self.redis else 0):
             self.start_worker(concurrency)
@@ -145,7 +147,7 @@ class Site:
     def add_users(self):
         self.tokens = json.loads(self.shell(_ADD_USERS))
 
-    def start_worker(self, concurrency=2):
+    def start_worker(self, concurrency=None):
         return self.spawn(
             self.program, "worker", *["--concurrency", concurrency] * bool(concurrency)
         )

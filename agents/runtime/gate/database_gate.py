@@ -53,6 +53,8 @@ def _until_database_fails(
     """
 
     def checked(gate: "DatabaseGate", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        if gate.is_closed:
+            raise Pause.until("stopped")
         if gate.database_error:
             raise gate.database_error
         try:
@@ -75,7 +77,11 @@ class DatabaseGate:
         self.failures = self.tool_calls.failures
         self.reviews = InterruptReviews(self.journal)
         self.database_error: Exception | None = None
+        self.is_closed = False  # then it turns away what the graph has left running
         self.gates_every_tool = turn.policy.agent(turn.run.agent).policy_decides
+
+    def close(self) -> None:
+        self.is_closed = True
 
     def keeps(self, checkpointer: Any) -> bool:
         """False for a graph that a node runs on a checkpointer of its own."""

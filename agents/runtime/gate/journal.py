@@ -10,17 +10,19 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 from uuid import UUID
+
+from django.utils.functional import cached_property
 
 from agents.runtime.gate.step_rows import StepRows
 from agents.sdk.call_identity.digests import Entry, Identity, Particulars
 from agents.sdk.host import CallSite
 from agents.sdk.visits import Caller, Pause, Visit
 from approvals.core.locks import LeaseLost, LockedRun
+from approvals.core.policies import digest_key
 from approvals.core.runs.leases import Turn
-from approvals.models import Action, ActionStatus, DigestKey, Recording, Review, ReviewStatus
+from approvals.models import Action, ActionStatus, Recording, Review, ReviewStatus
 
 
 class Journal:
@@ -49,7 +51,7 @@ class Journal:
 
     @cached_property
     def key(self) -> bytes:
-        return DigestKey.read()
+        return digest_key(self.turn.version)
 
     def entries(self, visit: Visit) -> Collection[Entry]:
         """What this step has done. Only a step that the graph resumed at has stored entries."""

@@ -4,8 +4,9 @@ A node that refunded Ann and now refunds Bob may mean the same refund. A person 
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
+
+from django.utils.functional import cached_property
 
 from agents.runtime.gate.journal import Journal
 from agents.sdk.call_identity.digests import Entry, Path, differences

@@ -28,7 +28,7 @@ from approvals.core.reviews.lifecycle import ReviewRequest, reopen
 from approvals.core.runs.wakeups import wake
 from approvals.core.secrets import conceal
 from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, Run
-from approvals.models.actions import REFUSED
+from approvals.models.actions import REFUSED, SETBACKS
 from approvals.policy.facts import Call, Declaration
 from approvals.sql.compiled import compiled_once
 from approvals.values.changes import changes, same
@@ -95,6 +95,7 @@ class ToolCalls:
             fields["paused"] = reruns.must_ask(action, function)
             outcome = Outcome("paused", reruns.source_of(function), fields)
         elif error := ending.error:
+            self.journal.turn.found.setbacks = True
             self.failures.add(action.pk, use.site, error)
             retries.note_failure(action, entry, use)
             fields["replay"] = stored_results.pack_error(error, ending.side_changes)
@@ -156,6 +157,7 @@ class ToolCalls:
             schema=use.schema,
             declared=use.declared,
             is_catalogued=bool(tool and is_as_noted(tool, use.declared, use.schema)),
+            follows_setbacks=self.journal.turn.found.setbacks,
             idempotent=use.idempotent,
             in_subgraph=visit.in_subgraph,
             identity=new.identity.to_json(),
@@ -228,6 +230,7 @@ class ToolCalls:
     ) -> Finished:
         """What a call that will not run now gives the graph: a stored result, or an error."""
         entry.is_settled |= action.ended_at is not None
+        self.journal.turn.found.setbacks |= action.status in SETBACKS
         if action.replay and action.status in (ActionStatus.SUCCEEDED, ActionStatus.FAILED):
             changed = stored_results.unpack_besides(bytes(action.replay), use.tool)
             if (owner := use.repeat(changed or ([], []))) is not None:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import cached_property
 from itertools import zip_longest
 from typing import Any
 from uuid import UUID, uuid4
+
+from django.utils.functional import cached_property
 
 from agents.runtime.gate.journal import Journal
 from agents.runtime.gate.left_out import LeftOut
@@ -22,7 +23,7 @@ from approvals.core.policies import active_policy
 from approvals.core.reviews.lifecycle import ReviewRequest
 from approvals.core.runs.control import cancel_locked
 from approvals.models import Action, ActionStatus, Decision, Review, Run, Tool, Verdict
-from approvals.models.actions import REFUSED
+from approvals.models.actions import REFUSED, SETBACKS
 from approvals.policy.facts import Call, Declaration
 
 Lock = Callable[[], LockedRun]  # locks the run, the first time that it is called
@@ -61,6 +62,7 @@ class GraphApprovals:
         # The gate has those whose tools have begun, and any review that they have had since.
         undelivered = [action for action in actions if not action.identity.get("executes")]
         own = [review for review in reviews if review.action_id in {a.pk for a in undelivered}]
+        self.journal.turn.found.setbacks |= any(action.status in SETBACKS for action in actions)
         is_decided = not any(review.is_open or has_edit_on_its_way(review) for review in own)
         is_free = is_decided and execution.release_together(run, undelivered, self._requests)
         outcomes = [

@@ -5,10 +5,10 @@ import copy
 import time
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+from django.utils.functional import cached_property
 from langgraph.store.base import (
     BaseStore,
     GetOp,

@@ -40,6 +40,7 @@ class Proposal:
     schema: dict[str, Any] | None = None
     declared: Declaration | None = None
     is_catalogued: bool = False  # the list of tools already has this schema and these facts
+    follows_setbacks: bool = True  # an action of its run may have failed or been rejected
     idempotent: bool = False
     in_subgraph: bool = False
     # `args` with references for secrets, if the caller has worked that out before it took the lock.
@@ -62,7 +63,8 @@ def admit(
     `asked` is the review to open, if the graph has asked for the approval in its own words.
     """
     action = _new_action(run, proposal, position)
-    stuck = None if action.tier == "deny" or proposal.earlier else _sign_of_being_stuck(action)
+    may_be_stuck = proposal.follows_setbacks and action.tier != "deny" and not proposal.earlier
+    stuck = _sign_of_being_stuck(action) if may_be_stuck else None
     if action.tier == "auto" and not stuck:
         action.status = ActionStatus.APPROVED
         action.spot_check_rate = spot_checks.rate_for(action)

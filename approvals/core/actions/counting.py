@@ -17,6 +17,7 @@ from django.utils import timezone
 
 from approvals import audit
 from approvals.core.locks import lock_name
+from approvals.core.policies import digest_key
 from approvals.models import Action, CapCharge, DigestKey, PolicyVersion, Run, Trust, User
 from approvals.models.actions import REFUSED
 from approvals.policy import evaluator
@@ -54,7 +55,7 @@ class StoredPast:
         lock_name(f"cap:{exemption.cap_key}")
         in_period = Q(charges__at__gt=(self.until or timezone.now()) - exemption.rule.cap.within)
         in_period &= Q(charges__at__lte=self.until) if self.until else Q()
-        key = _stored(exemption.cap_key, DigestKey.read())
+        key = _stored(exemption.cap_key, digest_key(self.version))
         charged = Action.objects.filter(in_period, charges__key=key)
         return total_spent(self.version.policy, charged.exclude(pk=self.action.pk))
 

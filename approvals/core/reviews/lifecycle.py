@@ -159,6 +159,7 @@ def describe(review: Review) -> None:
 
 def demand_approvers(review: Review) -> None:
     if review.action and review.rules.lets_a_call_run:
+        review.may_have_quorums = True
         Quorum.objects.bulk_create(
             Quorum(review=review, count=d.count, group=group_named(d.group) if d.group else None)
             for d in review.action.assessment.approvers

@@ -1,13 +1,9 @@
 """Who may decide a review."""
 
-from uuid import UUID
-
 from django.contrib.auth.models import Group
-from django.db.models import QuerySet
 
 from approvals.core.errors import Invalid
 from approvals.models import Quorum, Review, ReviewKind, User, Verdict
-from approvals.sql.compiled import compiled_once
 
 
 def why_not(user: User, review: Review, verdict: str = Verdict.APPROVE) -> str | None:
@@ -35,7 +31,7 @@ def why_not(user: User, review: Review, verdict: str = Verdict.APPROVE) -> str |
 
 def has_quorum(review: Review) -> bool:
     """Call after a vote. Someone deactivated since their own vote no longer counts."""
-    quorums = _quorums_of(review.pk)
+    quorums = Quorum.objects.filter(review=review) if review.may_have_quorums else ()
     if not quorums:
         return True
     voters = User.objects.deciders().filter(pk__in=[user.pk for user in review.approvers])
@@ -46,11 +42,6 @@ def has_quorum(review: Review) -> bool:
         if counted.distinct().count() < quorum.count:
             return False
     return True
-
-
-@compiled_once
-def _quorums_of(review_id: UUID) -> QuerySet[Quorum]:
-    return Quorum.objects.filter(review=review_id)
 
 
 def group_named(name: str) -> Group:

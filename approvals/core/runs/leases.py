@@ -4,11 +4,11 @@ import threading
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from approvals import audit
 from approvals.core.actions.counting import count_completed
@@ -23,10 +23,20 @@ from approvals.core.locks import (
     lock_for_turn,
 )
 from approvals.core.log_context import keep_out_of_logs
-from approvals.core.policies import active_policy, secret_names_of
+from approvals.core.policies import active_version, secret_names_of
 from approvals.core.runs.control import withdraw, withdraw_open_work
 from approvals.core.secrets import conceal
-from approvals.models import Action, ActionStatus, Recording, Review, Run, RunStatus, Tool
+from approvals.models import (
+    Action,
+    ActionStatus,
+    PolicyVersion,
+    Recording,
+    Review,
+    Run,
+    RunStatus,
+    Tool,
+)
+from approvals.models.actions import SETBACKS
 from approvals.policy.document import Policy
 from approvals.sql import writes
 from approvals.sql.compiled import compiled_once
@@ -46,6 +56,7 @@ class Found:
     interrupted_actions: bool = False
     state_edits: bool = False
     recordings: bool = False
+    setbacks: bool = False  # actions that failed or were rejected
     other_holder: bool = False  # on its thread, of a run that was cancelled inside a tool
 
 
@@ -61,9 +72,13 @@ class Turn:
         self.open_work: set[object] = set() if self.is_first and not run.crashes else {_ANY}
 
     @cached_property
-    def policy(self) -> Policy:
+    def version(self) -> PolicyVersion:
         """As it was when the turn began. An action is always assessed under the latest."""
-        return active_policy()
+        return active_version()
+
+    @property
+    def policy(self) -> Policy:
+        return self.version.policy
 
     @cached_property
     def tools(self) -> dict[str, Tool]:
@@ -147,8 +162,9 @@ def end_step(turn: Turn, run: LockedRun, checkpoint: str) -> None:
 def park(turn: Turn) -> bool:
     """Returns whether the run is due again at once."""
     with turn.locked() as run:
-        # A run that kills its process in one step does so after a pause in that step too.
-        ended = {"holder": None, "mid_step": False, "crashes": min(run.crashes, MAX_CRASHES - 2)}
+        # A tool that may have killed its process is tried again once a person has looked.
+        crashes = min(run.crashes, MAX_CRASHES - 2) if turn.found.interrupted_actions else 0
+        ended = {"holder": None, "mid_step": False, "crashes": crashes}
         if run.woken:
             run.move_to(RunStatus.QUEUED, due_at=timezone.now(), **ended)
         else:
@@ -241,7 +257,7 @@ def _if_anything_waits(run_id: UUID) -> QuerySet[Run, tuple[UUID]]:
 
 
 @compiled_once
-def _found_in(run_id: UUID) -> QuerySet[Run, tuple[bool, bool, bool, bool]]:
+def _found_in(run_id: UUID) -> QuerySet[Run, tuple[bool, ...]]:
     return (
         Run.objects.filter(pk=run_id)
         .order_by()
@@ -249,6 +265,7 @@ def _found_in(run_id: UUID) -> QuerySet[Run, tuple[bool, bool, bool, bool]]:
             Exists(Action.objects.filter(run=run_id, status=ActionStatus.EXECUTING)),
             Exists(Review.objects.filter(run=run_id, state_edit__isnull=False)),
             Exists(Recording.objects.filter(run=run_id)),
+            Exists(Action.objects.filter(run=run_id, status__in=SETBACKS)),
             Exists(Run.objects.filter(thread=OuterRef("thread"), holder__isnull=False)),
         )
     )

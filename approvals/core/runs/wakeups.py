@@ -10,7 +10,7 @@ from typing import cast
 from celery import Celery
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Count, Min, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
@@ -22,7 +22,7 @@ from approvals.values.context_variables import set_to
 # Two tasks, since a worker takes a run that has begun ahead of new ones.
 START_TASK, ADVANCE_TASK = "hitl.start_run", "hitl.advance_run"
 HEAD_START = timedelta(seconds=4)
-BACKLOG_AFTER = timedelta(seconds=5)
+BACKLOG_AFTER, MOST_COUNTED = timedelta(seconds=5), 1_000
 
 logger = logging.getLogger(__name__)
 _caller_is_worker = ContextVar("caller_is_worker", default=False)
@@ -66,11 +66,10 @@ def due_runs(*, begun: bool) -> QuerySet[Run]:
     return due.filter(lease__gt=0) if begun else due.filter(lease=0)
 
 
-def backlog() -> tuple[int, datetime] | None:
-    """How many runs have waited more than a moment for a worker, and since when."""
+def backlog() -> int:
+    """How many runs have waited more than a moment for a worker, up to the most that is counted."""
     late = Run.objects.filter(due_at__lt=timezone.now() - BACKLOG_AFTER, holder=None)
-    found = late.aggregate(runs=Count("*"), since=Min("due_at"))
-    return (found["runs"], found["since"]) if found["runs"] else None
+    return late.order_by()[:MOST_COUNTED].count()
 
 
 def _nudge(run: Run) -> None:

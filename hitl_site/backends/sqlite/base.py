@@ -9,6 +9,10 @@ class DatabaseWrapper(SharesConnections, base.DatabaseWrapper):
     def is_reusable(self, connection: sqlite3.Connection) -> bool:
         return not connection.in_transaction
 
+    def _start_transaction_under_autocommit(self) -> None:
+        with self.cursor() as cursor:  # Django leaves this one open
+            cursor.execute(f"BEGIN {self.transaction_mode or ''}")
+
     def disable_constraint_checking(self) -> bool:
         """That is a setting of the connection, so a migration keeps its own until it ends."""
         self.let_go = self.keep_connection()

@@ -18,6 +18,7 @@ from langgraph.store.sqlite import SqliteStore
 
 from agents.storage import databases
 from agents.storage.store.expiry import keep_deleting_expired
+from approvals.core.locks import LeaseLost
 from tests.agents.kit import final_state, in_a_row, returning
 
 pytestmark = pytest.mark.usefixtures("store_tables")
@@ -201,7 +202,7 @@ def test_a_store_is_of_no_use_once_its_run_has_stopped(desk, within):
     deploy(desk, a=None)
     left_behind = within("a", lambda store: store)
 
-    with pytest.raises(RuntimeError, match="since paused or ended"):
+    with pytest.raises(LeaseLost, match="is completed"):
         left_behind.put(NOTES, "late", {})
 
 

@@ -1,6 +1,7 @@
 """SIGKILL the process at the Nth point of a run, where N is `die_at` in the run's input.
 
 A point follows each database commit and checkpoint write, and lies on both sides of each effect.
+At every fourth, an embedded server is killed along with its runner.
 """
 
 import os
@@ -8,7 +9,6 @@ import signal
 from contextvars import ContextVar, copy_context
 from functools import cache, wraps
 from importlib import import_module
-from types import SimpleNamespace
 
 import books
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -28,6 +28,8 @@ def point(name):
         reached = count.tell()
     if reached == input["die_at"]:
         books.write(input["case"], "killed", name)
+        if (server := os.environ.get("RESTARTED_SERVER")) and reached % 4 == 0:
+            os.kill(int(server), signal.SIGKILL)
         os.kill(os.getpid(), signal.SIGKILL)
 
 
@@ -45,30 +47,30 @@ def _point_after(owner, method, name, when=lambda *_: True):
 
 
 def _commits_itself(cursor, sql, *_):
-    return not cursor.db.in_atomic_block and sql.startswith(("INSERT", "UPDATE", "DELETE"))
+    return not cursor.db.in_atomic_block and sql.startswith(("WITH", "INSERT", "UPDATE", "DELETE"))
 
 
 @cache
 def install():
-    tasks, host, savers = map(
-        import_module, ("agents.runtime.tasks", "agents.sdk.host", "agents.storage.savers")
+    runner, host, savers = map(
+        import_module, ("hitl_site.worker.runner", "agents.sdk.host", "agents.storage.savers")
     )
-    advance, host_thread = tasks.advance, host._host_thread
+    work_on = runner.work_on
 
-    def advance_with_input(run_id, *args):
+    def work_with_input(run_id, *args):
         token = _input.set(Run.objects.values_list("input", flat=True).get(pk=run_id))
         try:
-            advance(run_id, *args)
+            work_on(run_id, *args)
         finally:
             _input.reset(token)
 
-    def host_thread_with_context(pid):
-        return SimpleNamespace(
-            submit=lambda *job: host_thread(pid).submit(copy_context().run, *job)
-        )
+    class HostThread(host.ThreadPoolExecutor):
+        def submit(self, *job):
+            return super().submit(copy_context().run, *job)
 
-    tasks.advance, host._host_thread = advance_with_input, host_thread_with_context
+    runner.work_on, host.ThreadPoolExecutor = work_with_input, HostThread
     _point_after(BaseDatabaseWrapper, "commit", "commit")
     _point_after(CursorWrapper, "execute", "commit", when=_commits_itself)
     _point_after(savers.Saver, "put", "checkpoint")
     _point_after(savers.Saver, "put_writes", "task writes")
+    _point_after(savers.UnsavedRows, "_write", "checkpoint", when=lambda rows: rows.is_sqlite)

@@ -1,5 +1,6 @@
 """Graphs that misbehave, and one whose tool takes as long as a test wants."""
 
+import asyncio
 import ctypes
 import os
 import signal
@@ -38,7 +39,7 @@ MISCHIEF = {
 
 
 def misbehave(state):
-    books.write(state["case"], "tried", state["how"])
+    books.write(state["case"], "tried", state["how"], pid=os.getpid())
     if not (books.FOLDER / f"{state['case']}.mended").exists():
         MISCHIEF[state["how"]]()
 
@@ -46,8 +47,8 @@ def misbehave(state):
 def wait_for_release(case, gil_seconds, **details):
     books.write(case, "effect", "slow", **details)
     _WITH_THE_GIL.sleep(gil_seconds)
-    while not (books.FOLDER / f"{case}.released").exists():
-        time.sleep(0.05)
+    while not is_released(case):
+        time.sleep(0.2)
     return "done"
 
 
@@ -66,11 +67,38 @@ def work_slowly(state):
     return {"result": tool(state["case"], state.get("gil_seconds", 0))}
 
 
+async def block_the_loop(state):
+    misbehave(state)
+
+
+def wait_unguarded(state):
+    """As for a model. Each process gives its own answer."""
+    books.write(state["case"], "waiting", "node", pid=os.getpid())
+    while not is_released(state["case"]):
+        time.sleep(0.2)
+    return state | {"answered_by": os.getpid()}
+
+
+async def wait_async(state):
+    books.write(state["case"], "waiting", "node", pid=os.getpid())
+    while not is_released(state["case"]):
+        await asyncio.sleep(0.2)
+    return state
+
+
+def is_released(case):
+    names = ("released", f"released-{os.getpid()}")
+    return any((books.FOLDER / f"{case}.{name}").exists() for name in names)
+
+
 def one_node(node):
     return StateGraph(dict).add_node("node", node).add_edge(START, "node")
 
 
 runaway = one_node(misbehave).compile()
+runaway_async = one_node(block_the_loop).compile()
+waiting = one_node(wait_unguarded).compile()
+waiting_async = one_node(wait_async).compile()
 slow = one_node(work_slowly).compile()
 circle = one_node(lambda state: state).add_edge("node", "node").compile()
 circle = circle.with_config(recursion_limit=50)
