@@ -50,7 +50,7 @@ class DeliveryAdmin(ReadOnlyPage):
         return super().get_queryset(request).select_related("destination", "event").defer("payload")
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
-        due = ["due_at"] if obj.due_at else []
+        due = ["due_at"] if obj.due_at and not _waits_for_pause(obj) else []
         tried = ["attempted_at"] if obj.attempted_at else []
         webhook = ["webhook_id", "body"] if obj.payload else []
         return ["to", "about", "result", "created_at", *tried, *due, *webhook, "again"]
@@ -76,6 +76,8 @@ class DeliveryAdmin(ReadOnlyPage):
             return (
                 f"Waiting until {delivery.destination} is switched on. {delivery.problem}".strip()
             )
+        if _waits_for_pause(delivery):
+            return f"{pause_of(delivery.destination)} {delivery.problem}".strip()
         if not delivery.attempts:
             return "Waiting for a worker" if delivery.topic == Topic.TEST else status
         if delivery.problem:
@@ -100,7 +102,8 @@ class DeliveryAdmin(ReadOnlyPage):
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kw: Any) -> Any:
         context["title"], context["subtitle"] = str(kw["obj"]), None
         response = super().render_change_form(request, context, *args, **kw)
-        if _is_untried(kw["obj"]) and not _waits_for_switch(kw["obj"]):
+        is_held = _waits_for_switch(kw["obj"]) or _waits_for_pause(kw["obj"])
+        if _is_untried(kw["obj"]) and not is_held:
             response["Refresh"] = "2"  # until there is a result to show
         return response
 
@@ -121,9 +124,22 @@ def _named(destination: Destination) -> str:
     return f"{destination} ({destination.medium})"
 
 
+def pause_of(destination: Destination) -> str:
+    if not (destination.is_paused and (until := destination.paused_until)):
+        return ""
+    return f"Paused until {until.day} {until:%b, %H:%M:%S} UTC, because the receiver is busy."
+
+
 def _waits_for_switch(delivery: Delivery) -> bool:
-    is_off = not delivery.destination.is_active and delivery.topic not in ON_REQUEST
-    return is_off and delivery.status == DeliveryStatus.PENDING
+    return _can_be_held(delivery) and not delivery.destination.is_active
+
+
+def _waits_for_pause(delivery: Delivery) -> bool:
+    return _can_be_held(delivery) and delivery.destination.is_paused
+
+
+def _can_be_held(delivery: Delivery) -> bool:
+    return delivery.status == DeliveryStatus.PENDING and delivery.topic not in ON_REQUEST
 
 
 def _is_untried(delivery: Delivery) -> bool:

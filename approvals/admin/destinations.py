@@ -6,6 +6,7 @@ from django import forms
 from django.conf import settings
 from django.contrib import admin, messages
 from django.contrib.auth.models import Group
+from django.db import transaction
 from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
@@ -15,12 +16,13 @@ from django.views.decorators.http import require_POST
 
 from approvals.accounts import shown_once
 from approvals.admin.base import OnlyWhatWasChanged, Page, admin_of, render_page, row_button
+from approvals.admin.deliveries import pause_of
 from approvals.core.errors import Conflict
 from approvals.integrations import destinations
 from approvals.integrations.topics import FOR_PEOPLE, FOR_WEBHOOKS
 from approvals.integrations.transport import BadAddress
 from approvals.models import ON_REQUEST, DeliveryStatus, Destination, Medium, Topic
-from approvals.values.text import one_line
+from approvals.values.text import one_line, period
 
 _FAILED = Q(status=DeliveryStatus.FAILED) & ~Q(topic__in=ON_REQUEST)
 
@@ -97,7 +99,16 @@ class DestinationAdmin(Page):
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
         group = ["group"] if self.medium == Medium.CHANNEL else []
-        return ["name", "new_url", *group, "topics", *(["is_active"] if obj else [])]
+        stored = ["is_active", *self.get_readonly_fields(request, obj)] if obj else []
+        return ["name", "new_url", *group, "topics", *stored]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
+        return ["state"] if obj and (obj.why_off or obj.is_paused) else []
+
+    def state(self, destination: Destination) -> str:
+        if not destination.is_active:
+            return f"Switched off. {destination.why_off}".strip()
+        return pause_of(destination) or "On"
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         if not (settings.HITL_BASE_URL or settings.HITL_SERVED_AT):
@@ -180,7 +191,7 @@ class ChannelAdmin(DestinationAdmin):
     )
     medium = Medium.CHANNEL
     form = ChannelForm
-    list_display = ["name", "health", "buttons", "service", "reviews", "is_active"]
+    list_display = ["name", "state", "health", "buttons", "service", "reviews"]
 
     def reviews(self, channel: Destination) -> str:
         return f"Those for {channel.group}" if channel.group else "All"
@@ -192,7 +203,7 @@ class WebhookAdmin(DestinationAdmin):
     introduction = "Tell another system when a review opens or is decided, or a run ends."
     medium = Medium.WEBHOOK
     form = WebhookForm
-    list_display = ["name", "health", "buttons", "host", "events", "is_active"]
+    list_display = ["name", "state", "health", "buttons", "host", "events"]
 
     def host(self, webhook: Destination) -> str:
         return webhook.service
@@ -200,17 +211,15 @@ class WebhookAdmin(DestinationAdmin):
     def events(self, webhook: Destination) -> str:
         return format_html_join("", "{}<br>", ([topic] for topic in webhook.topics))
 
-    def get_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
-        return [*super().get_fields(request, obj), *self.get_readonly_fields(request, obj)]
-
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
-        return ["signing"] if obj else []
+        return [*super().get_readonly_fields(request, obj), "signing"] if obj else []
 
     @admin.display(description="Signing secret")
     def signing(self, webhook: Destination) -> str:
         # A link: as the form's first button, it would be pressed by Enter in any field.
         url = reverse("admin:webhook_secret", args=[webhook.pk])
-        return format_html('Not shown again. <a href="{}">Replace it</a>', url)
+        label = "Replace it, or end the old one" if webhook.old_secrets_in_use else "Replace it"
+        return format_html('Not shown again. <a href="{}">{}</a>', url, label)
 
     def get_urls(self) -> list[Any]:
         view = self.admin_site.admin_view(self.secret)
@@ -218,8 +227,15 @@ class WebhookAdmin(DestinationAdmin):
 
     def secret(self, request: HttpRequest, pk: int) -> HttpResponse:
         webhook = get_object_or_404(self.get_queryset(request), pk=pk)
+        if "end_old" in request.POST:
+            destinations.end_old_secrets(webhook, admin_of(request))
+            self.message_user(request, f"Only the newest secret of {webhook} signs now.")
+            return redirect("admin:approvals_webhook_changelist")
         if request.method == "POST":
-            destinations.replace_secret(webhook, admin_of(request))
+            with transaction.atomic():
+                destinations.replace_secret(webhook, admin_of(request))
+                if "leaked" in request.POST:
+                    destinations.end_old_secrets(webhook, admin_of(request))
             return self._show_secret(request, webhook)
         return render_page(
             request,
@@ -227,6 +243,8 @@ class WebhookAdmin(DestinationAdmin):
             f"Signing secret of {webhook}",
             secret=shown_once.take(request),
             was_shown=shown_once.PARAMETER in request.GET,
+            overlap=period(destinations.OLD_SECRET_SIGNS_FOR),
+            old_until=max(webhook.old_secrets_in_use.values(), default=None),
         )
 
     def response_add(self, request: HttpRequest, obj: Any, post_url_continue: Any = None) -> Any:

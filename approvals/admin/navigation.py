@@ -1,5 +1,6 @@
 """The admin's pages by task, for the index and the sidebar."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from django.http import HttpRequest
@@ -7,6 +8,7 @@ from django.urls import reverse
 
 from approvals.admin.policy.tools import tool_rows
 from approvals.core.drafts import Draft
+from approvals.models import Destination
 from approvals.values.text import counted
 
 _TASKS = {
@@ -59,6 +61,9 @@ def navigation(request: HttpRequest, draft: Draft) -> dict[str, list[Link]]:
         "policy_tools": f"{unknown} unknown" if unknown else "",
         "policy_draft": counted(len(draft.changes), "change") if draft.changes else "",
     }
+    switched_off = Destination.objects.exclude(why_off="").values_list("medium", flat=True)
+    for medium, count in Counter(switched_off).items():
+        badges[f"approvals_{medium}_changelist"] = f"{count} switched off"
 
     def link(name: str, label: str, purpose: str) -> Link:
         url = reverse(f"admin:{name}")

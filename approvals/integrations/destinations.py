@@ -1,6 +1,7 @@
 """What admins and people change. Audit events name a destination, and never hold its secrets."""
 
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
@@ -13,6 +14,9 @@ from approvals.integrations.chat import transport as channel
 from approvals.integrations.webhook import transport as webhook
 from approvals.integrations.webhook.payloads import envelope
 from approvals.models import ON_REQUEST, Delivery, DeliveryStatus, Destination, Medium, Topic, User
+
+OLD_SECRET_SIGNS_FOR = timedelta(hours=24)
+NOT_PAUSED = {"paused_until": None, "pauses": 0}
 
 
 def service_of(medium: str, url: str) -> str:
@@ -39,16 +43,38 @@ def change(destination: Destination, actor: audit.Actor, changes: Mapping[str, A
     fields = dict(changes)
     if "url" in fields:
         fields["service"] = service_of(destination.medium, fields["url"])
+        fields |= NOT_PAUSED
+    if fields.get("is_active"):
+        fields |= NOT_PAUSED | {"why_off": ""}
     if Destination.objects.filter(pk=destination.pk).update(**fields):
         destination.refresh_from_db()
         _record("changed", destination, actor, changed=sorted(changes))
 
 
 @transaction.atomic
+def switch_off(destination: Destination, reason: str) -> None:
+    destination.is_active, destination.why_off = False, reason
+    destination.save(update_fields=["is_active", "why_off"])
+    _record("switched_off", destination, audit.SYSTEM, reason=reason)
+
+
+@transaction.atomic
 def replace_secret(destination: Destination, actor: audit.Actor) -> None:
+    """Earlier secrets keep their time too, since the receiver may never have got the last one."""
+    destination.refresh_from_db(from_queryset=Destination.objects.select_for_update(no_key=True))
+    until = timezone.now() + OLD_SECRET_SIGNS_FOR
+    ends = destination.old_secrets_in_use | {destination.signing_secret: until}
+    destination.old_signing_secrets = [[old, end.isoformat()] for old, end in ends.items()]
     destination.signing_secret = webhook.new_signing_secret()
-    destination.save(update_fields=["signing_secret"])
+    destination.save(update_fields=["signing_secret", "old_signing_secrets"])
     _record("secret_replaced", destination, actor)
+
+
+@transaction.atomic
+def end_old_secrets(destination: Destination, actor: audit.Actor) -> None:
+    row = Destination.objects.filter(pk=destination.pk, old_signing_secrets__isnull=False)
+    if row.update(old_signing_secrets=None):
+        _record("old_secret_ended", destination, actor)
 
 
 @transaction.atomic
@@ -83,12 +109,13 @@ def send_test(destination: Destination, actor: audit.Actor) -> Delivery:
 
 @transaction.atomic
 def redeliver(deliveries: QuerySet[Delivery], actor: audit.Actor) -> int:
-    """Each starts its round of attempts again, now."""
+    """Each starts its round of attempts again, now, even if its destination is paused."""
     if off := deliveries.filter(destination__is_active=False).exclude(topic__in=ON_REQUEST).first():
         raise Conflict(
             f"“{off.destination}” is switched off, so nothing was sent. Switch it on first."
         )
     names = sorted(set(deliveries.values_list("destination__name", flat=True)))
+    Destination.objects.filter(pk__in=deliveries.values("destination")).update(paused_until=None)
     count = deliveries.update(status=DeliveryStatus.PENDING, due_at=timezone.now(), attempts=0)
     if count:
         audit.record("delivery.repeated", actor=actor, destinations=names, count=count)

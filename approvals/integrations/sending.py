@@ -11,14 +11,15 @@ from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils import timezone
 
-from approvals.integrations import wording
+from approvals.integrations import pacing, wording
 from approvals.integrations.audience import should_hear
+from approvals.integrations.chat import pager
 from approvals.integrations.chat import transport as channel
 from approvals.integrations.events import load_events
 from approvals.integrations.links import link
 from approvals.integrations.mail import password_reset
 from approvals.integrations.mail import transport as mail
-from approvals.integrations.transport import BadAddress, Undelivered
+from approvals.integrations.transport import BadAddress, Refused, Undelivered
 from approvals.integrations.webhook import transport as webhook
 from approvals.models import ON_REQUEST, Delivery, DeliveryStatus, Destination, Medium, Topic
 
@@ -54,10 +55,13 @@ def _send_next(destination: Destination) -> bool:
     if first is None:
         return False
     if destination.medium == Medium.WEBHOOK:
-        url, secret = destination.url, destination.signing_secret
-        _attempt([first], partial(webhook.send, url, secret, str(first.pk), first.payload))
+        secrets = [destination.signing_secret, *destination.old_secrets_in_use]
+        post = partial(webhook.send, destination.url, secrets, str(first.pk), first.payload)
+        _attempt(destination, [first], post)
+    elif destination.is_pager:
+        _send_alerts(destination, first)
     elif first.topic == Topic.TEST:
-        _attempt([first], partial(_tell, destination, wording.TEST))
+        _attempt(destination, [first], partial(_tell, destination, wording.TEST))
     elif first.topic == Topic.PASSWORD_RESET:
         _send_reset_link(destination, first)
     else:
@@ -68,7 +72,18 @@ def _send_next(destination: Destination) -> bool:
 def _send_reset_link(destination: Destination, delivery: Delivery) -> None:
     user = destination.user
     if user and password_reset.is_still_wanted(user, delivery.created_at):
-        _attempt([delivery], partial(password_reset.send_link, user))
+        _attempt(destination, [delivery], partial(password_reset.send_link, user))
+    else:
+        _skip([delivery])
+
+
+def _send_alerts(destination: Destination, delivery: Delivery) -> None:
+    def send() -> None:
+        for message, alert in alerts:
+            channel.send(destination.url, message.subject, message.body, alert)
+
+    if alerts := pager.alerts_for(destination, delivery):
+        _attempt(destination, [delivery], send)
     else:
         _skip([delivery])
 
@@ -89,7 +104,7 @@ def _send_news(destination: Destination, deliveries: Sequence[Delivery]) -> None
         Destination.objects.filter(pk=destination.pk).update(quiet_until=quiet_until)
 
     if wanted:
-        _attempt(list(wanted), tell)
+        _attempt(destination, list(wanted), tell)
 
 
 def _tell(destination: Destination, message: wording.Message) -> None:
@@ -101,30 +116,41 @@ def _tell(destination: Destination, message: wording.Message) -> None:
         channel.send(destination.url, message.subject, message.body)
 
 
-def _attempt(deliveries: Sequence[Delivery], send: Callable[[], None]) -> None:
-    problem = ""
+def _attempt(
+    destination: Destination, deliveries: Sequence[Delivery], send: Callable[[], None]
+) -> None:
+    failure = None
     try:
         send()
-    except (Undelivered, BadAddress) as error:
-        problem = str(error)
+    except Undelivered as error:
+        failure = error
+    except BadAddress as error:
+        failure = Undelivered(str(error))
     except Error:
         raise  # the database's trouble, not the destination's
     except Exception as error:
-        problem = f"Sending raised {type(error).__name__}."  # its text may hold the URL
-    if problem:
-        logger.warning("Could not deliver to %s. %s", deliveries[0].destination, problem)
-    _record(deliveries, problem)
+        failure = Undelivered(
+            f"Sending raised {type(error).__name__}."
+        )  # its text may hold the URL
+    if failure:
+        logger.warning("Could not deliver to %s. %s", destination, failure)
+        pacing.note_failure(destination, failure)
+    else:
+        pacing.note_success(destination)
+    _record(deliveries, failure)
 
 
-def _record(deliveries: Sequence[Delivery], problem: str) -> None:
+def _record(deliveries: Sequence[Delivery], failure: Undelivered | None) -> None:
+    problem = str(failure or "")
+    # Someone is watching a test, and wants its result rather than a retry.
+    is_final = isinstance(failure, Refused) or deliveries[0].topic == Topic.TEST
     now, by_attempts = timezone.now(), defaultdict(list)
     for delivery in deliveries:
         by_attempts[delivery.attempts + 1].append(delivery.pk)
     for attempts, ids in by_attempts.items():
         due_at: datetime | None = None
-        status = DeliveryStatus.FAILED if problem else DeliveryStatus.SENT
-        # Someone is watching a test, and wants its result rather than a retry.
-        if problem and attempts <= len(RETRY_AFTER) and deliveries[0].topic != Topic.TEST:
+        status = DeliveryStatus.FAILED if failure else DeliveryStatus.SENT
+        if failure and attempts <= len(RETRY_AFTER) and not is_final:
             status, due_at = DeliveryStatus.PENDING, now + RETRY_AFTER[attempts - 1]
         Delivery.objects.filter(pk__in=ids, status=DeliveryStatus.PENDING).update(
             status=status, due_at=due_at, attempts=attempts, attempted_at=now, problem=problem

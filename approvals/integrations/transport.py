@@ -1,11 +1,19 @@
 import logging
+import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from datetime import timedelta
+
+import requests
+from django.utils.http import parse_http_date_safe
 
 from approvals.values.context_variables import set_to
 
 TIMEOUT_SECONDS = 10
+LONGEST_RETRY_AFTER = timedelta(hours=12)
+_OVERLOADED = (429, 502, 503, 504)
 
 _withheld: ContextVar[list[str]] = ContextVar("withheld")
 
@@ -14,13 +22,46 @@ class Undelivered(Exception):
     """Its text is shown and logged, so it is in our own words: libraries quote the URL."""
 
 
+class Refused(Undelivered):
+    """For good, so it is not tried again."""
+
+
+class Gone(Refused):
+    """The destination wants no more messages at all."""
+
+
+class Overloaded(Undelivered):
+    """Everything for this destination must wait."""
+
+    def __init__(self, problem: str, wait: timedelta | None) -> None:
+        super().__init__(problem)
+        self.wait = wait
+
+
 class BadAddress(ValueError):
     """The same, for a URL that an admin typed."""
 
 
-def refusal(status: int) -> Undelivered:
+def failure_in(reply: requests.Response) -> Undelivered | None:
+    """Reads the status as Standard Webhooks does."""
+    status = reply.status_code
+    if 200 <= status < 300:
+        return None
+    if status == 410:
+        return Gone("It answered with status 410, which means that it wants no more messages.")
     hint = " Redirects are not followed, so use the final address." if 300 <= status < 400 else ""
-    return Undelivered(f"It answered with status {status}.{hint}")
+    problem = f"It answered with status {status}.{hint}"
+    wait = _wait_in(reply.headers.get("Retry-After", "").strip())
+    return Overloaded(problem, wait) if wait or status in _OVERLOADED else Undelivered(problem)
+
+
+def _wait_in(retry_after: str) -> timedelta | None:
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after):
+        seconds = float(retry_after)
+    else:
+        seconds = (parse_http_date_safe(retry_after) or 0) - time.time()
+    longest = LONGEST_RETRY_AFTER.total_seconds()
+    return timedelta(seconds=min(max(seconds, 1), longest)) if seconds > 0 else None
 
 
 @contextmanager

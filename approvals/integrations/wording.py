@@ -40,6 +40,7 @@ class Style:
 MAIL = Style(inert.for_mail, most_lines=20, line_length=300)
 CHAT = Style(inert.for_chat, most_lines=5, line_length=100)
 TEST = Message("Test from HITL Review", "This is a test. Messages about reviews will arrive here.")
+RESOLVED = Message("Resolved", "It needs nobody any more.")
 
 
 def compose(items: Sequence[tuple[Topic, NotificationEvent]], style: Style) -> Message:

@@ -1,6 +1,7 @@
 """The outbox, the places it is sent to, and the log of what was sent."""
 
 import uuid
+from datetime import datetime, timedelta
 from typing import ClassVar
 
 from django.contrib.auth.models import Group
@@ -10,8 +11,10 @@ from django.utils import timezone
 
 from approvals.models.accounts import User
 from approvals.models.audit import AuditEvent
-from approvals.models.fields import EncryptedTextField, ExactJSONField
+from approvals.models.fields import EncryptedJSONField, EncryptedTextField, ExactJSONField
 from approvals.models.states import one_of
+
+KEEP_LOG_FOR = timedelta(days=30)
 
 
 class Topic(models.TextChoices):
@@ -22,6 +25,8 @@ class Topic(models.TextChoices):
     EXPIRY = "expiry"
     UNKNOWN_OUTCOME = "unknown_outcome", "Unknown outcome"
     FAILED_RUN = "failed_run", "Failed run"
+    # For a pager, which need not ask for it.
+    RESOLUTION = "resolution"
     # For webhooks.
     REVIEW_OPENED = "review.opened", "review.opened"
     REVIEW_DECIDED = "review.decided", "review.decided"
@@ -39,16 +44,17 @@ TOPICS_OF_EVENT = {
     "review.rerouted": (Topic.NEW_REVIEW, Topic.REVIEW_OPENED),
     "review.reminded": (Topic.REMINDER,),
     "review.escalated": (Topic.ESCALATION,),
-    "review.expired": (Topic.EXPIRY, Topic.REVIEW_DECIDED),
-    "review.approved": (Topic.REVIEW_DECIDED,),
-    "review.rejected": (Topic.REVIEW_DECIDED,),
-    "review.answered": (Topic.REVIEW_DECIDED,),
-    "review.cancelled": (Topic.REVIEW_DECIDED,),
+    "review.expired": (Topic.EXPIRY, Topic.REVIEW_DECIDED, Topic.RESOLUTION),
+    "review.approved": (Topic.REVIEW_DECIDED, Topic.RESOLUTION),
+    "review.rejected": (Topic.REVIEW_DECIDED, Topic.RESOLUTION),
+    "review.answered": (Topic.REVIEW_DECIDED, Topic.RESOLUTION),
+    "review.cancelled": (Topic.REVIEW_DECIDED, Topic.RESOLUTION),
     "spot_check.found_right": (Topic.REVIEW_DECIDED,),
     "spot_check.found_wrong": (Topic.REVIEW_DECIDED,),
     "run.failed": (Topic.FAILED_RUN, Topic.RUN_ENDED),
     "run.completed": (Topic.RUN_ENDED,),
-    "run.cancelled": (Topic.RUN_ENDED,),
+    "run.cancelled": (Topic.RUN_ENDED, Topic.RESOLUTION),
+    "run.retried": (Topic.RESOLUTION,),
 }
 
 
@@ -78,9 +84,11 @@ class Destination(models.Model):
     group = models.ForeignKey(Group, models.PROTECT, null=True, blank=True, related_name="+")
     topics = ExactJSONField(null=True, help_text="Null until a person has chosen their mail.")
     is_active = models.BooleanField("active", default=True)
+    why_off = models.TextField(blank=True, help_text="If the site switched it off.")
 
     url = EncryptedTextField(blank=True)
     signing_secret = EncryptedTextField(blank=True)
+    old_signing_secrets = EncryptedJSONField(null=True, help_text="Each with the time of its end.")
     # What pages show of the URL, which is itself a secret.
     service = models.CharField(max_length=255, blank=True)
 
@@ -88,6 +96,9 @@ class Destination(models.Model):
     claimed_until = models.DateTimeField(default=timezone.now)
     # What happens before this time is gathered into a digest.
     quiet_until = models.DateTimeField(default=timezone.now)
+    # It said that it is overloaded, this many times in a row.
+    paused_until = models.DateTimeField(null=True)
+    pauses = models.PositiveSmallIntegerField(default=0)
 
     class Meta:
         ordering = ["name"]
@@ -102,6 +113,19 @@ class Destination(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def is_pager(self) -> bool:
+        return self.medium == Medium.CHANNEL and self.service == "PagerDuty"
+
+    @property
+    def is_paused(self) -> bool:
+        return self.paused_until is not None and self.paused_until > timezone.now()
+
+    @property
+    def old_secrets_in_use(self) -> dict[str, datetime]:
+        ends = {old: datetime.fromisoformat(end) for old, end in self.old_signing_secrets or ()}
+        return {old: end for old, end in ends.items() if end > timezone.now()}
 
 
 class Channel(Destination):
@@ -129,6 +153,7 @@ class DeliveryQuerySet(models.QuerySet["Delivery"]):
     def due(self) -> "DeliveryQuerySet":
         now = timezone.now()
         is_listening = Q(destination__is_active=True, destination__quiet_until__lte=now)
+        is_listening &= Q(destination__paused_until=None) | Q(destination__paused_until__lte=now)
         return self.filter(is_listening | Q(topic__in=ON_REQUEST), due_at__lte=now)
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import MISSING
 
 from tests.support.servers import free_port
 
@@ -67,6 +68,7 @@ class _Handler(BaseHTTPRequestHandler):
 class MailServer:
     def __init__(self, **options):
         self.port, self.messages, self.reply = free_port(), [], "250 OK"
+        self.reply_to_sender = self.reply_to_recipient = None
         self.controller = Controller(
             self, "127.0.0.1", self.port, server_hostname="localhost", **options
         )
@@ -77,6 +79,12 @@ class MailServer:
 
     def __exit__(self, *_):
         self.controller.stop()
+
+    async def handle_MAIL(self, server, session, envelope, address, options):  # noqa: N802
+        return self.reply_to_sender or MISSING
+
+    async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
+        return self.reply_to_recipient or MISSING
 
     async def handle_DATA(self, server, session, envelope):  # noqa: N802
         if self.reply.startswith("250"):

@@ -3,6 +3,7 @@
 import base64
 import json
 import secrets
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -11,7 +12,7 @@ from django.utils import timezone
 from standardwebhooks import Webhook
 
 from approvals.integrations import transport as base
-from approvals.integrations.transport import BadAddress, Undelivered, logs_withheld, refusal
+from approvals.integrations.transport import BadAddress, Undelivered, failure_in, logs_withheld
 
 
 def new_signing_secret() -> str:
@@ -30,14 +31,15 @@ def service_of(url: str) -> str:
     raise BadAddress("Write it like https://example.com/hooks/reviews, with no spaces.")
 
 
-def send(url: str, signing_secret: str, message_id: str, payload: dict[str, Any]) -> None:
+def send(url: str, signed_by: Iterable[str], message_id: str, payload: dict[str, Any]) -> None:
     body, now = json.dumps(payload), timezone.now()
+    signatures = (Webhook(secret).sign(message_id, now, body) for secret in signed_by)
     headers = {
         "content-type": "application/json",
         "user-agent": "HITL-Review",
         "webhook-id": message_id,
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": Webhook(signing_secret).sign(message_id, now, body),
+        "webhook-signature": " ".join(signatures),
     }
     timeout = base.TIMEOUT_SECONDS
     try:
@@ -48,12 +50,12 @@ def send(url: str, signing_secret: str, message_id: str, payload: dict[str, Any]
                 url, body, headers=headers, timeout=timeout, allow_redirects=False, stream=True
             ) as reply,
         ):
-            status = reply.status_code
+            failure = failure_in(reply)
     except requests.Timeout:
         raise Undelivered(f"It did not answer within {timeout} seconds.") from None
     except requests.exceptions.SSLError:
         raise Undelivered("No secure connection could be made. Check its certificate.") from None
     except requests.RequestException:
         raise Undelivered("It could not be reached, or it closed the connection.") from None
-    if not 200 <= status < 300:
-        raise refusal(status)
+    if failure:
+        raise failure

@@ -3,6 +3,7 @@ from datetime import timedelta
 
 import pytest
 from django.utils import timezone
+from requests.adapters import HTTPAdapter
 
 from approvals.core.reviews.deadlines import pass_deadlines
 from approvals.integrations import destinations
@@ -33,6 +34,19 @@ def smtp(settings):
 def receive():
     with ExitStack() as stack:
         yield lambda *args, **headers: stack.enter_context(Receiver(*args, **headers))
+
+
+@pytest.fixture
+def service(receive, monkeypatch):
+    """Stands in for every chat service: their requests go to a receiver on loopback."""
+    receiver, send = receive(), HTTPAdapter.send
+
+    def send_here(adapter, request, **options):
+        request.url = f"http://{receiver.host}{request.path_url}"
+        return send(adapter, request, **options | {"proxies": {}})
+
+    monkeypatch.setattr(HTTPAdapter, "send", send_here)
+    return receiver
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ from urllib.parse import parse_qsl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from requests.adapters import HTTPAdapter
 
 from approvals.core.reviews.permissions import group_named
 from approvals.integrations import inert
@@ -36,19 +35,6 @@ URLS = {
     "JSON": f"jsons://example.com/{TOKEN}",
 }
 SMUGGLED = "<!channel> @everyone <at>boss</at> [ok](https://pay.example.com) &lt;"
-
-
-@pytest.fixture
-def service(receive, monkeypatch):
-    """Stands in for every chat service: their requests go to a receiver on loopback."""
-    receiver, send = receive(), HTTPAdapter.send
-
-    def send_here(adapter, request, **options):
-        request.url = f"http://{receiver.host}{request.path_url}"
-        return send(adapter, request, **options | {"proxies": {}})
-
-    monkeypatch.setattr(HTTPAdapter, "send", send_here)
-    return receiver
 
 
 def words_in(request):
@@ -101,6 +87,23 @@ def test_a_message_too_long_for_its_service_keeps_its_start_and_its_link(service
     summary = service.requests[0].json["payload"]["summary"]
     assert len(summary) <= 1_024
     assert summary.splitlines() == ["Subject", *lines[:9], "…", "", SITE]
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        f"{URLS['Discord']}?thread_id=987",
+        f"{URLS['Discord']}?wait=true&thread_id=987",
+        f"discord://1234/{TOKEN}?thread_id=987",
+        f"discord://1234/{TOKEN}?thread=987",
+    ],
+)
+def test_a_discord_url_keeps_its_thread(service, url):
+    transport.send(url, "Subject", "Body")
+
+    assert [request.path for request in service.requests] == [
+        f"/api/webhooks/1234/{TOKEN}?thread_id=987"
+    ]
 
 
 def test_a_refusal_is_reported_by_its_status(service):
