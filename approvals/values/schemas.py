@@ -1,22 +1,23 @@
 """Check values against the JSON Schemas that tools and graphs declare."""
 
-import re
-from collections.abc import Iterator
-from contextlib import suppress
 from datetime import datetime, time, timedelta
-from fractions import Fraction
 from functools import partial
-from itertools import chain, repeat
 from typing import Any
+from urllib.parse import unquote
 
-from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError
+from jsonschema import FormatChecker, SchemaError, ValidationError
 from jsonschema.exceptions import best_match
-from jsonschema.validators import extend
 from pydantic import TypeAdapter
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from approvals.values.changes import place
+from approvals.values.schema_drafts import (
+    drafts_that_may_accept,
+    in_latest_form,
+    meaning_of,
+    validators_for,
+)
 from approvals.values.text import one_line
 
 Schema = dict[str, Any]
@@ -42,42 +43,44 @@ for _name, _type in {"date-time": datetime, "time": time, "duration": timedelta}
     _FORMATS.checks(_name, ValueError)(partial(_reads_as, TypeAdapter(_type)))
 
 
-def _multiple_of(validator: Any, step: Any, value: Any, _: Any) -> Iterator[ValidationError]:
-    """In floating point, 19.99 is no multiple of 0.01."""
-    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
-        yield ValidationError("")
+def schema_errors(
+    schema: Schema, value: Any, root: str, part: Schema | None = None
+) -> dict[str, str]:
+    """Messages by place, such as `args.amount`. Empty if the value fits the schema, or `part`."""
+    for kind in validators_for(schema):
+        try:
+            # With an empty registry, a `$ref` is never fetched over the network.
+            validator = kind(_unnamed(schema), format_checker=_FORMATS, registry=Registry())
+            if part is not None:
+                validator = validator.evolve(schema=_unnamed(part))
+            found: dict[str, str] = {}
+            for error in validator.iter_errors(value):
+                for path, message in _explain(best_match([error])):
+                    found.setdefault(place([root, *path]), message)
+        except Unresolvable as error:
+            return {root: f"The schema refers to {error.ref}, which it does not contain."}
+        except Exception:  # a validator may raise anything at a schema that is not valid
+            continue
+        return found
+    problem = schema_problem(schema) or "It cannot be applied to this value."
+    return {root: f"The schema is faulty, so this cannot be checked. {problem}"}
 
 
-def _pattern(*arguments: Any) -> Iterator[ValidationError]:
-    """Pydantic's patterns can do more than Python's. The worker checks those."""
-    with suppress(re.error):
-        yield from Draft202012Validator.VALIDATORS["pattern"](*arguments)
-
-
-_KEYWORDS = {"multipleOf": _multiple_of, "pattern": _pattern}
-_Validator = extend(Draft202012Validator, _KEYWORDS)  # type: ignore[no-untyped-call]
-
-
-def schema_errors(schema: Schema, value: Any, root: str) -> dict[str, str]:
-    """Messages by place, such as `args.amount`. Empty when the value fits."""
-    # With an empty registry, a `$ref` is never fetched over the network.
-    validator = _Validator(schema, format_checker=_FORMATS, registry=Registry())
-    found: dict[str, str] = {}
-    try:
-        for error in validator.iter_errors(value):
-            for path, message in _explain(best_match([error])):
-                found.setdefault(place([root, *path]), message)
-    except Unresolvable as error:
-        found[root] = f"The schema refers to {error.ref}, which it does not contain."
-    return found
+def _unnamed(schema: Schema) -> Schema:
+    """On meeting `$schema`, jsonschema would change to a validator without our keywords."""
+    return {key: value for key, value in schema.items() if key != "$schema"}
 
 
 def schema_problem(schema: Schema) -> str | None:
-    try:
-        Draft202012Validator.check_schema(schema)
-    except SchemaError as error:
-        return one_line(f"{place(error.absolute_path)}: {error.message}.", 200)
-    return None
+    problems = []
+    for draft in drafts_that_may_accept(schema):
+        try:
+            draft.check_schema(schema)
+        except SchemaError as error:
+            problems.append(one_line(f"{place(error.absolute_path)}: {error.message}.", 200))
+        else:
+            return None
+    return problems[0]
 
 
 def _explain(error: ValidationError) -> list[tuple[list[str | int], str]]:
@@ -92,6 +95,8 @@ def _explain(error: ValidationError) -> list[tuple[list[str | int], str]]:
         return [(path, f"Must be {_TYPE_WORDS[limit]}.")]
     if error.validator == "format" and limit in _FORMAT_EXAMPLES:
         return [(path, f"Write it like {_FORMAT_EXAMPLES[limit]}.")]
+    if error.validator == "required" and limit is True:  # draft 3, whose path has the name
+        return [(path, "This is required.")]
     if error.validator == "required":
         return [([*path, name], "This is required.") for name in limit if name not in instance]
     if error.validator == "additionalProperties" and isinstance(error.schema, dict):
@@ -105,8 +110,10 @@ def _explain(error: ValidationError) -> list[tuple[list[str | int], str]]:
         "minLength": "This cannot be empty." if limit == 1 else f"Use {limit} characters or more.",
         "maxLength": f"Use {limit} characters or fewer.",
         "multipleOf": f"Must be a multiple of {limit}.",
+        "divisibleBy": f"Must be a multiple of {limit}.",
     }
-    return [(path, wording.get(str(error.validator)) or _without_the_value(error))]
+    keyword = meaning_of(str(error.validator), error.schema)
+    return [(path, wording.get(keyword) or _without_the_value(error))]
 
 
 def _without_the_value(error: ValidationError) -> str:
@@ -122,7 +129,7 @@ def without_null(schema: Any, root: Schema) -> tuple[Schema, bool]:
     schema = resolve(schema, root)
     options = schema.get("anyOf") or schema.get("oneOf") or []
     if isinstance(schema.get("type"), list):
-        options = [{"type": name} for name in schema["type"]]
+        options = [of if isinstance(of, dict) else {"type": of} for of in schema["type"]]
     others = [option for option in options if option != {"type": "null"}]
     if [resolve(option, root).get("type") for option in others] == ["number", "string"]:
         others, options = others[:1], [*others[:1], *options[2:]]  # how Pydantic writes a Decimal
@@ -133,16 +140,33 @@ def without_null(schema: Any, root: Schema) -> tuple[Schema, bool]:
 
 
 def resolve(schema: Any, root: Schema) -> Schema:
-    """Follow a local `$ref`, keeping the keywords written beside it."""
+    """In the latest draft's form, with a local `$ref` followed and the keywords beside it kept."""
     if not isinstance(schema, dict):
-        return {}
-    reference = schema.get("$ref", "")
-    if not reference.startswith("#/$defs/"):
-        return schema
-    target = root.get("$defs", {}).get(reference.removeprefix("#/$defs/"), {})
-    target = target if isinstance(target, dict) else {}  # true and false are schemas too
-    beside = {key: value for key, value in schema.items() if key != "$ref"}
-    return {key: value for key, value in target.items() if key != "title"} | beside
+        return {}  # true and false are schemas too
+    match schema:
+        case {"allOf": [{"$ref": reference}]}:  # before 2019-09, the way to keep those keywords
+            schema = {key: v for key, v in schema.items() if key != "allOf"} | {"$ref": reference}
+    reference = schema.get("$ref")
+    if isinstance(reference, str) and reference.partition("/")[0] == "#":
+        target = {key: v for key, v in _pointed_at(reference, root).items() if key != "title"}
+        schema = target | {key: value for key, value in schema.items() if key != "$ref"}
+    return in_latest_form(schema)
+
+
+def _pointed_at(reference: str, root: Schema) -> Schema:
+    found: Any = root
+    for step in unquote(reference).split("/")[1:]:
+        if isinstance(found, list):
+            found = {str(index): item for index, item in enumerate(found)}
+        name = step.replace("~1", "/").replace("~0", "~")
+        found = found.get(name) if isinstance(found, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
+def item_at(index: int, schema: Schema) -> Any:
+    """The schema of a list's item, from the resolved schema of the list."""
+    by_place = schema.get("prefixItems", ())
+    return by_place[index] if index < len(by_place) else schema.get("items")
 
 
 def passwords_in(value: Any, schema: Schema, part: Any = None) -> list[Any]:
@@ -155,6 +179,5 @@ def passwords_in(value: Any, schema: Schema, part: Any = None) -> list[Any]:
         named, others = part.get("properties", {}), part.get("additionalProperties")
         inner += [(item, named.get(key, others)) for key, item in value.items()]
     elif isinstance(value, list):
-        by_place = chain(part.get("prefixItems", ()), repeat(part.get("items")))
-        inner += zip(value, by_place, strict=False)
+        inner += [(item, item_at(index, part)) for index, item in enumerate(value)]
     return [found for item, of in inner if of for found in passwords_in(item, schema, of)]

@@ -31,7 +31,7 @@ class Shape:
         kinds = {self.kind}
         for option in () if self.kind else self.options:
             types = option.get("type") or []
-            named = {_KINDS.get(t, "") for t in ([types] if isinstance(types, str) else types)}
+            named = {_KINDS.get(str(t), "") for t in ([types] if isinstance(types, str) else types)}
             if not (found := named or set(map(kind_of, _values_of(option)))):
                 return set()
             kinds |= found
@@ -47,7 +47,7 @@ class Shape:
     @property
     def fields(self) -> dict[str, "Shape"]:
         found = (option.get("properties", {}).items() for option in self.options)
-        return {name: Shape(part, self.root) for items in found for name, part in items}
+        return {name: self._part(part) for items in found for name, part in items}
 
     @property
     def is_closed(self) -> bool:
@@ -58,12 +58,18 @@ class Shape:
     @property
     def items(self) -> "Shape":
         lists = [option for option in self.options if option.get("type") == "array"]
-        return Shape(lists[0].get("items", {}), self.root) if len(lists) == 1 else Shape()
+        are_alike = len(lists) == 1 and "prefixItems" not in lists[0]
+        return self._part(lists[0].get("items")) if are_alike else Shape()
+
+    def _part(self, schema: Any) -> "Shape":
+        return Shape(schema if isinstance(schema, dict) else {}, self.root)
 
     def takes(self, value: Any) -> bool:
-        schema = resolve(self.schema, self.root) | {"$defs": self.root.get("$defs", {})}
-        plain = float(value) if isinstance(value, Fraction) and abs(value) < 1e300 else value
-        return not schema_errors(schema, plain, "")
+        if isinstance(value, Fraction) and abs(value) < 1e300:
+            value = (
+                int(value) if value.denominator == 1 else float(value)
+            )  # draft 4 tells 1 from 1.0
+        return not schema_errors(self.root, value, "", self.schema)
 
 
 def _values_of(schema: Schema) -> list[Any]:

@@ -12,7 +12,7 @@ from itertools import count
 from typing import Any
 from urllib.parse import quote
 
-from approvals.values.schemas import Schema, without_null
+from approvals.values.schemas import Schema, item_at, without_null
 from approvals.values.wording import label_of
 from approvals.views.forms.controls import (
     ABSENT,
@@ -137,7 +137,7 @@ class SchemaForm:
         if control == "object" and not (parts or schema.get("properties")):
             return "json"
         if control == "list":
-            item = without_null(schema.get("items"), self.schema)[0]
+            item = without_null(item_at(0, schema), self.schema)[0]
             if control_for("", item, next(iter(parts), ABSENT)) == "json":
                 return "json"
         too_much = depth >= DEEPEST or (depth > 0 and len(parts) > MOST_PARTS)
@@ -184,8 +184,9 @@ class SchemaForm:
     def _fill_list(self, made: Field, schema: Schema, shown: Any, depth: int) -> None:
         """The last item is an empty one. Filling it in adds it to the list."""
         held = shown if isinstance(shown, list) else []
-        part = schema.get("items") or ({"type": "string"} if _all_text(held) else {})
+        undeclared = {"type": "string"} if _all_text(held) else {}
         for index in count():
+            part = item_at(index, schema) or undeclared
             value, name = held[index] if index < len(held) else ABSENT, f"{made.name}.{index}"
             item = self._field(name, "", part, value, required=False, depth=depth + 1)
             item.label, item.in_list = f"{made.label} {index + 1}", True
