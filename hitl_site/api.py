@@ -35,5 +35,5 @@ def api_urls() -> tuple[list[URLPattern], str]:
     patterns = [p for p in api.urls[0] if isinstance(p, URLPattern) and p.name != "api-root"]
     patterns += [path("", no_such_route, name="api-root"), re_path("", no_such_route)]
     for pattern in patterns:
-        pattern.callback = login_not_required(errors.wrong_method_as_json(pattern.callback))
+        pattern.callback = login_not_required(errors.errors_as_json(pattern.callback))
     return patterns, "api"

@@ -67,12 +67,15 @@ HANDLERS: dict[type[Exception], Callable[[HttpRequest, Any], HttpResponse]] = {
 }
 
 
-def wrong_method_as_json(view: View) -> View:
-    """Ninja answers a 405 in plain text, and calls no handler."""
+def errors_as_json(view: View) -> View:
+    """Ninja calls no handler for a 405, or for an error on the way to its documentation."""
 
     @wraps(view)
     def checked(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
-        reply = view(request, *args, **kwargs)
+        try:
+            reply = view(request, *args, **kwargs)
+        except Throttled as error:
+            return _too_often(request, error)
         if reply.status_code == 405:
             allowed = reply["Allow"]
             reply = error_reply(405, f"This route takes {allowed}, not {request.method}.")
