@@ -2,6 +2,7 @@
 
 import stat
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
@@ -9,12 +10,14 @@ from django.core.checks import CheckMessage, Error, Tags, Warning, register
 from django.core.checks.security.base import SECRET_KEY_MIN_LENGTH
 from django.db import DatabaseError, connection
 from kombu.exceptions import OperationalError
+from redis.exceptions import ClusterCrossSlotError, ClusterDownError, RedisError, ResponseError
 
 from approvals.core.heartbeats import is_any_worker_alive
 from approvals.models import User
 from hitl_site.celery import app
 from hitl_site.database import has_migrations_to_apply
 from hitl_site.logs import without_secrets
+from hitl_site.outages import present_outage
 
 
 @register(Tags.security, deploy=True)
@@ -71,6 +74,12 @@ def _problems_with_database() -> Iterator[CheckMessage]:
     if has_migrations_to_apply():
         yield Warning("The database is behind the code.", "Run `hitl migrate`.", id="hitl.W005")
         return
+    if outage := present_outage():
+        yield Error(
+            f"Nothing can be stored: {outage}.",
+            "Free some space, or give the site a database and a data folder that it may write to.",
+            id="hitl.E005",
+        )
     if not User.objects.deciders().exists():
         yield Warning(
             "Nobody can decide a review.", "Run `hitl adduser NAME --role admin`.", id="hitl.W006"
@@ -84,9 +93,30 @@ def _problems_with_broker() -> Iterator[CheckMessage]:
     try:
         with app.connection_for_write() as broker:
             broker.ensure_connection(max_retries=0)
-    except OperationalError as error:
+            is_cluster = settings.HITL_PRODUCTION and _is_cluster(broker.default_channel.client)
+    except (OperationalError, RedisError) as error:
+        # A cluster has only database 0, and says so to a URL that names another.
+        if not (is_cluster := "cluster mode" in str(error)):
+            yield Error(
+                f"Redis does not answer: {without_secrets(str(error))}",
+                "Start Redis, or correct REDIS_URL. Until then, decisions are saved and runs wait.",
+                id="hitl.E004",
+            )
+    if is_cluster:
         yield Error(
-            f"Redis does not answer: {without_secrets(str(error))}",
-            "Start Redis, or correct REDIS_URL. Until then, decisions are saved and runs wait.",
-            id="hitl.E004",
+            "Redis is in cluster mode, where workers cannot read their queues.",
+            "Point REDIS_URL at a Redis with `cluster-enabled no`. On a hosted service, choose one "
+            "with cluster mode off. It may have replicas.",
+            id="hitl.E006",
         )
+
+
+def _is_cluster(client: Any) -> bool:
+    with suppress(ResponseError):  # an account may be denied INFO
+        if client.info("cluster").get("cluster_enabled"):
+            return True
+    try:
+        client.exists("hitl", "hitl:other")  # in different slots, as a worker's queues are
+    except (ClusterCrossSlotError, ClusterDownError):
+        return True
+    return False

@@ -1,5 +1,6 @@
 """The `hitl` command: Django's command line, on a database that is ready for use."""
 
+import errno
 import gc
 import os
 import sys
@@ -13,6 +14,7 @@ from django.db import OperationalError
 
 from hitl_site.database import prepare_database
 from hitl_site.logs import without_secrets
+from hitl_site.outages import outage_behind
 
 COMMANDS = {
     "serve": "Serve the dashboard and the API. Try `hitl serve --demo`",
@@ -28,6 +30,7 @@ COMMANDS = {
     "prune": "Remove the content of old runs",
     "rekey": "Encrypt everything with the first key, so that older keys can go",
 }
+_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
 _DJANGOS_FLAGS = {
     *("--version", "--verbosity", "--settings", "--pythonpath"),
     *("--traceback", "--no-color", "--force-color"),
@@ -45,12 +48,14 @@ def main() -> None:
                 _execute(command, arguments)
             except ImproperlyConfigured as error:
                 sys.exit(f"Error: {error}")
-            except OperationalError as error:
-                sys.exit(_database_problem(error))
             except KeyboardInterrupt:
                 sys.exit(130)
             except BrokenPipeError:  # as with `| head`; the flush at exit must not fail too
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            except Exception as error:
+                if problem := _storage_problem(error):
+                    sys.exit(f"Error: {without_secrets(problem)}")
+                raise
 
 
 def _overview() -> str:
@@ -76,6 +81,11 @@ def _execute(command: str, arguments: list[str]) -> None:
     sys.stdout.flush()
 
 
-def _database_problem(error: OperationalError) -> str:
+def _storage_problem(error: Exception) -> str | None:
+    if isinstance(error, OSError) and error.errno in _CANNOT_WRITE:  # which may be any file
+        return f"cannot use {error.filename or 'a file'}. {error.strerror}."
+    outage = outage_behind(error)
+    if not (outage or isinstance(error, OperationalError)):
+        return None
     variable = "DATABASE_URL" if settings.HITL_PRODUCTION else "HITL_DATA_DIR"
-    return f"Error: the database cannot be used, so check {variable}. {without_secrets(str(error))}"
+    return f"{outage or 'the database cannot be used'}, so check {variable}. Details: {error}"

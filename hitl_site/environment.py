@@ -137,11 +137,16 @@ def secret_key(generate_in: Path | None) -> str:
             "the same in every process."
         )
     file = generate_in / "secret_key"
-    with FileLock(generate_in / "locks" / "secret_key.lock"):
-        file.touch(mode=0o600)
-        if not file.read_text():
-            file.write_text(secrets.token_urlsafe(50))
-        return file.read_text()
+    try:
+        with FileLock(generate_in / "locks" / "secret_key.lock"):
+            file.touch(mode=0o600)
+            if not file.read_text():
+                file.write_text(secrets.token_urlsafe(50))
+            return file.read_text()
+    except OSError as error:
+        raise ImproperlyConfigured(
+            f"HITL_DATA_DIR: cannot write in {generate_in}. {error.strerror}."
+        ) from None
 
 
 def encryption_keys(file: Path | None) -> list[bytes]:

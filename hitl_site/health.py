@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
-from django.db import DatabaseError, connection
+from django.db import Error, connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.cache import add_never_cache_headers
 
 from hitl_site.database import has_migrations_to_apply
 from hitl_site.metrics import metrics
+from hitl_site.outages import NO_ANSWER, outage_behind, present_outage
 
 Handler = Callable[[HttpRequest], HttpResponse]
 PROBES = ("/healthz", "/readyz", "/metrics")
@@ -30,8 +31,8 @@ class HealthMiddleware:
             return self.get_response(request)
         try:
             response = route(request)
-        except DatabaseError:
-            response = JsonResponse({"status": "the database does not answer"}, status=503)
+        except Error as error:
+            response = JsonResponse({"status": outage_behind(error) or NO_ANSWER}, status=503)
         add_never_cache_headers(response)
         return response
 
@@ -44,4 +45,5 @@ class HealthMiddleware:
         self.is_migrated = self.is_migrated or not has_migrations_to_apply()
         if not self.is_migrated:
             return JsonResponse({"status": "the database needs `hitl migrate`"}, status=503)
-        return self.health(request)
+        outage = present_outage()
+        return JsonResponse({"status": outage or "ok"}, status=503 if outage else 200)

@@ -12,3 +12,4 @@ urlpatterns = [
 
 handler400 = "approvals.views.errors.bad_request"
 handler404 = "approvals.views.errors.not_found"
+handler500 = "hitl_site.server_errors.server_error"

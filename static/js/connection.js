@@ -10,13 +10,14 @@ function report(text) {
 }
 
 function troubleIn(status, type, text) {
-  return status >= 500 ? "The server could not answer." : type?.startsWith("text/plain") ? text : "";
+  const said = type?.startsWith("text/plain") ? text : "";
+  return status >= 500 ? (status === 503 && said) || "The server could not answer." : said;
 }
 
 async function check() {
   try {
     const reply = await fetch(location.href, { headers: { "HX-Request": "true" } });
-    return reply.status === 401 || reply.status >= 500 ? troubleIn(reply.status, "text/plain", await reply.text()) : "";
+    return reply.status === 401 || reply.status >= 500 ? troubleIn(reply.status, reply.headers.get("Content-Type"), await reply.text()) : "";
   } catch {
     return UNREACHABLE;
   }

@@ -2,6 +2,7 @@ import psycopg
 import pytest
 from django.core.checks import run_checks
 
+from tests.support.servers import Redis, free_port
 from tests.support.site import Site
 
 
@@ -63,3 +64,20 @@ def test_production_passes_with_nothing_silenced_and_its_services_are_checked(po
         site.env["DATABASE_URL"] = postgres.url("missing")
         said = site.hitl("check", "--deploy", "--database", "default", check=False).stderr
         assert "Start PostgreSQL, or correct DATABASE_URL" in said
+
+
+def test_a_redis_cluster_is_refused_with_what_to_change(postgres, tmp_path):
+    options = ("--cluster-enabled", "yes", "--cluster-port", free_port(), "--dir", tmp_path)
+    with Site(tmp_path, postgres) as site:
+        site.redis.stop()
+        site.redis = cluster = Redis(*options)
+        cluster.client.execute_command("ACL SETUSER limited on >password ~* +@all -info")
+        limited = cluster.url.replace("//", "//limited:password@")
+
+        for url in (cluster.url, cluster.url.removesuffix("0") + "1", limited):
+            site.env["REDIS_URL"] = url
+            done = site.hitl("check", "--deploy", "--database", "default", check=False)
+
+            assert done.returncode == 1
+            assert "Point REDIS_URL at a Redis with `cluster-enabled no`" in done.stderr
+            assert "does not answer" not in done.stderr
