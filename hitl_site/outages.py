@@ -33,10 +33,11 @@ _BY_SQLSTATE = {
 }
 # The classes of PostgreSQL's errors about connections, resources, shutdown and the system.
 _OF_THE_SERVER = ("08", "53", "57", "58")
-# Each commit empties it, so each insert needs a new page on the disk.
-_TRY_POSTGRES = """
+_TRY_WRITING = "UPDATE approvals_databaseidentity SET id = id WHERE false"
+# Each commit empties this table, so each insert needs a new page on the disk.
+_TRY_POSTGRES = f"""
 DO $$ BEGIN
-    UPDATE approvals_databaseidentity SET id = id WHERE false;
+    {_TRY_WRITING};
     IF has_database_privilege(current_database(), 'TEMPORARY') THEN
         CREATE TEMPORARY TABLE IF NOT EXISTS hitl_readiness (n integer) ON COMMIT DELETE ROWS;
         INSERT INTO hitl_readiness VALUES (1);
@@ -72,16 +73,17 @@ def _outage_in(error: BaseException) -> str | None:
 def present_outage() -> str | None:
     """Tries to write, and leaves nothing behind. Call on a migrated database."""
     try:
-        if connection.vendor == "postgresql":
-            with connection.cursor() as cursor:
-                cursor.execute(_TRY_POSTGRES)
-            return None
-        return _try_folder(settings.HITL_DATA_DIR) or _try_sqlite()
+        is_sqlite = connection.vendor == "sqlite"
+        if is_sqlite and (found := _try_folder(settings.HITL_DATA_DIR)):
+            return found
+        with connection.cursor() as cursor:
+            cursor.execute(_TRY_WRITING if is_sqlite else _TRY_POSTGRES)
     except Exception as error:
         if found := outage_behind(error):
             drop_connection()
             return found
         raise
+    return None
 
 
 def drop_connection() -> None:
@@ -113,8 +115,3 @@ def _size(file: Path) -> int:
         return file.stat().st_size
     except FileNotFoundError:  # SQLite removes its log with the last connection
         return 0
-
-
-def _try_sqlite() -> None:
-    with connection.cursor() as cursor:
-        cursor.execute("UPDATE approvals_databaseidentity SET id = id WHERE false")
