@@ -22,8 +22,6 @@ from approvals.values.context_variables import set_to
 
 T = TypeVar("T")
 LOOK_EVERY_SECONDS = 0.5
-# The default of a few would make sync nodes and tools of async graphs wait for each other.
-MOST_THREADS = 10_000
 
 logger = logging.getLogger(__name__)
 # The calls of `run_async` that the code is inside, the outermost first.
@@ -67,12 +65,14 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
 
 
 class _Threads(ThreadPoolExecutor):
+    """A thread for each job. In a pool, the sync nodes of async graphs would wait for each other."""
+
     def __init__(self) -> None:
-        super().__init__(MOST_THREADS, "hitl-async")
+        super().__init__()
         self.owners: dict[Future[Any], object] = {}
 
     def submit(self, *args: Any, **kwargs: Any) -> Future[Any]:
-        job = super().submit(*args, **kwargs)
+        job = ThreadPoolExecutor(1, "hitl-async").submit(*args, **kwargs)
         self.owners[job] = _owner.get()
         job.add_done_callback(self.owners.pop)
         return job

@@ -89,7 +89,7 @@ def present_outage() -> str | None:
 def drop_connection() -> None:
     """A connection that was made to a read-only database stays so after the cause is mended."""
     if not connection.in_atomic_block:
-        connection.close()
+        connection.close_pool()  # type: ignore[attr-defined]
 
 
 def _try_folder(folder: Path) -> str | None:

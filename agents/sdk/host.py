@@ -187,7 +187,7 @@ class Gate(ToolErrors):
         super().__init__()
         self.host = host
         self.run_host = host if isinstance(host, RunHost) else None
-        self.host_thread = ThreadPoolExecutor(1, "hitl-gate")  # it ends once the gate is garbage
+        self.host_thread = ThreadPoolExecutor(1, "hitl-gate")
         self.call_ids: dict[UUID | None, str | None] = {}  # by a tool's run
         self.calls: set[asyncio.Task[Any]] = set()
 
@@ -222,8 +222,11 @@ register_configure_hook(_gate, inheritable=True)
 @contextmanager
 def open_gate(host: Host) -> Iterator[Gate]:
     gate = Gate(host)
-    with set_to(_gate, gate), acting_as(Caller("", Visit())):
-        yield gate
+    try:
+        with set_to(_gate, gate), acting_as(Caller("", Visit())):
+            yield gate
+    finally:  # its thread ends now, and only a call that was left running would start another
+        gate.host_thread = ThreadPoolExecutor(1)
 
 
 def gate_if_open() -> Gate | None:

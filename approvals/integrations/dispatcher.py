@@ -10,13 +10,13 @@ from django.utils import timezone
 from approvals.integrations.fan_out import fan_out
 from approvals.integrations.sending import send_next
 from approvals.models import Delivery, Medium
+from approvals.models.deliveries import KEEP_LOG_FOR
 
 LOOK_EVERY_SECONDS = 1
 # For each medium, because every mailbox hangs when the one mail server does.
 THREADS: dict[str, int] = {Medium.MAIL: 4, Medium.CHANNEL: 8, Medium.WEBHOOK: 8}
 # After this, a thread makes way for destinations that have waited longer.
 TURN = timedelta(seconds=10)
-KEEP_LOG_FOR = timedelta(days=30)
 FORGET_AT_ONCE = 500
 
 logger = logging.getLogger(__name__)

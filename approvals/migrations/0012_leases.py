@@ -21,7 +21,7 @@ KEEP = "CREATE TRIGGER is_kept BEFORE DELETE ON approvals_{} FOR EACH ROW EXECUT
 class AlterFieldInPostgres(migrations.AlterField):
     """SQLite keeps its foreign key: rebuilding the audit log to drop one would gain nothing."""
 
-    def database_forwards(self, app_label: str, editor: Any, *states: Any) -> None:  # type: ignore[override]
+    def database_forwards(self, app_label: str, editor: Any, *states: Any) -> None:
         if editor.connection.vendor == "postgresql":
             super().database_forwards(app_label, editor, *states)
 

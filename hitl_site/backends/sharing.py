@@ -121,12 +121,26 @@ class SharesConnections(_Wrapper):
         return self.connection is None or self.autocommit  # Django would connect to answer
 
     def set_autocommit(self, autocommit: bool, *args: Any, **kwargs: Any) -> None:
+        let_go = self.keep_connection()
         try:
             super().set_autocommit(autocommit, *args, **kwargs)
         except Exception:
             self.close()
             raise
-        self._give_back_if_unused()
+        let_go()
+
+    def _cursor(self, name: str | None = None) -> Any:
+        try:
+            return super()._cursor(name)  # type: ignore[misc]
+        except Exception:
+            self._give_back_if_unused()
+            raise
+
+    def rollback(self) -> None:
+        """A connection to a server that has become a replica works, and must still be replaced."""
+        had_errors = self.errors_occurred
+        super().rollback()
+        self.errors_occurred = had_errors
 
     def make_cursor(self, cursor: Any) -> Any:
         return self._counted(_Cursor(cursor, self))
@@ -161,7 +175,8 @@ class SharesConnections(_Wrapper):
             self.close()
 
     def _close(self) -> None:
-        if self.is_reusable(self.connection) and not (self.in_atomic_block or self.uses):
+        is_doubtful = self.errors_occurred or self.in_atomic_block or self.uses
+        if self.is_reusable(self.connection) and not is_doubtful:
             self.lent_by.give_back(self.connection)
             return
         try:

@@ -9,7 +9,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from enum import Enum, auto
 from multiprocessing.connection import Connection
@@ -18,7 +17,6 @@ from uuid import UUID
 
 from django.db import connection
 
-from agents.event_loop import MOST_THREADS
 from agents.runtime.registry import load_all
 from agents.runtime.turns import take_turn
 from approvals.core.log_context import working_on
@@ -43,7 +41,7 @@ class Report(Enum):
 
 def run_what_comes(holder: UUID, pipe: Connection) -> None:
     _prepare(pipe)
-    sending, threads = threading.Lock(), ThreadPoolExecutor(MOST_THREADS, "hitl-run")
+    sending = threading.Lock()
 
     def report(what: Report, run_id: UUID | None = None) -> None:
         with sending, suppress(OSError):
@@ -58,7 +56,7 @@ def run_what_comes(holder: UUID, pipe: Connection) -> None:
     threading.Thread(target=pulse, name="pulse", daemon=True).start()
     with suppress(EOFError):
         while True:
-            threads.submit(work_on, *pipe.recv(), holder, report)
+            threading.Thread(target=work_on, args=(*pipe.recv(), holder, report)).start()
 
 
 def work_on(

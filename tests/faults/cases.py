@@ -38,7 +38,7 @@ class Case:
     def effects(self):
         """Like a payment provider, the books ignore a key that they have seen."""
         attempts = self.lines("effect")
-        return list({line["key"] or n: line for n, line in enumerate(attempts)}.values())
+        return list({line.get("key") or n: line for n, line in enumerate(attempts)}.values())
 
     def violations(self):
         return [*self._wrongs_on_the_way(), *self._wrong_ending()]

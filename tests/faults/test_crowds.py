@@ -90,8 +90,9 @@ def test_a_graph_that_kills_its_process_is_the_only_one_to_fail(office, report):
 
     killer = office.start(Case(office.site, "runaway", how="kills"))
 
-    assert f"died {MAX_CRASHES} times" in office.wait_for_end(killer)["error"]
+    wait_for(lambda: killer.lines("tried")[2:], "it to kill all the company that it may have")
     see_out(office, crowd)
+    assert f"died {MAX_CRASHES} times" in office.wait_for_end(killer)["error"]
     assert len(killer.lines("tried")) == MAX_CRASHES
     assert {len(case.effects()) for case in crowd} == {1}
     report(f"{sum(len(case.lines('effect')) - 1 for case in crowd)} calls retried by key")

@@ -16,10 +16,9 @@ pytestmark = pytest.mark.long
 
 
 def start_behind(proxy, site, postgres, **options):
-    """On an empty database, so that the migrations go through it too."""
     url = site.env["DATABASE_URL"]
     site.env["DATABASE_URL"] = url.replace(f":{postgres.port}/", f":{proxy.port}/")
-    site.is_untouched = False
+    site.is_untouched = False  # so that it is not given a copy of another database
     return Office(site.start(**options), hasty=True)
 
 
@@ -48,6 +47,7 @@ def test_everything_works_through_pgbouncer_in_transaction_mode(postgres, tmp_pa
 def test_a_step_that_outlasts_a_proxys_patience_runs_once(postgres, tmp_path, is_silent):
     proxy = ImpatientProxy(postgres, 8 if IN_FULL or is_silent else 2, is_silent=is_silent)
     with closing(proxy), new_site(tmp_path, postgres) as site:
+        site.hitl("migrate")
         office = start_behind(proxy, site, postgres, workers=2)
         cases = [office.start(Case(site, agent)) for agent in ("slow", "waiting", "waiting_async")]
         wait_for(lambda: all(case.lines("effect", "waiting") for case in cases), "the steps")
