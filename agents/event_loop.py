@@ -65,7 +65,7 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
 
 
 class _Threads(ThreadPoolExecutor):
-    """A thread for each job. In a pool, the sync nodes of async graphs would wait for each other."""
+    """A thread for each job. In a pool, async graphs' sync nodes would wait for each other."""
 
     def __init__(self) -> None:
         super().__init__()

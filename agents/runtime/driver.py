@@ -22,15 +22,18 @@ def drive(hosted: HostedGraph) -> bool:
 
     No decision is ever sent. A woken node runs again, and finds each in the database.
     """
-    turn = hosted.turn
-    if must_wake := not turn.is_first and hosted.has_input(live := hosted.live_state()):
+    turn, conversation, must_wake = hosted.turn, Conversation(hosted), False
+    live: StateSnapshot | None = None
+    if _waits_only_in_nodes(hosted) and not conversation.is_held:
+        _check_nodes_exist(hosted)
+        must_wake = not _send(hosted, None, None)
+    elif must_wake := not turn.is_first and hosted.has_input(live := hosted.live_state()):
         _check_nodes_exist(hosted)
     else:
+        live = None
         hosted.invoke(opening_input(hosted))
-        live = hosted.live_state()
-
-    conversation = Conversation(hosted)
-    while True:
+    while conversation.is_held or not hosted.recorder.ending:
+        live = live or hosted.live_state()
         hosted.recorder.on_stop(live, paused_nodes(live))
         breakpoints = find_breakpoints(hosted, live)
         if conversation.is_over(live, breakpoints):
@@ -47,16 +50,23 @@ def drive(hosted: HostedGraph) -> bool:
         if update.refused:
             return False
         if update.rerouted:  # perhaps to another breakpoint
-            live, must_wake = hosted.live_state(), True
+            live, must_wake = None, True
             continue
         message: Any = Command(update=update.values) if update.values else None
         if not (message or must_wake) and (message := conversation.next_round(live)) is None:
             return not live.tasks
-        must_wake = not _send(hosted, message, live)
-        live = hosted.live_state()
+        must_wake, live = not _send(hosted, message, live), None
+    return True
 
 
-def _send(hosted: HostedGraph, message: Any, live: StateSnapshot) -> bool:
+def _waits_only_in_nodes(hosted: HostedGraph) -> bool:
+    """Then there is nothing to look at before waking it, as with most approvals."""
+    graph, found = hosted.graph, hosted.turn.found
+    may_stop = graph.interrupt_before_nodes or graph.interrupt_after_nodes or found.breakpoints
+    return hosted.turn.was_parked and not (may_stop or found.state_edits)
+
+
+def _send(hosted: HostedGraph, message: Any, live: StateSnapshot | None) -> bool:
     """False if a node failed on a person's decision, and its review is open again."""
     try:
         hosted.invoke(message)

@@ -17,7 +17,7 @@ from agents.runtime.gate.database_gate import DatabaseGate
 from agents.runtime.recorder import StepRecorder
 from agents.runtime.registry import LoadedAgent
 from agents.runtime.setup.run_setup import RunSetup
-from agents.sdk.host import on_host_thread, open_gate
+from agents.sdk.host import ask_host, open_gate
 from agents.storage.observer import CheckpointObserver
 from agents.storage.savers import saver_for
 from agents.storage.serializer import serializer_for
@@ -96,7 +96,7 @@ class HostedGraph:
                 try:
                     async with aclosing(stream):
                         async for event in stream:
-                            recorded = on_host_thread(self.recorder.on_checkpoint, event)
+                            recorded = ask_host(self.recorder.on_checkpoint, event)
                             await asyncio.wrap_future(recorded)
                 finally:
                     await gate.finish_calls()

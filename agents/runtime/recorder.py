@@ -19,7 +19,8 @@ from approvals.values.stored_rows import hide_patch
 
 class StepRecorder:
     def __init__(self, turn: leases.Turn, saver: Saver) -> None:
-        self.turn, self.saver, self.secret_names = turn, saver, turn.secret_names
+        self.turn, self.saver = turn, saver
+        self.ending: dict[str, Any] | None = None  # the graph's last checkpoint, until it is stored
         self.last: Step | None = None
         self.state: Any = {}  # with its real secrets
         for step, state in () if turn.is_first else states_of(turn.run):
@@ -29,13 +30,26 @@ class StepRecorder:
     def on_checkpoint(self, event: dict[str, Any]) -> None:
         checkpoint = event["config"]["configurable"]["checkpoint_id"]
         is_new = self.last is None or checkpoint != self.last.checkpoint
-        if is_new and event["next"] != [START]:
-            self._record(checkpoint, event["values"], event["next"])
+        self.ending = event if is_new and not event["next"] else None
+        if is_new and event["next"] not in ([], [START]):
+            self._store(*self._step(checkpoint, event["values"], event["next"]))
             self.saver.delete_superseded(if_many=True)
+
+    def complete_run(self) -> None:
+        """With the last step and its checkpoint, unless those are stored already."""
+        steps = []
+        if event := self.ending:
+            steps = [
+                self._step(event["config"]["configurable"]["checkpoint_id"], event["values"], [])[0]
+            ]
+        has_open_work = bool(self.turn.open_work)
+        with self.saver.unsaved.saved_with_lock() as run:
+            writes.insert(*steps)
+            leases.complete(run, has_open_work=has_open_work)
 
     def on_stop(self, live: StateSnapshot, paused_nodes: Sequence[str]) -> None:
         """The live state also has an edit, and the writes of branches that have finished."""
-        checkpoint = live.config["configurable"]["checkpoint_id"]
+        checkpoint, self.ending = live.config["configurable"]["checkpoint_id"], None
         unmerged = sorted({k for t in live.tasks if isinstance(t.result, dict) for k in t.result})
         if (
             self.last is None
@@ -43,22 +57,22 @@ class StepRecorder:
             or make_patch(self.state, to_json(live.values))
         ):
             finished = [task.name for task in live.tasks if task.result is not None]
-            self._record(checkpoint, live.values, paused_nodes, unmerged, finished)
+            self._store(*self._step(checkpoint, live.values, paused_nodes, unmerged, finished))
         elif self.last.next_nodes != list(paused_nodes):
             with self.saver.unsaved.saved_with_writes():
                 writes.update(self.last, {"next_nodes": list(paused_nodes)})
 
-    def _record(
+    def _step(
         self,
         checkpoint: str,
         values: Any,
         next_nodes: Sequence[str],
         unmerged: Sequence[str] = (),
         finished: Sequence[str] = (),
-    ) -> None:
+    ) -> tuple[Step, Any]:
         state, last = to_json(values), self.last
         ran = last.next_nodes if last and last.checkpoint != checkpoint else finished
-        patch, names = make_patch(self.state, state), self.secret_names
+        patch, names = make_patch(self.state, state), self.turn.secret_names
         step = Step(
             run=self.turn.run,
             number=last.number + 1 if last else 0,
@@ -70,9 +84,12 @@ class StepRecorder:
             next_nodes=list(next_nodes),
             unmerged_keys=list(unmerged),
         )
+        return step, state
+
+    def _store(self, step: Step, state: Any) -> None:
         if self.turn.open_work:
             with self.saver.unsaved.saved_with_lock() as run:
-                leases.end_step(self.turn, run, checkpoint)
+                leases.end_step(self.turn, run, step.checkpoint)
                 writes.insert(step)
         else:
             with self.saver.unsaved.saved_with_writes():

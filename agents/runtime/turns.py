@@ -61,7 +61,7 @@ def _drive_or_fail(turn: leases.Turn) -> bool:
         hosted.saver.delete_superseded()
         if not is_finished:
             return leases.park(turn)
-        leases.complete(turn)
+        hosted.recorder.complete_run()
     except LeaseLost:
         raise
     except (Exception, SystemExit) as error:
@@ -72,7 +72,8 @@ def _drive_or_fail(turn: leases.Turn) -> bool:
         if may_pass and not culprits:
             raise  # the database's fault, not the graph's: the run is taken up again
         if hosted and hosted.needs_event_loop_after(error):
-            agent_of(turn.run).needs_event_loop, turn.is_first = True, False
+            agent_of(turn.run).needs_event_loop = True
+            turn.is_first = turn.was_parked = False
             return _drive_or_fail(turn)
         logger.warning("Run %s failed with %s", turn.run.pk, type(error).__name__)
         leases.fail(

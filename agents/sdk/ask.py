@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from agents.sdk.host import Consultation, current_gate, on_host_thread
+from agents.sdk.host import Consultation, ask_host, current_gate
 from agents.sdk.plain_json import to_json
 from agents.sdk.visits import may_pause
 from approvals.values.changes import same
@@ -49,4 +49,4 @@ def _consult(name: str, kind: Any, text: str, **form: Any) -> Any:
     gate = current_gate(name)
     consultation = Consultation(kind, text, gate.site(name), **form)
     with may_pause(consultation.site.caller):
-        return on_host_thread(gate.host.consult, consultation).result()
+        return ask_host(gate.host.consult, consultation).result()

@@ -26,8 +26,8 @@ from agents.sdk.host import (
     Finished,
     Permit,
     ToolUse,
+    ask_host,
     current_gate,
-    on_host_thread,
 )
 from agents.sdk.side_changes import OWNER, SideChanges, Snapshot
 from agents.sdk.visits import Pause, acting_as, current_caller, may_pause, send_writes
@@ -91,7 +91,7 @@ class GuardedCall:
     def run(self) -> Any:
         with may_pause(self.caller):
             try:
-                admitted = on_host_thread(self.host.admit, self.use).result()
+                admitted = ask_host(self.host.admit, self.use).result()
             except ActionRejected as rejection:
                 return self._refused(rejection)
             if isinstance(admitted, Finished):
@@ -102,7 +102,7 @@ class GuardedCall:
                 if inspect.iscoroutine(attempt.value):
                     attempt.value.close()
                     raise TypeError(f"{self.use.tool} {_NOT_AWAITED}")
-            on_host_thread(self.host.report, admitted, attempt.ending()).result()
+            ask_host(self.host.report, admitted, attempt.ending()).result()
             return self._reply(attempt.result())
 
     async def run_async(self) -> Any:
@@ -127,7 +127,7 @@ class GuardedCall:
     async def _run_async(self) -> Any:
         with may_pause(self.caller):  # again, for when whoever awaited it has been cancelled
             try:
-                admitted = await asyncio.wrap_future(on_host_thread(self.host.admit, self.use))
+                admitted = await asyncio.wrap_future(ask_host(self.host.admit, self.use))
             except ActionRejected as rejection:
                 return self._refused(rejection)
             if isinstance(admitted, Finished):
@@ -135,7 +135,7 @@ class GuardedCall:
             attempt = _Attempt(self, admitted)
             with attempt.running():
                 attempt.value = await attempt.call_tool()
-            await asyncio.wrap_future(on_host_thread(self.host.report, admitted, attempt.ending()))
+            await asyncio.wrap_future(ask_host(self.host.report, admitted, attempt.ending()))
             return self._reply(attempt.result())
 
     def _as_tool(self) -> Execution | None:

@@ -1,13 +1,14 @@
 """What the gate needs from whoever runs the graph."""
 
 import asyncio
+import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from dataclasses import dataclass
 from types import FrameType
-from typing import Any, Literal, Protocol, TypeVar, cast, runtime_checkable
+from typing import Any, Literal, Protocol, TypeVar, cast
 from uuid import UUID
 
 from langchain_core.runnables import ensure_config
@@ -160,11 +161,12 @@ class Host(Protocol):
     def consult(self, consultation: Consultation) -> Any: ...
 
 
-@runtime_checkable
 class RunHost(Host, Protocol):
     """The host of a real run, in which nodes pause and are replayed."""
 
     gates_every_tool: bool
+
+    def can_answer_on_this_thread(self) -> bool: ...
 
     def keeps(self, checkpointer: Any) -> bool: ...
     def interrupt(self, asked: Interruption) -> Any: ...
@@ -186,8 +188,8 @@ class Gate(ToolErrors):
     def __init__(self, host: Host) -> None:
         super().__init__()
         self.host = host
-        self.run_host = host if isinstance(host, RunHost) else None
-        self.host_thread = ThreadPoolExecutor(1, "hitl-gate")
+        self.run_host = cast(RunHost, host) if hasattr(host, "end_visit") else None
+        self.turns, self.host_thread = threading.Lock(), ThreadPoolExecutor(1, "hitl-gate")
         self.call_ids: dict[UUID | None, str | None] = {}  # by a tool's run
         self.calls: set[asyncio.Task[Any]] = set()
 
@@ -244,6 +246,23 @@ def current_gate(name: str) -> Gate:
     return gate
 
 
-def on_host_thread(function: Callable[..., T], *args: Any) -> Future[T]:
-    """One for each gate. Django refuses an event loop's queries, and branches must take turns."""
-    return current_gate("The host").host_thread.submit(function, *args)
+def ask_host(function: Callable[..., T], *args: Any) -> Future[T]:
+    """Branches take turns, and the host sees nothing of the caller's context."""
+    gate = current_gate("The host")
+
+    def in_turn() -> T:
+        with gate.turns:
+            return Context().run(function, *args)
+
+    if gate.run_host and not gate.run_host.can_answer_on_this_thread():
+        return gate.host_thread.submit(in_turn)
+    return done_now(in_turn)
+
+
+def done_now(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+    done: Future[T] = Future()
+    try:
+        done.set_result(function(*args, **kwargs))
+    except BaseException as error:
+        done.set_exception(error)
+    return done

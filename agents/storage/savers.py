@@ -63,7 +63,10 @@ class Saver(BaseCheckpointSaver[str]):
 
     @contextmanager
     def saving_by_step(self) -> Iterator[None]:
-        """Around a call of the graph, whose recorder saves each checkpoint with its step."""
+        """Around a call of the graph, whose recorder saves each checkpoint with its step.
+
+        What is left at the end is saved by the next read, or as the run completes.
+        """
         self.known.has_recorder = True
         try:
             yield
@@ -72,7 +75,6 @@ class Saver(BaseCheckpointSaver[str]):
             raise
         finally:
             self.known.has_recorder = False
-        self.unsaved.save()
 
     def save_checkpoint(self) -> None:
         """For an edge from the start, which runs before there is a step."""
@@ -93,6 +95,7 @@ class Saver(BaseCheckpointSaver[str]):
         is_short = known.step < FEW_CHECKPOINTS and not known.has_subgraph
         if known.written < (MANY_CHECKPOINTS if if_many else 1) or is_short:
             return
+        self.unsaved.save()
         with self.turn.fence(), self.database.transaction(self.thread) as session:
             delete_superseded(session, self.thread)
             known.written = 0

@@ -80,6 +80,7 @@ class Run(Stateful):
     crashes = models.PositiveSmallIntegerField(default=0)
 
     objects = RunQuerySet.as_manager()
+    is_nudged = False  # a message about it is on its way
     _secrets: Secrets | None = None
 
     class Meta:

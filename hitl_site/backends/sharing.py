@@ -35,19 +35,14 @@ class Pool:
     def limit(self, connections: int) -> None:
         self.places = threading.Semaphore(connections)
 
-    def take(self, connect: Callable[[], Any], is_open: Callable[[Any], bool]) -> Any:
+    def take(self, is_open: Callable[[Any], bool]) -> Any:
+        """None if the caller has to connect. Either way it must call `give_back`."""
         if self.places and not self.places.acquire(timeout=LONGEST_WAIT_SECONDS):
             raise OperationalError(f"No connection came free in {LONGEST_WAIT_SECONDS} seconds.")
-        try:
-            self.close_idle(LONGEST_IDLE_SECONDS)
-            while connection := self._last_used():
-                if is_open(connection):
-                    return connection
-                connection.close()
-            return connect()
-        except BaseException:
-            self.give_back(None)
-            raise
+        self.close_idle(LONGEST_IDLE_SECONDS)
+        while (connection := self._last_used()) and not is_open(connection):
+            connection.close()
+        return connection
 
     def give_back(self, connection: Any) -> None:
         """None in place of one that has been closed."""
@@ -97,23 +92,20 @@ class SharesConnections(_Wrapper):
     def shared(self) -> Pool:
         return _pool(os.getpid(), *(self.settings_dict[key] for key in ("NAME", "HOST", "PORT")))
 
-    def open_connection(self, parameters: dict[str, Any]) -> Any:
-        return super().get_new_connection(parameters)
-
     def is_reusable(self, connection: Any) -> bool:
         """Whether it is open, and in no transaction. This must send nothing."""
         raise NotImplementedError
 
-    def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
-        self.lent_by = self.shared
-        return self.lent_by.take(lambda: self.open_connection(conn_params), self.is_reusable)
-
     def connect(self) -> None:
-        self.uses = 1
+        self.lent_by = self.shared
+        self.connection, self.uses = self.lent_by.take(self.is_reusable), 1
+        self.autocommit = True
+        self.errors_occurred = self.needs_rollback = self.closed_in_transaction = False
         try:
-            super().connect()
+            if self.connection is None:
+                super().connect()
         except BaseException:
-            self.close()
+            self.close() if self.connection else self.lent_by.give_back(None)
             raise
         self.uses = 0
 

@@ -15,7 +15,7 @@ def user_connected_as(postgres):
     )
 
     def connect():
-        with ours.open_connection(ours.get_connection_params()) as opened:
+        with ours.get_new_connection(ours.get_connection_params()) as opened:
             return opened.info.user
 
     return connect

@@ -16,7 +16,15 @@ def install_hooks() -> None:
 
 @cache
 def _install() -> None:
-    from agents.internals.hooks import chat_models, children, interrupts, nodes, threads, tools
+    from agents.internals.hooks import (
+        chat_models,
+        children,
+        interrupts,
+        nodes,
+        saves,
+        threads,
+        tools,
+    )
 
-    for module in (nodes, children, interrupts, tools, chat_models, threads):
+    for module in (nodes, children, interrupts, tools, chat_models, threads, saves):
         module.install()

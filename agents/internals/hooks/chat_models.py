@@ -11,7 +11,7 @@ from langchain_core.messages import BaseMessage
 
 from agents.internals.hooks.wrapping import wrap, wrap_async
 from agents.sdk.call_identity.digests import REPLY, Entry, data_in
-from agents.sdk.host import gate_if_open, on_host_thread
+from agents.sdk.host import ask_host, gate_if_open
 from agents.sdk.stored_results import pack_exactly, unpack_value
 from agents.sdk.visits import current_caller, short_hash
 
@@ -46,7 +46,7 @@ def _entry_for(model: BaseChatModel, messages: list[BaseMessage], options: Any) 
     said = [(m.type, m.name, m.content, getattr(m, "tool_calls", None)) for m in messages]
     settings = {name: value for name, value in options.items() if name != "run_manager"}
     request = short_hash(type(model).__name__, data_in([model._identifying_params, settings, said]))
-    return on_host_thread(gate.run_host.recorded_reply, gate.site(REPLY), request).result()
+    return ask_host(gate.run_host.recorded_reply, gate.site(REPLY), request).result()
 
 
 def _kept(entry: Entry | None, reply: Any) -> Any:

@@ -31,7 +31,7 @@ from agents.sdk.call_identity.digests import (
     secrets_in,
 )
 from agents.sdk.executions import current_execution
-from agents.sdk.host import Child, Gate, gate_if_open, on_host_thread
+from agents.sdk.host import Child, Gate, ask_host, gate_if_open
 from agents.sdk.visits import Caller, Pause, cannot_wait, current_caller, note_pause, short_hash
 
 # LangGraph counts on through a retry, and from 0 after a pause. One subgraph would then be handed
@@ -136,7 +136,7 @@ def _next_number(caller: Caller, kind: str, *, remembers: bool = False) -> int:
 
 def _entry_for(gate: Gate, child: Child) -> Entry:
     assert gate.run_host
-    return on_host_thread(gate.run_host.start_child, gate.site(child.name), child).result()
+    return ask_host(gate.run_host.start_child, gate.site(child.name), child).result()
 
 
 def _particulars(caller: Caller, input: Any, code: Any, *settings: Any) -> Particulars:
@@ -171,5 +171,5 @@ def _leave_graph(original: Any, loop: PregelLoop, kind: Any, error: Any, traceba
         return suppressed
     if loop.checkpointer is None:
         raise cannot_wait(caller, "What comes after a breakpoint") from None
-    on_host_thread(gate.run_host.remember, caller).result()
+    ask_host(gate.run_host.remember, caller).result()
     raise note_pause(caller, Pause(*error.args[0])) from None

@@ -11,7 +11,7 @@ from langgraph import types
 from pydantic import TypeAdapter
 
 from agents.internals.hooks.approval_middleware import calls_asked_about
-from agents.sdk.host import Interruption, gate_if_open, on_host_thread
+from agents.sdk.host import Interruption, ask_host, gate_if_open
 from agents.sdk.visits import current_caller, may_pause
 
 _native: Any = FunctionType(types.interrupt.__code__, vars(types))
@@ -44,5 +44,5 @@ def interrupt(value: Any, response_schema: Any) -> Any:
     schema = adapter.json_schema() if adapter else response_schema
     asked = Interruption(value, schema, site, frame, calls_asked_about(frame, site.visit))
     with may_pause(site.caller):
-        answer = on_host_thread(gate.run_host.interrupt, asked).result()
+        answer = ask_host(gate.run_host.interrupt, asked).result()
     return types._validate_resume(adapter, answer) if adapter else answer

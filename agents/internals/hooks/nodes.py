@@ -13,7 +13,7 @@ from langgraph.types import PregelExecutableTask
 from agents.internals.hooks import children
 from agents.internals.hooks.tools import let_model_reply
 from agents.internals.hooks.wrapping import wrap, wrap_async
-from agents.sdk.host import Gate, Interruption, RunHost, gate_if_open, on_host_thread
+from agents.sdk.host import Gate, Interruption, RunHost, ask_host, gate_if_open
 from agents.sdk.visits import (
     CANNOT_PAUSE,
     Caller,
@@ -165,11 +165,11 @@ class _Attempt:
             return False
         if is_paused or self.error is None or isinstance(self.error, ParentCommand):
             try:
-                on_host_thread(host.end_visit, self.caller, is_paused).result()
+                ask_host(host.end_visit, self.caller, is_paused).result()
             except Pause as pause:
                 note_pause(self.caller, pause)
         elif self.visit.used_gate:
-            on_host_thread(host.fail_visit, self.caller).result()
+            ask_host(host.fail_visit, self.caller).result()
         if waiting := self.caller.pause_to_raise(self.error):
             raise GraphInterrupt(waiting.interrupts)
         if self.error is None and self.visit.unanswered:
@@ -185,5 +185,5 @@ class _Attempt:
             with acting_as(asker), suppress(Pause), may_pause(asker):
                 site = replace(self.node.gate.site("interrupt"), scope=interrupt.id)
                 asked = Interruption(interrupt.value, interrupt.response_schema, site)
-                self.node.answers[interrupt.id] = on_host_thread(host.interrupt, asked).result()
+                self.node.answers[interrupt.id] = ask_host(host.interrupt, asked).result()
         return bool(theirs)

@@ -17,7 +17,7 @@ from agents.internals.hooks.wrapping import wrap, wrap_async
 from agents.sdk.call_identity.digests import SUBGRAPH, data_in
 from agents.sdk.executions import Execution, executing, gating_every_tool, is_under_middleware
 from agents.sdk.guard import guard_tool
-from agents.sdk.host import Gate, GraphApproval, gate_if_open, on_host_thread
+from agents.sdk.host import Gate, GraphApproval, ask_host, gate_if_open
 from agents.sdk.middleware import ReviewMiddleware
 from agents.sdk.tool_copies import bypasses_run, following_original
 from agents.sdk.visits import Caller, Visit, acting_as, current_caller, short_hash
@@ -180,7 +180,7 @@ def _approval_in_hand(gate: Gate) -> GraphApproval | None:
     made = _call_in_hand()
     if not (made and gate.run_host and made.caller.visit.is_hosted):
         return None
-    return on_host_thread(gate.run_host.approval_of, made.names).result()
+    return ask_host(gate.run_host.approval_of, made.names).result()
 
 
 def _must_gate(gate: Gate, tool: BaseTool, approval: GraphApproval | None) -> bool:
@@ -190,7 +190,7 @@ def _must_gate(gate: Gate, tool: BaseTool, approval: GraphApproval | None) -> bo
     if is_under_middleware() or approval or (host and host.gates_every_tool):
         return True
     # A verdict stands, though a new policy or a deploy has since taken the tool out from the gate.
-    return host is not None and on_host_thread(host.has_gated, caller.visit, tool.name).result()
+    return host is not None and ask_host(host.has_gated, caller.visit, tool.name).result()
 
 
 def _gated_copy(tool: BaseTool) -> BaseTool:

@@ -1,11 +1,12 @@
 """The gate's host in a real run: every verdict comes from the database, never from the graph."""
 
+import asyncio
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from uuid import uuid4
 
-from django.db import InterfaceError, OperationalError
+from django.db import InterfaceError, OperationalError, connection
 from django.db.models import Q
 
 from agents.internals.hooks import install_hooks
@@ -67,7 +68,7 @@ def _until_database_fails(
 
 
 class DatabaseGate:
-    """Lives for one call of the graph. Its methods run on the host thread, one at a time."""
+    """Lives for one call of the graph. Its methods run one at a time."""
 
     def __init__(self, turn: Turn, saver: Saver) -> None:
         install_hooks()
@@ -82,6 +83,10 @@ class DatabaseGate:
 
     def close(self) -> None:
         self.is_closed = True
+
+    def can_answer_on_this_thread(self) -> bool:
+        """Django refuses an event loop's queries, and a claim must commit before its tool runs."""
+        return not (asyncio._get_running_loop() or connection.in_atomic_block)
 
     def keeps(self, checkpointer: Any) -> bool:
         """False for a graph that a node runs on a checkpointer of its own."""

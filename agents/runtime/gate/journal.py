@@ -26,7 +26,7 @@ from approvals.models import Action, ActionStatus, Recording, Review, ReviewStat
 
 
 class Journal:
-    """Lives for one call of the graph, on the host thread."""
+    """Lives for one call of the graph."""
 
     def __init__(self, turn: Turn, resumed_at: Callable[[], str | None]) -> None:
         self.turn, self.lease, self.resumed_at = turn, turn.lease, resumed_at

@@ -15,8 +15,8 @@ _DECIDED = (ReviewStatus.APPROVED, ReviewStatus.REJECTED, ReviewStatus.ANSWERED)
 _UNDONE = (ActionStatus.RELEASED, ActionStatus.REJECTED, ActionStatus.ANSWERED)
 
 
-def ask_again(hosted: HostedGraph, error: Exception, before: StateSnapshot) -> bool:
-    """False if no decision is to blame."""
+def ask_again(hosted: HostedGraph, error: Exception, before: StateSnapshot | None) -> bool:
+    """False if no decision is to blame. `before` is needed only after a breakpoint."""
     asked = hosted.gate.reviews
     if hosted.gate.failures.behind(error) or isinstance(error, ResultNotKept):
         return False
@@ -26,8 +26,8 @@ def ask_again(hosted: HostedGraph, error: Exception, before: StateSnapshot) -> b
     to_blame = Q(pk__in=answers) & (Q(action=None) | Q(action__status__in=_UNDONE))
     cause = str(error) if isinstance(error, UnknownNode) else f"{type(error).__name__}: {error}"
     problem = f"The agent failed on the last answer. {cause}"
-    is_next = {task.id for task in before.tasks} & {task.id for task in failed}
-    if not answers and is_next and (key := _unset_key(hosted, error, before)):
+    is_next = before and {task.id for task in before.tasks} & {task.id for task in failed}
+    if not answers and before and is_next and (key := _unset_key(hosted, error, before)):
         place = {"checkpoint": checkpoint_of(before), "in_subgraph": False, "state_edit": None}
         to_blame = Q(kind=ReviewKind.BREAKPOINT, **place)
         problem = f"The next step reads {key} from the state, and nothing has set it."

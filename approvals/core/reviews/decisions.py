@@ -12,13 +12,14 @@ from approvals import audit
 from approvals.core import grants, publishing, secrets
 from approvals.core.actions.rechecking import recheck_review
 from approvals.core.errors import Conflict, Forbidden, Invalid
-from approvals.core.locks import LockedReview, lock_review
+from approvals.core.locks import LockedReview, lock_review, run_of
 from approvals.core.policies import active_version, secret_names
 from approvals.core.reviews import outcomes
 from approvals.core.reviews.edits import apply_edit, plan_edit
 from approvals.core.reviews.pace import pace_of, previous_vote
 from approvals.core.reviews.permissions import has_quorum, why_not
 from approvals.core.reviews.typed_values import check_storable
+from approvals.core.runs.wakeups import nudge_early
 from approvals.models import Decision, Review, ReviewKind, User, Verdict
 from approvals.policy.document import Policy
 from approvals.sql import writes
@@ -53,6 +54,7 @@ def decide(review_id: UUID, user: User, ballot: Ballot) -> Review:
     """Returns the review, which stays open if it needs more approvers or another look."""
     review, version = lock_review(review_id), active_version()
     if review.is_open:
+        nudge_early(run_of(review))
         recheck_review(review, version)
     if refusal := why_not(user, review, ballot.verdict):
         raise Forbidden(refusal)

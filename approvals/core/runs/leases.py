@@ -32,6 +32,7 @@ from approvals.models import (
     PolicyVersion,
     Recording,
     Review,
+    ReviewKind,
     Run,
     RunStatus,
     Tool,
@@ -55,6 +56,7 @@ class Found:
 
     interrupted_actions: bool = False
     state_edits: bool = False
+    breakpoints: bool = False
     recordings: bool = False
     setbacks: bool = False  # actions that failed or were rejected
     other_holder: bool = False  # on its thread, of a run that was cancelled inside a tool
@@ -65,6 +67,7 @@ class Turn:
 
     def __init__(self, run: Run, found: Found, *, recovering: bool) -> None:
         self.run, self.lease, self.found = run, Lease(run.pk, run.lease), found
+        self.was_parked = run.lease > 1 and not recovering
         self.is_first = run.lease == 1 and not recovering
         # Its writes take turns, so that a run with many branches still needs one connection.
         self.mutex = threading.RLock()
@@ -173,15 +176,13 @@ def park(turn: Turn) -> bool:
         return run.woken
 
 
-def complete(turn: Turn) -> None:
-    has_open_work = bool(turn.open_work)
-    with turn.locked() as run:
-        if has_open_work:
-            _withdraw_what_is_passed(run)
-        ended = {"holder": None, "due_at": None, "ended_at": timezone.now()}
-        run.move_to(RunStatus.COMPLETED, mid_step=False, **ended)
-        count_completed(run)
-        audit.record("run.completed", run)
+def complete(run: LockedRun, *, has_open_work: bool) -> None:
+    if has_open_work:
+        _withdraw_what_is_passed(run)
+    ended = {"holder": None, "due_at": None, "ended_at": timezone.now()}
+    run.move_to(RunStatus.COMPLETED, mid_step=False, **ended)
+    count_completed(run)
+    audit.record("run.completed", run)
 
 
 def let_go(lease: Lease) -> None:
@@ -264,6 +265,7 @@ def _found_in(run_id: UUID) -> QuerySet[Run, tuple[bool, ...]]:
         .values_list(
             Exists(Action.objects.filter(run=run_id, status=ActionStatus.EXECUTING)),
             Exists(Review.objects.filter(run=run_id, state_edit__isnull=False)),
+            Exists(Review.objects.filter(run=run_id, kind=ReviewKind.BREAKPOINT)),
             Exists(Recording.objects.filter(run=run_id)),
             Exists(Action.objects.filter(run=run_id, status__in=SETBACKS)),
             Exists(Run.objects.filter(thread=OuterRef("thread"), holder__isnull=False)),

@@ -1,11 +1,15 @@
 """Get a worker to look at a run. The row says that work is due; a message only saves time."""
 
 import logging
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cache, partial
 from typing import cast
+from uuid import UUID
 
 from celery import Celery
 from django.conf import settings
@@ -22,6 +26,7 @@ from approvals.values.context_variables import set_to
 # Two tasks, since a worker takes a run that has begun ahead of new ones.
 START_TASK, ADVANCE_TASK = "hitl.start_run", "hitl.advance_run"
 HEAD_START = timedelta(seconds=4)
+USEFUL_FOR_SECONDS = 2  # by then the workers have looked for themselves
 BACKLOG_AFTER, MOST_COUNTED = timedelta(seconds=5), 1_000
 
 logger = logging.getLogger(__name__)
@@ -51,7 +56,7 @@ def due_from() -> datetime:
 
 
 def nudge_on_commit(run: Run) -> None:
-    if not _caller_is_worker.get():
+    if not (run.is_nudged or _caller_is_worker.get()):
         transaction.on_commit(partial(_nudge, run), robust=True)
 
 
@@ -72,12 +77,30 @@ def backlog() -> int:
     return late.order_by()[:MOST_COUNTED].count()
 
 
+def nudge_early(run: LockedRun) -> None:
+    """Before a decision is stored. The worker is then waiting for the run's lock as that ends."""
+    if run.status == RunStatus.WAITING and not (run.elsewhere or _caller_is_worker.get()):
+        run.is_nudged = True
+        _nudge(run)
+
+
 def _nudge(run: Run) -> None:
     task = ADVANCE_TASK if run.lease else START_TASK
+    _sender(os.getpid()).submit(_send, task, run.pk, time.monotonic() + USEFUL_FOR_SECONDS)
+
+
+@cache
+def _sender(pid: int) -> ThreadPoolExecutor:
+    """So that no request waits for a broker that hangs."""
+    return ThreadPoolExecutor(1, "hitl-messages")
+
+
+def _send(task: str, run_id: UUID, useful_until: float) -> None:
     try:
-        _app().send_task(task, [str(run.pk)], retry=False, ignore_result=True)
+        if time.monotonic() < useful_until:
+            _app().send_task(task, [str(run_id)], retry=False, ignore_result=True)
     except Exception as error:  # kombu passes on some of Redis's errors as they are
-        logger.warning("Run %s starts a moment late: the broker is down (%s)", run.pk, error)
+        logger.warning("Run %s starts a moment late: the broker is down (%s)", run_id, error)
 
 
 def _app() -> Celery:

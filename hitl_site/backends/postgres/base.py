@@ -22,8 +22,8 @@ _OPTIONS_AT_START = {
 
 
 class DatabaseWrapper(SharesConnections, base.DatabaseWrapper):
-    def open_connection(self, parameters: dict[str, Any]) -> Any:
-        opened = psycopg.connect(**_as_at_start() | parameters | {"autocommit": True})
+    def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
+        opened = super().get_new_connection(_as_at_start() | conn_params | {"autocommit": True})
         # A pooler makes up its own process id, and may lose a statement that was prepared.
         is_direct = (opened.info.backend_pid,) in opened.execute("SELECT pg_backend_pid()")
         opened.prepare_threshold = None

@@ -2,7 +2,6 @@ import json
 
 import pytest
 from django.db import connection
-from django.db.backends.signals import connection_created
 
 from agents.examples.shop.models import Customer, Email, Order, Refund, Ticket
 from approvals.core.errors import Invalid
@@ -177,16 +176,13 @@ def test_text_that_the_shop_cannot_store_does_not_fail_the_run(examples):
         assert str(Ticket.objects.get()) in examples.reply(run)
 
 
-def test_tools_leave_no_connection_open(examples):
-    opened = []
+def test_tools_keep_no_connection(examples):
+    pool = connection.shared
+    pool.limit(1)
+    try:
+        examples.say("Refund ORD-5007, it is broken")
+        examples.say("Refund ORD-9999")
 
-    def note(**signal):
-        opened.append(signal["connection"])
-
-    connection_created.connect(note)
-    examples.say("Refund ORD-5007, it is broken")
-    examples.say("Refund ORD-9999")
-
-    by_tools = set(opened)
-    assert by_tools
-    assert [wrapper.connection for wrapper in by_tools] == [None] * len(by_tools)
+        assert pool.places.acquire(blocking=False)
+    finally:
+        pool.places = None

@@ -9,7 +9,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Send, interrupt
 
 from agents.runtime.hosted_graph import HostedGraph
-from agents.sdk.host import on_host_thread
+from agents.sdk.host import ask_host
 from agents.storage.savers import Saver
 from agents.storage.serializer import serializer_for
 from approvals.core.errors import Conflict
@@ -178,7 +178,7 @@ def test_cancelling_closes_reviews_and_runs_nothing(desk, bank):
 def test_cancelling_during_a_tool_keeps_its_result_and_starts_no_other(desk, bank):
     @guarded(**SAFE)
     def slow():
-        on_host_thread(lambda: control.cancel_run(Run.objects.get().pk, "test")).result()
+        ask_host(lambda: control.cancel_run(Run.objects.get().pk, "test")).result()
         return bank.record(1)
 
     run = desk.start(returning(lambda: [slow(), slow()]))

@@ -6,11 +6,13 @@ At every fourth, an embedded server is killed along with its runner.
 
 import os
 import signal
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import cache, wraps
 from importlib import import_module
 
 import books
+from django.db import Error
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
 
@@ -58,17 +60,16 @@ def install():
     work_on = runner.work_on
 
     def work_with_input(run_id, *args):
-        token = _input.set(Run.objects.values_list("input", flat=True).get(pk=run_id))
-        try:
-            work_on(run_id, *args)
-        finally:
-            _input.reset(token)
+        with suppress(Error):  # in a storm, which needs no points
+            _input.set(Run.objects.values_list("input", flat=True).get(pk=run_id))
+        work_on(run_id, *args)
 
     class HostThread(host.ThreadPoolExecutor):
         def submit(self, *job):
             return super().submit(copy_context().run, *job)
 
-    runner.work_on, host.ThreadPoolExecutor = work_with_input, HostThread
+    runner.work_on = work_with_input
+    host.ThreadPoolExecutor, host.Context = HostThread, copy_context
     _point_after(BaseDatabaseWrapper, "commit", "commit")
     _point_after(CursorWrapper, "execute", "commit", when=_commits_itself)
     _point_after(savers.Saver, "put", "checkpoint")
