@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 from collections.abc import Iterable
@@ -14,6 +15,8 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hitl_site.settings")
 
 logger = logging.getLogger(__name__)
 _django = get_wsgi_application()
+gc.freeze()  # what has been imported need never be searched for garbage
+gc.set_threshold(10_000)
 
 # These need Django to be set up.
 from hitl_site.health import PROBES  # noqa: E402

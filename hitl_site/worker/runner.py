@@ -1,6 +1,7 @@
 """A runner process: it loads the agents, and gives each run that it is sent a thread."""
 
 import faulthandler
+import gc
 import logging
 import os
 import resource
@@ -53,6 +54,8 @@ def run_what_comes(holder: UUID, pipe: Connection) -> None:
             time.sleep(PULSE_SECONDS)
 
     load_all()
+    gc.freeze()
+    gc.set_threshold(10_000)  # so that a collection is short
     threading.Thread(target=pulse, name="pulse", daemon=True).start()
     with suppress(EOFError):
         while True:

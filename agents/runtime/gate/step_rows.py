@@ -10,6 +10,7 @@ from uuid import UUID
 
 from django.db.models import F, Q, QuerySet
 
+from approvals.core.locks import LockedRun
 from approvals.core.runs.leases import Turn
 from approvals.models import Action, ActionStatus, Recording, Review
 from approvals.models.actions import REFUSED
@@ -46,6 +47,17 @@ class StepRows:
         """If it has ended, or waits for a person."""
         action = self.actions.get(id)
         return action if action and action.status in _NEEDS_NO_WRITE else None
+
+    def take_approved(self, id: str, run: LockedRun) -> Action | None:
+        """Once, if nothing has happened to the run or to this action since it was read."""
+        action = self.actions.get(id)
+        if run.woken or not action or action.status != ActionStatus.APPROVED:
+            return None
+        # The sweep may change one that is held, and the tool around it one that is inside another.
+        is_plain = (
+            not (action.attempts or action.held) and len(action.identity.get("path", ())) == 1
+        )
+        return self.actions.pop(id) if is_plain else None
 
     def unchanged_question(self, id: str) -> Review | None:
         """If the graph has had its answer, or it waits for one."""

@@ -122,6 +122,9 @@ class ToolCalls:
         entry: Entry | None,
     ) -> tuple[Action, Entry, list[Review]]:
         """The call's action and entry, and any reviews that the action already had."""
+        if entry and (action := self.journal.as_loaded.take_approved(entry.id, run)):
+            action.run = run
+            return action, entry, self.journal.as_loaded.reviews_of[action.pk]
         if entry:
             (action,) = action_by_id(UUID(entry.id))
             action.run = run

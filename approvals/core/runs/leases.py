@@ -38,7 +38,6 @@ from approvals.models import (
     Tool,
 )
 from approvals.models.actions import SETBACKS
-from approvals.policy.document import Policy
 from approvals.sql import writes
 from approvals.sql.compiled import compiled_once
 
@@ -65,23 +64,16 @@ class Found:
 class Turn:
     """One stretch of work on a run, from a wake-up to the next pause."""
 
-    def __init__(self, run: Run, found: Found, *, recovering: bool) -> None:
+    def __init__(self, run: Run, found: Found, version: PolicyVersion, *, recovering: bool) -> None:
         self.run, self.lease, self.found = run, Lease(run.pk, run.lease), found
+        # As it was when the turn began. An action is always assessed under the latest.
+        self.version, self.policy = version, version.policy
         self.was_parked = run.lease > 1 and not recovering
         self.is_first = run.lease == 1 and not recovering
         # Its writes take turns, so that a run with many branches still needs one connection.
         self.mutex = threading.RLock()
         # Anything that may have left a review, an action or a recording behind.
         self.open_work: set[object] = set() if self.is_first and not run.crashes else {_ANY}
-
-    @cached_property
-    def version(self) -> PolicyVersion:
-        """As it was when the turn began. An action is always assessed under the latest."""
-        return active_version()
-
-    @property
-    def policy(self) -> Policy:
-        return self.version.policy
 
     @cached_property
     def tools(self) -> dict[str, Tool]:
@@ -130,7 +122,7 @@ def crashes_in_a_row(run: Run) -> int:
 @writes.batched()
 def begin(run_id: UUID, holder: UUID, most_crashes: int = MAX_CRASHES) -> Turn | None:
     """None if the run needs no turn, has another holder, or has crashed more than that."""
-    run = lock_for_turn(run_id)
+    version, run = active_version(), lock_for_turn(run_id)
     if run is None or run.due_at is None or run.holder:
         return None
     is_new = not (run.lease or run.continues or run.elsewhere)
@@ -138,6 +130,7 @@ def begin(run_id: UUID, holder: UUID, most_crashes: int = MAX_CRASHES) -> Turn |
     goes_on = run.status in (RunStatus.QUEUED, RunStatus.RUNNING)
     if goes_on and (found.other_holder or crashes > most_crashes):
         return None
+    writes.forget_answers()
     if found.interrupted_actions:
         _settle_interrupted_actions(run, run_goes_on=goes_on and crashes < MAX_CRASHES)
     if not goes_on:
@@ -151,7 +144,7 @@ def begin(run_id: UUID, holder: UUID, most_crashes: int = MAX_CRASHES) -> Turn |
     recovering, taken = run.mid_step, {"holder": holder, "lease": run.lease + 1}
     run.move_to(RunStatus.RUNNING, **taken, woken=False, mid_step=True, crashes=crashes)
     audit.record("run.running", run, lease=run.lease)
-    return Turn(run, found, recovering=recovering)
+    return Turn(run, found, version, recovering=recovering)
 
 
 def end_step(turn: Turn, run: LockedRun, checkpoint: str) -> None:

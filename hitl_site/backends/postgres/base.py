@@ -2,6 +2,7 @@
 
 import os
 import select
+from functools import lru_cache
 from typing import Any
 
 import psycopg
@@ -19,6 +20,18 @@ _OPTIONS_AT_START = {
     for option in Conninfo.get_defaults()
     if option.envvar and option.keyword != b"service"
 }
+
+
+class _NumberingCursor(psycopg.RawCursor[Any]):
+    """Sends the values apart from the statement. psycopg's own would parse a long one each time."""
+
+    def execute(self, query: Any, params: Any = None, **options: Any) -> Any:
+        return super().execute(query if params is None else _numbered(query), params, **options)
+
+
+@lru_cache(maxsize=256)
+def _numbered(sql: str) -> Any:
+    return sql % tuple(f"${n + 1}" for n in range(sql.replace("%%", "").count("%s")))
 
 
 class DatabaseWrapper(SharesConnections, base.DatabaseWrapper):
@@ -40,7 +53,7 @@ class DatabaseWrapper(SharesConnections, base.DatabaseWrapper):
 
     def create_cursor(self, name: str | None = None) -> Any:
         opened, prepares = self.connection, is_preparing()
-        opened.cursor_factory = base.ServerBindingCursor if prepares else base.Cursor
+        opened.cursor_factory = _NumberingCursor if prepares else base.Cursor
         opened.prepare_threshold = 1 if prepares and opened.can_prepare else None
         return super().create_cursor(name)
 
