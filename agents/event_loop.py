@@ -13,6 +13,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
+from queue import Empty, LifoQueue
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -64,17 +65,23 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
         return thread.submit(copy_context().run, asyncio.run, work).result()
 
 
-class _Threads(ThreadPoolExecutor):
-    """A thread for each job. In a pool, async graphs' sync nodes would wait for each other."""
+class Threads(ThreadPoolExecutor):
+    """No job waits for another. Python 3.11's pool may make it, however many threads it allows."""
 
     def __init__(self) -> None:
         super().__init__()
+        self.idle: LifoQueue[ThreadPoolExecutor] = LifoQueue()
         self.owners: dict[Future[Any], object] = {}
 
     def submit(self, *args: Any, **kwargs: Any) -> Future[Any]:
-        job = ThreadPoolExecutor(1, "hitl-async").submit(*args, **kwargs)
+        try:
+            thread = self.idle.get_nowait()
+        except Empty:
+            thread = ThreadPoolExecutor(1, "hitl")
+        job = thread.submit(*args, **kwargs)
         self.owners[job] = _owner.get()
         job.add_done_callback(self.owners.pop)
+        job.add_done_callback(lambda _: self.idle.put(thread))
         return job
 
     def jobs_of(self, owner: object) -> list[Future[Any]]:
@@ -85,7 +92,7 @@ class _SharedLoop:
     def __init__(self) -> None:
         self.loop, self.ticks = asyncio.new_event_loop(), 0
         self.owners: WeakKeyDictionary[asyncio.Task[Any], tuple[object, ...]] = WeakKeyDictionary()
-        self.threads = _Threads()
+        self.threads = Threads()
         self.loop.set_default_executor(self.threads)
         self.loop.set_task_factory(self._make_task)
         threading.Thread(target=self._run, name="hitl-event-loop", daemon=True).start()

@@ -1,6 +1,7 @@
 """The Celery application. Its worker only takes messages: `worker.scheduler` sees to the runs."""
 
 import os
+from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -32,13 +33,23 @@ app = SiteCelery("hitl_site")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 
 
+def _offer_at_once(task: Any, *_: Any, **__: Any) -> Callable[..., None]:
+    """In place of Celery's tracing and pool, which would take longer than the task."""
+
+    def handle(message: Any, body: Any, *_: Any) -> None:
+        message.ack()
+        task.run(*(body["args"] if body else message.decode()[0]))
+
+    return handle
+
+
 # A message says only "look at this run", so a lost or repeated one does no harm.
-@app.task(name="hitl.start_run", ignore_result=True)
+@app.task(name="hitl.start_run", Strategy=staticmethod(_offer_at_once))
 def start_run(run_id: str) -> None:
     app.scheduler.offer(UUID(run_id), has_begun=False)
 
 
-@app.task(name="hitl.advance_run", ignore_result=True)
+@app.task(name="hitl.advance_run", Strategy=staticmethod(_offer_at_once))
 def advance_run(run_id: str) -> None:
     app.scheduler.offer(UUID(run_id), has_begun=True)
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django.db import connection
 from django.dispatch import Signal
 
 from approvals.models import (
@@ -33,7 +32,7 @@ def record(
     **data: Any,
 ) -> None:
     """`data` is sealed for ever, so whatever an agent or its customer wrote goes in `free_text`."""
-    if not connection.in_atomic_block:
+    if not writes.are_atomic():
         raise RuntimeError(f"The audit event {kind} belongs in the transaction of its change.")
     event = AuditEvent(kind=kind, actor=str(actor), data=data)
     if isinstance(about, Run):

@@ -57,7 +57,9 @@ def leased_run(lease: Lease) -> Iterator[LockedRun]:
 
 
 @contextmanager
-def leased_writes(lease: Lease, note_secret_count: Callable[[int], None]) -> Iterator[None]:
+def leased_writes(
+    lease: Lease, note_secret_count: Callable[[int], None] = lambda _: None
+) -> Iterator[None]:
     """As `leased_run`, for `writes` that need to read nothing. In PostgreSQL, one statement."""
     if connection.vendor != "postgresql":
         with leased_run(lease) as run:

@@ -15,7 +15,7 @@ from django.db.models import F, Model
 from approvals.core.actions.subjects import index_subjects
 from approvals.core.locks import locked_run
 from approvals.core.log_context import keep_out_of_logs
-from approvals.core.reviews.descriptions import keywords_of, title_of
+from approvals.core.reviews.descriptions import gist_for, keywords_of, title_of
 from approvals.core.runs.steps import state_at
 from approvals.models import (
     Action,
@@ -159,13 +159,13 @@ def _changed_rows(thread: UUID, secrets: Secrets) -> Iterator[tuple[Model, list[
 
 
 def _derive_again(thread: UUID, changed: list[Model]) -> None:
-    """Make titles, keywords and subjects anew: a cut, folded or hashed secret cannot be found."""
+    """Make titles, gists, keywords and subjects anew: a cut or hashed secret cannot be found."""
     for run in Run.objects.filter(thread=thread):
         if run.title.endswith("…"):
             run.update(title=opening_line(run.input or state_at(run, 0)))
     for review in Review.objects.filter(run__thread=thread).select_related("run", "action"):
-        review.title = title_of(review)
-        review.update(title=review.title, keywords=keywords_of(review))
+        review.title, review.gist = title_of(review), gist_for(review)
+        review.update(title=review.title, gist=review.gist, keywords=keywords_of(review))
         if review.closed_at and review in changed:
             TallyProgress.forget_since(review.closed_at)  # it counts the reasons for rejections
     for action in (row for row in changed if isinstance(row, Action)):

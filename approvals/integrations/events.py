@@ -6,11 +6,8 @@ from dataclasses import dataclass
 from approvals.integrations.topics import FOR_WEBHOOKS
 from approvals.models import TOPICS_OF_EVENT, AuditEvent, Review, ReviewKind, Run, Topic
 
-# Any of these can be megabytes, and a digest shows none of them.
-_BULKY_IN_REVIEW = (
-    *("payload", "prompt", "keywords", "answer", "state_edit"),
-    *("action__args", "action__proposed_args", "action__result"),
-)
+# These too can be megabytes, and a digest shows neither.
+_BULKY_IN_REVIEW = ("answer", "state_edit")
 
 
 @dataclass(frozen=True)

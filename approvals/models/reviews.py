@@ -3,7 +3,7 @@ from typing import Any
 
 from django.contrib.auth.models import Group
 from django.db import models
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Prefetch, Q
 from django.urls import reverse
 from django.utils import timezone
 
@@ -32,6 +32,14 @@ OPEN = Q(status=ReviewStatus.OPEN)
 # The kind of audit event that closes a spot check, by its status. It approves and rejects nothing.
 FINDING_EVENTS = {"approved": "spot_check.found_right", "rejected": "spot_check.found_wrong"}
 _FINDINGS = {"approved": "Found right", "rejected": "Found wrong", "expired": "Lapsed"}
+_BULKY = (
+    *("prompt", "payload", "keywords", "pending", "subgraph_state", "identity", "expected", "code"),
+    *(f"run__{name}" for name in ("input", "options", "error", "traceback")),
+    *(
+        f"action__{name}"
+        for name in ("args", "proposed_args", "result", "replay", "assessed", "identity")
+    ),
+)
 
 
 class ReviewQuerySet(models.QuerySet["Review"]):
@@ -59,8 +67,9 @@ class ReviewQuerySet(models.QuerySet["Review"]):
 
     def for_listing(self) -> "ReviewQuerySet":
         """A fixed number of queries, and none of the columns that can be megabytes."""
-        bulky = ("subgraph_state", "run__input", "run__traceback", "action__replay")
-        return self.with_details().defer(*bulky).prefetch_related("decisions__user")
+        decisions = self.model._meta.get_field("decisions").related_model._default_manager  # type: ignore[union-attr]
+        votes = decisions.defer("before", "after", "answer").select_related("user")
+        return self.with_details().defer(*_BULKY).prefetch_related(Prefetch("decisions", votes))
 
 
 class Review(Stateful):
@@ -89,6 +98,7 @@ class Review(Stateful):
     title = AnyTextField()
     prompt = AnyTextField(blank=True)
     keywords = AnyTextField(blank=True)
+    gist = ExactJSONField(null=True, help_text="What its row shows of its arguments or state.")
     payload = ExactJSONField(null=True)
     verdicts = ExactJSONField(default=list)
     schema = ExactJSONField(null=True, help_text="What an edit or an answer must fit.")

@@ -6,6 +6,7 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
+from approvals.core.reviews.descriptions import gist_for
 from approvals.models import (
     Action,
     AuditEvent,
@@ -92,6 +93,9 @@ def _erase_reviews(reviews: QuerySet[Review]) -> None:
     reviews.update(identity=None, code="", expected=None, pending=None)
     for review in reviews.filter(earlier__isnull=False).only("earlier"):
         review.update(earlier=review.earlier | {"same": None})  # its paths may quote arguments
+    reviews.filter(action=None).update(gist=None)
+    for review in reviews.exclude(action=None).select_related("action").only("action__args"):
+        review.update(gist=gist_for(review))
     _blank(reviews, "prompt")
     _blank(_in_own_words(reviews), "reason")
     _blank_json(reviews, "payload", "answer")

@@ -112,6 +112,10 @@ def add(*writes: Write) -> None:
         batch.writes += writes
 
 
+def are_atomic() -> bool:
+    return connections["default"].in_atomic_block or _current() is not None
+
+
 def once_a_batch(read: Callable[[], T]) -> T:
     """The same answer until the batch ends, or `forget_answers` is called."""
     if (batch := _current()) is None:

@@ -14,6 +14,7 @@ from approvals.core.reviews.noticing import Noticed
 from approvals.models import Review
 from approvals.values import text
 from approvals.values.attachments import Attachment, without_base64
+from approvals.values.gists import Start
 from approvals.values.money import Money
 from approvals.values.strict_json import parse_json
 from approvals.values.text import spell_out
@@ -70,12 +71,13 @@ def whole(value: Any, fold_after: int = FOLD_AFTER) -> SafeString:
 @register.simple_tag(takes_context=True)
 def excerpt(context: template.Context, value: Any) -> SafeString:
     """The start of it, with a link to this page, or `rest_at`, in full. It can be megabytes."""
-    full = _as_text(value)
-    if len(full) <= 2 * FOLD_AFTER or context.get("in_full") or "full" in context["request"].GET:
+    full, cut = _as_text(value), value.rest if isinstance(value, Start) else 0
+    wants_all = context.get("in_full") or "full" in context["request"].GET
+    if not cut and (len(full) <= 2 * FOLD_AFTER or wants_all):
         return whole(full)
     query = context["request"].GET.copy()
     query["full"] = "1"
-    rest = f"{len(full) - FOLD_AFTER:,} more characters"
+    rest = f"{cut or len(full) - FOLD_AFTER:,} more characters"
     address = f"{context.get('rest_at', '')}?{query.urlencode()}"
     return show(full[:FOLD_AFTER]) + format_html('<a class="rest" href="{}">{}</a>', address, rest)
 
@@ -108,7 +110,8 @@ def side_by_side(values: dict[str, Any]) -> SafeString:
         (_BETWEEN if index else "", line(name, VALUE), line(in_a_line(value), VALUE))
         for index, (name, value) in enumerate(pairs(values)[:MOST_VALUES])
     )
-    more = f" · and {len(values) - MOST_VALUES:,} more" if len(values) > MOST_VALUES else ""
+    others = max(0, len(values) - MOST_VALUES) + getattr(values, "left_out", 0)
+    more = f" · and {others:,} more" if others else ""
     return format_html("{}{}", format_html_join("", item, parts), more)
 
 

@@ -18,6 +18,7 @@ from uuid import UUID
 
 from django.db import connection
 
+from agents.event_loop import Threads
 from agents.runtime.registry import load_all
 from agents.runtime.turns import take_turn
 from approvals.core.log_context import working_on
@@ -42,7 +43,7 @@ class Report(Enum):
 
 def run_what_comes(holder: UUID, pipe: Connection) -> None:
     _prepare(pipe)
-    sending = threading.Lock()
+    sending, threads = threading.Lock(), Threads()
 
     def report(what: Report, run_id: UUID | None = None) -> None:
         with sending, suppress(OSError):
@@ -59,7 +60,7 @@ def run_what_comes(holder: UUID, pipe: Connection) -> None:
     threading.Thread(target=pulse, name="pulse", daemon=True).start()
     with suppress(EOFError):
         while True:
-            threading.Thread(target=work_on, args=(*pipe.recv(), holder, report)).start()
+            threads.submit(work_on, *pipe.recv(), holder, report)
 
 
 def work_on(

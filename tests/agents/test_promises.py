@@ -79,15 +79,6 @@ def test_no_resume_value_or_state_approves_a_call(desk, bank):
     assert (desk.review(desk.work(run)).kind, bank.paid) == ("approval", [])
 
 
-def test_a_message_carries_only_the_runs_id(desk, bank, monkeypatch):
-    sent = []
-    monkeypatch.setattr(wakeups._app(), "send_task", lambda _, args, **__: sent.append(args))
-
-    run = approve(desk, desk.start(paying(bank.pay, 20)))
-
-    assert sent == [[str(run.pk)]] * 2
-
-
 # An action is assessed once.
 
 

@@ -16,6 +16,7 @@ from approvals.models import Heartbeat
 from hitl_site.celery import app
 from hitl_site.worker import loops
 from tests.support.desk import user
+from tests.support.messages import messages_in
 from tests.support.servers import Redis, free_port
 from tests.support.site import Site
 from tests.support.waiting import wait_for
@@ -39,8 +40,7 @@ def test_a_workers_loops_sweep_beat_and_sign_off(transactional_db, monkeypatch):
 
 
 def test_an_agents_own_celery_app_and_variables_get_none_of_our_messages(desk, monkeypatch):
-    sent = []
-    monkeypatch.setattr(app, "send_task", lambda name, args, **_: sent.append((name, args)))
+    messages_in(app)
     for name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
         monkeypatch.setenv(f"CELERY_{name}", "unknown://theirs")
     Celery("theirs")
@@ -50,7 +50,7 @@ def test_an_agents_own_celery_app_and_variables_get_none_of_our_messages(desk, m
     finally:
         app.set_current()
 
-    assert sent == [(wakeups.START_TASK, [str(run.pk)])]
+    assert messages_in(app) == [(wakeups.START_TASK, str(run.pk))]
     brokers = (app.connection_for_read(), app.connection_for_write())
     assert [broker.transport_cls for broker in brokers] == ["memory"] * 2
     assert type(app._get_backend()).__name__ == "DisabledBackend"

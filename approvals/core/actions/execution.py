@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from approvals import audit
 from approvals.core.actions import rechecking, spot_checks
-from approvals.core.locks import LockedRun, locked_run, review_in
+from approvals.core.locks import Lease, LeaseLost, LockedRun, leased_writes, locked_run, review_in
 from approvals.core.policies import active_version, may_be_switched_off
 from approvals.core.reviews.lifecycle import ReviewRequest, close_review, open_review
 from approvals.core.runs.wakeups import wake
@@ -115,18 +115,35 @@ def report(run: Run, action: Action, outcome: Outcome, actor: audit.Actor = audi
         fields = {"status": status, "reason": cause, "ended_at": timezone.now()}
     else:
         fields = {"status": status, "result": value, "reason": "", "ended_at": timezone.now()}
+    fields |= outcome.fields
+    is_sampled = status == "succeeded" and spot_checks.is_picked(action)
+    if not (run.elsewhere or is_sampled) and _stored_under_lease(run, action, status, fields):
+        return True
     with locked_run(run.pk) as locked:
         if run.elsewhere and not _takes_report(locked, action, status, actor):
             return action.status == status
         if not (run.elsewhere or locked.is_held_under(run.lease) or _is_unchanged(action)):
             audit.record("action.reported_late", action, status=status, attempt=action.attempts)
             return False
-        action.move_to(fields.pop("status"), **fields, **outcome.fields)
+        action.move_to(**fields)
         audit.record(f"action.{status}", action)
-        if status == "succeeded":
-            spot_checks.sample(locked, action)
+        if is_sampled:
+            open_review(locked, spot_checks.request_for(action), action)
         if run.elsewhere:
             wake(locked)
+    return True
+
+
+def _stored_under_lease(run: Run, action: Action, status: str, fields: dict[str, Any]) -> bool:
+    """The usual case, in one statement. False if the worker no longer has the run."""
+    before = action.status
+    try:
+        with leased_writes(Lease(run.pk, run.lease)):
+            action.move_to(**fields)
+            audit.record(f"action.{status}", action)
+    except LeaseLost:
+        action.status = before
+        return False
     return True
 
 

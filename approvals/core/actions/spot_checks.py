@@ -22,8 +22,12 @@ def rate_for(action: Action) -> Decimal:
 
 def sample(run: LockedRun, action: Action) -> None:
     """Call once, when the action has succeeded."""
-    if action.spot_check_rate and _chance.random() < action.spot_check_rate:
+    if is_picked(action):
         open_review(run, request_for(action), action)
+
+
+def is_picked(action: Action) -> bool:
+    return bool(action.spot_check_rate) and _chance.random() < action.spot_check_rate
 
 
 def request_for(action: Action) -> ReviewRequest:

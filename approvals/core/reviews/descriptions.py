@@ -1,10 +1,11 @@
-"""A review's title, and the text that a search looks in. Both are stored, for the lists."""
+"""A review's title, its gist, and the text that a search looks in. All are stored, for the lists."""
 
 from typing import Any
 
 from approvals.core.runs.steps import state_under_review
 from approvals.models import Review, ReviewKind, ReviewStatus
 from approvals.values.changes import same
+from approvals.values.gists import gist_of, values_in
 from approvals.values.pending import in_short
 from approvals.values.text import one_line
 from approvals.values.wording import in_a_line, labelled, summary_of
@@ -19,13 +20,20 @@ def title_of(review: Review) -> str:
     return one_line(text, 160) or review.get_kind_display()
 
 
+def gist_for(review: Review) -> dict[str, Any] | None:
+    if review.action:
+        return gist_of(review.action.args)
+    is_a_pause = review.kind == ReviewKind.BREAKPOINT
+    return gist_of(summary_of(state_under_review(review))) if is_a_pause else None
+
+
 def keywords_of(review: Review) -> str:
     run, args = review.run, review.args or {}
     texts = [review.title, review.tool, run.title, review.prompt, args or ""]
     if review.kind == ReviewKind.APPROVAL:
         texts.append(in_a_line(labelled(args, review.schema or {})))
     elif review.kind == ReviewKind.BREAKPOINT:  # whose row shows its state
-        texts.append(in_a_line(summary_of(state_under_review(review))))
+        texts.append(in_a_line(values_in(review.gist)))
     return f"{_folded(texts)} {closing_words(review, review.status, review.reason, review.answer)}"
 
 

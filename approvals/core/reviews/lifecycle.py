@@ -14,7 +14,7 @@ from approvals.core.errors import NotFound
 from approvals.core.locks import LockedReview, LockedRun
 from approvals.core.policies import active_policy
 from approvals.core.reviews.agent_settings import apply_agent_settings
-from approvals.core.reviews.descriptions import closing_words, keywords_of, title_of
+from approvals.core.reviews.descriptions import closing_words, gist_for, keywords_of, title_of
 from approvals.core.reviews.permissions import group_named
 from approvals.core.runs.steps import latest_step_number
 from approvals.core.secrets import conceal
@@ -154,6 +154,7 @@ def describe(review: Review) -> None:
         review.independent = action.assessment.independent
     elif action and review.is_spot_check:
         review.score = action.score
+    review.gist = gist_for(review)
     review.keywords = keywords_of(review)
 
 

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from datetime import datetime, timedelta
 from functools import cache, partial
 from typing import cast
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from celery import Celery
 from django.conf import settings
@@ -98,7 +98,10 @@ def _sender(pid: int) -> ThreadPoolExecutor:
 def _send(task: str, run_id: UUID, useful_until: float) -> None:
     try:
         if time.monotonic() < useful_until:
-            _app().send_task(task, [str(run_id)], retry=False, ignore_result=True)
+            # Celery's shorter protocol, since `send_task` takes three times as long.
+            with _app().producer_or_acquire() as producer:
+                body = {"task": task, "id": uuid4().hex, "args": [str(run_id)]}
+                producer.publish(body, routing_key=_app().conf.task_default_queue)
     except Exception as error:  # kombu passes on some of Redis's errors as they are
         logger.warning("Run %s starts a moment late: the broker is down (%s)", run_id, error)
 

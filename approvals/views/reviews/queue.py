@@ -11,7 +11,6 @@ from approvals.views.access import PageRequest, can_vote, reviewers_only
 from approvals.views.forms.filters import HistoryFilters, QueueFilters
 from approvals.views.live import render_live
 from approvals.views.paging import page_of
-from approvals.views.reviews.rows import load_states
 
 
 @require_GET
@@ -36,7 +35,6 @@ def queue(request: PageRequest) -> HttpResponse:
     @cache
     def rows() -> list[tuple[Review, bool]]:
         """Each with whether it can be decided in its row. A poll that finds no news never asks."""
-        load_states(page.rows)
         return [(r, r.is_quick_to_decide and can_vote(request.user, r)) for r in page.rows]
 
     context = {"filters": filters, "page": page, "rows": rows, "saved": SavedReason.objects.all()}
@@ -50,6 +48,5 @@ def queue(request: PageRequest) -> HttpResponse:
 def history(request: PageRequest) -> HttpResponse:
     filters = HistoryFilters(request.GET, request.user)
     page = page_of(request, filters.reviews().for_listing())
-    load_states(page.rows)
     context = {"filters": filters, "page": page}
     return render(request, "reviews/history.html" + ("#live" if request.htmx else ""), context)

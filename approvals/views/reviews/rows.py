@@ -4,12 +4,10 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from django.db.models import prefetch_related_objects
-
-from approvals.core.runs.steps import state_under_review
 from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewStatus, Tool
+from approvals.values.gists import Values, values_in
 from approvals.values.schemas import Schema
-from approvals.values.wording import labelled, summary_of
+from approvals.values.wording import labelled
 
 # What became of an approved action, unless it simply ran: the words, and the chip's colour.
 AFTER_APPROVAL: dict[str, tuple[str, str]] = {
@@ -60,8 +58,10 @@ def arguments_on_page(review: Review) -> dict[str, Any]:
     return _arguments(review.action, tool.schema if tool else {})
 
 
-def _arguments(action: Action, schema: Schema) -> dict[str, Any]:
-    args = dict(action.args)
+def _arguments(
+    action: Action, schema: Schema, args: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    args = dict(action.args if args is None else args)
     for name, value in args.items():
         is_the_cost = (action.declared or {}).get("cost") == f"args.{name}"
         if is_the_cost and type(value) in (int, float) and Decimal(str(value)) == action.amount:
@@ -71,20 +71,10 @@ def _arguments(action: Action, schema: Schema) -> dict[str, Any]:
 
 def subject_of(review: Review) -> dict[str, Any]:
     """What its title leaves out: the arguments, the paused state, or what the run was asked."""
-    if review.action:
-        return arguments_of(review)
-    run = review.run
-    asked = {"Request": run.shown_title} if run.title else {}
-    if review.kind == ReviewKind.BREAKPOINT:
-        return summary_of(state_under_review(review)) or asked
-    return asked
-
-
-def load_states(reviews: list[Review]) -> None:
-    """For `subject_of`, in two queries however many breakpoints there are."""
-    paused = [review for review in reviews if review.kind == ReviewKind.BREAKPOINT]
-    inner = Review.objects.filter(pk__in=[review.pk for review in paused])
-    states = dict(inner.values_list("pk", "subgraph_state"))
-    for review in paused:
-        review.subgraph_state = states[review.pk]
-    prefetch_related_objects(paused, "run__steps")
+    stored = values_in(review.gist) if review.gist else Values()
+    if not review.action:
+        return stored or ({"Request": review.run.shown_title} if review.run.title else {})
+    schema = review.schema if review.kind == ReviewKind.APPROVAL else None
+    shown = Values(_arguments(review.action, schema or {}, stored))
+    shown.left_out = stored.left_out
+    return shown

@@ -14,7 +14,7 @@ from approvals.views.diffs import compare
 from approvals.views.drafts import ends_draft
 from approvals.views.forms.controls import unix_lines
 from approvals.views.forms.filters import RunFilters
-from approvals.views.live import render_live
+from approvals.views.live import digest_of, render_live
 from approvals.views.paging import page_of
 from approvals.views.runs.timeline import numbered, timeline_of
 from approvals.views.transcript import transcript_of
@@ -25,7 +25,9 @@ RATINGS = ("Bad", "Poor", "Fair", "Good", "Excellent")
 @require_GET
 def run_list(request: PageRequest) -> HttpResponse:
     filters = RunFilters(request.GET, request.user)
-    page = page_of(request, filters.runs().select_related("started_by").defer("input", "traceback"))
+    page = page_of(
+        request, filters.runs().select_related("started_by").defer("input", "options", "traceback")
+    )
     shown = [page.total, [(run.pk, run.status, run.rating) for run in page.rows]]
     return render_live(request, "runs/list.html", {"filters": filters, "page": page}, shown=shown)
 
@@ -40,6 +42,8 @@ def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> 
     # Read first: anything that happens while the page is drawn then counts as unseen.
     last_event, last_step = run.events.values_list("pk").last(), run.steps.values_list("pk").last()
     shown = [run.status, last_event, last_step]
+    if request.htmx and request.headers.get("Seen") == digest_of(shown):
+        return HttpResponse(status=204)  # before the state is put together
     state = state_at(run) if last_step else run.input
     thread = list(Run.objects.visible_to(request.user).filter(thread=run.thread).only("pk"))[::-1]
     is_chat = isinstance(state, dict) and "messages" in state and not run.elsewhere

@@ -1,16 +1,22 @@
-"""Most of a run's cost is its queries, so each new one on these paths should be a choice."""
+"""Most of a run's cost is its queries, so each new one on these paths should be a choice.
+
+PostgreSQL gets a transaction's writes as one statement, and SQLite one for each table.
+"""
 
 from contextlib import contextmanager
 from unittest import mock
 
 import pytest
+from django.db import connection
 from django.db.backends.utils import CursorWrapper
+from langchain_core.runnables import RunnableLambda
+from langgraph.graph import START, StateGraph
+from langgraph.types import Send, interrupt
 
-from agents.runtime.hosted_graph import HostedGraph
 from agents.runtime.turns import advance
 from approvals.core.reviews.decisions import Ballot, decide
-from hitl_site.sdk import guarded
-from tests.agents.kit import SAFE, in_a_row, logs, returning
+from hitl_site.sdk import ask, guarded
+from tests.agents.kit import SAFE, State, in_a_row, logs, open_reviews, returning
 from tests.support.desk import HOLDER, user
 
 
@@ -41,19 +47,25 @@ def _no_spot_checks(desk):
     desk.publish("spot_check_rate: 0")
 
 
-def test_a_step_takes_three_queries(desk):
-    one, eleven = (in_a_row(*(logs(f"step{n}") for n in range(steps))) for steps in (1, 11))
-
-    assert queries_to_run(desk, eleven) - queries_to_run(desk, one) == 10 * 3
+def in_each(*, postgres, sqlite):
+    return postgres if connection.vendor == "postgresql" else sqlite
 
 
-def test_an_automatic_call_takes_fourteen_queries_however_many_came_before(desk, bank):
+def test_a_step_takes_one_statement(desk):
+    one, three = (in_a_row(*(logs(f"step{n}") for n in range(steps))) for steps in (1, 3))
+
+    added = queries_to_run(desk, three) - queries_to_run(desk, one)
+
+    assert added == 2 * in_each(postgres=1, sqlite=2)
+
+
+def test_an_automatic_call_takes_few_queries_however_many_came_before(desk, bank):
     record = guarded(**SAFE)(bank.record)
 
     def queries_for(calls):
         return queries_to_run(desk, returning(lambda: [record(n) for n in range(calls)]))
 
-    assert queries_for(12) - queries_for(2) == 10 * 14
+    assert queries_for(12) - queries_for(2) == 10 * in_each(postgres=4, sqlite=7)
 
 
 def test_a_decision_and_its_turn_take_a_fixed_number_of_queries(desk, bank):
@@ -64,15 +76,56 @@ def test_a_decision_and_its_turn_take_a_fixed_number_of_queries(desk, bank):
     with queries() as turn:
         advance(review.run_id, HOLDER)
 
-    assert (len(deciding), len(turn), bank.paid) == (16, 35, [20])
+    assert (len(deciding), len(turn)) == in_each(postgres=(8, 16), sqlite=(12, 22))
+    assert bank.paid == [20]
 
 
-def test_a_turn_reads_the_graphs_state_once_before_and_once_after(desk, bank):
-    review = desk.review(desk.start(returning(lambda: bank.pay(20))))
+def queries_after_deciding(desk, review):
+    ballot = (
+        Ballot("answer", 1, answer=True)
+        if review.kind == "question"
+        else Ballot("approve", 1, confirm=True)
+    )
+    decide(review.pk, user("reviewer"), ballot)
+    with queries() as made:
+        advance(review.run_id, HOLDER)
+    return len(made)
 
-    with mock.patch.object(
-        HostedGraph, "live_state", autospec=True, side_effect=HostedGraph.live_state
-    ) as live_state:
-        run = desk.decide(review)
 
-    assert (run.status, live_state.call_count) == ("completed", 2)
+PAUSES = {
+    "call": lambda bank, n: bank.pay(20 + n),
+    "question": lambda bank, n: ask(f"Send {n}?", choices=[True, False]),
+    "interrupt": lambda bank, n: interrupt(f"Send {n}?"),
+    "approval": lambda bank, n: interrupt(
+        {
+            "action_requests": [{"name": "send", "args": {"n": n}}],
+            "review_configs": [{"action_name": "send", "allowed_decisions": ["approve", "reject"]}],
+        }
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", ["call", "question", "interrupt"])
+def test_what_a_node_replays_costs_no_query(desk, bank, kind):
+    run = desk.start(returning(lambda: [PAUSES[kind](bank, n) for n in range(8)]))
+
+    counts = [queries_after_deciding(desk, desk.review(run)) for _ in range(7)]
+
+    assert counts[-1] == counts[1]
+
+
+@pytest.mark.parametrize("nested", [False, True], ids=["nodes", "subgraphs"])
+@pytest.mark.parametrize("kind", PAUSES)
+def test_pauses_beside_the_one_that_is_decided_cost_no_query(desk, bank, kind, nested):
+    def queries_among(count):
+        node = RunnableLambda(lambda state: {"log": [PAUSES[kind](bank, state["amount"])]})
+        child = in_a_row(("inner", node))
+        builder = StateGraph(State).add_node(
+            "one", (lambda state: {"log": child.invoke(state)["log"]}) if nested else node
+        )
+        builder.add_conditional_edges(
+            START, lambda _: [Send("one", {"amount": n}) for n in range(count)]
+        )
+        return queries_after_deciding(desk, open_reviews(desk.start(builder))[0])
+
+    assert queries_among(12) == queries_among(3)

@@ -1,3 +1,4 @@
+import signal
 from datetime import timedelta
 
 import pytest
@@ -8,13 +9,16 @@ from django.utils import timezone
 from approvals.core.runs import control, wakeups
 from tests.agents.kit import Bank, returning
 from tests.support.desk import user
+from tests.support.messages import messages_in, wait_until_sent
 from tests.support.servers import Redis
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture
 def broker(monkeypatch):
     """A real Redis, with no worker behind it."""
     redis = Redis()
+    wait_until_sent()
     with Celery(broker=redis.url, set_as_current=False, fixups=[]) as app:
         app.conf.broker_transport_options = {"max_retries": 0}
         monkeypatch.setattr(wakeups, "_app", lambda: app)
@@ -22,22 +26,14 @@ def broker(monkeypatch):
     redis.stop()
 
 
-def take_messages():
-    with wakeups._app().connection_for_read() as connection:
-        channel, found = connection.default_channel, []
-        while message := channel.basic_get("celery", no_ack=True):
-            found.append((message.headers["task"], *message.decode()[0]))
-    return found
-
-
 def start_run():
     return control.start_run("agent", {}, user("app", "agent"))
 
 
-def test_a_message_tells_a_decided_run_from_a_new_one(desk, broker):
+def test_a_message_carries_only_the_runs_id_and_tells_a_decided_run_from_a_new_one(desk, broker):
     run = desk.decide(desk.review(desk.start(returning(lambda: Bank().pay(20)))))
 
-    assert take_messages() == [
+    assert messages_in(wakeups._app()) == [
         (task, str(run.pk)) for task in ("hitl.start_run", "hitl.advance_run")
     ]
 
@@ -48,8 +44,17 @@ def test_a_run_is_accepted_whatever_the_broker_says(desk, broker, caplog, fault)
 
     run = start_run()
 
-    assert "the broker is down" in caplog.text
+    wait_for(lambda: "the broker is down" in caplog.text, "the warning")
     assert list(wakeups.due_runs(begun=False)) == [run]
+
+
+def test_no_request_waits_for_a_broker_that_hangs(desk, broker):
+    broker.process.send_signal(signal.SIGSTOP)  # and this client has no time limit
+
+    run = start_run()
+
+    broker.process.send_signal(signal.SIGCONT)
+    assert messages_in(wakeups._app()) == [("hitl.start_run", str(run.pk))]
 
 
 def test_workers_leave_a_commands_run_to_it_for_a_moment(desk):
