@@ -75,6 +75,7 @@ def present_outage() -> str | None:
     try:
         is_sqlite = connection.vendor == "sqlite"
         if is_sqlite and (found := _try_folder(settings.HITL_DATA_DIR)):
+            drop_connection()
             return found
         with connection.cursor() as cursor:
             cursor.execute(_TRY_WRITING if is_sqlite else _TRY_POSTGRES)

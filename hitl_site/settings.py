@@ -109,9 +109,7 @@ LOGGING = {
 _SQLITE = {
     "ENGINE": "hitl_site.backends.sqlite",
     "NAME": HITL_DATA_DIR / "hitl.sqlite3",
-    # A deferred transaction fails, rather than waits, when it starts to write beside another.
     "OPTIONS": {
-        "transaction_mode": "IMMEDIATE",
         "timeout": 30,
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA secure_delete=ON",
     },

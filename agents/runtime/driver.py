@@ -32,7 +32,8 @@ def drive(hosted: HostedGraph) -> bool:
     else:
         live = None
         hosted.invoke(opening_input(hosted))
-    while conversation.is_held or not hosted.recorder.ending:
+    may_stop_at_end = conversation.is_held or hosted.graph.interrupt_after_nodes
+    while may_stop_at_end or not hosted.recorder.ending:
         live = live or hosted.live_state()
         hosted.recorder.on_stop(live, paused_nodes(live))
         breakpoints = find_breakpoints(hosted, live)

@@ -60,6 +60,7 @@ def _drive_or_fail(turn: leases.Turn) -> bool:
         is_finished = drive(hosted)
         hosted.saver.delete_superseded()
         if not is_finished:
+            hosted.saver.unsaved.save()
             return leases.park(turn)
         hosted.recorder.complete_run()
     except LeaseLost:

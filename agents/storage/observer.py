@@ -43,8 +43,8 @@ class CheckpointObserver:
     def on_load(self, config: RunnableConfig, graph: Graph, found: Checkpoint | None) -> None:
         if not self.graphs and found:
             self.resumed_at = found["id"]
-        self.graphs[_namespace(config)] = graph
-        self.next_nodes[_namespace(config)] = _next_nodes(graph, found) if found else []
+        self.graphs[namespace_of(config)] = graph
+        self.next_nodes[namespace_of(config)] = _next_nodes(graph, found) if found else []
 
     def stores_all(self, checkpoints: Mapping[str, str]) -> bool:
         """Whether this saver holds every checkpoint above a call, so that it can pause.
@@ -80,7 +80,7 @@ class CheckpointObserver:
 
         A step's only node is followed by a checkpoint at once. A pause is met again after a crash.
         """
-        is_alone = len(self.next_nodes.get(_namespace(config), ())) == 1
+        is_alone = len(self.next_nodes.get(namespace_of(config), ())) == 1
         channels = {channel for channel, _ in writes}
         is_done = task_path.startswith(NODE_PATH) and ERROR not in channels
         return channels == {INTERRUPT} or (is_alone and is_done)
@@ -89,7 +89,7 @@ class CheckpointObserver:
         """Metadata to store with a checkpoint, so that no crash can hide a breakpoint."""
         if self.misrouted:
             raise self.misrouted
-        namespace = _namespace(config)
+        namespace = namespace_of(config)
         if (graph := self.graphs.get(namespace)) is None:
             return {}
         ran, self.next_nodes[namespace] = self.next_nodes[namespace], _next_nodes(graph, checkpoint)
@@ -104,7 +104,7 @@ class CheckpointObserver:
 
     def _unknown_targets(self, config: RunnableConfig, writes: Writes) -> list[str]:
         """LangGraph only logs these, and the run would end as if it had finished."""
-        graph = self.graphs.get(_namespace(config))
+        graph = self.graphs.get(namespace_of(config))
         targets = [c.removeprefix(ROUTE_TO) for c, _ in writes if c.startswith(ROUTE_TO)]
         targets += [value.node for _, value in writes if isinstance(value, Send)]
         return [name for name in targets if graph and name not in graph.nodes and name != END]
@@ -121,5 +121,5 @@ def _next_nodes(graph: Graph, checkpoint: Checkpoint) -> list[str]:
     return triggered + [send.node for send in checkpoint["channel_values"].get(SENDS, ())]
 
 
-def _namespace(config: RunnableConfig) -> str:
+def namespace_of(config: RunnableConfig) -> str:
     return str(config["configurable"].get("checkpoint_ns", ""))

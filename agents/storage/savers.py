@@ -2,7 +2,7 @@
 
 import asyncio
 import sqlite3
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -20,9 +20,8 @@ from agents.internals import graphs
 from agents.internals.graphs import Graph, running_graph
 from agents.internals.names import DELTA_COUNTERS
 from agents.storage.databases import checkpoint_database
-from agents.storage.observer import CheckpointObserver, Writes
+from agents.storage.observer import CheckpointObserver, Writes, namespace_of
 from agents.storage.serializer import Blob, is_inline, is_kept_in_clear
-from agents.storage.store.database import Session
 from agents.storage.superseded import HISTORY, delete_superseded
 from agents.storage.unsaved import UnsavedRows
 from approvals.core.runs.leases import Turn
@@ -84,7 +83,8 @@ class Saver(BaseCheckpointSaver[str]):
     def namespaces(self) -> set[str]:
         with self.turn.mutex:
             if self.known.namespaces is None:
-                with self._reading() as session:
+                self.save_checkpoint()
+                with self.database.session() as session:
                     found = session.execute(_NAMESPACES, self.thread)
                 self.known.namespaces = {namespace for (namespace,) in found}
             return self.known.namespaces.copy()
@@ -100,16 +100,11 @@ class Saver(BaseCheckpointSaver[str]):
             delete_superseded(session, self.thread)
             known.written = 0
 
-    @contextmanager
-    def _reading(self) -> Iterator[Session]:
-        self.unsaved.save()
-        with self.database.session() as session:
-            yield session
-
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return self._load(config, running_graph())
 
     def _load(self, config: RunnableConfig, graph: Graph | None) -> CheckpointTuple | None:
+        self.unsaved.save_before_reading(namespace_of(config))
         found = graphs.resume_own_checkpoint(self, config, graph)
         if found is None and self.known.namespaces != set():
             found = super().get_tuple(config)
@@ -119,16 +114,18 @@ class Saver(BaseCheckpointSaver[str]):
 
     def get_delta_channel_history(self, *, config: RunnableConfig, channels: Sequence[str]) -> Any:
         self.known.rebuilt.update(channels)
+        self.unsaved.save_before_reading(namespace_of(config))
         return super().get_delta_channel_history(config=config, channels=channels)
 
-    def list(self, *args: Any, **kwargs: Any) -> Iterator[CheckpointTuple]:
-        return iter([*super().list(*args, **kwargs)])  # so that it keeps no connection
+    def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
+        self.unsaved.save_before_reading(config and config["configurable"].get("checkpoint_ns"))
+        return iter([*super().list(config, **options)])  # so that it keeps no connection
 
     def put(
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: Any, new_versions: Any
     ) -> RunnableConfig:
         marked = metadata | self.observer.marks_for(config, checkpoint) | graphs.mark_for(config)
-        known, namespace = self.known, config["configurable"]["checkpoint_ns"]
+        known, namespace = self.known, namespace_of(config)
         versions = checkpoint["channel_versions"]
         if counters := metadata.get(DELTA_COUNTERS):  # one that was never written has no history
             marked[HISTORY] = max(
@@ -155,15 +152,26 @@ class Saver(BaseCheckpointSaver[str]):
     def put_writes(
         self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
     ) -> None:
+        self._prepare_writes(config, writes, task_id, task_path)()
+
+    def _prepare_writes(
+        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str
+    ) -> Callable[[], None]:
+        """The observer sees them now, before the checkpoint that follows them."""
         writes = self.observer.writes_to_store(config, writes, task_id)
-        task = (config["configurable"]["checkpoint_id"], task_id)
-        with self.turn.mutex:
-            if task in self.unsaved.tasks:  # one statement cannot write a row twice
-                self.unsaved.save()
-            super().put_writes(config, writes, task_id, task_path)
-            self.unsaved.tasks.add(task)
-            if not (self.known.has_recorder and self.observer.can_wait(config, writes, task_path)):
-                self.unsaved.save()
+        can_wait = self.known.has_recorder and self.observer.can_wait(config, writes, task_path)
+        task, put_writes = (namespace_of(config), task_id), super().put_writes
+
+        def store() -> None:
+            with self.turn.mutex:
+                if task in self.unsaved.tasks:  # one statement cannot write a row twice
+                    self.unsaved.save()
+                put_writes(config, writes, task_id, task_path)
+                self.unsaved.tasks.add(task)
+                if not can_wait:
+                    self.unsaved.save()
+
+        return store
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return await asyncio.to_thread(self._load, config, running_graph())
@@ -181,7 +189,7 @@ class Saver(BaseCheckpointSaver[str]):
     async def aput_writes(
         self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
     ) -> None:
-        await asyncio.to_thread(self.put_writes, config, writes, task_id, task_path)
+        await asyncio.to_thread(self._prepare_writes(config, writes, task_id, task_path))
 
 
 class EmbeddedSaver(Saver, SqliteSaver):
@@ -190,7 +198,7 @@ class EmbeddedSaver(Saver, SqliteSaver):
         if transaction:
             yield self.unsaved
             return
-        with self._reading() as session:
+        with self.database.session() as session:
             self.conn = cast(sqlite3.Connection, session.connection)
             with closing(self.conn.cursor()) as cursor:
                 yield cursor
@@ -202,7 +210,7 @@ class ProductionSaver(Saver, PostgresSaver):
         if pipeline:  # which is how it asks to write
             yield self.unsaved
             return
-        with self._reading() as session:
+        with self.database.session() as session:
             opened = cast(psycopg.Connection[Any], session.connection)
             with opened.cursor(binary=True, row_factory=dict_row) as cursor:
                 yield cursor

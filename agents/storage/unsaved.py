@@ -25,7 +25,9 @@ class UnsavedRows:
     def __init__(self, turn: Turn, *, is_sqlite: bool) -> None:
         self.turn, self.is_sqlite = turn, is_sqlite
         self.rows: defaultdict[str, list[Sequence[Any]]] = defaultdict(list)  # by statement
-        self.tasks: set[tuple[str, ...]] = set()  # whose writes are among them
+        self.tasks: set[tuple[str, str]] = (
+            set()
+        )  # whose writes are among them, with their namespaces
         self.has_checkpoint = False
 
     def execute(self, sql: str, row: Sequence[Any]) -> None:
@@ -38,6 +40,12 @@ class UnsavedRows:
         if self.rows:
             with self.saved_with_writes():
                 pass
+
+    def save_before_reading(self, namespace: str | None) -> None:
+        """None stands for all."""
+        with self.turn.mutex:
+            if self.has_checkpoint or any(namespace in (None, at) for at, _ in self.tasks):
+                self.save()
 
     @contextmanager
     def saved_with_writes(self) -> Iterator[None]:

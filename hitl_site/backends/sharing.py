@@ -30,6 +30,7 @@ class Pool:
     def __init__(self) -> None:
         self.idle: deque[tuple[float, Any]] = deque()  # the last one used is on the right
         self.lock = threading.Lock()
+        self.generation = 0  # one that was lent in an earlier generation is not taken back
         self.places: threading.Semaphore | None = None
 
     def limit(self, connections: int) -> None:
@@ -98,6 +99,7 @@ class SharesConnections(_Wrapper):
 
     def connect(self) -> None:
         self.lent_by = self.shared
+        self.generation = self.lent_by.generation
         self.connection, self.uses = self.lent_by.take(self.is_reusable), 1
         self.autocommit = True
         self.errors_occurred = self.needs_rollback = self.closed_in_transaction = False
@@ -156,6 +158,7 @@ class SharesConnections(_Wrapper):
     def close_pool(self) -> None:
         """Really close them, as before a fork. Django calls this before it drops a database."""
         self.close()
+        self.shared.generation += 1
         self.shared.close_idle()
 
     def _counted(self, cursor: _Cursor) -> _Cursor:
@@ -168,7 +171,8 @@ class SharesConnections(_Wrapper):
 
     def _close(self) -> None:
         is_doubtful = self.errors_occurred or self.in_atomic_block or self.uses
-        if self.is_reusable(self.connection) and not is_doubtful:
+        is_current = self.generation == self.lent_by.generation
+        if is_current and self.is_reusable(self.connection) and not is_doubtful:
             self.lent_by.give_back(self.connection)
             return
         try:

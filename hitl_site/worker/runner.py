@@ -1,5 +1,6 @@
 """A runner process: it loads the agents, and gives each run that it is sent a thread."""
 
+import atexit
 import faulthandler
 import gc
 import logging
@@ -59,8 +60,9 @@ def run_what_comes(holder: UUID, pipe: Connection) -> None:
     gc.set_threshold(10_000)  # so that a collection is short
     threading.Thread(target=pulse, name="pulse", daemon=True).start()
     with suppress(EOFError):
-        while True:
-            threads.submit(work_on, *pipe.recv(), holder, report)
+        while sent := pipe.recv():
+            threads.submit(work_on, *sent, holder, report)
+        atexit._run_exitfuncs()  # which is where tracers send what they have left
 
 
 def work_on(
@@ -79,6 +81,7 @@ def work_on(
 
 
 def _prepare(pipe: Connection) -> None:
+    atexit._clear()  # those are the main process's
     cast(Any, connection).shared.limit(CONNECTIONS)
     faulthandler.enable(_STDERR)
     faulthandler.register(SHOW_STACKS_AND_DIE, _STDERR, chain=True)  # which needs no GIL

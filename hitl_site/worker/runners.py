@@ -25,7 +25,7 @@ from hitl_site.worker.runner import PULSE_SECONDS, SHOW_STACKS_AND_DIE
 COMPANY = (inf, inf, 10)
 MOST_FOR_RECOVERY, MOST_RUNNERS = 6, 12
 STALLED_AFTER_SECONDS = 4 * PULSE_SECONDS
-SPARE_FOR_SECONDS = 30
+SPARE_FOR_SECONDS, GRACE_SECONDS = 30, 5
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Runner:
     crashes: int = 0  # of each of those
     is_loaded: bool = False
     is_retired: bool = False  # it takes no more runs
-    is_killed: bool = False
+    dismissed_for: float | None = None
     silent_for: float = 0
     idle_for: float = 0
 
@@ -70,11 +70,17 @@ class Runner:
         with suppress(ProcessLookupError):
             os.kill(self.pid, number)
 
-    def kill(self, *, why: str = "") -> None:
-        is_first_try, self.is_retired, self.is_killed = not self.is_killed, True, True
-        if why and is_first_try:
+    def dismiss(self) -> None:
+        """For one that has no runs."""
+        self.is_retired, self.dismissed_for = True, 0
+        with suppress(OSError):
+            self.pipe.send(None)
+
+    def kill(self, why: str) -> None:
+        if self.dismissed_for is None:
             logger.warning("Runner %s is stopped, since %s. Its threads were at:", self.pid, why)
-        self.signal(SHOW_STACKS_AND_DIE if why and is_first_try else signal.SIGKILL)
+            self.is_retired, self.dismissed_for = True, GRACE_SECONDS - 1
+            self.signal(SHOW_STACKS_AND_DIE)
 
 
 class Runners(list[Runner]):
@@ -108,6 +114,11 @@ class Runners(list[Runner]):
     def pass_time(self, seconds: float, *, database_is_stuck: bool) -> Iterator[UUID]:
         """Yields the runs that have reached the time limit, and forgets them."""
         for runner in [runner for runner in self if runner.is_loaded]:
+            if runner.dismissed_for is not None:
+                runner.dismissed_for += seconds
+                if runner.dismissed_for > GRACE_SECONDS:
+                    runner.signal(signal.SIGKILL)
+                continue
             runner.silent_for += seconds
             runner.idle_for = 0 if runner.runs else runner.idle_for + seconds
             is_shared = len(runner.runs) != 1 or runner.is_retired
@@ -121,13 +132,13 @@ class Runners(list[Runner]):
                 and runner.silent_for > patience
                 and (is_shared or database_is_stuck)
             ):
-                runner.kill(why="some code in it has not let go of the GIL")
+                runner.kill("some code in it has not let go of the GIL")
             elif runner.is_retired and not runner.runs:
-                runner.kill(why="a run in it has hung")
+                runner.kill("a run in it has hung")
         willing = [runner for runner in self if runner.takes(0)]
         for spare in willing[self.usual :]:
             if spare.idle_for > SPARE_FOR_SECONDS:
-                spare.kill()
+                spare.dismiss()
 
     def _start(self) -> Runner | None:
         if len(self) >= MOST_RUNNERS:

@@ -20,7 +20,7 @@ from approvals.core.runs import holders, leases
 from approvals.core.runs.wakeups import due_runs
 from hitl_site.worker.fork_server import ForkServer
 from hitl_site.worker.runner import Report, run_what_comes
-from hitl_site.worker.runners import Runner, Runners
+from hitl_site.worker.runners import GRACE_SECONDS, Runner, Runners
 
 KEPT_FOR_BEGUN_RUNS = 0.1  # of the slots
 LOOK_EVERY_SECONDS, WATCH_EVERY_SECONDS = 0.5, 0.25
@@ -77,6 +77,9 @@ class Scheduler:
         self.is_stopping = lambda: True
         with self.changed:
             self.changed.wait_for(lambda: self.ended.is_set() or not self.in_hand())
+            for runner in [runner for runner in self.runners if runner.is_loaded]:
+                runner.dismiss()
+            self.changed.wait_for(lambda: not any(r.is_loaded for r in self.runners), GRACE_SECONDS)
 
     def end(self) -> None:
         with self.changed:
@@ -144,7 +147,7 @@ class Scheduler:
     def _forget(self, runner: Runner) -> None:
         self.runners.remove(runner)
         runner.pipe.close()
-        if runner.runs or not runner.is_killed:
+        if runner.runs or runner.dismissed_for is None:
             when = f"with {len(runner.runs)} runs" if runner.is_loaded else "loading the agents"
             logger.warning("Runner %s died %s", runner.pid, when)
         if not runner.is_loaded:

@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 from langchain_core.language_models import BaseChatModel
 from langgraph._internal import _constants
+from langgraph.checkpoint.base import CheckpointMetadata
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.pregel import Pregel, _loop, _runner
+from langgraph.pregel import Pregel, _algo, _executor, _loop, _runner
 from langgraph.store.memory import InMemoryStore
 from langgraph_sdk.runtime import ServerRuntime
 
@@ -67,6 +68,7 @@ def test_the_running_graph_and_its_settings_are_found_on_the_stack():
         (BaseChatModel, "_agenerate_with_cache", ["self", "messages"]),
         (_loop.PregelLoop, "accept_push", ["self", "task", "write_idx", "call"]),
         (_loop.PregelLoop, "_suppress_interrupt", ["self", "exc_type", "exc_value"]),
+        (_executor.BackgroundExecutor, "__init__", ["self", "config"]),
         (_runner, "run_with_retry", ["task"]),
         (_runner, "arun_with_retry", ["task"]),
         (ToolNode, "_run_one", ["self", "call"]),
@@ -86,6 +88,12 @@ def test_a_hooked_function_still_takes_what_its_hook_reads(owner, name, first_pa
 def test_the_loop_still_waits_on_the_attribute_that_is_filled_in():
     assert "loop._put_checkpoint_fut" in inspect.getsource(Pregel.stream)
     assert "self._put_checkpoint_fut =" in inspect.getsource(_loop)
+
+
+def test_a_nodes_path_and_the_counters_of_delta_channels_are_named_as_expected():
+    assert _algo.task_path_str((_constants.PULL, "node")).startswith(names.NODE_PATH)
+    assert not _algo.task_path_str((_constants.PUSH, 0)).startswith(names.NODE_PATH)
+    assert names.DELTA_COUNTERS in CheckpointMetadata.__annotations__
 
 
 def test_an_in_memory_store_holds_its_items_and_vectors_where_they_are_read():

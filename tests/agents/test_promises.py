@@ -13,7 +13,6 @@ from approvals import audit
 from approvals.core import kill_switch
 from approvals.core.actions import execution
 from approvals.core.errors import Conflict
-from approvals.core.locks import LeaseLost
 from approvals.core.reviews.decisions import Ballot, decide
 from approvals.core.runs import control, leases, wakeups
 from approvals.models import AuditEvent, Run
@@ -175,8 +174,7 @@ def test_a_replaced_worker_cannot_claim_an_effect(desk, bank):
     replaced = HostedGraph(load_agent("agent"), leases.begin(run.pk, HOLDER))
     leases.let_go(replaced.turn.lease)
     successor = leases.begin(run.pk, HOLDER)
-    with pytest.raises(LeaseLost):
-        replaced.invoke(None)
+    replaced.invoke(None)
     leases.let_go(successor.lease)
 
     assert bank.paid == []

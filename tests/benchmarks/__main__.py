@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.benchmarks import costs, cycles, size, slots
+from tests.benchmarks import costs, crowds, cycles, size
 from tests.support.servers import Postgres, require_program
 
 MEASURES = {
@@ -17,8 +17,11 @@ MEASURES = {
     "writes": costs.writes,
     "parked": costs.parked,
     "storage": costs.storage,
-    "slots": slots.slots,
-    "flood": slots.flood,
+    "crowd": crowds.crowd,
+    "backlog": crowds.backlog,
+    "replays": costs.replays,
+    "sealing": costs.sealing,
+    "arguments": size.arguments,
     "backtest": size.backtest,
     "pages": size.pages,
 }

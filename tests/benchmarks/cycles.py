@@ -66,7 +66,7 @@ class Aegra:
         self.http, self.db, self.input = http, db, {"port": effects.port}
 
     def start(self, _=None):
-        self._run(uuid4(), input=self.input)  # it makes the thread too, which saves a request
+        self.start_run("interrupting", self.input)  # it makes the thread too, which saves a request
 
     def settle(self):
         self.db.wait_for_none("runs WHERE status IN ('pending', 'running')")
@@ -81,8 +81,11 @@ class Aegra:
     def failures(self):
         return self.db.value("SELECT count(*) FROM runs WHERE status = 'error'")
 
-    def _run(self, thread, **what):
-        body = {"assistant_id": "interrupting", "durability": "sync", **what}
+    def start_run(self, agent, input):
+        self._run(uuid4(), agent, input=input)
+
+    def _run(self, thread, agent="interrupting", **what):
+        body = {"assistant_id": agent, "durability": "sync", **what}
         self.http.post(f"/threads/{thread}/runs", json=body).raise_for_status()
 
 

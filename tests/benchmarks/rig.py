@@ -1,6 +1,7 @@
 """What every measure starts from: the product in production mode, and a way to see effects."""
 
 import socket
+import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -32,9 +33,9 @@ class Database:
     def value(self, sql, *values):
         return self.rows(sql, *values)[0][0]
 
-    def statements(self):
+    def statements(self, only="true"):
         """So far in this database, apart from the benchmark's own."""
-        return self._total("calls", "true")
+        return self._total("calls", only)
 
     def rows_written(self):
         return self._total("rows", "query ~* '^\\s*(insert|update|delete)'")
@@ -48,9 +49,17 @@ class Database:
 
     def wait_for_none(self, rows):
         deadline = time.monotonic() + 2 * PATIENCE_SECONDS
-        while self.value(f"SELECT EXISTS (SELECT FROM {rows})"):
+        while self.value(f"SELECT EXISTS (SELECT 1 FROM {rows})"):
             assert time.monotonic() < deadline, f"Gave up waiting for {rows}"
             time.sleep(0.02)
+
+
+class EmbeddedDatabase(Database):
+    def __init__(self, folder):
+        self.connection = sqlite3.connect(folder / "data" / "hitl.sqlite3")
+
+    def rows(self, sql, *values):
+        return self.connection.execute(sql.replace("%s", "?"), values).fetchall()
 
 
 class Effects:
@@ -90,7 +99,7 @@ class Product(Site):
     @cached_property
     def db(self):
         """Only once the site has started, which gives it its database."""
-        return Database(self.env["DATABASE_URL"])
+        return Database(self.env["DATABASE_URL"]) if self.redis else EmbeddedDatabase(self.folder)
 
     def settle(self):
         self.db.wait_for_none("approvals_run WHERE due_at IS NOT NULL")
@@ -117,6 +126,7 @@ class Product(Site):
 
 @contextmanager
 def production(postgres, *, workers=1, slots=None):
+    """Or embedded, if `postgres` is None."""
     with TemporaryDirectory(prefix="hitl-bench-") as folder, Product(folder, postgres) as site:
         yield site.start(workers=workers, concurrency=slots)
         site.db.connection.close()

@@ -4,12 +4,14 @@ import json
 import os
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from statistics import median
 
 import httpx
 
 from tests.benchmarks import copies
+from tests.benchmarks.processes import megabytes
 from tests.benchmarks.rig import production, seconds_of, show
 from tests.support.site import PASSWORD
 
@@ -39,16 +41,18 @@ def fill(site, originals, open_reviews):
 
 
 class Visitor:
-    def __init__(self, site, originals):
+    def __init__(self, site):
         self.db = site.db
         self.http = httpx.Client(base_url=site.url, timeout=60, trust_env=False)
         token = self.http.get("/login/").cookies["hitl_csrf"]
         form = {"username": "reviewer", "password": PASSWORD, "csrfmiddlewaretoken": token}
         assert self.http.post("/login/", data=form).is_redirect
-        (review,) = site.open_reviews(originals["waiting"])
+        review = site.db.value(
+            "SELECT id FROM approvals_review WHERE status = 'open' ORDER BY created_at DESC LIMIT 1"
+        )
         self.paths = {
             "Queue": "/",
-            "Review": f"/reviews/{review['id']}/",
+            "Review": f"/reviews/{review}/",
             "Calibration": "/calibration/",
         }
 
@@ -69,7 +73,7 @@ def pages(postgres):
             site, originals = stack.enter_context(site_without_worker(postgres))
             fill(site, originals, open_reviews)
             site.shell(_TALLY)  # the sweep's work, done at once
-            visitors.append(Visitor(site, originals))
+            visitors.append(Visitor(site))
         site.db.connection.execute("CHECKPOINT")
         times = {(page, visitor): [] for page in visitors[0].paths for visitor in visitors}
         for _ in range(VISITS):
@@ -93,8 +97,8 @@ def backtest(postgres):
             fill(site, originals, open_reviews)
             results.append((site, start_up))
         results = [(*_backtest(site), start_up) for site, start_up in results]
-    for actions, seconds, megabytes, start_up in results:
-        text = f"{seconds - start_up:.1f} s after {start_up:.1f} s of start-up, {megabytes:.0f} MB"
+    for actions, seconds, memory, start_up in results:
+        text = f"{seconds - start_up:.1f} s after {start_up:.1f} s of start-up, {memory:.0f} MB"
         show(f"{actions:,} actions", text)
     (few, few_memory), (many, many_memory) = ((r[1] - r[3], r[2]) for r in results)
     show("Ratio", f"{many / few:.1f}x the time, {many_memory / few_memory:.2f}x the memory")
@@ -107,3 +111,26 @@ def _backtest(site):
         report = json.load(child.stdout)
         usage = os.wait4(child.pid, 0)[2]
     return report["actions"], time.perf_counter() - began, usage.ru_maxrss / 1024
+
+
+def arguments(postgres):
+    """The queue with 20 reviews of 5 MB arguments, beside small ones"""
+    with ExitStack() as stack:
+        visitors = []
+        for size in (50, 5_000_000):
+            site = stack.enter_context(production(postgres))
+            for _ in range(20):
+                site.start_run("sending", {"note": "word ", "steps": size // 5})
+            site.settle()
+            visitors.append((site, Visitor(site)))
+        times = [[], []]
+        for _ in range(VISITS):
+            for own, (_, visitor) in zip(times, visitors, strict=True):
+                own.append(1000 * seconds_of(visitor.visit, "Queue"))
+        for _, visitor in visitors:
+            with ThreadPoolExecutor(8) as tabs:
+                list(tabs.map(visitor.visit, ["Queue"] * 80))
+        small, large = map(median, times)
+        show("The page", f"{small:.0f} and {large:.0f} ms ({large / small:.2f}x)")
+        memory = " and ".join(f"{megabytes(site.server):.0f}" for site, _ in visitors)
+        show("The web server, after eight tabs", f"{memory} MB")

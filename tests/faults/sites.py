@@ -19,10 +19,10 @@ def new_site(folder, postgres, **env):
 
 def runners_of(worker):
     """The children of the fork server, which is the child of its main thread."""
-    return [runner for server in _children(worker.pid) for runner in _children(server)]
+    return [runner for server in children_of(worker.pid) for runner in children_of(server)]
 
 
-def _children(pid):
+def children_of(pid):
     with suppress(OSError):
         return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
     return []

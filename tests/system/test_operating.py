@@ -1,5 +1,11 @@
+import os
 import signal
+import time
+from contextlib import closing
+from http.client import HTTPConnection
 
+from tests.faults.sites import children_of, runners_of
+from tests.support.receivers import Receiver
 from tests.support.site import Site
 from tests.support.waiting import wait_for
 from tests.system.conftest import PROJECT
@@ -90,3 +96,62 @@ def test_an_agents_variables_and_gunicorn_file_do_not_reach_the_product(tmp_path
         site.decide(review, "answer", answer="Yes")
 
         assert site.wait_for_run(review["run"], "completed")["state"] == variables
+
+
+def test_an_agents_proxy_does_not_carry_the_embedded_servers_webhooks(tmp_path):
+    with Receiver() as hook, Receiver() as proxy, Site(tmp_path) as site:
+        (tmp_path / ".env").write_text(f"http_proxy={proxy.url}")
+        (tmp_path / "langgraph.json").write_text(
+            '{"graphs": {"reader": "./reader.py:graph"}, "env": ".env"}'
+        )
+        (tmp_path / "reader.py").write_text(READER)
+        site.env = {name: value for name, value in site.env.items() if "proxy" not in name.lower()}
+        site.start().shell(
+            "from approvals.integrations.destinations import add\n"
+            f"add('webhook', 'test', name='hook', url={hook.url!r}, topics=['review.opened'])"
+        )
+
+        site.start_run("reader", {"names": ["http_proxy"]})
+
+        wait_for(lambda: hook.requests or proxy.requests, "the webhook")
+        assert proxy.requests == []
+
+
+def test_an_agents_exit_handlers_run_when_its_worker_stops(site):
+    (site.folder / "langgraph.json").write_text('{"graphs": {"reader": "./reader.py:graph"}}')
+    (site.folder / "reader.py").write_text(
+        f"{READER}\nimport atexit\natexit.register(print, 'Flushed')"
+    )
+    site.start().wait_for_review(site.start_run("reader", {"names": []}))
+
+    site.processes[-1].terminate()
+
+    assert (site.processes[-1].wait(), "Flushed" in site.log.read_text()) == (0, True)
+
+
+def test_a_worker_that_cannot_go_on_exits_with_an_error(site):
+    worker = site.start().processes[-1]
+    runners = wait_for(lambda: runners_of(worker), "its runners")
+
+    for pid in (*children_of(worker.pid), *runners):
+        os.kill(pid, signal.SIGKILL)
+
+    assert worker.wait(timeout=60) == 1
+
+
+def test_a_fatal_error_of_celerys_is_an_error_status(postgres, tmp_path):
+    with Site(tmp_path, postgres) as site:
+        site.env["REDIS_URL"] += "?no_such_option=1"
+
+        assert site.hitl("worker", check=False).returncode == 1
+
+
+def test_a_connection_stays_open_for_longer_than_pages_wait_between_polls(postgres, tmp_path):
+    with (
+        Site(tmp_path, postgres).start(workers=0) as site,
+        closing(HTTPConnection("127.0.0.1", site.port)) as tab,
+    ):
+        for pause in (6, 0):  # the slowest poll is every 5 seconds
+            tab.request("GET", "/healthz")
+            assert tab.getresponse().read() == b'{"status": "ok"}'
+            time.sleep(pause)

@@ -1,4 +1,4 @@
-"""A review's title, its gist, and the text that a search looks in. All are stored, for the lists."""
+"""A review's title, its gist, and the text that a search looks in: stored, for the lists."""
 
 from typing import Any
 

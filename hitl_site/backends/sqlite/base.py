@@ -10,8 +10,9 @@ class DatabaseWrapper(SharesConnections, base.DatabaseWrapper):
         return not connection.in_transaction
 
     def _start_transaction_under_autocommit(self) -> None:
-        with self.cursor() as cursor:  # Django leaves this one open
-            cursor.execute(f"BEGIN {self.transaction_mode or ''}")
+        """A deferred one would fail, rather than wait, when it starts to write beside another."""
+        with self.cursor() as cursor:
+            cursor.execute("BEGIN IMMEDIATE")
 
     def disable_constraint_checking(self) -> bool:
         """That is a setting of the connection, so a migration keeps its own until it ends."""

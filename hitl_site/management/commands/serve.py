@@ -104,7 +104,7 @@ def _serve_embedded(
             max_request_body_size=4 * settings.DATA_UPLOAD_MAX_MEMORY_SIZE,
             clear_untrusted_proxy_headers=False,  # as under gunicorn, the settings decide
         )
-    working = threading.Thread(target=worker.start, name="worker", daemon=True)
+    working = threading.Thread(target=_work, args=[worker], name="worker", daemon=True)
     working.start()
     try:
         for number in _STOP_SIGNALS:
@@ -117,6 +117,12 @@ def _serve_embedded(
         if app.scheduler.in_hand():
             print("Finishing the runs in hand. Press Ctrl-C to stop at once.", file=sys.stderr)
         working.join()
+
+
+def _work(worker: Any) -> None:
+    worker.start()
+    if worker_state.should_stop is None:  # it has logged why. A process manager starts us again
+        os._exit(1)
 
 
 def _stop(*_: Any) -> NoReturn:

@@ -1,4 +1,5 @@
 import os
+import sys
 import warnings
 from typing import Any
 
@@ -34,5 +35,7 @@ class Command(BaseCommand):
             self.stderr.write("Agents' code will run as root. Start the worker as another user.")
         self.stdout.write(f"The worker takes up to {concurrency} runs at once.")
         self.stdout.flush()
-        alone = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
-        app.worker_main(["--quiet", "worker", f"--concurrency={concurrency}", *alone])
+        alone = {"without_mingle": True, "without_gossip": True, "without_heartbeat": True}
+        worker: Any = app.Worker(concurrency=concurrency, quiet=True, **alone)
+        worker.start()
+        sys.exit(worker.exitcode)

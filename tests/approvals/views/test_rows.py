@@ -1,5 +1,6 @@
 """How a review reads in lists, and once it has closed."""
 
+import json
 from typing import Annotated, Literal
 
 import pytest
@@ -231,3 +232,34 @@ def test_runs_and_their_reviews_lead_back_to_where_they_were_opened(waiting):
 
     assert run.follow(".crumbs a").url == "/runs/?status=waiting"
     assert run.follow(".is-review a").follow("[data-key=u]").url == review.run.get_absolute_url()
+
+
+@pytest.mark.parametrize("path", ["/", "/history/", "/runs/"])
+def test_a_list_reads_no_large_value(desk, monkeypatch, path):
+    big = "start " + "x" * 200_000
+    for _ in range(2):
+        run = desk.start(
+            one_step(lambda state: {"result": guarded(lambda text: "")(big)}), {"note": big}
+        )
+    desk.decide(desk.review(run), "reject", reason="No")
+    sizes, loads = [], json.loads
+    monkeypatch.setattr(
+        json, "loads", lambda text, **how: sizes.append(len(text)) or loads(text, **how)
+    )
+
+    page = open_page(path)
+
+    assert 0 < max(sizes, default=1) < 10_000
+    assert path == "/runs/" or page.text_of(".gist").startswith("Text: start xxx")
+
+
+def test_a_row_says_how_much_it_leaves_out(desk):
+    args = {"text": "x" * 10_000} | {f"field_{n}": n for n in range(150)}
+    tool = guarded(cost=0, reversibility="reversible", impact="limited")(lambda **fields: "")
+    desk.start(one_step(lambda _: {"result": tool(**args)}))
+
+    row = open_page("/").text_of(".row")
+
+    assert ("and 143 more" in row, "9,700 more characters" in row, "51 more arguments" in row) == (
+        True,
+    ) * 3
