@@ -25,7 +25,8 @@ from agents.runtime.turns import take_turn
 from approvals.core.log_context import working_on
 from approvals.core.runs import leases
 
-CONNECTIONS = 4
+# SQLite has one writer at a time, and a second connection would only poll for its turn.
+CONNECTIONS = {"postgresql": 4, "sqlite": 1}
 PULSE_SECONDS = 0.5
 SHOW_STACKS_AND_DIE = signal.SIGUSR1
 _STDERR = 2
@@ -82,7 +83,7 @@ def work_on(
 
 def _prepare(pipe: Connection) -> None:
     atexit._clear()  # those are the main process's
-    cast(Any, connection).shared.limit(CONNECTIONS)
+    cast(Any, connection).shared.limit(CONNECTIONS[connection.vendor])
     faulthandler.enable(_STDERR)
     faulthandler.register(SHOW_STACKS_AND_DIE, _STDERR, chain=True)  # which needs no GIL
     os.register_at_fork(after_in_child=pipe.close)  # or a tool's own child would hide our death

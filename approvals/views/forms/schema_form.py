@@ -136,6 +136,8 @@ class SchemaForm:
         parts = value if isinstance(value, dict | list) else ()
         if control == "object" and not (parts or schema.get("properties")):
             return "json"
+        if control == "list" and "prefixItems" in schema and not parts:
+            return "json"  # a tuple is not built by adding items
         if control == "list":
             item = without_null(item_at(0, schema), self.schema)[0]
             if control_for("", item, next(iter(parts), ABSENT)) == "json":
