@@ -53,7 +53,7 @@ class Saver(BaseCheckpointSaver[str]):
     """For one turn of a run. LangGraph copies it, so what changes is kept in objects of its own."""
 
     def __init__(self, turn: Turn, serde: SerializerProtocol) -> None:
-        super().__init__(cast(Any, None), serde=serde)  # type: ignore[call-arg, misc]
+        super().__init__(cast(Any, None), serde=serde)  # type: ignore[misc]
         self.turn, self.thread = turn, str(turn.run.thread)
         self.observer, self.database = CheckpointObserver(), checkpoint_database()
         self.unsaved = UnsavedRows(turn, is_sqlite=isinstance(self, SqliteSaver))
@@ -118,7 +118,9 @@ class Saver(BaseCheckpointSaver[str]):
         return super().get_delta_channel_history(config=config, channels=channels)
 
     def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
-        self.unsaved.save_before_reading(config and config["configurable"].get("checkpoint_ns"))
+        self.unsaved.save_before_reading(
+            (config or {}).get("configurable", {}).get("checkpoint_ns")
+        )
         return iter([*super().list(config, **options)])  # so that it keeps no connection
 
     def put(

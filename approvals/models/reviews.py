@@ -67,7 +67,7 @@ class ReviewQuerySet(models.QuerySet["Review"]):
 
     def for_listing(self) -> "ReviewQuerySet":
         """A fixed number of queries, and none of the columns that can be megabytes."""
-        decisions = self.model._meta.get_field("decisions").related_model._default_manager  # type: ignore[union-attr]
+        decisions = self.model._meta.get_field("decisions").related_model._default_manager
         votes = decisions.defer("before", "after", "answer").select_related("user")
         return self.with_details().defer(*_BULKY).prefetch_related(Prefetch("decisions", votes))
 

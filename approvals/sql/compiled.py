@@ -63,7 +63,7 @@ class _Statement:
         if self.is_of_models:
             about = self.compiler.klass_info
             self.own = {columns[at].target.attname: at for at in about["select_fields"]}
-            self.related = get_related_populators(about, self.compiler.select, rows.db)
+            self.related = get_related_populators(about, self.compiler.select, rows.db)  # type: ignore[call-arg]
 
     def read(self, args: Sequence[Any]) -> list[Any]:
         connection, values = connections[self.alias], self.values.copy()

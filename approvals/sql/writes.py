@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from django.db import DatabaseError, connections, transaction
@@ -57,7 +57,7 @@ class _Batch:
         self.writes, self.inserts, self.dependants = [], defaultdict(list), []
         writes += [w for rows in inserts.values() for w in _inserting(rows, self.connection)]
         for together in _rounds(writes):
-            _execute(self.connection, together + [condition] * bool(condition))  # type: ignore[operator]
+            _execute(self.connection, [*together, condition] if condition else together)
         for row in dependants:
             self.inserts[type(row)].append(row)
         if dependants:
@@ -191,7 +191,7 @@ def _inserting(all_rows: list[Model], connection: Any) -> Iterator[Write]:
         )
         if meta.auto_field:
             write.sql += f' RETURNING "{meta.auto_field.column}"'
-            write.returned = lambda ids, rows=rows: _give_ids(rows, ids)  # type: ignore[misc]
+            write.returned = partial(_give_ids, rows)
         yield write
 
 

@@ -6,6 +6,7 @@ that marks the run as woken, and it gets another turn.
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 from uuid import UUID
 
 from django.db.models import F, Q, QuerySet
@@ -32,9 +33,10 @@ class StepRows:
     def read(cls, turn: Turn, checkpoint: str) -> "StepRows":
         step, rows = (turn.run.pk, checkpoint), cls()
         actions, reviews = _actions_at(*step), _reviews_at(*step)
-        for row in (*actions, *reviews):
+        found: list[Any] = [*actions, *reviews]
+        for row in found:
             row.run = turn.run
-        turn.note_secret_count(max((r.secret_count for r in (*actions, *reviews)), default=0))  # type: ignore[attr-defined]
+        turn.note_secret_count(max((row.secret_count for row in found), default=0))
         rows.actions = {str(action.pk): action for action in actions}
         for review in reviews:
             rows.reviews[str(review.pk)] = review

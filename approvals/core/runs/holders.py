@@ -59,9 +59,8 @@ class Holder:
 
     def free_runs_of_the_dead(self) -> None:
         """Call after each of its own beats that was stored."""
-        others = set(
-            held_runs().exclude(holder=self.id).values_list("holder", flat=True).distinct()
-        )
+        found = held_runs().exclude(holder=self.id).values_list("holder", flat=True).distinct()
+        others = list(filter(None, found))
         if settings.HITL_PRODUCTION:
             dead = self._silent_among(others)
             _end_frozen_transactions(dead)

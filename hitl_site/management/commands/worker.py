@@ -35,7 +35,11 @@ class Command(BaseCommand):
             self.stderr.write("Agents' code will run as root. Start the worker as another user.")
         self.stdout.write(f"The worker takes up to {concurrency} runs at once.")
         self.stdout.flush()
-        alone = {"without_mingle": True, "without_gossip": True, "without_heartbeat": True}
+        alone: dict[str, Any] = {
+            "without_mingle": True,
+            "without_gossip": True,
+            "without_heartbeat": True,
+        }
         worker: Any = app.Worker(concurrency=concurrency, quiet=True, **alone)
         worker.start()
         sys.exit(worker.exitcode)
