@@ -45,7 +45,10 @@ def set_up_checkpoints() -> None:
 
 
 def close_all() -> None:
-    """Before a fork. SQLite loses track of its locks in a child that inherits an open file."""
+    """At the end, when SQLite folds its log into the file, and before a fork.
+
+    SQLite loses track of its locks in a child that inherits an open file.
+    """
     connection.close_pool()  # type: ignore[attr-defined]
     with _opening:
         while _files(os.getpid()):

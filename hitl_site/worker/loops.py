@@ -56,6 +56,7 @@ class Loops:
     def __init__(self, heart: Heart) -> None:
         self.heart, self.stopping = heart, threading.Event()
         self.dispatcher, self.jobs = Dispatcher(), Jobs()
+        self.threads: list[threading.Thread] = []
 
     def start(self) -> None:
         loops: dict[str, Callable[[], None]] = {
@@ -65,12 +66,15 @@ class Loops:
             "jobs": self.jobs.run,
         }
         for name, loop in loops.items():
-            threading.Thread(target=loop, name=name, daemon=True).start()
+            self.threads.append(threading.Thread(target=loop, name=name, daemon=True))
+            self.threads[-1].start()
 
     def stop(self) -> None:
         self.dispatcher.stopping.set()
         self.jobs.stop()
         self.stopping.set()
+        for thread in self.threads:
+            thread.join(timeout=1)  # the database may be gone
 
     def _sweep(self) -> None:
         while not self.stopping.is_set():

@@ -22,6 +22,7 @@ from django.db import connection
 from agents.event_loop import Threads
 from agents.runtime.registry import load_all
 from agents.runtime.turns import take_turn
+from agents.storage.databases import close_all
 from approvals.core.log_context import working_on
 from approvals.core.runs import leases
 
@@ -64,6 +65,7 @@ def run_what_comes(holder: UUID, pipe: Connection) -> None:
         while sent := pipe.recv():
             threads.submit(work_on, *sent, holder, report)
         atexit._run_exitfuncs()  # which is where tracers send what they have left
+        close_all()
 
 
 def work_on(

@@ -5,13 +5,12 @@ from tests.approvals.policy.lab import REFUND_RULES
 
 def test_of_six_simultaneous_refunds_under_a_cap_exactly_two_run_alone(site, mode, ledger):
     site.env["HITL_AGENTS"] = str(Path(__file__).parent / "refunds" / "langgraph.json")
-    site.start(workers=2, concurrency=3)
+    site.start(workers=2, concurrency=3 if mode else 6)
     (site.folder / "policy.yaml").write_text(REFUND_RULES)
     site.hitl("policy", "import", "policy.yaml")
-    together = 6 if mode else 4  # the embedded worker has four threads
 
     for customer in ("C-1", "C-2", "C-3"):
-        order = {"ledger": str(ledger.path), "customer_id": customer, "together": together}
+        order = {"ledger": str(ledger.path), "customer_id": customer, "together": 6}
         runs = [site.start_run("refunds", order) for _ in range(6)]
         ends = {run: site.wait_for_run(run, "completed", "waiting")["status"] for run in runs}
 

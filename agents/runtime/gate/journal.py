@@ -97,11 +97,13 @@ class Journal:
         """The earlier entry that this call repeats, if any. Each is matched at most once."""
         caller, name = site.caller, wanted.name
         self.entries(site.visit)
-        free = [
-            entry
-            for entry in (*self._by_maker[name, ""], *self._by_maker[name, caller.id])
-            if entry.id not in caller.taken
-        ]
+        # Equal calls are told apart by their order, so those with no known maker keep their places.
+        made = (
+            self.named(site.visit, name)
+            if self._by_maker[name, ""]
+            else self._by_maker[name, caller.id]
+        )
+        free = [entry for entry in made if entry.id not in caller.taken]
 
         def is_own(entry: Entry) -> bool:
             is_made = _is_made_by(entry, caller, scopes or [site.scope])

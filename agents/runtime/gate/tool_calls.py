@@ -55,18 +55,15 @@ class ToolCalls:
             use.site, call_name(use.tool), use.particulars, str(uuid4())
         )
         keys = key_of(turn.run.agent, use.tool, use.declared)
-        entry, rows = (
-            self.journal.find(use.site, identity, use.args, key_of=keys),
-            self.journal.as_loaded,
-        )
+        entry = self.journal.find(use.site, identity, use.args, key_of=keys)
+        # Also in a replay, since an argument may have become a secret after the call was stored.
+        call = Call(use.tool, {}, turn.run.agent, declared=use.declared)
+        names, rows = turn.policy.secret_arguments(call), self.journal.as_loaded
+        stored = conceal(turn.run, use.args, names, known=use.secrets, find_cards=False)
         if entry and (action := rows.unchanged_action(entry.id)):
             reviews, claimed = rows.reviews_of[action.pk], False
             must_wait = any(map(has_edit_on_its_way, reviews))
         else:
-            names = turn.policy.secret_arguments(
-                Call(use.tool, {}, turn.run.agent, declared=use.declared)
-            )
-            stored = conceal(turn.run, use.args, names, known=use.secrets, find_cards=False)
             with self.journal.locked_run(use.site) as run:
                 action, entry, reviews = self._find_or_propose(run, use, stored, identity, entry)
                 must_wait = _waits_for_edit(run, action, reviews, use)

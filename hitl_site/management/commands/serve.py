@@ -15,6 +15,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from waitress.server import create_server
 
 from agents.loading.manifest import NO_AGENTS, list_agents
+from agents.storage.databases import close_all
 from approvals.models import User
 from hitl_site import environment
 from hitl_site.celery import app
@@ -117,6 +118,7 @@ def _serve_embedded(
         if app.scheduler.in_hand():
             print("Finishing the runs in hand. Press Ctrl-C to stop at once.", file=sys.stderr)
         working.join()
+        close_all()
 
 
 def _work(worker: Any) -> None:
