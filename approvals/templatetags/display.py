@@ -105,10 +105,11 @@ def gist(args: Any, limit: int = LINE) -> SafeString:
 @register.filter
 def side_by_side(values: dict[str, Any]) -> SafeString:
     """Labelled values for a row, each cut short so that a long one does not hide the rest."""
-    item = '{}<span class="value"><span class="quiet">{}:</span> {}</span>'
+    item = '<span class="value"><span class="quiet">{}:</span> {}{}</span>'
+    shown = pairs(values)[:MOST_VALUES]
     parts = (
-        (_BETWEEN if index else "", line(name, VALUE), line(in_a_line(value), VALUE))
-        for index, (name, value) in enumerate(pairs(values)[:MOST_VALUES])
+        (line(name, VALUE), line(in_a_line(value), VALUE), _BETWEEN if nth < len(shown) else "")
+        for nth, (name, value) in enumerate(shown, 1)
     )
     others = max(0, len(values) - MOST_VALUES) + getattr(values, "left_out", 0)
     more = f" · and {others:,} more" if others else ""

@@ -45,6 +45,10 @@ class Field:
         return [child for child in self.children if not (child.removed or child.is_spare)]
 
     @property
+    def has_room(self) -> bool:
+        return any(child.is_spare for child in self.children)
+
+    @property
     def is_left_out(self) -> bool:
         return self.control == "object" and not isinstance(self.as_shown(), dict)
 

@@ -184,10 +184,14 @@ class SchemaForm:
                 made.value = made.as_shown()
 
     def _fill_list(self, made: Field, schema: Schema, shown: Any, depth: int) -> None:
-        """The last item is an empty one. Filling it in adds it to the list."""
+        """Unless the list is full, the last item is an empty one. Filling that in adds it."""
         held = shown if isinstance(shown, list) else []
         undeclared = {"type": "string"} if _all_text(held) else {}
+        most = schema.get("maxItems")
         for index in count():
+            is_full = isinstance(most, int) and index >= max(most, len(held))
+            if is_full and not self._was_posted(f"{made.name}.{index}"):
+                break
             part = item_at(index, schema) or undeclared
             value, name = held[index] if index < len(held) else ABSENT, f"{made.name}.{index}"
             item = self._field(name, "", part, value, required=False, depth=depth + 1)

@@ -12,7 +12,11 @@ SCHEMA = {
     "type": "object",
     "properties": {
         "weight": {"$ref": "#/definitions/Weight"},
-        "shelf": {"type": "array", "items": [{"enum": ["A", "B"]}, {"type": "integer"}]},
+        "shelf": {
+            "type": "array",
+            "items": [{"enum": ["A", "B"]}, {"type": "integer"}],
+            "maxItems": 2,
+        },
     },
     "definitions": {"Weight": {"type": "number", "minimum": 0, "exclusiveMinimum": True}},
 }
@@ -46,6 +50,7 @@ def test_a_call_and_its_edit_are_checked_by_the_schemas_own_draft(review, review
 def test_the_form_gives_each_item_its_own_control(review):
     page = open_page(review)
     assert page.html.find(id="args.shelf.0").name == "select"
+    assert not page.html.select('[name="args.shelf.2"], [value="add:args.shelf"]')
 
     assert (
         page.press("Approve", {"args.weight": "0"}).error("args.weight") == "Must be more than 0."
