@@ -27,10 +27,14 @@ def run(desk, waiting):
 @pytest.fixture
 def tamper(triggers):
     def execute(sql, *values):
-        triggers.unprotect(connection)
-        with connection.cursor() as cursor:
-            cursor.execute(sql, values)
-        triggers.protect(connection)
+        with transaction.atomic(), connection.cursor() as cursor:
+            if connection.vendor == "postgresql":  # as a replica, no trigger fires
+                cursor.execute("SET LOCAL session_replication_role = replica")
+                cursor.execute(sql, values)
+            else:
+                triggers.unprotect(connection)
+                cursor.execute(sql, values)
+                triggers.protect(connection)
 
     return execute
 
