@@ -5,40 +5,59 @@ each run would break it. But code that blocks the loop must not take the other r
 """
 
 import asyncio
-import logging
 import os
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar, copy_context
-from functools import cache
 from queue import Empty, LifoQueue
 from typing import Any, TypeVar
+from uuid import UUID
 from weakref import WeakKeyDictionary
 
 from django.conf import settings
 
+from approvals.core.log_context import current_run_id
 from approvals.values.context_variables import set_to
 
 T = TypeVar("T")
 LOOK_EVERY_SECONDS = 0.5
 
-logger = logging.getLogger(__name__)
-# The calls of `run_async` that the code is inside, the outermost first.
-_owner: ContextVar[tuple[object, ...]] = ContextVar("hitl_loop_owner", default=())
+# The call of `run_async` that the code is inside.
+_owner: ContextVar[object] = ContextVar("hitl_loop_owner", default=None)
+_leave: ContextVar[Callable[[], bool]] = ContextVar("hitl_leave_loop", default=lambda: False)
 _starting = threading.Lock()
+_loops: dict[int, "_SharedLoop"] = {}  # by process, since a fork has no thread to run its parent's
 
 
 class LoopBlocked(BaseException):
     """By another run. Not an Exception: this one has not failed, and goes on as after a crash."""
 
 
+def leaving_by(leave: Callable[[], bool]) -> AbstractContextManager[None]:
+    """`leave` gives up the run, if it can, once another has blocked the loop for long."""
+    return set_to(_leave, leave)
+
+
+def position() -> object:
+    """It changes for as long as the loop moves, however slowly."""
+    loop = _loops.get(os.getpid())
+    return (loop.ticks, asyncio.current_task(loop.loop)) if loop else object()
+
+
+def run_on_the_loop() -> UUID | None:
+    """The run whose code the loop is in."""
+    loop = _loops.get(os.getpid())
+    task = asyncio.current_task(loop.loop) if loop else None
+    return loop.runs.get(task) if loop and task else None
+
+
 def run_async(work: Coroutine[Any, Any, T]) -> T:
-    """As `asyncio.run`. While the shared loop is blocked, new work gets a loop of its own."""
+    """As `asyncio.run`, on the shared loop unless the caller may be what is blocking that."""
     with _starting:
-        loop = _shared_loop(os.getpid())
-    taken, owner = threading.Lock(), (*_owner.get(), object())
+        loop = _loops[os.getpid()] = _loops.get(os.getpid()) or _SharedLoop()
+    taken, owner = threading.Lock(), object()
 
     async def unless_taken() -> T | None:
         return await work if taken.acquire(blocking=False) else None
@@ -49,19 +68,21 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
     seen, blocked_for = None, 0.0
     try:
         while wait([result], LOOK_EVERY_SECONDS).not_done:
-            before, seen = seen, loop.position()
+            before, seen = seen, position()
             blocked_for = blocked_for + LOOK_EVERY_SECONDS if before == seen else 0
-            if blocked_for and taken.acquire(blocking=False):
+            may_be_own = current_run_id() in (None, run_on_the_loop())
+            if blocked_for and may_be_own and taken.acquire(blocking=False):
                 break
-            if blocked_for > patience and owner[0] not in loop.blocker():
+            if blocked_for > patience and not may_be_own and _leave.get()():
+                if taken.acquire(blocking=False):
+                    work.close()
                 raise LoopBlocked("another run has blocked the event loop")
         else:
             wait(loop.threads.jobs_of(owner))  # a sync tool goes on when its sibling pauses
             return result.result()  # type: ignore[no-any-return]
     finally:
         result.cancel()
-    logger.warning("Blocking code in an async function is holding up the event loop")
-    with ThreadPoolExecutor(1) as thread:  # the caller may be the very code that blocks it
+    with ThreadPoolExecutor(1) as thread:
         return thread.submit(copy_context().run, asyncio.run, work).result()
 
 
@@ -78,7 +99,8 @@ class Threads(ThreadPoolExecutor):
             thread = self.idle.get_nowait()
         except Empty:
             thread = ThreadPoolExecutor(1, "hitl")
-        job = thread.submit(*args, **kwargs)
+        # In a copy, or what one run sets in a ContextVar would reach the thread's next.
+        job = thread.submit(copy_context().run, *args, **kwargs)
         self.owners[job] = _owner.get()
         job.add_done_callback(self.owners.pop)
         job.add_done_callback(lambda _: self.idle.put(thread))
@@ -91,23 +113,15 @@ class Threads(ThreadPoolExecutor):
 class _SharedLoop:
     def __init__(self) -> None:
         self.loop, self.ticks = asyncio.new_event_loop(), 0
-        self.owners: WeakKeyDictionary[asyncio.Task[Any], tuple[object, ...]] = WeakKeyDictionary()
+        self.runs: WeakKeyDictionary[asyncio.Task[Any], UUID | None] = WeakKeyDictionary()
         self.threads = Threads()
         self.loop.set_default_executor(self.threads)
         self.loop.set_task_factory(self._make_task)
         threading.Thread(target=self._run, name="hitl-event-loop", daemon=True).start()
 
-    def position(self) -> tuple[int, object]:
-        """It changes for as long as the loop moves, however slowly."""
-        return self.ticks, asyncio.current_task(self.loop)
-
-    def blocker(self) -> tuple[object, ...]:
-        task = asyncio.current_task(self.loop)
-        return self.owners.get(task, ()) if task else ()
-
     def _make_task(self, loop: Any, work: Any, **options: Any) -> asyncio.Task[Any]:
         task = asyncio.Task(work, loop=loop, **options)
-        self.owners[task] = _owner.get()
+        self.runs[task] = current_run_id()
         return task
 
     def _tick(self) -> None:
@@ -120,8 +134,3 @@ class _SharedLoop:
             # asyncio lets these two end the loop, besides handing them to their task's caller.
             with suppress(SystemExit, KeyboardInterrupt):
                 self.loop.run_forever()
-
-
-@cache
-def _shared_loop(pid: int) -> _SharedLoop:
-    return _SharedLoop()

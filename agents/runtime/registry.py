@@ -3,6 +3,7 @@
 import logging
 import threading
 import traceback
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -77,7 +78,9 @@ class LoadedAgent:
 _Key = tuple[str, str, str, bytes]
 _loaded: dict[_Key, LoadedAgent] = {}
 _failed: set[_Key] = set()
+_fatal: set[str] = set()  # agents whose import has killed other processes of this worker
 _lock = threading.Lock()
+_KILLS = "Importing it kills the process. Mend it, and restart the worker."
 
 
 def load_agent(name: str, workflow: str = "") -> LoadedAgent:
@@ -122,9 +125,11 @@ def agent_of(run: Run) -> LoadedAgent:
     return agent
 
 
-def load_all() -> None:
+def load_all(fatal: Collection[str] = (), before_each: Callable[[str], object] = str) -> None:
     """At start-up, so that a broken agent is reported before anyone runs it."""
+    _fatal.update(fatal)
     for name in list_agents():
+        before_each(name)
         try:
             load_agent(name)
         except LoadError as error:
@@ -152,6 +157,8 @@ def _load(entry: AgentEntry) -> LoadedAgent:
     # A file given for one run must not change what the pages say of the listed agent.
     stands_in = listed is not None and listed.workflow != entry.workflow
     try:
+        if entry.name in _fatal:
+            raise LoadError(_KILLS)
         agent = _load_workflow(entry, entry.workflow) if entry.workflow else _load_graph(entry)
     except (Exception, SystemExit) as error:
         cause = _explain(error, entry.manifest.parent)

@@ -3,11 +3,12 @@
 import logging
 import traceback
 from contextlib import suppress
+from functools import partial
 from uuid import UUID
 
 from django.db import InterfaceError, OperationalError
 
-from agents.event_loop import LoopBlocked
+from agents.event_loop import LoopBlocked, leaving_by
 from agents.loading.importing import LoadError
 from agents.runtime.driver import GraphChanged, drive
 from agents.runtime.hosted_graph import HostedGraph
@@ -42,7 +43,8 @@ def take_turn(turn: leases.Turn) -> bool:
     """Returns whether the run is due again at once."""
     keep_out_of_logs(turn.run)
     try:
-        return _drive_or_fail(turn)
+        with leaving_by(partial(leases.let_go_unless_in_a_tool, turn.lease)):
+            return _drive_or_fail(turn)
     except (LeaseLost, LoopBlocked) as cause:
         logger.warning("Run %s: stopping, since %s", turn.run.pk, cause)
         leases.let_go(turn.lease)

@@ -43,6 +43,19 @@ class ForkServer:
         self.requests.close()
 
 
+def ignore_stop_signals() -> None:
+    """systemd signals every process. The main one ends the others when they are done."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)  # a tool's own programs would inherit SIG_IGN
+
+
+def kill_with_its_programs(child: int) -> None:
+    """A program that a tool has started must not have its effect after the tool is given up."""
+    for kill in (os.killpg, os.kill):  # for a moment, it has no group of its own
+        with suppress(ProcessLookupError):
+            kill(child, signal.SIGKILL)
+
+
 def _serve(requests: socket.socket, main: Callable[[Connection], None]) -> None:
     children: set[int] = set()
 
@@ -51,14 +64,14 @@ def _serve(requests: socket.socket, main: Callable[[Connection], None]) -> None:
             while pid := os.waitpid(-1, os.WNOHANG)[0]:
                 children.discard(pid)
 
-    # Ctrl-C and systemd signal every process. The main one ends the others when they are done.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)  # a tool's own programs would inherit SIG_IGN
+    os.setsid()  # to outlive a kill of the worker's group, and end the children
+    ignore_stop_signals()
     signal.signal(signal.SIGCHLD, reap)
     try:
         while files := socket.recv_fds(requests, 1, 1)[1]:
             with Connection(files[0]) as pipe:
                 if (pid := os.fork()) == 0:
+                    os.setsid()  # which also keeps Ctrl-C from its tools' programs
                     requests.close()
                     os.set_inheritable(pipe.fileno(), False)
                     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -67,8 +80,7 @@ def _serve(requests: socket.socket, main: Callable[[Connection], None]) -> None:
             requests.sendall(pid.to_bytes(_PID_BYTES))
     finally:
         for pid in children.copy():
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+            kill_with_its_programs(pid)
 
 
 def _exit_after(work: Callable[[], None]) -> NoReturn:

@@ -13,18 +13,20 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum, auto
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any, cast
 from uuid import UUID
 
 from django.db import connection
 
-from agents.event_loop import Threads
+from agents import event_loop
 from agents.runtime.registry import load_all
 from agents.runtime.turns import take_turn
 from agents.storage.databases import close_all
 from approvals.core.log_context import working_on
 from approvals.core.runs import leases
+from hitl_site.worker.fork_server import ignore_stop_signals, kill_with_its_programs
 
 # SQLite has one writer at a time, and a second connection would only poll for its turn.
 CONNECTIONS = {"postgresql": 4, "sqlite": 1}
@@ -36,9 +38,11 @@ logger = logging.getLogger(__name__)
 
 
 class Report(Enum):
-    """What a runner tells the main process, each time with a run's id or None."""
+    """What a runner tells the main process, with the agent's name or the run's id if it has one."""
 
-    PULSE = auto()  # the agents are loaded, and no code is keeping the GIL
+    LOADING = auto()
+    PULSE = auto()  # the agents are loaded, and no code is keeping the GIL or the event loop
+    BLOCKED = auto()  # in place of a pulse, while code keeps the event loop
     BEGUN = auto()
     DONE = auto()
     DUE_AGAIN = auto()
@@ -46,26 +50,31 @@ class Report(Enum):
 
 def run_what_comes(holder: UUID, pipe: Connection) -> None:
     _prepare(pipe)
-    sending, threads = threading.Lock(), Threads()
+    sending, threads = threading.Lock(), event_loop.Threads()
 
-    def report(what: Report, run_id: UUID | None = None) -> None:
+    def report(what: Report, about: UUID | str | None = None) -> None:
         with sending, suppress(OSError):
-            pipe.send((what, run_id))
+            pipe.send((what, about))
 
     def pulse() -> None:
+        seen = None
         while True:
-            report(Report.PULSE)
+            before, seen = seen, event_loop.position()
+            report(Report.BLOCKED if before == seen else Report.PULSE, event_loop.run_on_the_loop())
             time.sleep(PULSE_SECONDS)
 
-    load_all()
+    load_all(fatal=pipe.recv(), before_each=partial(report, Report.LOADING))
+    ignore_stop_signals()  # an agent may have set handlers of its own
     gc.freeze()
     gc.set_threshold(10_000)  # so that a collection is short
     threading.Thread(target=pulse, name="pulse", daemon=True).start()
-    with suppress(EOFError):
+    try:
         while sent := pipe.recv():
             threads.submit(work_on, *sent, holder, report)
-        atexit._run_exitfuncs()  # which is where tracers send what they have left
-        close_all()
+    except (EOFError, OSError):  # the main process has gone
+        kill_with_its_programs(os.getpid())
+    atexit._run_exitfuncs()  # which is where tracers send what they have left
+    close_all()
 
 
 def work_on(
@@ -89,6 +98,7 @@ def _prepare(pipe: Connection) -> None:
     faulthandler.enable(_STDERR)
     faulthandler.register(SHOW_STACKS_AND_DIE, _STDERR, chain=True)  # which needs no GIL
     os.register_at_fork(after_in_child=pipe.close)  # or a tool's own child would hide our death
+    os.register_at_fork(after_in_child=partial(signal.signal, signal.SIGTERM, signal.SIG_DFL))
     cast(Any, sys.stdout).reconfigure(line_buffering=True)  # it is never flushed at exit
     # Each run has sockets of its own, and many systems allow 1,024 unless asked for more.
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

@@ -8,24 +8,27 @@ each, the runs go on in smaller company, and the last two of a run's five tries 
 import logging
 import os
 import signal
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from math import inf
 from multiprocessing.connection import Connection
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
 
 from approvals.core.runs.leases import MAX_CRASHES
-from hitl_site.worker.fork_server import ForkServer
-from hitl_site.worker.runner import PULSE_SECONDS, SHOW_STACKS_AND_DIE
+from hitl_site.worker.fork_server import ForkServer, kill_with_its_programs
+from hitl_site.worker.runner import PULSE_SECONDS, SHOW_STACKS_AND_DIE, Report
 
 # How many runs may share a process, by their crashes in a row. After more, each is alone.
 COMPANY = (inf, inf, 10)
 MOST_FOR_RECOVERY, MOST_RUNNERS = 6, 12
 STALLED_AFTER_SECONDS = 4 * PULSE_SECONDS
 SPARE_FOR_SECONDS, GRACE_SECONDS = 30, 5
+DEATHS_TO_BLAME_AN_IMPORT = 2
 
 logger = logging.getLogger(__name__)
 
@@ -42,15 +45,23 @@ class Runner:
     pipe: Connection
     runs: dict[UUID, Slot] = field(default_factory=dict)
     crashes: int = 0  # of each of those
+    hung: set[UUID] = field(default_factory=set)  # past the time limit, inside a tool
+    loading: str = ""
     is_loaded: bool = False
     is_retired: bool = False  # it takes no more runs
     dismissed_for: float | None = None
     silent_for: float = 0
     idle_for: float = 0
+    blocked_for: float | None = None  # its event loop
+    blocker: UUID | None = None
 
     @property
     def is_stalled(self) -> bool:
         return self.silent_for > STALLED_AFTER_SECONDS
+
+    @property
+    def is_blocked(self) -> bool:
+        return (self.blocked_for or 0) > STALLED_AFTER_SECONDS
 
     @property
     def starting(self) -> int:
@@ -59,7 +70,23 @@ class Runner:
     def takes(self, crashes: int) -> bool:
         room = COMPANY[crashes] if crashes < len(COMPANY) else 1
         fits = not self.runs or (self.crashes == crashes and len(self.runs) < room)
-        return fits and not (self.is_retired or self.is_stalled)
+        return fits and not (self.is_retired or self.is_stalled or self.is_blocked)
+
+    def hear(self, report: Report, about: Any) -> None:
+        if report is Report.LOADING:
+            self.loading = about
+            return
+        self.is_loaded, self.silent_for = True, 0
+        if report is Report.PULSE:
+            self.blocked_for = None
+        elif report is Report.BLOCKED:
+            self.blocked_for = (self.blocked_for or 0) if about == self.blocker else 0
+            self.blocker = about
+        elif report is Report.BEGUN:
+            self.runs.get(about, Slot()).has_begun = True
+        else:
+            self.runs.pop(about, None)
+            self.hung.discard(about)
 
     def send(self, run_id: UUID, crashes: int) -> None:
         self.runs[run_id], self.crashes = Slot(), crashes
@@ -86,6 +113,23 @@ class Runner:
 class Runners(list[Runner]):
     def __init__(self, forks: ForkServer, usual: int) -> None:
         self.forks, self.usual = forks, usual
+        self.deaths_loading: Counter[str] = Counter()
+
+    def forget(self, runner: Runner) -> None:
+        """One that has ended."""
+        self.remove(runner)
+        runner.pipe.close()
+        if runner.runs or runner.hung or runner.dismissed_for is None:
+            kill_with_its_programs(runner.pid)
+        if not runner.is_loaded:
+            self.deaths_loading[runner.loading] += 1
+            logger.warning("Runner %s died loading %s", runner.pid, runner.loading or "the agents")
+        elif runner.runs or runner.dismissed_for is None:
+            logger.warning("Runner %s died with %s runs", runner.pid, len(runner.runs))
+
+    def note_loaded(self) -> None:
+        """Deaths count only in a row, since a process can be killed from outside at any time."""
+        self.deaths_loading = Counter({name: self.deaths_loading[name] for name in self._fatal()})
 
     def replenish(self) -> None:
         while sum(not runner.is_retired for runner in self) < self.usual and self._start():
@@ -121,20 +165,13 @@ class Runners(list[Runner]):
                 continue
             runner.silent_for += seconds
             runner.idle_for = 0 if runner.runs else runner.idle_for + seconds
-            is_shared = len(runner.runs) != 1 or runner.is_retired
+            if runner.blocked_for is not None:
+                runner.blocked_for += seconds
             if runner.is_stalled:
                 runner.signal(signal.SIGCONT)  # in case someone stopped only this process
-            if not (runner.is_stalled and is_shared):  # then nobody knows whose time it is
-                yield from _overdue(runner, seconds)
-            patience = min(settings.HITL_LONGEST_STALL, settings.HITL_TIME_LIMIT)
-            if (
-                runner.is_stalled
-                and runner.silent_for > patience
-                and (is_shared or database_is_stuck)
-            ):
-                runner.kill("some code in it has not let go of the GIL")
-            elif runner.is_retired and not runner.runs:
-                runner.kill("a run in it has hung")
+            yield from _overdue(runner, seconds)
+            if why := _why_to_kill(runner, database_is_stuck=database_is_stuck):
+                runner.kill(why)
         willing = [runner for runner in self if runner.takes(0)]
         for spare in willing[self.usual :]:
             if spare.idle_for > SPARE_FOR_SECONDS:
@@ -143,14 +180,38 @@ class Runners(list[Runner]):
     def _start(self) -> Runner | None:
         if len(self) >= MOST_RUNNERS:
             return None
-        self.append(Runner(*self.forks.start_child()))
-        return self[-1]
+        self.append(runner := Runner(*self.forks.start_child()))
+        with suppress(OSError):
+            runner.pipe.send(self._fatal())
+        return runner
+
+    def _fatal(self) -> list[str]:
+        return [name for name, n in self.deaths_loading.items() if n >= DEATHS_TO_BLAME_AN_IMPORT]
+
+
+def _is_shared(runner: Runner) -> bool:
+    return len(runner.runs) != 1 or runner.is_retired
 
 
 def _overdue(runner: Runner, seconds: float) -> Iterator[UUID]:
+    if runner.is_stalled and _is_shared(runner):  # nobody knows whose time it is
+        return
     for run_id, slot in list(runner.runs.items()):
-        slot.seconds += seconds
+        if not runner.is_blocked or run_id == runner.blocker:
+            slot.seconds += seconds
         if slot.seconds > settings.HITL_TIME_LIMIT:
             del runner.runs[run_id]
+            runner.hung.add(run_id)
             runner.is_retired = True  # a thread cannot be killed
             yield run_id
+
+
+def _why_to_kill(runner: Runner, *, database_is_stuck: bool) -> str | None:
+    patience = max(
+        STALLED_AFTER_SECONDS, min(settings.HITL_LONGEST_STALL, settings.HITL_TIME_LIMIT)
+    )
+    if runner.silent_for > patience and (_is_shared(runner) or database_is_stuck):
+        return "some code in it has not let go of the GIL"
+    if (runner.blocked_for or 0) > patience and runner.blocker not in runner.runs:
+        return "code that no run waits for is blocking its event loop"
+    return "a run in it has hung" if runner.is_retired and not runner.runs else None

@@ -132,28 +132,19 @@ class Scheduler:
 
     def _hear(self, runner: Runner) -> None:
         try:
-            report, run_id = runner.pipe.recv()
+            report, about = runner.pipe.recv()
         except (EOFError, OSError):
-            self._forget(runner)
+            self.runners.forget(runner)
+            if not runner.is_loaded:
+                time.sleep(1)  # or whatever kills it would keep a core busy
+            self.has_lost_runs = True
+            self.look_now.set()
             return
-        runner.is_loaded, runner.silent_for = True, 0
-        if report is Report.BEGUN and run_id in runner.runs:
-            runner.runs[run_id].has_begun = True
-        elif report in (Report.DONE, Report.DUE_AGAIN):
-            runner.runs.pop(run_id, None)
+        if report is not Report.LOADING and not runner.is_loaded:
+            self.runners.note_loaded()
+        runner.hear(report, about)
         if report is Report.DUE_AGAIN:
             self.look_now.set()
-
-    def _forget(self, runner: Runner) -> None:
-        self.runners.remove(runner)
-        runner.pipe.close()
-        if runner.runs or runner.dismissed_for is None:
-            when = f"with {len(runner.runs)} runs" if runner.is_loaded else "loading the agents"
-            logger.warning("Runner %s died %s", runner.pid, when)
-        if not runner.is_loaded:
-            time.sleep(1)  # or an import that kills it would keep a core busy
-        self.has_lost_runs = True
-        self.look_now.set()
 
     def _pass_time(self, seconds: float) -> None:
         # A stalled runner may hold SQLite's one write lock.
@@ -181,14 +172,18 @@ class Scheduler:
         for run_id in self.overdue.copy():
             error = TIME_LIMIT.format(settings.HITL_TIME_LIMIT)
             logger.warning("Run %s: %s", run_id, error)
-            leases.fail_held_run(run_id, self.holder, error)
+            stays_held = leases.fail_hung_run(run_id, self.holder, error)
             with self.changed:
                 self.overdue.discard(run_id)
+                for runner in () if stays_held else self.runners:
+                    runner.hung.discard(run_id)
 
     def _free_lost_runs(self) -> None:
         """Those whose runner has died, or could not reach the database to let go."""
         own = holders.held_runs().filter(holder=self.holder)
-        held, in_hand = list(own.values_list("pk", "lease")), self.in_hand()
+        held = list(own.values_list("pk", "lease"))
+        with self.changed:
+            in_hand = self.in_hand().union(*(runner.hung for runner in self.runners))
         for run_id, lease in held:
             if run_id not in in_hand:
                 holders.free(own.filter(pk=run_id, lease=lease))

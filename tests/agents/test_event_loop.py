@@ -1,11 +1,14 @@
 import asyncio
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import ContextVar
+from uuid import uuid4
 
 import pytest
 
 from agents import event_loop
-from agents.event_loop import LoopBlocked, run_async
+from agents.event_loop import LoopBlocked, Threads, leaving_by, run_async
+from approvals.core.log_context import working_on
 
 
 async def running_loop():
@@ -51,7 +54,12 @@ def test_an_error_reaches_its_caller_and_leaves_the_loop_running(error):
     assert run_async(running_loop()) is before
 
 
-def test_code_that_blocks_the_loop_keeps_it_and_the_others_leave(impatient):
+def in_a_run(work, *, can_leave=False):
+    with working_on(uuid4()), leaving_by(lambda: can_leave):
+        return run_async(work)
+
+
+def test_code_that_blocks_the_loop_keeps_it_and_the_others_leave_or_wait(impatient):
     waits, blocks, may_end = threading.Event(), threading.Event(), threading.Event()
 
     async def innocent():
@@ -63,13 +71,31 @@ def test_code_that_blocks_the_loop_keeps_it_and_the_others_leave(impatient):
         may_end.wait(60)
         return await running_loop()
 
-    with ThreadPoolExecutor(2) as runs:
-        cut_off = runs.submit(run_async, innocent())
+    with ThreadPoolExecutor(3) as runs:
+        cut_off = runs.submit(in_a_run, innocent(), can_leave=True)
         waits.wait(60)
-        blocker = runs.submit(run_async, block())
+        blocker = runs.submit(in_a_run, block(), can_leave=True)
         blocks.wait(60)
+        newcomer = runs.submit(in_a_run, running_loop())
 
         assert isinstance(cut_off.exception(60), LoopBlocked)
-        newcomers_loop = run_async(running_loop())
+        assert wait([newcomer], 0.5).not_done
         may_end.set()
-        assert blocker.result() is not newcomers_loop
+        assert blocker.result() is newcomer.result()
+
+
+def test_sync_code_on_the_loop_can_run_async_code_of_its_own(impatient):
+    async def outer():
+        return run_async(running_loop()), await running_loop()
+
+    inner, shared = in_a_run(outer())
+
+    assert inner is not shared
+
+
+def test_what_one_job_sets_in_a_context_variable_reaches_no_other():
+    tenant, threads = ContextVar("tenant", default=None), Threads()
+
+    for _ in range(20):
+        threads.submit(tenant.set, "acme").result()
+        assert threads.submit(tenant.get).result() is None

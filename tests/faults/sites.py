@@ -1,6 +1,5 @@
 import os
 import sys
-from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -15,17 +14,6 @@ FROZEN_AFTER = timedelta(seconds=6 if IN_FULL else 4)  # as in the settings that
 def new_site(folder, postgres, **env):
     (folder / "books").mkdir()
     return Site(folder, postgres, quick=not IN_FULL, HITL_AGENTS=PROJECT, **env)
-
-
-def runners_of(worker):
-    """The children of the fork server, which is the child of its main thread."""
-    return [runner for server in children_of(worker.pid) for runner in children_of(server)]
-
-
-def children_of(pid):
-    with suppress(OSError):
-        return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
-    return []
 
 
 def start_with_restarts(site, workers=1, concurrency=2):

@@ -11,7 +11,7 @@ from celery import Celery
 
 from approvals.core.runs.wakeups import ADVANCE_TASK
 from tests.faults.cases import Case
-from tests.faults.sites import runners_of
+from tests.support.processes import runners_of, signal_all
 from tests.support.waiting import wait_for
 
 CONCURRENCY = 8
@@ -75,9 +75,9 @@ class Storm:
         # Frozen just before an effect, it would still go on to have it. So nobody can yet say
         # that an effect did not happen.
         self.office.trusts_the_books = False
-        os.killpg(worker.pid, signal.SIGSTOP)
+        signal_all(worker.pid, signal.SIGSTOP)
         self.over.wait(10)
-        os.killpg(worker.pid, signal.SIGCONT)
+        signal_all(worker.pid, signal.SIGCONT)
         self.over.wait(2)
         self.office.trusts_the_books = True
 

@@ -10,7 +10,8 @@ import pytest
 from approvals.core.runs.leases import MAX_CRASHES
 from tests.faults.cases import Case, violations
 from tests.faults.office import Office
-from tests.faults.sites import IN_FULL, new_site, runners_of
+from tests.faults.sites import IN_FULL, new_site
+from tests.support.processes import runners_of
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.long

@@ -7,12 +7,13 @@ import pytest
 from tests.faults.cases import Case
 from tests.faults.office import Office
 from tests.faults.sites import FROZEN_AFTER, new_site
+from tests.support.processes import signal_all
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.long
 
 
-@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["main process", "every process"])
+@pytest.mark.parametrize("send", [os.kill, signal_all], ids=["main process", "every process"])
 def test_on_sigterm_runs_in_hand_finish_and_the_rest_wait(mode, tmp_path, send):
     with new_site(tmp_path, mode) as site:
         office = Office(site.start(concurrency=4))

@@ -1,4 +1,3 @@
-import os
 import signal
 import time
 from contextlib import closing
@@ -10,6 +9,7 @@ from tests.faults.office import Office
 from tests.faults.proxies import ImpatientProxy, PgBouncer
 from tests.faults.scenarios import SCENARIOS
 from tests.faults.sites import IN_FULL, new_site
+from tests.support.processes import signal_all, worker_of
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.long
@@ -38,7 +38,7 @@ def test_everything_works_through_pgbouncer_in_transaction_mode(postgres, tmp_pa
 
         case = office.start(Case(site, "slow", keyed=True))
         pid = wait_for(lambda: case.lines("effect"), "the tool")[0]["pid"]
-        os.killpg(os.getpgid(pid), signal.SIGSTOP)
+        signal_all(worker_of(pid), signal.SIGSTOP)
         case.signal("released")
         assert (office.wait_for_end(case)["status"], len(case.effects())) == ("completed", 1)
 

@@ -11,6 +11,7 @@ import pytest
 from tests.faults.cases import Case, violations
 from tests.faults.office import Office
 from tests.faults.sites import FROZEN_AFTER, IN_FULL, new_site
+from tests.support.processes import signal_all, worker_of
 from tests.support.servers import Postgres
 from tests.support.waiting import wait_for
 
@@ -64,7 +65,7 @@ def test_a_killed_process_is_taken_over(office, promptly):
 
 def test_a_frozen_worker_is_taken_over_and_changes_nothing_once_thawed(office, promptly):
     case, pid = inside_its_tool(office)
-    os.killpg(os.getpgid(pid), signal.SIGSTOP)
+    signal_all(worker_of(pid), signal.SIGSTOP)
     try:
         with promptly():
             doubt = office.site.wait_for_review(case.run)
@@ -72,7 +73,7 @@ def test_a_frozen_worker_is_taken_over_and_changes_nothing_once_thawed(office, p
         ended = office.wait_for_end(case)
     finally:
         case.signal("released")
-        os.killpg(os.getpgid(pid), signal.SIGCONT)
+        signal_all(worker_of(pid), signal.SIGCONT)
 
     late = "SELECT id FROM approvals_auditevent WHERE kind = 'action.reported_late'"
     wait_for(lambda: office.query(late), "the thawed worker's report")
@@ -83,13 +84,13 @@ def test_a_frozen_worker_is_taken_over_and_changes_nothing_once_thawed(office, p
 def test_a_thawed_worker_writes_no_checkpoint_over_its_successors(office):
     case = office.start(Case(office.site, "waiting"))
     frozen = wait_for(lambda: case.lines("waiting"), "the node")[0]["pid"]
-    os.killpg(os.getpgid(frozen), signal.SIGSTOP)
+    signal_all(worker_of(frozen), signal.SIGSTOP)
     try:
         successor = wait_for(lambda: case.lines("waiting")[1:], "a takeover")[0]["pid"]
         stored = office.stored_of(case)
         case.signal(f"released-{frozen}")
     finally:
-        os.killpg(os.getpgid(frozen), signal.SIGCONT)
+        signal_all(worker_of(frozen), signal.SIGCONT)
     wait_for(lambda: f"Run {case.run}: stopping" in office.site.log.read_text(), "its refusal")
 
     assert office.stored_of(case) == stored

@@ -1,10 +1,13 @@
 """A graph that misbehaves fails, and takes nothing else with it."""
 
+import json
+
 import pytest
 
 from tests.faults.cases import Case, violations
 from tests.faults.office import Office
 from tests.faults.sites import new_site
+from tests.support.site import Site
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.long
@@ -23,7 +26,10 @@ def test_graphs_that_hang_fail_and_free_their_slots(mode, tmp_path):
 
         in_a_tool = office.start(Case(site, "slow"))
         assert TIMED_OUT in office.wait_for_end(in_a_tool)["error"]
-        assert [r["kind"] for r in site.open_reviews(in_a_tool.run)] == ["unknown_outcome"]
+        assert (
+            wait_for(lambda: site.open_reviews(in_a_tool.run), "a doubt")[0]["kind"]
+            == "unknown_outcome"
+        )
 
         hung[0].signal("mended")
         site.shell(
@@ -57,3 +63,18 @@ def test_a_graph_that_goes_in_circles_fails_alone(mode, tmp_path):
 
         assert violations([other]) == []
         assert "Recursion limit of 50" in office.wait_for_end(circle)["error"]
+
+
+def test_an_import_that_kills_its_process_stops_only_that_agent(tmp_path):
+    graph = "from langgraph.graph import StateGraph\n"
+    graph += "graph = StateGraph(dict).add_node('n', lambda s: s).set_entry_point('n')\n"
+    (tmp_path / "good.py").write_text(graph)
+    (tmp_path / "bad.py").write_text("import os; os._exit(1)")
+    graphs = {"bad": "./bad.py:graph", "good": "./good.py:graph"}
+    (tmp_path / "langgraph.json").write_text(json.dumps({"graphs": graphs}))
+
+    with Site(tmp_path).start() as site:
+        site.wait_for_run(site.start_run("good", {}), "completed")
+        failed = site.wait_for_run(site.start_run("bad", {}), "failed")
+
+    assert "Importing it kills the process" in failed["error"]

@@ -17,6 +17,7 @@ from tempfile import TemporaryFile
 import httpx
 
 from tests.support.forking import Forked
+from tests.support.processes import signal_all
 from tests.support.servers import Redis, free_port
 from tests.support.waiting import wait_for
 
@@ -170,8 +171,7 @@ class Site:
         """SIGKILL for the server, the workers and their children."""
         while self.processes:
             process = self.processes.pop()
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            signal_all(process.pid, signal.SIGKILL)
             process.wait()
 
     def log_in(self, name="admin", password=PASSWORD):

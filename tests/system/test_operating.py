@@ -4,7 +4,7 @@ import time
 from contextlib import closing
 from http.client import HTTPConnection
 
-from tests.faults.sites import children_of, runners_of
+from tests.support.processes import children_of, runners_of
 from tests.support.receivers import Receiver
 from tests.support.site import Site
 from tests.support.waiting import wait_for

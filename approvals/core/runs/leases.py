@@ -16,11 +16,11 @@ from approvals.core.actions.execution import retry_or_ask
 from approvals.core.catalog import tools_of
 from approvals.core.locks import (
     Lease,
-    LeaseLost,
     LockedRun,
     leased_run,
     leased_writes,
     lock_for_turn,
+    locked_run,
 )
 from approvals.core.log_context import keep_out_of_logs
 from approvals.core.policies import active_version, secret_names_of
@@ -183,13 +183,34 @@ def let_go(lease: Lease) -> None:
     Run.objects.filter(pk=lease.run_id, lease=lease.number).update(holder=None)
 
 
-def fail_held_run(run_id: UUID, holder: UUID, error: str) -> None:
-    """From outside the turn, which can write nothing from now on."""
-    for (number,) in Run.objects.filter(pk=run_id, holder=holder).values_list("lease"):
-        try:
-            fail(Lease(run_id, number), error)
-        except LeaseLost:
-            let_go(Lease(run_id, number))
+def let_go_unless_in_a_tool(lease: Lease) -> bool:
+    """For a turn whose code lives on.
+
+    Its tool may yet have its effect, so nobody must be asked whether it had one.
+    """
+    with locked_run(lease.run_id) as run:
+        if not run.is_held_under(lease.number):
+            return True
+        if not _is_in_a_tool(run):
+            run.update(holder=None)
+        return run.holder is None
+
+
+def fail_hung_run(run_id: UUID, holder: UUID, error: str) -> bool:
+    """From outside the turn. Returns whether the run stays held, until its tool or process ends."""
+    with locked_run(run_id) as run:
+        if run.holder != holder:
+            return False
+        stays_held = _is_in_a_tool(run)
+        if run.status == RunStatus.RUNNING:
+            _fail(run, error, stays_held=stays_held)
+        elif not stays_held:
+            run.update(holder=None)
+        return stays_held
+
+
+def _is_in_a_tool(run: LockedRun) -> bool:
+    return run.actions.filter(status=ActionStatus.EXECUTING).exists()
 
 
 def fail(
@@ -210,10 +231,12 @@ def fail(
         _fail(run, error, traceback)
 
 
-def _fail(run: LockedRun, error: str, traceback: str = "") -> None:
+def _fail(run: LockedRun, error: str, traceback: str = "", *, stays_held: bool = False) -> None:
     error, traceback = conceal(run, [error, traceback], has_references=True)
-    ended = {"holder": None, "due_at": None, "ended_at": timezone.now()}
-    run.move_to(RunStatus.FAILED, error=error, traceback=traceback, **ended)
+    freed = {} if stays_held else {"holder": None, "due_at": None}
+    run.move_to(
+        RunStatus.FAILED, error=error, traceback=traceback, ended_at=timezone.now(), **freed
+    )
     audit.record("run.failed", run, free_text={"error": error})
 
 

@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 from celery.exceptions import SecurityWarning
+from celery.worker import state as worker_state
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
 
@@ -42,4 +43,5 @@ class Command(BaseCommand):
         }
         worker: Any = app.Worker(concurrency=concurrency, quiet=True, **alone)
         worker.start()
-        sys.exit(worker.exitcode)
+        # Celery counts Ctrl-C as a failure.
+        sys.exit(worker.exitcode if worker_state.should_stop is None else 0)

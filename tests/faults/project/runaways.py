@@ -2,8 +2,10 @@
 
 import asyncio
 import ctypes
+import multiprocessing
 import os
 import signal
+import subprocess
 import threading
 import time
 
@@ -71,6 +73,37 @@ async def block_the_loop(state):
     misbehave(state)
 
 
+async def block_until_released(state):
+    return wait_unguarded(state)
+
+
+@guarded(cost=0, reversibility="reversible", impact="internal")
+async def late_tool(case: str) -> None:
+    await wait_async({"case": case})
+    books.write(case, "effect", "late")
+
+
+async def work_late(state):
+    await late_tool(state["case"])
+
+
+@guarded(cost=0, reversibility="reversible", impact="internal")
+def run_program(case: str) -> None:
+    until_released = f"until [ -e '{books.FOLDER}/{case}.released' ]; do sleep 0.2; done"
+    with subprocess.Popen(["sh", "-c", until_released]) as program:
+        books.write(case, "waiting", "program", pid=os.getpid(), program=program.pid)
+    assert program.returncode == 0
+
+
+def end_a_child(state):
+    child = multiprocessing.get_context("fork").Process(target=block)
+    child.start()
+    while child.is_alive():
+        child.terminate()
+        child.join(0.2)
+    return {"status": child.exitcode}
+
+
 def wait_unguarded(state):
     """As for a model. Each process gives its own answer."""
     books.write(state["case"], "waiting", "node", pid=os.getpid())
@@ -100,5 +133,9 @@ runaway_async = one_node(block_the_loop).compile()
 waiting = one_node(wait_unguarded).compile()
 waiting_async = one_node(wait_async).compile()
 slow = one_node(work_slowly).compile()
+blocking = one_node(block_until_released).compile()
+late = one_node(work_late).compile()
+program = one_node(lambda state: run_program(state["case"])).compile()
+parent = one_node(end_a_child).compile()
 circle = one_node(lambda state: state).add_edge("node", "node").compile()
 circle = circle.with_config(recursion_limit=50)

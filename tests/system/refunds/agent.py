@@ -26,7 +26,7 @@ def refund(ledger: str, customer_id: str, amount: float) -> None:
 
 def settle(state):
     folder, customer = Path(state["ledger"]).parent, state["customer_id"]
-    (folder / f"{customer}.{uuid4()}").write_text(str(os.getpgid(0)))
+    (folder / f"{customer}.{uuid4()}").write_text(str(os.getppid()))
     while len(list(folder.glob(f"{customer}.*"))) < state["together"]:
         time.sleep(0.001)
     refund(state["ledger"], customer, 99)
