@@ -1,3 +1,4 @@
+import time
 from functools import partial
 from typing import Any
 
@@ -13,3 +14,8 @@ class PromptConsumer(Consumer):
         ensure = partial(conn.ensure_connection, interval_max=RECONNECT_EVERY_SECONDS)
         conn.ensure_connection = ensure
         return super().ensure_connected(conn)
+
+    def on_connection_error_after_connected(self, exc: Exception) -> None:
+        """A Redis that has become a replica takes connections, so Celery would try without rest."""
+        super().on_connection_error_after_connected(exc)
+        time.sleep(RECONNECT_EVERY_SECONDS / 2)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from datetime import datetime, timedelta
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import cast
 from uuid import UUID, uuid4
 
@@ -27,6 +27,7 @@ from approvals.values.context_variables import set_to
 START_TASK, ADVANCE_TASK = "hitl.start_run", "hitl.advance_run"
 HEAD_START = timedelta(seconds=4)
 USEFUL_FOR_SECONDS = 2  # by then the workers have looked for themselves
+WARN_EVERY_SECONDS = 60
 BACKLOG_AFTER, MOST_COUNTED = timedelta(seconds=5), 1_000
 
 logger = logging.getLogger(__name__)
@@ -103,7 +104,12 @@ def _send(task: str, run_id: UUID, useful_until: float) -> None:
                 body = {"task": task, "id": uuid4().hex, "args": [str(run_id)]}
                 producer.publish(body, routing_key=_app().conf.task_default_queue)
     except Exception as error:  # kombu passes on some of Redis's errors as they are
-        logger.warning("Run %s starts a moment late: the broker is down (%s)", run_id, error)
+        _warn_once(int(time.monotonic() / WARN_EVERY_SECONDS), str(error))
+
+
+@lru_cache(maxsize=8)
+def _warn_once(period: int, error: str) -> None:
+    logger.warning("Runs start a moment late: the broker is down (%s)", error)
 
 
 def _app() -> Celery:
