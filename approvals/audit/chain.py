@@ -46,6 +46,9 @@ def seal_events() -> int:
     if not unsealed.exists():
         return 0
     with transaction.atomic(), connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            # Its statistics say that few are unsealed, so it would sort a whole backlog each time.
+            cursor.execute("SET LOCAL enable_sort = off")
         head, _ = AuditHead.objects.select_for_update().get_or_create()
         seal, rows = Seal(head.position, head.link), []
         for pk, digest in unsealed.values_list("pk", "digest")[:AT_ONCE]:

@@ -73,7 +73,6 @@ def writes(postgres):
             db.wait_for_none("approvals_outboxentry")
             return {
                 "Statements": db.statements(),
-                "Rows written": db.rows_written(),
                 "Transactions that write": db.value(
                     "SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint"
                 ),

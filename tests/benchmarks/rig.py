@@ -35,16 +35,10 @@ class Database:
 
     def statements(self, only="true"):
         """So far in this database, apart from the benchmark's own."""
-        return self._total("calls", only)
-
-    def rows_written(self):
-        return self._total("rows", "query ~* '^\\s*(insert|update|delete)'")
-
-    def _total(self, column, condition):
         return self.value(
-            f"SELECT coalesce(sum({column}), 0)::bigint FROM pg_stat_statements "
+            "SELECT coalesce(sum(calls), 0)::bigint FROM pg_stat_statements "
             "WHERE dbid = (SELECT oid FROM pg_database WHERE datname = current_database()) "
-            f"AND {condition}"
+            f"AND {only}"
         )
 
     def wait_for_none(self, rows):
