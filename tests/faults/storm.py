@@ -69,6 +69,8 @@ class Storm:
     def kill_a_worker(self):
         os.killpg(self.workers.pop(self.dice.randrange(2)).pid, signal.SIGKILL)
         self.workers.append(self.site.start_worker(CONCURRENCY))
+        # A command that finds the database down as it starts says so, and exits.
+        wait_for(lambda: runners_of(self.workers[-1]), "the new worker to start")
 
     def freeze_a_worker(self):
         worker = self.dice.choice(self.workers)

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from approvals.core.runs.leases import MAX_CRASHES
+from hitl_site.worker.runners import COMPANY, MOST_FOR_RECOVERY
 from tests.faults.cases import Case, violations
 from tests.faults.office import Office
 from tests.faults.sites import IN_FULL, new_site
@@ -91,7 +92,12 @@ def test_a_graph_that_kills_its_process_is_the_only_one_to_fail(office, report):
 
     killer = office.start(Case(office.site, "runaway", how="kills"))
 
-    wait_for(lambda: killer.lines("tried")[2:], "it to kill all the company that it may have")
+    def has_had_all_its_company():
+        """Or the others, which never end by themselves, fill every process that it could have."""
+        on_third_try = sum(len(case.lines("effect")) > 2 for case in crowd)
+        return killer.lines("tried")[2:] or on_third_try == COMPANY[2] * MOST_FOR_RECOVERY
+
+    wait_for(has_had_all_its_company, "it to kill all the company that it may have")
     see_out(office, crowd)
     assert f"died {MAX_CRASHES} times" in office.wait_for_end(killer)["error"]
     assert len(killer.lines("tried")) == MAX_CRASHES
