@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from approvals.core.runs.leases import MAX_CRASHES
-from hitl_site.worker.runners import COMPANY, MOST_FOR_RECOVERY
+from hitl_site.worker.runners import MOST_FOR_RECOVERY
 from tests.faults.cases import Case, violations
 from tests.faults.office import Office
 from tests.faults.sites import IN_FULL, new_site
@@ -94,8 +94,8 @@ def test_a_graph_that_kills_its_process_is_the_only_one_to_fail(office, report):
 
     def has_had_all_its_company():
         """Or the others, which never end by themselves, fill every process that it could have."""
-        on_third_try = sum(len(case.lines("effect")) > 2 for case in crowd)
-        return killer.lines("tried")[2:] or on_third_try == COMPANY[2] * MOST_FOR_RECOVERY
+        is_full = len(runners_of(office.site.processes[-1])) >= MOST_FOR_RECOVERY
+        return killer.lines("tried")[2:] or (killer.lines("tried")[1:] and is_full)
 
     wait_for(has_had_all_its_company, "it to kill all the company that it may have")
     see_out(office, crowd)
