@@ -1,21 +1,25 @@
 """SIGKILL the process at the Nth point of a run, where N is `die_at` in the run's input.
 
 A point follows each database commit and checkpoint write, and lies on both sides of each effect.
-At every fourth, an embedded server is killed along with its runner.
+At every fourth, an embedded server is killed along with its runner, unless that would take one of
+a run's last two tries: five deaths in a row stop a run, as they should.
 """
 
 import os
 import signal
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache, wraps
 from importlib import import_module
 
 import books
+from django.conf import settings
 from django.db import Error
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
 
+from approvals.core.runs.leases import MAX_CRASHES
 from approvals.models import Run
 
 _input = ContextVar("input", default=None)
@@ -30,9 +34,17 @@ def point(name):
         reached = count.tell()
     if reached == input["die_at"]:
         books.write(input["case"], "killed", name)
-        if (server := os.environ.get("RESTARTED_SERVER")) and reached % 4 == 0:
+        server = os.environ.get("RESTARTED_SERVER")
+        if server and reached % 4 == 0 and not _has_a_run_on_its_last_tries():
             os.kill(int(server), signal.SIGKILL)
         os.kill(os.getpid(), signal.SIGKILL)
+
+
+def _has_a_run_on_its_last_tries():
+    # Django's connection would pass a point of its own.
+    with closing(sqlite3.connect(settings.DATABASES["default"]["NAME"])) as database:
+        asked = "SELECT 1 FROM approvals_run WHERE due_at IS NOT NULL AND crashes >= ?"
+        return bool(database.execute(asked, [MAX_CRASHES - 2]).fetchone())
 
 
 def _point_after(owner, method, name, when=lambda *_: True):
