@@ -25,9 +25,8 @@ class UnsavedRows:
     def __init__(self, turn: Turn, *, is_sqlite: bool) -> None:
         self.turn, self.is_sqlite = turn, is_sqlite
         self.rows: defaultdict[str, list[Sequence[Any]]] = defaultdict(list)  # by statement
-        self.tasks: set[tuple[str, str]] = (
-            set()
-        )  # whose writes are among them, with their namespaces
+        # Those whose writes are among the rows, with their namespaces.
+        self.tasks: set[tuple[str, str]] = set()
         self.has_checkpoint = False
 
     def execute(self, sql: str, row: Sequence[Any]) -> None:
