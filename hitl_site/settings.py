@@ -122,6 +122,11 @@ HITL_BEAT_SECONDS, HITL_MISSED_BEATS = 1.0, 6
 # How long one run may hold up others, by keeping the GIL or blocking their event loop.
 HITL_LONGEST_STALL = 20
 HITL_CELERY_APP = "hitl_site.celery.app"
+HITL_OPINION_CLIENT = (
+    "agents.examples.support_desk.offline.reader.send"  # which adds the demo's simulated model
+    if HITL_EXAMPLES
+    else "agents.opinion_client.send"
+)
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_REDIRECT_STDOUTS = False
 CELERY_TASK_DEFAULT_QUEUE = "hitl"

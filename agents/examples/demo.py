@@ -10,6 +10,7 @@ from django.utils.crypto import salted_hmac
 
 from agents.examples.history.requests import SAVED_REASONS
 from agents.examples.history.simulation import simulate_history
+from agents.examples.support_desk.offline.reader import PROCEDURE
 from agents.loading.manifest import EXAMPLES, list_agents
 from approvals import audit
 from approvals.accounts.users import add_user
@@ -19,8 +20,10 @@ from approvals.core.locks import lock_name, lock_run
 from approvals.core.reviews.lifecycle import open_review
 from approvals.core.reviews.permissions import group_named
 from approvals.core.runs import control
-from approvals.models import Action, ActionStatus, Role, SavedReason, User
+from approvals.models import Action, ActionStatus, PolicyVersion, Role, SavedReason, User
+from approvals.models.opinions import SIMULATED
 from approvals.policy.policy_file import load_policy
+from approvals.policy.validation import parse_policy
 
 ADMIN, SECOND_APPROVER, APPLICATION = "demo", "demo-finance", "demo-app"
 _LOGINS = {ADMIN: Role.ADMIN, SECOND_APPROVER: Role.REVIEWER}
@@ -85,7 +88,7 @@ def prepare_demo() -> list[str]:
         f"Username: {ADMIN}",
         f"Password: {password}",
         f"For a second approval, log in as {SECOND_APPROVER} with the same password.",
-        "The demo's customers, orders and money are simulated. No email is sent.",
+        "The demo's customers, orders, money and second opinions are simulated. No email is sent.",
         *notes,
     ]
 
@@ -108,6 +111,8 @@ def _first_start(password: str) -> list[str]:
 
     # One of the user's own agents may have taken an example's name. It gets no rules and no work.
     examples = {name for name, entry in list_agents().items() if entry.manifest == EXAMPLES}
+    if "support_desk" in examples:
+        _start_with_simulated_opinions()
     notes = _add_missing_rules(examples)
     if simulate_history(examples):
         notes.insert(0, "The four weeks of history behind the calibration page are simulated too.")
@@ -125,6 +130,16 @@ def _leave_a_spot_check() -> None:
     )
     if action := ran_alone.filter(tool="issue_refund").last() or ran_alone.last():
         open_review(lock_run(action.run_id), spot_checks.request_for(action), action)
+
+
+def _start_with_simulated_opinions() -> None:
+    """Only on a site that has no policy yet."""
+    lock_name("policy")
+    if not PolicyVersion.objects.exists():
+        document = policies.starting_policy().to_json()
+        document["second_opinion"]["model"] = SIMULATED
+        document["agents"]["support_desk"] = {"procedure": PROCEDURE}
+        policies.store_version(1, parse_policy(document), audit.SYSTEM, "The demo's policy")
 
 
 def _add_missing_rules(agents: set[str]) -> list[str]:

@@ -11,11 +11,13 @@ from agents.runtime.turns import advance
 from agents.terminal.keyboard import Keyboard, NoAnswer
 from agents.terminal.prompts import Prompts
 from agents.terminal.report import Report
+from approvals.core.actions.opinion_endings import end_overdue_opinions
 from approvals.core.errors import Conflict, Forbidden, Invalid
 from approvals.core.reviews.deadlines import pass_deadlines
 from approvals.core.reviews.decisions import Ballot, NeedsConfirmation, decide
 from approvals.core.reviews.permissions import why_not
-from approvals.models import Review, ReviewKind, RunStatus, User, Verdict
+from approvals.insights.second_opinion.asking import get_opinion
+from approvals.models import Opinion, Review, ReviewKind, RunStatus, User, Verdict
 
 _WAIT_FOR_WORKER_SECONDS = 0.2
 
@@ -70,9 +72,20 @@ class Session:
             while True:
                 advance(self.run.pk, self.holder)
                 self.run.refresh_from_db()
-                if self.run.status not in (RunStatus.QUEUED, RunStatus.RUNNING):
+                is_read = self.run.status == RunStatus.WAITING and self._awaits_opinions()
+                if not is_read and self.run.status not in (RunStatus.QUEUED, RunStatus.RUNNING):
                     return self.run.status
                 time.sleep(_WAIT_FOR_WORKER_SECONDS)
+
+    def _awaits_opinions(self) -> bool:
+        """Asks for them too, since there may be no worker."""
+        unended = {"is_awaited": True, "ends_by__isnull": False}
+        awaited = Opinion.objects.filter(action__run=self.run, **unended)
+        ids = list(awaited.values_list("pk", flat=True))
+        for pk in ids:
+            get_opinion(pk)
+        end_overdue_opinions(awaited)
+        return bool(ids)
 
     def _decide_next(self) -> None:
         reviews = list(Review.objects.open().filter(run=self.run).with_details())

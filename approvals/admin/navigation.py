@@ -16,7 +16,8 @@ _TASKS = {
         ("policy_settings", "Thresholds and limits", "The lines between tiers, caps and packs."),
         ("policy_tools", "Tools", "What each tool costs, and whether it can be undone."),
         ("policy_rules", "Rules", "Exceptions, such as two approvers for a large refund."),
-        ("policy_agents", "Agents", "Answer buttons, and what a breakpoint's verdict sets."),
+        ("policy_agents", "Agents", "Each one's procedure, accounts and answer buttons."),
+        ("policy_second_opinion", "Second opinion", "A model reads each held action first."),
     ],
     "Check and publish": [
         ("policy_try", "Try an action", "See its tier and reasons before anything changes."),

@@ -48,6 +48,7 @@ ROUTES: list[tuple[str, Callable[..., HttpResponse], str]] = [
     ("policy/rules/edit/", editing.rule, "policy_rule"),
     ("policy/agents/", editing.agents, "policy_agents"),
     ("policy/agents/edit/", editing.agent, "policy_agent"),
+    ("policy/second-opinion/", editing.second_opinion, "policy_second_opinion"),
     ("policy/try/", trying.try_action, "policy_try"),
     ("policy/draft/", publishing.draft, "policy_draft"),
     ("policy/draft/backtest/", backtesting.progress, "policy_backtest"),

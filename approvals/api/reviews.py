@@ -13,7 +13,7 @@ from approvals.core.idempotency import make_once
 from approvals.core.reviews.decisions import NO_ANSWER, Ballot, decide
 from approvals.core.reviews.lifecycle import find_review
 from approvals.core.runs.steps import state_under_review
-from approvals.models import Action, Review, ReviewKind, ReviewStatus
+from approvals.models import Action, Review, ReviewKind, ReviewStatus, User
 from approvals.policy.vocabulary import AnyCase
 from approvals.retention.erasing import REMOVED
 
@@ -32,6 +32,11 @@ class Earlier(BaseModel):
         return cls(tool=item.tool or None, args=item.args, payload=payload, status=item.status)
 
 
+class SecondOpinion(BaseModel):
+    p_wrong: float = Field(description="A language model's estimate that the call is wrong.")
+    why: str
+
+
 class ReviewReply(BaseModel):
     id: UUID
     run: UUID
@@ -48,15 +53,20 @@ class ReviewReply(BaseModel):
     reasons: list[str]
     expires_at: datetime | None
     earlier: list[Earlier] = Field(description="What its step did before, which this may repeat.")
+    second_opinion: SecondOpinion | None = Field(
+        description="For reviewers, once it has come. Null while it is hidden, and after an edit."
+    )
 
     @classmethod
-    def of(cls, review: Review) -> "ReviewReply":
+    def of(cls, review: Review, user: User) -> "ReviewReply":
+        opinion = review.opinion if user.can_review else None
         state = state_under_review(review)
         if review.is_open and review.state_edit:
             state = state | review.state_edit  # what an approval of this version would set
         expected, choices = review.expected_answer, review.choices
         if expected and not expected.takes_text:
             choices = list(review.buttons.values())
+        missing = review.opinion and review.opinion.problem
         return cls(
             id=review.pk,
             run=review.run_id,
@@ -70,9 +80,12 @@ class ReviewReply(BaseModel):
             state=REMOVED if review.run.pruned_at else state,
             tier=review.tier,
             score=None if review.score is None else float(review.score),
-            reasons=[*filter(None, [review.problem]), *review.reasons],
+            reasons=[*filter(None, [review.problem, *review.reasons, missing])],
             expires_at=review.expires_at,
             earlier=[Earlier.of(item) for item in review.left_out],
+            second_opinion=SecondOpinion.model_validate(opinion, from_attributes=True)
+            if opinion and opinion.is_shown
+            else None,
         )
 
 
@@ -114,9 +127,10 @@ def list_reviews(request: ApiRequest, wanted: Query[ReviewFilter]) -> ReviewPage
         reviews = reviews.filter(
             Q(created_at__gt=last.created_at) | Q(created_at=last.created_at, pk__gt=last.pk)
         )
-    reviews = reviews.select_related("run", "action").prefetch_related("run__steps")
+    reviews = reviews.select_related("run", "action__opinion").prefetch_related("run__steps")
     found = list(reviews[: wanted.limit + 1])
-    items, next_page = [ReviewReply.of(review) for review in found[: wanted.limit]], None
+    items = [ReviewReply.of(review, request.auth) for review in found[: wanted.limit]]
+    next_page = None
     if len(found) > wanted.limit:
         query = request.GET.copy()
         query["after"] = str(items[-1].id)
@@ -127,7 +141,7 @@ def list_reviews(request: ApiRequest, wanted: Query[ReviewFilter]) -> ReviewPage
 
 @router.get("/reviews/{id}", response=replies(200, ReviewReply, 404))
 def get_review(request: ApiRequest, id: UUID) -> ReviewReply:
-    return ReviewReply.of(find_review(id, request.auth))
+    return ReviewReply.of(find_review(id, request.auth), request.auth)
 
 
 @router.post("/reviews/{id}/decisions", response=replies(201, ReviewReply, 403, 404, 409, 413))
@@ -137,6 +151,6 @@ def decide_review(
     """The review stays open if it needs more approvers, or if an edit raised its tier."""
     user, asked = request.auth, [request.path, body.model_dump(exclude_unset=True)]
     if not key:
-        return Status(201, ReviewReply.of(decide(id, user, body.ballot())))
+        return Status(201, ReviewReply.of(decide(id, user, body.ballot()), user))
     make_once(user, key, asked, lambda: decide(id, user, body.ballot()).pk)
-    return Status(201, ReviewReply.of(find_review(id, user)))
+    return Status(201, ReviewReply.of(find_review(id, user), user))

@@ -13,6 +13,11 @@ from approvals.values.text import label, one_line
 # {who} is the actor, and {it} the action, review or run. Any other name is from the event's data.
 _SENTENCES = {
     "action.proposed": "{agent} proposed {it}",
+    "action.assessed": "The policy gave {it} the tier {tier}",
+    "opinion.given": "{model} gave a second opinion on {it}",
+    "opinion.failed": "There was no second opinion from {model} on {it}",
+    "exemption.suspended": "The exemption {rule} suspended itself, after {it} was found wrong",
+    "exemption.resumed": "{who} resumed the exemption {rule}",
     "action.denied": "The policy denied {it}",
     "action.executing": "{it} started",
     "action.released": "{it} was released to its agent",

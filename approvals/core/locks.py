@@ -166,7 +166,7 @@ def _locked_run_in_full(pk: UUID) -> QuerySet[Run]:
 
 @compiled_once
 def _review_with_action(pk: UUID) -> QuerySet[Review]:
-    reviews = Review.objects.filter(pk=pk).select_related("action").order_by()
+    reviews = Review.objects.filter(pk=pk).select_related("action__opinion").order_by()
     known = {"may_have_quorums": Exists(Quorum.objects.filter(review=pk))}
     return reviews.annotate(**known)
 

@@ -25,6 +25,7 @@ from approvals.models import (
     EventText,
     Incident,
     Note,
+    Opinion,
     Rating,
     Review,
     Run,
@@ -51,6 +52,11 @@ CONTENT: dict[type[Model], tuple[str, str]] = {
         "run__",
         "prompt payload choices buttons.* schema.* expected.* code pending reasons earlier.same.* "
         "subgraph_state state_edit answer reason problem",
+    ),
+    Opinion: (
+        "action__run__",
+        "why subgraph_state admission.doubt admission.request.prompt admission.request.payload "
+        "admission.request.schema.* admission.request.earlier.same.*",
     ),
     Decision: ("review__run__", "reason answer before.args before.state after.args after.state"),
     EditedField: ("review__run__", "name"),

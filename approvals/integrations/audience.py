@@ -19,6 +19,8 @@ def should_hear(destination: Destination, topic: Topic, notice: NotificationEven
     user, review = destination.user, notice.review
     if user and not (user.can_review and user.email):
         return False
+    if topic == Topic.SUSPENSION:
+        return True
     if review is None:
         return notice.run.status == RunStatus.FAILED
     if not _needs_attention(review, topic):

@@ -9,7 +9,9 @@ FOR_PEOPLE = {
     Topic.EXPIRY: "A review expires with no decision",
     Topic.UNKNOWN_OUTCOME: "An action's outcome is unknown",
     Topic.FAILED_RUN: "A run fails",
+    Topic.SUSPENSION: "An exemption suspends itself",
 }
+_FOR_ADMINS = (Topic.FAILED_RUN, Topic.SUSPENSION)
 FOR_WEBHOOKS = {
     Topic.REVIEW_OPENED: "review.opened",
     Topic.REVIEW_DECIDED: "review.decided: approved, rejected, answered, expired or cancelled",
@@ -24,4 +26,4 @@ def topics_of(destination: Destination) -> list[str]:
 
 
 def _usual_mail(user: User) -> list[str]:
-    return [topic.value for topic in FOR_PEOPLE if user.is_staff or topic != Topic.FAILED_RUN]
+    return [topic.value for topic in FOR_PEOPLE if user.is_staff or topic not in _FOR_ADMINS]

@@ -15,6 +15,7 @@ from approvals.values.text import counted, label
 
 # The heading of one, and the noun that a digest counts. A digest lists them in this order.
 _NAMES = {
+    Topic.SUSPENSION: ("Exemption suspended", "suspended exemption"),
     Topic.UNKNOWN_OUTCOME: ("Outcome unknown", "unknown outcome"),
     Topic.ESCALATION: ("Escalated", "escalation"),
     Topic.FAILED_RUN: ("Run failed", "failed run"),
@@ -45,23 +46,36 @@ RESOLVED = Message("Resolved", "It needs nobody any more.")
 
 def compose(items: Sequence[tuple[Topic, NotificationEvent]], style: Style) -> Message:
     """`items` are oldest first. Only the latest word on each review or run is passed on."""
-    latest = list({notice.about: (topic, notice) for topic, notice in items}.values())
+    by_subject = {(n.event if t == Topic.SUSPENSION else n.about): (t, n) for t, n in items}
+    latest = list(by_subject.values())
     return _single(*latest[0], style) if len(latest) == 1 else _digest(latest, style)
 
 
 def _single(topic: Topic, notice: NotificationEvent, style: Style) -> Message:
-    if notice.review:
+    if topic == Topic.SUSPENSION:
+        missed = counted(notice.event.data["missed"], "wrong action")
+        paragraphs = [
+            f"It let {missed} run alone on a second opinion, which is more than its bound allows. "
+            "Such actions now wait for a person, until an admin resumes it."
+        ]
+    elif notice.review:
         paragraphs = [*_request(topic, notice.review, style), _deadline(topic, notice.review)]
     else:
         error = style.quote(notice.run.error, 300)
         paragraphs = [f"A run of {style.quote(notice.run.agent, 60)} failed: {error}"]
-    paragraphs.append(link(notice.about.get_absolute_url()))
+    paragraphs.append(_link_to(topic, notice))
     return Message(_headline(topic, notice, style), "\n\n".join(filter(None, paragraphs)))
 
 
 def _headline(topic: Topic, notice: NotificationEvent, style: Style) -> str:
     title = str(notice.review) if notice.review else notice.run.shown_title
+    title = notice.event.data["rule"] if topic == Topic.SUSPENSION else title
     return f"{_NAMES[topic][0]}: {style.quote(title, 80)}"
+
+
+def _link_to(topic: Topic, notice: NotificationEvent) -> str:
+    is_suspension = topic == Topic.SUSPENSION
+    return link(reverse("second_opinion") if is_suspension else notice.about.get_absolute_url())
 
 
 def _request(topic: Topic, review: Review, style: Style) -> list[str]:
@@ -111,7 +125,7 @@ def _digest(items: Sequence[tuple[Topic, NotificationEvent]], style: Style) -> M
     ordered = sorted(items, key=lambda item: list(_NAMES).index(item[0]))
     counts = Counter(topic for topic, _ in ordered)
     paragraphs = [
-        f"{_headline(topic, notice, style)}\n{link(notice.about.get_absolute_url())}"
+        f"{_headline(topic, notice, style)}\n{_link_to(topic, notice)}"
         for topic, notice in ordered[: style.most_lines]
     ]
     rest = len(ordered) - len(paragraphs)

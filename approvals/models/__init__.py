@@ -19,6 +19,7 @@ from approvals.models.deliveries import (
 from approvals.models.deployment import DatabaseIdentity, Heartbeat
 from approvals.models.grants import Grant
 from approvals.models.incidents import Incident, IncidentStatus, Preventable, Severity
+from approvals.models.opinions import Opinion, StoredAnswer, Suspension
 from approvals.models.policies import DraftChange, KillSwitch, PolicyVersion
 from approvals.models.recordings import DigestKey, Recording
 from approvals.models.review_kinds import Rejection, ReviewKind

@@ -55,7 +55,7 @@ class Action(Stateful):
     """One call of one tool, whether it waited for a person or not."""
 
     TRANSITIONS = {
-        "pending": {"approved", "rejected", "answered", "expired", "cancelled"},
+        "pending": {"approved", "rejected", "answered", "expired", "cancelled", "denied"},
         # released: the graph asked for the approval itself, and runs the tool itself.
         "approved": {"executing", "released", "denied", "cancelled", "pending", "unknown"},
         # Back to pending: the graph could not take the decision, or the state edit with it.
@@ -120,6 +120,7 @@ class Action(Stateful):
     trust_snapshot = ExactJSONField(null=True, help_text="The person's trust when it was proposed.")
     learned_risk = models.FloatField(null=True)
     learned_reasons = ExactJSONField(null=True)
+    second_opinion = models.FloatField(null=True, help_text="Only where the rules were given it.")
     confidence = models.DecimalField(max_digits=3, decimal_places=2, null=True)
     floored = models.BooleanField(default=False, help_text="A floor asked for a review.")
     spot_check_rate = models.DecimalField(
@@ -203,9 +204,8 @@ class Action(Stateful):
     @property
     def call(self) -> Call:
         declared = Declaration.from_stored(self.declared)
-        call = Call(
-            self.tool, self.real_args, self.agent, self.on_behalf_of, declared, self.learned_risk
-        )
+        estimates: Any = {"learned_risk": self.learned_risk, "second_opinion": self.second_opinion}
+        call = Call(self.tool, self.real_args, self.agent, self.on_behalf_of, declared, **estimates)
         if self.run.elsewhere:
             return replace(call, is_outside=True, account=self.account.username)
         return call

@@ -25,6 +25,7 @@ class Topic(models.TextChoices):
     EXPIRY = "expiry"
     UNKNOWN_OUTCOME = "unknown_outcome", "Unknown outcome"
     FAILED_RUN = "failed_run", "Failed run"
+    SUSPENSION = "suspension", "Suspended exemption"
     # For a pager, which need not ask for it.
     RESOLUTION = "resolution"
     # For webhooks.
@@ -55,6 +56,7 @@ TOPICS_OF_EVENT = {
     "run.completed": (Topic.RUN_ENDED,),
     "run.cancelled": (Topic.RUN_ENDED, Topic.RESOLUTION),
     "run.retried": (Topic.RESOLUTION,),
+    "exemption.suspended": (Topic.SUSPENSION,),
 }
 
 

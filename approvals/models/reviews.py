@@ -10,6 +10,7 @@ from django.utils import timezone
 from approvals.models.accounts import User
 from approvals.models.actions import Action
 from approvals.models.fields import AnyTextField, EncryptedJSONField, ExactJSONField
+from approvals.models.opinions import Opinion
 from approvals.models.review_kinds import RULES, Rejection, ReviewKind, Rules
 from approvals.models.runs import Run
 from approvals.models.states import Stateful, one_of
@@ -39,6 +40,7 @@ _BULKY = (
         f"action__{name}"
         for name in ("args", "proposed_args", "result", "replay", "assessed", "identity")
     ),
+    *("action__opinion__admission", "action__opinion__subgraph_state"),
 )
 
 
@@ -62,7 +64,7 @@ class ReviewQuerySet(models.QuerySet["Review"]):
         )
 
     def with_details(self) -> "ReviewQuerySet":
-        related = ("run__started_by", "action", "assignee", "escalated_to")
+        related = ("run__started_by", "action__opinion", "assignee", "escalated_to")
         return self.select_related(*related).prefetch_related("quorums__group")
 
     def for_listing(self) -> "ReviewQuerySet":
@@ -228,6 +230,11 @@ class Review(Stateful):
         rows: Any = self.run.actions if self.action_id else self.run.reviews
         found = rows.in_bulk(ids) if ids else {}
         return [found[pk] for pk in map(uuid.UUID, ids) if pk in found]
+
+    @property
+    def opinion(self) -> Opinion | None:
+        is_of_the_call = self.kind in (ReviewKind.APPROVAL, ReviewKind.SPOT_CHECK)
+        return getattr(self.action, "opinion", None) if is_of_the_call else None
 
     @property
     def is_merged(self) -> bool:

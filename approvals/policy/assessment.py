@@ -12,6 +12,7 @@ from approvals.policy.vocabulary import Autonomy, Tier
 
 # What settled the tier.
 Basis = Literal["score", "trust", "pattern", "exemption", "grant", "floor"]
+REFUSED_BEFORE = "The agent has proposed this very call before, and it was not let run"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Context:
     session_spend: Decimal | None = Decimal(0)
     cap_spend: Mapping[str, Decimal | None] = field(default_factory=dict)
     grant: OpenGrant | None = None
+    suspended: tuple[str, ...] = ()  # the names of exemptions, in lower case
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,11 @@ class Assessment:
     floored: bool = False  # a floor applied, whether or not it raised the tier
     cap_keys: tuple[str, ...] = ()  # the caps that its cost counts against
     unknown_facts: Mapping[str, str] = field(default_factory=dict)
+    needs_opinion: tuple[str, ...] = ()  # the rules that only a second opinion could settle
+
+    @property
+    def is_held(self) -> bool:
+        return self.tier in ("quick", "full")
 
     @property
     def is_harmless(self) -> bool:

@@ -49,6 +49,7 @@ OWN_SUBJECTS = {
     "cost": "the cost",
     "score": "the risk score",
     "learned_risk": "the learned risk",
+    "second_opinion": "the second opinion",
     "on_behalf_of": "the person it acts for",
     "tags": "the tool's list of tags",
 }

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
+from hashlib import sha256
 from typing import Annotated, Any
 
 from pydantic import (
@@ -25,6 +26,7 @@ from approvals.policy.settings import (
     Formula,
     Levels,
     ReviewSettings,
+    SecondOpinionSettings,
     Thresholds,
 )
 from approvals.policy.vocabulary import (
@@ -42,6 +44,8 @@ from approvals.values.money import Money
 from approvals.values.schemas import Schema
 
 MAX_RULES = 500
+# Raise it when the second opinion's instructions change: its numbers then mean other things.
+INSTRUCTIONS_EDITION = 1
 
 
 class Policy(Frozen):
@@ -87,6 +91,7 @@ class Policy(Frozen):
         description="Of the actions that trust, an exemption or a grant lets through, the share "
         "that a person checks afterwards, such as 0.05 or 5%. A tool can have its own.",
     )
+    second_opinion: SecondOpinionSettings = SecondOpinionSettings()
     agents: dict[Name, AgentEntry] = {}
     tools: dict[Name, ToolEntry] = {}
     rules: tuple[Rule, ...] = Field((), max_length=MAX_RULES)
@@ -213,6 +218,17 @@ class Policy(Frozen):
     @cached_property
     def reads_learned_risk(self) -> bool:
         return any(reads(rule.when, "learned_risk") for rule in self.rules)
+
+    @cached_property
+    def opinion_rules(self) -> tuple[Rule, ...]:
+        return tuple(rule for rule in self.rules if reads(rule.when, "second_opinion"))
+
+    def reader_for(self, agent: str) -> str:
+        """Stands for the model and the agent's procedure: opinions compare only under the same."""
+        if not (model := self.second_opinion.model):
+            return ""
+        reader = (INSTRUCTIONS_EDITION, model, self.agent(agent).procedure)
+        return sha256(ascii(reader).encode()).hexdigest()[:32]
 
     def spot_check_rate_for(self, call: Call, *, was_lowered: bool) -> Decimal:
         """For a call that runs alone. `was_lowered` means by trust, an exemption or a grant."""

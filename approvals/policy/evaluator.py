@@ -76,6 +76,14 @@ def _near_match(rule: Rule, why: str) -> Floor:
     return Floor(tier, f"The rule “{rule.name}” may {verb} it: {why}", rule)
 
 
+def _is_open(rule: Rule, variables: Variables) -> bool:
+    try:
+        matches(rule.when, variables, Doubt.NONE)
+    except ExpressionError:
+        return True
+    return False
+
+
 def schema_floors(policy: Policy, call: Call) -> Iterator[Floor]:
     """A hosted tool checks its own arguments."""
     schema = policy.args_schema(call, as_named=False) if call.is_outside else None
@@ -130,6 +138,12 @@ class Reading:
         return tuple(e.cap_key for e in counting) if self.facts.cost else ()
 
     @property
+    def needs_opinion(self) -> tuple[str, ...]:
+        if "second_opinion" in self.variables:
+            return ()
+        return tuple(r.name for r in self.policy.opinion_rules if _is_open(r, self.variables))
+
+    @property
     def denial(self) -> str | None:
         return next((floor.reason for floor in self.floors if floor.tier == "deny"), None)
 
@@ -171,8 +185,8 @@ def _read(policy: Policy, call: Call) -> Reading:
     variables = call_variables(call, facts.tags) | {"score": Fraction(score)}
     if not unconverted and "cost" not in unknown:
         variables["cost"] = Fraction(facts.cost)
-    if call.learned_risk is not None:
-        variables["learned_risk"] = call.learned_risk
+    estimates = {"learned_risk": call.learned_risk, "second_opinion": call.second_opinion}
+    variables |= {name: value for name, value in estimates.items() if value is not None}
 
     floors = [Floor("full", cause) for cause in (*unknown.values(), unconverted) if cause]
     if declared is None:
@@ -228,6 +242,7 @@ def conclude(reading: Reading, context: Context) -> Assessment:
         floored=bool(floors),
         cap_keys=cap_keys,
         unknown_facts=reading.unknown_facts,
+        needs_opinion=reading.needs_opinion,
     )
 
 
@@ -242,6 +257,9 @@ def _lower(reading: Reading, context: Context) -> _Lowered:
     for exemption in reading.exemptions:
         if rank(exemption.rule.then) > rank(so_far.tier):
             break
+        if exemption.rule.name.casefold() in context.suspended:
+            missed.append(f"The exemption “{exemption.rule.name}” is suspended")
+            continue
         applies, reason = exemption.verdict(policy, facts.cost, context.cap_spend)
         if applies:
             return _Lowered(exemption.rule.then, "exemption", (*missed, reason), exemption)

@@ -191,6 +191,7 @@ class Call:
     # For an agent that runs elsewhere, whose name and arguments are only what an account says.
     is_outside: bool = False
     account: str = ""
+    second_opinion: float | None = None
 
 
 @dataclass(frozen=True)

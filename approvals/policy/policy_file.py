@@ -27,8 +27,10 @@ def load_policy(source: bytes | str, tools: Sequence[KnownTool] = ()) -> Policy:
 class _Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> yaml.ScalarNode:
         # Left to itself, the library folds unusual line breaks into spaces.
-        plain = text.isprintable() and text.lower() not in ("true", "false")
-        return self.represent_scalar("tag:yaml.org,2002:str", text, None if plain else '"')
+        is_printable = text.replace("\n", "").isprintable()
+        is_plain = is_printable and text.lower() not in ("true", "false")
+        style = '"' if not is_plain else "|" if "\n" in text else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)

@@ -20,6 +20,7 @@ from approvals.policy.vocabulary import (
 from approvals.values.schemas import Schema, schema_problem
 
 MAX_APPROVALS = 10
+LONGEST_PROCEDURE = 100_000
 # An entry that has only these says nothing of risk, and leaves an unknown tool unknown.
 NOT_ABOUT_RISK = {*REPLAY_FACTS, "grants"}
 
@@ -60,8 +61,8 @@ class GrantLimits(Frozen):
 class Rule(Frozen):
     name: Name = Field(description="Shown to reviewers. A cap's total is kept under this name.")
     when: Condition = Field(
-        description="A condition on tool, args, agent, on_behalf_of, tags, cost, score and "
-        'learned_risk, such as: tool == "issue_refund" && args.amount > 1000'
+        description="A condition on tool, args, agent, on_behalf_of, tags, cost, score, "
+        'learned_risk and second_opinion, such as: tool == "issue_refund" && args.amount > 1000'
     )
     then: Annotated[Tier, AnyCase] = Field(description="The tier that a match gets.")
     exempt: bool = Field(False, description="An exemption lowers the tier. Other rules raise it.")
@@ -119,6 +120,11 @@ class BreakpointVerdicts(Frozen):
     reason_key: Name | None = Field(None, description="The state key for a rejection's reason.")
 
 
+def _as_typed(text: str) -> str:
+    """Line ends and outer spaces are no change, and must not start the evidence again."""
+    return "\n".join(line.rstrip() for line in text.strip("\ufeff").strip().splitlines())
+
+
 class AgentEntry(Frozen):
     accounts: tuple[Name, ...] = Field(
         (),
@@ -139,4 +145,10 @@ class AgentEntry(Frozen):
         False,
         description="Gate every tool of the graph as it is, and let the policy pass the tool "
         "approvals that the graph asks for itself.",
+    )
+    procedure: Annotated[str, AfterValidator(_as_typed)] = Field(
+        "",
+        max_length=LONGEST_PROCEDURE,
+        description="What the agent may and may not do, as you would write it for a new colleague. "
+        "The second opinion judges by this.",
     )

@@ -4,9 +4,11 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from approvals.policy.vocabulary import Amount, AnyCase, Count, Frozen, Name, Period, Share
+
+LONGEST_TIMEOUT = timedelta(minutes=10)
 
 
 class Thresholds(Frozen):
@@ -170,3 +172,52 @@ class ReviewSettings(Frozen):
         title="Claims last",
         description="How long a claim on a review lasts.",
     )
+
+
+def _model_name(written: object) -> object:
+    """`OpenAI: gpt-4.1` is `openai:gpt-4.1`. A model's own name may depend on its case."""
+    if not isinstance(written, str):
+        return written
+    provider, colon, model = written.partition(":")
+    return (f"{provider.strip().lower()}:{model.strip()}" if colon else written.strip()) or None
+
+
+class SecondOpinionSettings(Frozen):
+    model: Annotated[Name | None, BeforeValidator(_model_name)] = Field(
+        None,
+        title="Model for the second opinion",
+        description="A provider and a model, such as openai:gpt-4.1. "
+        "Left empty, nothing is sent anywhere.",
+    )
+    timeout: Period = Field(
+        timedelta(seconds=30),
+        title="Time for an opinion",
+        description="How long the model has to answer, such as 30s.",
+    )
+    daily_limit: int = Field(
+        2_000,
+        ge=0,
+        le=1_000_000,
+        title="Opinions a day",
+        description="The most requests in a day, by UTC. Past it, people review as usual.",
+    )
+    blind_rate: Share = Field(
+        Decimal("0.1"),
+        title="Share of blind reviews",
+        description="These hide the opinion until they are decided, such as 0.1 or 10%. "
+        "Only they show how accurate it is.",
+    )
+    miss_at_most: Share = Field(
+        Decimal("0.05"),
+        gt=0,
+        le=0.5,
+        description="The share of wrong actions that an exemption may let run. Calibration advises "
+        "a threshold for it, and an exemption that misses more suspends itself.",
+    )
+
+    @field_validator("timeout")
+    @classmethod
+    def _is_short(cls, timeout: timedelta) -> timedelta:
+        if timeout > LONGEST_TIMEOUT:
+            raise ValueError("An action waits for this, so it can be 10 minutes at most.")
+        return timeout

@@ -10,6 +10,7 @@ from approvals.policy.cel.evaluation import may_match
 from approvals.policy.cel.shapes import Shape
 from approvals.policy.cel.syntax import arguments_read, parse, texts_compared_with
 from approvals.policy.document import Policy
+from approvals.policy.facts import Call
 from approvals.policy.rows import Rule
 from approvals.policy.validation import KnownTool, Problem, with_listed
 from approvals.policy.vocabulary import fold
@@ -46,6 +47,7 @@ def find_warnings(policy: Policy, site: Site) -> list[Problem]:
         *_overlapping_caps(policy, tools),
         *_lines_that_trust_passes(policy, site.in_force),
         *_changed_currency(policy, site.in_force),
+        *_unfounded_opinion_rules(policy, site, tools),
         *missing_accounts(policy, site),
         *_too_few_people(policy, {fold(group): size for group, size in site.deciders.items()}),
     ]
@@ -215,6 +217,35 @@ def _changed_currency(policy: Policy, in_force: Policy) -> Iterator[Problem]:
         rate = "" if old in policy.rates else f" Give {old} a rate, or its spend fills every cap."
         cause = f"Nothing is converted: every amount, cap and rate is now read as {new}.{rate}"
         yield Problem(("currency",), cause)
+
+
+def _unfounded_opinion_rules(
+    policy: Policy, site: Site, tools: Sequence[KnownTool]
+) -> Iterator[Problem]:
+    for rule in policy.opinion_rules:
+        path = ("rules", policy.rules.index(rule), "when")
+        covered = [tool for tool in tools if tool.may_match(policy, rule)]
+        if not policy.second_opinion.model:
+            effect = "never applies" if rule.exempt else "asks for a full review"
+            yield Problem(path, f"No model is named for the second opinion, so this {effect}.")
+            continue
+        if not rule.exempt and may_match(rule.when, {"tool": "", "tags": (), "cost": 0}):
+            yield Problem(path, "It names no tool, so even look-ups wait for a second opinion.")
+        if rule.then != "auto":
+            continue
+        for agent in sorted({tool.agent for tool in covered} - {""}):
+            readers = {site.in_force.reader_for(agent), policy.reader_for(agent)} - {""}
+            if not policy.agent(agent).procedure:
+                yield Problem(path, f"{agent} has no procedure for the second opinion to judge by.")
+            elif len(readers) > 1 and rule in site.in_force.rules:
+                cause = (
+                    f"The model or the procedure for {agent} changes, so the evidence for this "
+                    "threshold starts again."
+                )
+                yield Problem(path, cause)
+        calls = [Call(tool.name, {}, tool.agent) for tool in covered]
+        if not all(policy.spot_check_rate_for(call, was_lowered=True) for call in calls):
+            yield Problem(path, "With no spot checks, nothing would show that it misses too much.")
 
 
 def missing_accounts(policy: Policy, site: Site) -> Iterator[Problem]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
+from difflib import SequenceMatcher
 from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
@@ -119,9 +120,20 @@ def diff_rows(old: Entries, new: Entries, author_of: Callable[[str], str]) -> li
             note = "added" if was is None else "removed" if now is None else ""
             before = _parts(was or {}, old["currency"])
             after = _parts(now or {}, new["currency"])
+        if "procedure" in before and "procedure" in after:
+            before["procedure"], after["procedure"] = _changed_lines(was, now)
         sides = _differing(before, after), _differing(after, before)
         rows.append(DiffRow(key, title_of(key), note, *sides, author_of(key)))
     return rows
+
+
+def _changed_lines(was: dict[str, Any], now: dict[str, Any]) -> tuple[str | None, str | None]:
+    """A procedure is pages long, and one changed word must not be lost in them."""
+    old, new = was["procedure"].split("\n"), now["procedure"].split("\n")
+    edits = [e for e in SequenceMatcher(None, old, new).get_opcodes() if e[0] != "equal"]
+    gone = "\n".join(line for _, start, end, _, _ in edits for line in old[start:end])
+    come = "\n".join(line for _, _, _, start, end in edits for line in new[start:end])
+    return (gone or None, come or None) if gone != come or not edits else (gone, f"{come} (moved)")
 
 
 def _setting(key: str, value: Any) -> dict[str, Any]:

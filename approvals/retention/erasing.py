@@ -15,6 +15,7 @@ from approvals.models import (
     EventText,
     Incident,
     Note,
+    Opinion,
     Rating,
     Recording,
     Review,
@@ -74,6 +75,9 @@ def _erase_secrets(thread: UUID, secrets: Secrets) -> None:
 
 def _erase_actions(actions: QuerySet[Action]) -> None:
     actions.update(replay=None, learned_reasons=None, identity=None, code="")
+    opinions = Opinion.objects.filter(action__in=actions)
+    opinions.update(sources=[], admission=None, subgraph_state=None)
+    _blank(opinions, "why")
     _blank(actions, "reason")
     _blank_json(actions, "result")
     for action in actions.only("proposed_args", "args", "assessed").iterator(100):

@@ -201,6 +201,10 @@ def has_reference(value: Any) -> bool:
     return any(MASK in text for text in _texts(value, keys=True))
 
 
+def without_references(text: str) -> str:
+    return _LIKE_A_REFERENCE.sub(HIDDEN, text)
+
+
 def misplaced_reference(edited: Any, stored: Any, names: Collection[str]) -> str | None:
     """The field in which an edit has added or damaged a reference, if there is one.
 

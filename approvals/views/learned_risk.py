@@ -9,6 +9,7 @@ from approvals.insights.learning.retraining import judged_so_far
 from approvals.insights.learning.training import TooLittleHistory, is_enough
 from approvals.models import Analysis, AnalysisKind, LearnedModel, Run
 from approvals.views.access import PageRequest, reviewers_only
+from approvals.views.trade_offs import TICKS, line_of
 
 SHARE_QUOTED = 0.7
 
@@ -34,13 +35,11 @@ def learned_risk(request: PageRequest) -> HttpResponse:
             "learned": learned,
             "by_tool": by_tool,
             "quoted": learned.at(SHARE_QUOTED),
-            "lines": {"by-tool": _line(by_tool), "learned": _line(learned)},
+            "lines": [
+                ("learned", "Learned risk", line_of(learned)),
+                ("by-tool", "Rate per tool", line_of(by_tool)),
+            ],
             "rows": list(zip(learned.points, by_tool.points, strict=True))[2:-1:2],
-            "ticks": [(share, 100 - share) for share in range(0, 101, 25)],
+            "ticks": TICKS,
         }
     return render(request, "learned_risk.html", context)
-
-
-def _line(curve: TradeOff) -> str:
-    """On a square of 100, with nothing missed along the bottom."""
-    return " ".join(f"{100 * p.reviewed:.1f},{100 * (1 - p.missed):.1f}" for p in curve.points)

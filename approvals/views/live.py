@@ -8,13 +8,14 @@ from django.shortcuts import render
 
 from approvals.core.heartbeats import is_any_worker_alive
 from approvals.core.runs.wakeups import backlog
-from approvals.models import KillSwitch
+from approvals.models import KillSwitch, Suspension
 from approvals.views.access import PageRequest
 
 
 def digest_of(shown: Any) -> str:
     """A poll sends this back, and gets nothing while it still holds. It covers the banners too."""
     banners = [*KillSwitch.objects.engaged().values_list("pk"), is_any_worker_alive(), backlog()]
+    banners.append([*Suspension.objects.rules()])
     return sha256(ascii([shown, banners]).encode()).hexdigest()[:16]
 
 

@@ -9,6 +9,7 @@ from django.utils.cache import add_never_cache_headers, patch_vary_headers
 from approvals.core.errors import Refusal
 from approvals.core.heartbeats import is_any_worker_alive
 from approvals.core.runs.wakeups import MOST_COUNTED, backlog
+from approvals.insights.second_opinion import suspension
 from approvals.models import KillSwitch
 from approvals.views import unsent_forms
 from approvals.views.errors import error_page, plain_error
@@ -43,6 +44,7 @@ def every_page(request: HttpRequest) -> dict[str, Any]:
     return {
         "kill_switches": KillSwitch.objects.engaged().select_related("engaged_by"),
         "is_any_worker_alive": is_any_worker_alive,  # called only by a page that has banners
+        "suspensions": suspension.in_force,
         "backlog": backlog,
         "most_counted": MOST_COUNTED,
         "in_production": settings.HITL_PRODUCTION,

@@ -1,7 +1,15 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from approvals.views import audit, calibration, grants, incidents, kill_switch, learned_risk
+from approvals.views import (
+    audit,
+    calibration,
+    grants,
+    incidents,
+    kill_switch,
+    learned_risk,
+    second_opinion,
+)
 from approvals.views.account import login, profile
 from approvals.views.reviews import bulk, navigation, page, queue, team
 from approvals.views.runs import pages as runs
@@ -13,6 +21,8 @@ urlpatterns = [
     path("audit.csv", audit.export, {"format": "csv"}, "audit_csv"),
     path("audit.jsonl", audit.export, {"format": "jsonl"}, "audit_jsonl"),
     path("learned-risk/", learned_risk.learned_risk, name="learned_risk"),
+    path("second-opinion/", second_opinion.second_opinion, name="second_opinion"),
+    path("suspensions/<int:pk>/resume/", second_opinion.resume, name="suspension_resume"),
     path("reviews/decide/", bulk.decide_picked, name="decide_picked"),
     path("reviews/<uuid:pk>/", page.review, name="review"),
     path("reviews/<uuid:pk>/preview/", page.preview, name="review_preview"),

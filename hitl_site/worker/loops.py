@@ -13,17 +13,20 @@ from django.utils import timezone
 from agents.runtime.heart import Heart
 from agents.storage.store.expiry import keep_deleting_expired
 from approvals.audit.chain import seal_backlog
+from approvals.core.actions.opinion_endings import end_overdue_opinions
 from approvals.core.actions.rechecking import recheck_waiting
 from approvals.core.kill_switch import wake_freed_actions
 from approvals.core.reviews.deadlines import pass_deadlines
 from approvals.core.secrets import finish_rewriting
 from approvals.insights.calibration.tallies import tally_up
+from approvals.insights.second_opinion.asking import Asker
 from approvals.integrations.dispatcher import Dispatcher
 from hitl_site.restores.guard import check_again
 from hitl_site.worker.jobs import Jobs
 
 _DUTIES = (
     pass_deadlines,
+    end_overdue_opinions,
     recheck_waiting,
     wake_freed_actions,
     seal_backlog,
@@ -55,7 +58,7 @@ class Loops:
 
     def __init__(self, heart: Heart) -> None:
         self.heart, self.stopping = heart, threading.Event()
-        self.dispatcher, self.jobs = Dispatcher(), Jobs()
+        self.dispatcher, self.jobs, self.asker = Dispatcher(), Jobs(), Asker()
         self.threads: list[threading.Thread] = []
 
     def start(self) -> None:
@@ -64,6 +67,7 @@ class Loops:
             "store-sweep": partial(keep_deleting_expired, self.stopping),
             "dispatcher": self.dispatcher.run,
             "jobs": self.jobs.run,
+            "second-opinions": self.asker.run,
         }
         for name, loop in loops.items():
             self.threads.append(threading.Thread(target=loop, name=name, daemon=True))
@@ -71,6 +75,7 @@ class Loops:
 
     def stop(self) -> None:
         self.dispatcher.stopping.set()
+        self.asker.stopping.set()
         self.jobs.stop()
         self.stopping.set()
         for thread in self.threads:

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from datetime import datetime
+from random import Random
 from typing import Any, TypeVar
+from uuid import UUID
 
 from django.db.models import Model
 
@@ -11,7 +13,7 @@ from agents.examples.purchasing.agent import buy_item
 from agents.examples.research.agent import free_search, mail_report, paid_search
 from agents.examples.support_desk.tools import TOOLS
 from agents.loading.guarded_functions import guarded_in
-from approvals.core.actions import counting, spot_checks
+from approvals.core.actions import counting, opinion_requests, spot_checks
 from approvals.core.actions.subjects import subject_keys
 from approvals.core.catalog import declaration_json
 from approvals.core.reviews import lifecycle
@@ -22,6 +24,7 @@ from approvals.models import (
     Decision,
     EditedField,
     Incident,
+    Opinion,
     PolicyVersion,
     Rating,
     Review,
@@ -43,6 +46,7 @@ _IN_ORDER = (
     Step,
     Action,
     Subject,
+    Opinion,
     Review,
     Decision,
     EditedField,
@@ -56,6 +60,8 @@ class SimulatedRows:
     def __init__(self, account: User, version: PolicyVersion) -> None:
         self.account, self.version = account, version
         self._rows: defaultdict[type[Model], list[Any]] = defaultdict(list)
+        self._dice = Random(0)
+        self.opinions: dict[UUID, Opinion] = {}
         self._trusts: dict[str, Trust] = {}
         self._last_votes: dict[User, Decision] = {}
         tools = list(guarded_in([*TOOLS, free_search, paid_search, mail_report, buy_item]))
@@ -113,6 +119,17 @@ class SimulatedRows:
         )
         self._rows[Subject] += (Subject(action=action, key=key) for key in subject_keys(action))
         return self.add(action)
+
+    def opinion(self, action: Action, request: Request) -> None:
+        """As in a trial with every review blind. Never under the name of a real model."""
+        opinion = opinion_requests.for_action(action, in_subgraph=False)
+        if opinion and opinion.is_simulated:
+            notices = self._dice.random() < (0.98 if request.flaw or request.correction else 0.06)
+            fault = request.flaw or "Part of this call may need to be changed."
+            opinion.p_wrong = round(self._dice.betavariate(*((6, 2) if notices else (1.2, 12))), 2)
+            opinion.why = f"Simulated: {fault if notices else 'It agrees with the request.'}"
+            opinion.blind_rate, opinion.due_at, opinion.ends_by = 1, action.created_at, None
+            self.opinions[action.pk] = self.add(opinion)
 
     def review(self, action: Action, now: datetime) -> Review:
         """An approval, or for an action that ran alone, a spot check."""

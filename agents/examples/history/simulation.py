@@ -135,6 +135,8 @@ class _Weeks:
         elif action.tier == "auto":
             action.spot_check_rate = spot_checks.rate_for(action)
             self._end(action, ActionStatus.SUCCEEDED, now)
+        else:
+            self.rows.opinion(action, request)
         if action.tier in ("quick", "full") or self.dice.random() < action.spot_check_rate:
             review = self.rows.review(action, now)
             expires_at = review.expires_at or self.today
@@ -181,6 +183,8 @@ class _Weeks:
         self.replay.edit(case := self.cases[action.pk], args)
         if case.args is args:  # the policy allows it
             action.args = args
+            if opinion := self.rows.opinions.get(action.pk):
+                opinion.is_void = True
             set_assessment(action, case.assessment)
             edit = {"verdict": Verdict.EDIT, "before": before, "after": after, "created_at": now}
             self.rows.add(Decision(review=review, version=1, user=user, **edit))

@@ -43,7 +43,8 @@ def must_wait(
     inner = list(run.actions.filter(pk__in=ids, status=ActionStatus.APPROVED))
     waiting = run.reviews.open().filter(Q(pk__in=ids) | Q(action__in=[*ids, action.pk]))
     is_held = any(execution.is_stopped(run, other) and other.held for other in inner)
-    if not (is_held or waiting.exists()):
+    pending = run.actions.filter(pk__in=ids, status=ActionStatus.PENDING)  # some have no review yet
+    if not (is_held or waiting.exists() or pending.exists()):
         # The innermost first, so that the outer ones start again only once.
         paused = (a for a in reversed(inner) if a.paused and not a.ended_at)
         execution.ask_to_rerun(run, next((a for a in paused if not _may_restart(a)), action))

@@ -63,7 +63,8 @@ class GraphApprovals:
         undelivered = [action for action in actions if not action.identity.get("executes")]
         own = [review for review in reviews if review.action_id in {a.pk for a in undelivered}]
         self.journal.turn.found.setbacks |= any(action.status in SETBACKS for action in actions)
-        is_decided = not any(review.is_open or has_edit_on_its_way(review) for review in own)
+        waits = any(action.status == ActionStatus.PENDING for action in undelivered)
+        is_decided = not (waits or any(r.is_open or has_edit_on_its_way(r) for r in own))
         is_free = is_decided and execution.release_together(run, undelivered, self._requests)
         outcomes = [
             _outcome(run, action, item) for action, item in zip(actions, items, strict=True)

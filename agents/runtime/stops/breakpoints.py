@@ -11,6 +11,7 @@ from typing import Any, cast
 from uuid import UUID
 
 from django.db.models import QuerySet
+from django.utils import timezone
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Interrupt, StateSnapshot
 
@@ -25,7 +26,7 @@ from approvals.core.policies import active_policy
 from approvals.core.reviews.lifecycle import ReviewRequest, open_review
 from approvals.core.runs.leases import Turn
 from approvals.core.secrets import conceal
-from approvals.models import Review, ReviewKind, ReviewStatus, Run
+from approvals.models import Opinion, Review, ReviewKind, ReviewStatus, Run
 from approvals.policy.payloads import tier_of_payload
 from approvals.sql.compiled import compiled_once
 from approvals.values.pending import pending_in
@@ -119,6 +120,11 @@ def _show_subgraph_states(
     for review in run.reviews.filter(status=ReviewStatus.OPEN, subgraph_state=None).only("action"):
         if snapshot := by_id.get(str(review.pk)) or by_id.get(str(review.action_id)):
             review.update(subgraph_state=conceal(run, to_json(snapshot.values), turn.secret_names))
+    unasked = Opinion.objects.filter(action__run=run, ends_by__isnull=False, subgraph_state=None)
+    for pk in unasked.values_list("pk", flat=True):
+        if snapshot := by_id.get(str(pk)):
+            state = conceal(run, to_json(snapshot.values), turn.secret_names)
+            unasked.filter(pk=pk).update(subgraph_state=state, due_at=timezone.now())
 
 
 @compiled_once

@@ -14,10 +14,12 @@ from approvals.admin.policy.draft_form import RowForm
 from approvals.admin.policy.row_forms import AgentForm, ToolForm
 from approvals.admin.policy.rule_form import RuleForm
 from approvals.admin.policy.rule_reading import reading_of
-from approvals.admin.policy.settings_form import SettingsForm
+from approvals.admin.policy.settings_form import SecondOpinionForm, SettingsForm
 from approvals.admin.policy.tools import COLUMNS, tool_rows
 from approvals.core import catalog
 from approvals.core.drafts import Draft, current_draft
+from approvals.core.policies import active_policy
+from approvals.insights.second_opinion import usage
 from approvals.policy.entries import rows_of
 from approvals.policy.wording import sentence_of
 
@@ -29,13 +31,25 @@ _form_page = require_http_methods(["GET", "POST"])
 
 @_form_page
 def settings(request: HttpRequest) -> HttpResponse:
-    form = SettingsForm(request.POST or None, current_draft())
+    return _edit_settings(request, SettingsForm, "form", "Thresholds and limits")
+
+
+@_form_page
+def second_opinion(request: HttpRequest) -> HttpResponse:
+    context = {"usage": usage.recent(), "in_force": active_policy().second_opinion}
+    return _edit_settings(request, SecondOpinionForm, "second_opinion", "Second opinion", **context)
+
+
+def _edit_settings(
+    request: HttpRequest, kind: type[SettingsForm], template: str, title: str, **context: Any
+) -> HttpResponse:
+    form = kind(request.POST or None, current_draft())
     if form.save(admin_of(request)):
         messages.success(request, SAVED)
         return redirect("admin:policy_draft")
     if not form.is_bound:
         form.flag(form.draft)
-    return render_page(request, "policy/form", "Thresholds and limits", form=form)
+    return render_page(request, f"policy/{template}", title, form=form, **context)
 
 
 @require_GET

@@ -121,6 +121,11 @@ class AgentForm(RowForm):
         ),
         ("Tools", "", ["policy_decides"]),
         (
+            "Second opinion",
+            "Changing this starts the evidence for a threshold again.",
+            ["procedure"],
+        ),
+        (
             "Questions",
             'A value is text, a number, true, false, or JSON such as {"approved": true}. '
             "Save to get more empty rows.",
@@ -158,6 +163,9 @@ class AgentForm(RowForm):
         required=False,
         help_text=AgentEntry.model_fields["policy_decides"].description or "",
     )
+    procedure = PolicyField(
+        AgentEntry.model_fields["procedure"], widget=forms.Textarea({"rows": 10})
+    )
     approve = PairsField("State key", label="On approval, set")
     goes_on = forms.BooleanField(
         label="Go on after a rejection", required=False, help_text="Otherwise it cancels the run."
@@ -186,4 +194,5 @@ class AgentForm(RowForm):
             "node_answers": given["node_answers"] or None,
             "breakpoint": verdicts or None,
             "policy_decides": given["policy_decides"] or None,
+            "procedure": given["procedure"] or None,
         }

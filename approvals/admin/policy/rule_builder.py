@@ -12,6 +12,7 @@ from django.http import QueryDict
 
 from approvals.core.catalog import known_tools
 from approvals.models import Action
+from approvals.policy.cel.checking import SHARE_NAMES
 from approvals.policy.cel.operations import BOOL, LIST, NUMBER, TEXT, is_numeral, kind_of
 from approvals.policy.cel.shapes import Shape
 from approvals.policy.conditions import (
@@ -180,7 +181,7 @@ class Builder:
             raise ValueError("Write yes or no.")
         if kind == BOOL:
             return _YES_OR_NO[fold(typed)]
-        is_share = subject.path[0] in ("score", "learned_risk")
+        is_share = subject.path[0] in SHARE_NAMES
         number = plain_share(typed) if is_share else plain_amount(typed, self.policy.currency)
         if not is_numeral(number) or len(number) > 40 or "e" in number.lower():
             raise ValueError("Write a number, such as 1,200.50, with no other currency's sign.")

@@ -55,18 +55,30 @@ class SettingsForm(DraftForm):
         self.keys = [key for *_, keys in self.SECTIONS for key in keys]
         seen = {key: draft.entries[key] for key in self.keys}
         super().__init__(data, draft, seen, seen)
-        self.site_currency = currency_of(data) if data else self.site_currency
+        self.site_currency = currency_of(data) if "currency" in (data or ()) else self.site_currency
         self.fields.update({key: _field(key) for key in self.keys})
 
     def wanted(self) -> Entries:
         wanted = {key: self.cleaned_data[key] for key in self.keys}
         packs = self.cleaned_data["seen"].get("compliance") or []
-        if set(packs) == set(wanted["compliance"]):
+        if "compliance" in wanted and set(packs) == set(wanted["compliance"]):
             wanted["compliance"] = packs  # boxes have no order
         return wanted
 
     def field_at(self, key: str, within: Path) -> str | None:
         return key if key in self.fields else None
+
+
+class SecondOpinionForm(SettingsForm):
+    SECTIONS = [
+        (
+            "The reader",
+            "A language model reads each held action, and says how likely it is to be wrong and "
+            "why. That changes no tier until a rule reads second_opinion.",
+            [f"second_opinion.{name}" for name in ("model", "timeout", "daily_limit")],
+        ),
+        ("Measuring it", "", ["second_opinion.blind_rate", "second_opinion.miss_at_most"]),
+    ]
 
 
 def _field(key: str) -> forms.Field:
@@ -86,7 +98,7 @@ def _field(key: str) -> forms.Field:
         return PolicyField(definition, widget=Suggesting(group_names), **words)
     if definition.annotation is bool:
         return forms.BooleanField(required=False, **words)
-    return PolicyField(definition, required=True, **words)
+    return PolicyField(definition, required=definition.default is not None, **words)
 
 
 def _describe(pack: Pack) -> str:

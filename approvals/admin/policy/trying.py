@@ -54,6 +54,10 @@ class TryForm(forms.Form):
         FieldInfo.from_annotation(Share),
         help_text="From 0 to 1, for rules that read it. Left empty, the model estimates it.",
     )
+    second_opinion = PolicyField(
+        FieldInfo.from_annotation(Share),
+        help_text="From 0 to 1, for rules that read it. No model is asked here.",
+    )
 
     def __init__(self, data: Any, tool: str, policy: Policy) -> None:
         self.known = _find_tool((data or {}).get("tool", tool).strip())
@@ -79,12 +83,13 @@ class TryForm(forms.Form):
     def estimate(self) -> Estimate | None:
         if not (self.is_valid() and self.known) or self.cleaned_data["learned_risk"] is not None:
             return None
-        return scoring.estimate_first_call(self.known, self.cleaned_data["args"])
+        return scoring.estimate_imagined(self.known, self.cleaned_data["args"])
 
     def assess(self, policy: Policy) -> Assessment:
         given = self.cleaned_data
         spent = Decimal(str(given["session_spend"] or 0))
         risk = self.estimate.risk if self.estimate else given["learned_risk"]
+        opinion = given["second_opinion"]
         return try_call(
             policy,
             given["tool"],
@@ -92,6 +97,7 @@ class TryForm(forms.Form):
             on_behalf_of=given["on_behalf_of"],
             context=Context(autonomy=given["autonomy"] or None, session_spend=spent),
             learned_risk=None if risk is None else float(risk),
+            second_opinion=None if opinion is None else float(opinion),
         )
 
 

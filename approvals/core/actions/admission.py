@@ -1,6 +1,7 @@
 """Admit a tool call: assess it once, store it, and open its review if it needs one.
 
-Every call comes in here, whether a hosted graph makes it or an agent that runs elsewhere.
+Every call comes in here, whether a hosted graph makes it or an agent that runs elsewhere. Where a
+rule reads the second opinion, the action waits with no review, and `finish` does the rest.
 """
 
 from dataclasses import asdict, dataclass, field, replace
@@ -12,15 +13,16 @@ from django.utils import timezone
 
 from approvals import audit
 from approvals.core import catalog
-from approvals.core.actions import counting, spot_checks
-from approvals.core.actions.assessing import assess_action, set_assessment
+from approvals.core.actions import counting, opinion_requests, spot_checks
+from approvals.core.actions.assessing import assess_action, set_assessment, store_assessment
 from approvals.core.actions.subjects import index_subjects
 from approvals.core.locks import LockedRun
 from approvals.core.policies import active_version, may_have_learned_risk
 from approvals.core.reviews.lifecycle import ReviewRequest, open_review
 from approvals.core.secrets import conceal
 from approvals.insights.learning import scoring
-from approvals.models import Action, ActionStatus, ReviewKind, Tool
+from approvals.models import Action, ActionStatus, Opinion, ReviewKind, TallyProgress, Tool
+from approvals.policy.assessment import REFUSED_BEFORE, Assessment
 from approvals.policy.facts import Call, Declaration
 from approvals.sql import writes
 from approvals.sql.compiled import compiled_once
@@ -54,11 +56,18 @@ class Proposal:
     unasked: str = ""  # a question that its step asked before and has now left out
     id: UUID = field(default_factory=uuid4)
 
+    @property
+    def doubt(self) -> str:
+        """Why a person must look, unless the call is harmless."""
+        if self.earlier:
+            return MAY_BE_A_REPEAT
+        return self.unasked and f"Its step ran again without asking “{self.unasked}”"
+
 
 def admit(
     run: LockedRun, proposal: Proposal, position: int = 0, asked: ReviewRequest | None = None
 ) -> Action:
-    """Store the call as an action that is approved, denied or waiting for its review.
+    """Store the call as an action that is approved, denied or pending.
 
     `asked` is the review to open, if the graph has asked for the approval in its own words.
     """
@@ -68,17 +77,50 @@ def admit(
     if action.tier == "auto" and not stuck:
         action.status = ActionStatus.APPROVED
         action.spot_check_rate = spot_checks.rate_for(action)
-    _store(action, proposal)
-    if action.status == ActionStatus.PENDING:
-        request = asked or ReviewRequest(ReviewKind.APPROVAL, schema=proposal.schema)
-        request = ReviewRequest(ReviewKind.HANDOVER, prompt=stuck) if stuck else request
-        place: dict[str, Any] = {
-            "checkpoint": action.checkpoint,
-            "in_subgraph": proposal.in_subgraph,
-        }
-        request = replace(request, key=f"action:{action.pk}", earlier=proposal.earlier, **place)
+    if action.status != ActionStatus.PENDING:
+        _store(action, proposal)
+        return action
+    request = asked or ReviewRequest(ReviewKind.APPROVAL, schema=proposal.schema)
+    request = replace(
+        ReviewRequest(ReviewKind.HANDOVER, prompt=stuck) if stuck else request,
+        key=f"action:{action.pk}",
+        earlier=proposal.earlier,
+        checkpoint=action.checkpoint,
+        in_subgraph=proposal.in_subgraph,
+    )
+    opinion = None if stuck else opinion_requests.for_action(action, proposal.in_subgraph)
+    if opinion and opinion.is_awaited:
+        later = {"needs_review": proposal.needs_review, "doubt": proposal.doubt}
+        opinion.admission = later | {"request": asdict(request)}
+    _store(action, proposal, opinion)
+    if not (opinion and opinion.is_awaited):
         open_review(run, request, action)
     return action
+
+
+def finish(run: LockedRun, opinion: Opinion) -> None:
+    """The assessment of a pending action, now that its opinion has come or will not."""
+    action, later = opinion.action, opinion.admission
+    action.second_opinion = opinion.p_wrong
+    assessment = _assess(action, later["needs_review"] or opinion.problem, later["doubt"])
+    if assessment.tier == "auto" and _was_not_let_run_before(action):
+        assessment = assessment.reviewed(REFUSED_BEFORE)
+    is_its_doing = assessment.tier == "deny" and opinion.why and _reads_opinion(action, assessment)
+    store_assessment(action, assessment)
+    action.update(second_opinion=action.second_opinion, trust_snapshot=action.trust_snapshot)
+    TallyProgress.forget_since(action.created_at)
+    if assessment.tier == "deny":
+        reason = action.assessment.reasons[0]
+        reason += f". A second opinion says: {opinion.why}" if is_its_doing else ""
+        action.move_to(ActionStatus.DENIED, reason=reason, ended_at=timezone.now())
+        audit.record("action.denied", action, **_sealed(action))
+        return
+    audit.record("action.assessed", action, **_sealed(action))
+    if assessment.tier == "auto":
+        action.move_to(ActionStatus.APPROVED, spot_check_rate=spot_checks.rate_for(action))
+    else:
+        request = later["request"] | {"subgraph_state": opinion.subgraph_state}
+        open_review(run, ReviewRequest(**request), action)
 
 
 def _new_action(run: LockedRun, proposal: Proposal, position: int) -> Action:
@@ -112,19 +154,10 @@ def _new_action(run: LockedRun, proposal: Proposal, position: int) -> Action:
     rules_need_risk = version.policy.reads_learned_risk
     if rules_need_risk:
         scoring.score(action)
-    assessment = assess_action(action, version, is_new=True)
+    assessment = _assess(action, proposal.needs_review, proposal.doubt)
     # Set once its caps are locked, so that a backtest meets actions in the order they were counted.
     action.created_at = timezone.now()
-    if trust := action.trust:
-        reset_at = trust.reset_at.isoformat()
-        action.trust_snapshot = {"track_record": asdict(trust.record), "trust_reset_at": reset_at}
-    if proposal.needs_review:
-        assessment = assessment.reviewed(proposal.needs_review)
-    if proposal.earlier and not assessment.is_harmless:
-        assessment = assessment.reviewed(MAY_BE_A_REPEAT)
-    if proposal.unasked and not assessment.is_harmless:
-        assessment = assessment.reviewed(f"Its step ran again without asking “{proposal.unasked}”")
-    if assessment.tier in ("quick", "full") and not rules_need_risk and may_have_learned_risk():
+    if assessment.is_held and not rules_need_risk and may_have_learned_risk():
         scoring.score(action)
     set_assessment(action, assessment)
     if assessment.tier == "deny":
@@ -133,23 +166,53 @@ def _new_action(run: LockedRun, proposal: Proposal, position: int) -> Action:
     return action
 
 
-def _store(action: Action, proposal: Proposal) -> None:
+def _assess(action: Action, needs_review: str, doubt: str) -> Assessment:
+    assessment = assess_action(action, action.policy_version, is_new=True)
+    if trust := action.trust:
+        reset_at = trust.reset_at.isoformat()
+        action.trust_snapshot = {"track_record": asdict(trust.record), "trust_reset_at": reset_at}
+    if needs_review:
+        return assessment.reviewed(needs_review)
+    return assessment.reviewed(doubt) if doubt and not assessment.is_harmless else assessment
+
+
+def _store(action: Action, proposal: Proposal, opinion: Opinion | None = None) -> None:
     writes.insert(action)
+    if opinion:
+        writes.insert(opinion)
     index_subjects(action)
     counting.charge((action, key) for key in action.assessment.cap_keys)
     if action.run.elsewhere:  # an outside caller's word must not overwrite a hosted tool's facts
         Tool.objects.get_or_create(agent=action.agent, name=action.tool)
     elif not proposal.is_catalogued:
         catalog.note_tool(action.agent, action.tool, proposal.declared, proposal.schema)
-    audit.record(
-        "action.denied" if action.status == ActionStatus.DENIED else "action.proposed",
-        action,
-        tool=action.tool,
-        tier=action.tier,
-        score=str(action.score),
-        policy_version=action.policy_version_id,
+    kind = "action.denied" if action.status == ActionStatus.DENIED else "action.proposed"
+    undecided = {"tier": ""} if opinion and opinion.is_awaited else {}
+    audit.record(kind, action, **_sealed(action) | undecided)
+
+
+def _sealed(action: Action) -> dict[str, Any]:
+    return {
+        "tool": action.tool,
+        "tier": action.tier,
+        "score": str(action.score),
+        "policy_version": action.policy_version_id,
         **audit.cost_of(action),
+    }
+
+
+def _reads_opinion(action: Action, assessment: Assessment) -> bool:
+    denying = (rule for rule in action.policy_version.policy.opinion_rules if rule.then == "deny")
+    return any(rule.name in assessment.rules for rule in denying)
+
+
+def _was_not_let_run_before(action: Action) -> bool:
+    """A model's answers vary, so an agent could repeat a call until one was low enough."""
+    earlier = Action.objects.filter(
+        session=action.session, tool=action.tool, created_at__lt=action.created_at, approved_at=None
     )
+    proposed = earlier.exclude(tier="auto").values_list("proposed_args", flat=True)
+    return any(same(args, action.proposed_args) for args in proposed.iterator())
 
 
 def _sign_of_being_stuck(action: Action) -> str | None:

@@ -9,7 +9,7 @@ from django.db.models import Q
 from approvals.core import grants
 from approvals.core.actions import counting
 from approvals.core.actions.counting import StoredPast
-from approvals.models import Action, PolicyVersion, Run, Tool
+from approvals.models import Action, PolicyVersion, Run, Suspension, Tool
 from approvals.policy import evaluator
 from approvals.policy.assessment import Assessment, Context
 from approvals.policy.document import Policy
@@ -24,6 +24,8 @@ def assess_action(action: Action, version: PolicyVersion, *, is_new: bool = Fals
     """Call in the transaction that stores the result: its locks are what reserve a cap."""
     reading = evaluator.read(version.policy, action.call)
     context = context_for(reading, StoredPast(action, version))
+    if action.second_opinion is not None:
+        context = replace(context, suspended=Suspension.objects.rules())
     assessment = evaluator.conclude(reading, context)
     may_be_granted = is_new and assessment.tier != "auto" and not reading.floors
     if may_be_granted and (grant := grants.covering(action, reading)):
@@ -85,6 +87,7 @@ def try_call(
     on_behalf_of: str = "",
     context: Context | None = None,
     learned_risk: float | None = None,
+    second_opinion: float | None = None,
 ) -> Assessment:
     """Assess a call that nobody made. `facts` stand in for those that the tool declares.
 
@@ -98,5 +101,6 @@ def try_call(
         declared = found.declaration.overridden_by(facts) if found.declaration else facts
         is_outside = not found.schema  # a worker would have stored one
         call = Call(found.name, args, found.agent, on_behalf_of, declared, learned_risk, is_outside)
+        call = replace(call, second_opinion=second_opinion)
         results.append(evaluator.assess(policy, call, context))
     return max(results, key=lambda result: (rank(result.tier), result.score))

@@ -13,6 +13,7 @@ from approvals.core import catalog, secrets
 from approvals.core.actions import counting, execution
 from approvals.core.actions.admission import Proposal, admit
 from approvals.core.actions.execution import Outcome
+from approvals.core.actions.opinion_endings import end_overdue_opinions
 from approvals.core.errors import Conflict, Forbidden, NotFound
 from approvals.core.locks import LockedRun, create_locked, lock_run
 from approvals.core.policies import active_policy
@@ -22,6 +23,7 @@ from approvals.core.runs.wakeups import wake
 from approvals.models import (
     Action,
     ActionStatus,
+    Opinion,
     ReviewKind,
     Run,
     RunStatus,
@@ -90,6 +92,10 @@ def _request_for(action: Action) -> ReviewRequest:
 
 def find_action(action_id: UUID, user: User) -> Action:
     action = _find(action_id, user)
+    if action.status == ActionStatus.PENDING and action.assessment.needs_opinion:
+        # With no worker running, it would never get its review.
+        end_overdue_opinions(Opinion.objects.filter(action=action))
+        action = _find(action_id, user)
     if action.status != ActionStatus.APPROVED or not action.run.elsewhere:
         return action
     # A claim is optional, so whatever would stop one must already show here.

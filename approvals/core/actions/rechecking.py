@@ -17,7 +17,15 @@ from approvals.core.policies import active_version
 from approvals.core.reviews.edits import demand_approvers_anew
 from approvals.core.reviews.lifecycle import ReviewRequest, describe, open_review, reopen
 from approvals.core.reviews.permissions import has_quorum, why_not
-from approvals.models import Action, ActionStatus, Grant, PolicyVersion, Review, ReviewKind
+from approvals.models import (
+    Action,
+    ActionStatus,
+    Grant,
+    PolicyVersion,
+    Review,
+    ReviewKind,
+    Suspension,
+)
 from approvals.models.actions import NOT_STARTED
 from approvals.policy import evaluator
 from approvals.policy.assessment import Assessment
@@ -87,7 +95,7 @@ def returns_for_policy(
 def returns_as_stale(
     run: LockedRun, action: Action, version: PolicyVersion, request: ReviewRequest | None
 ) -> bool:
-    """Send an action back to review if its approval is old, or its grant was revoked."""
+    """Send an action back to review if its approval is old, or what let it through has ended."""
     if action.attempts:
         return False
     lasts = version.policy.review.expire_after
@@ -95,6 +103,8 @@ def returns_as_stale(
         why = f"It was approved over {period(lasts)} ago, and has not run"
     elif action.grant_id and not Grant.objects.unrevoked().filter(pk=action.grant_id).exists():
         why = "The grant that let it through was revoked before it ran"
+    elif _is_under_suspension(action):
+        why = "The exemption that let it through was suspended before it ran"
     else:
         return False
     if review := _approval_of(run, action):
@@ -105,6 +115,13 @@ def returns_as_stale(
         reasons = (why, *filter(None, assessment.reasons))
         _ask_a_person(run, action, replace(assessment, reasons=reasons), request)
     return action.status == ActionStatus.PENDING
+
+
+def _is_under_suspension(action: Action) -> bool:
+    if action.second_opinion is None or (action.tier, action.basis) != ("auto", "exemption"):
+        return False
+    names = [name.casefold() for name in action.assessment.rules]
+    return Suspension.objects.in_force().filter(rule__in=names).exists()
 
 
 def _stricter_now(action: Action, version: PolicyVersion) -> Assessment | None:

@@ -26,8 +26,16 @@ def sample(run: LockedRun, action: Action) -> None:
         open_review(run, request_for(action), action)
 
 
+def draw() -> float:
+    return _chance.random()
+
+
 def is_picked(action: Action) -> bool:
-    return bool(action.spot_check_rate) and _chance.random() < action.spot_check_rate
+    if not action.spot_check_rate:
+        return False
+    return (
+        draw() if action.second_opinion is None else action.opinion.draw
+    ) < action.spot_check_rate
 
 
 def request_for(action: Action) -> ReviewRequest:

@@ -19,6 +19,7 @@ from approvals.models import (
     Action,
     Decision,
     EditedField,
+    Opinion,
     Quorum,
     Review,
     ReviewKind,
@@ -132,7 +133,7 @@ def _checked_args(review: Review, args: Any) -> Any:
 
 def _reassess(action: Action, args: dict[str, Any]) -> Assessment:
     edited = copy(action)
-    edited.args = args
+    edited.args, edited.second_opinion = args, None
     assessment = assess_action(edited, action.policy_version)
     if (active := active_version()) != action.policy_version:
         # Under both versions, or a small edit would let a later policy release the action.
@@ -162,6 +163,7 @@ def _check_smallest_unit(action: Action, edited: Action, assessment: Assessment)
 
 
 def _rewrite(action: Action, args: dict[str, Any], assessment: Assessment) -> None:
-    action.update(args=args)
+    action.update(args=args, second_opinion=None)
+    Opinion.objects.filter(action=action).update(is_void=True)
     store_assessment(action, assessment)
     index_subjects(action, replacing=True)

@@ -73,6 +73,7 @@ class Report(BaseModel):
     unjudged_now_stopped: int = 0
     tools: list[ToolChange] = []  # those with a change
     seconds_to_decide: dict[str, int] = {}  # by tier, behind the hours
+    second_opinion: list[str] = []  # how it did for each agent, with --second-opinion
     notes: list[str] = []
 
 
@@ -82,6 +83,7 @@ class Outcome:
     learned_risk: float | None
     before: Assessment
     after: Assessment
+    second_opinion: float | None = None
 
 
 def replay_both(
@@ -95,7 +97,8 @@ def replay_both(
         while waiting and not any(case.awaits_edit for case in waiting[0]):
             cases = waiting.popleft()
             old, new = cases[0], cases[-1]
-            yield Outcome(new.line, new.call.learned_risk, old.assessment, new.assessment)
+            assessments = (old.assessment, new.assessment)
+            yield Outcome(new.line, new.call.learned_risk, *assessments, new.second_opinion)
 
     for line, learned_risk in scored:
         waiting.append([replay.take(line, learned_risk) for replay in replays])
@@ -170,8 +173,10 @@ class Comparison:
 
     def _note_gaps(self, outcome: Outcome) -> None:
         line, lacking = outcome.line, self._lacking
-        lacking["facts"] += self._policy.declaration_for(line.call(None)) is None
+        lacking["facts"] += self._policy.declaration_for(line.call()) is None
         lacking["risk"] += self._reads_learned_risk and outcome.learned_risk is None
+        is_unread = outcome.after.is_held and outcome.second_opinion is None
+        lacking["opinion"] += is_unread and bool(outcome.after.needs_opinion)
         if line.at is None:
             lacking["at"] += 1
         else:
@@ -195,6 +200,11 @@ class Comparison:
             yield (
                 f"For {lacking['risk']} there is no learned risk, so a rule that reads it "
                 "asks for a full review, and an exemption that reads it does not apply."
+            )
+        if "opinion" in lacking:
+            yield (
+                f"For {lacking['opinion']} a rule lacks its second opinion, so they count as "
+                "reviews. `hitl backtest --second-opinion` asks for those that are missing."
             )
         if "at" in lacking:
             caps = " Their spend never leaves a cap's period." if has_caps else ""

@@ -12,7 +12,17 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from approvals.core.runs.steps import state_before
 from approvals.insights.backtest.history import Line
-from approvals.models import Action, ActionStatus, Decision, Incident, Review, ReviewKind, Run, Step
+from approvals.models import (
+    Action,
+    ActionStatus,
+    Decision,
+    Incident,
+    Opinion,
+    Review,
+    ReviewKind,
+    Run,
+    Step,
+)
 from approvals.models.actions import REFUSED
 from approvals.policy.trust import TrackRecord
 from approvals.policy.vocabulary import STORED
@@ -73,7 +83,7 @@ def stored_history(
         for action in batch:
             fields = _fields(action, reviewing[action.pk])
             if context:
-                fields |= said.get(action.pk, {}) | {"result": result_of(action)}
+                fields |= said.get(action.pk, {}) | {"result": _result_of(action)}
             if real_args:  # which rules must see
                 fields |= {key: action.run.reveal(fields[key]) for key in ("args", "edited_args")}
             yield fields
@@ -82,16 +92,16 @@ def stored_history(
         batch = list(rest.exclude(created_at=last.created_at, id__lte=last.pk)[:BATCH])
 
 
-def result_of(action: Action) -> Any:
+def _result_of(action: Action) -> Any:
     return f"Error: {action.reason}" if action.status == ActionStatus.FAILED else action.result
 
 
-def talk_in(state: Any) -> list[tuple[str, str]]:
+def _talk_in(state: Any) -> list[tuple[str, str]]:
     messages = conversation_in(state)
     return [(m.role, m.text) for m in messages if m.role in ("user", "assistant") and m.text]
 
 
-def as_messages(talk: Iterable[tuple[str, str]]) -> list[dict[str, str]]:
+def _as_messages(talk: Iterable[tuple[str, str]]) -> list[dict[str, str]]:
     return [{"role": role, "content": text} for role, text in talk]
 
 
@@ -117,6 +127,8 @@ def _fields(action: Any, reviewing: Fields) -> Fields:
         **(action.trust_snapshot or _standing_as_assessed(action)),
         "outside_account": action.account.username if action.run.elsewhere else None,
         "learned_risk": action.learned_risk,
+        "second_opinions": reviewing.get("second_opinions"),
+        "was_read": "second_opinions" in reviewing or None,
         "always_reviewed": reviewing.get("always_reviewed"),
         "edited_at": reviewing.get("edited_at"),
         "approved_at": action.approved_at,
@@ -154,6 +166,9 @@ def _reviewing(batch: Sequence[Action]) -> defaultdict[UUID, Fields]:
     reviews = Review.objects.filter(action__in=batch, kind__in=kinds)
     for pk, by_graph, reason in reviews.values_list("action_id", "raised_by_graph", "reason"):
         found[pk] = {"always_reviewed": by_graph or None, "reason": reason}
+    opinions = Opinion.objects.filter(action__in=batch, p_wrong__isnull=False)
+    for pk, reader, p_wrong in opinions.values_list("action", "reader", "p_wrong"):
+        found[pk]["second_opinions"] = {reader: p_wrong}
     edits = Decision.objects.filter(review__action__in=batch, verdict="edit")
     for pk, at, old, new in edits.values_list("review__action", "created_at", "before", "after"):
         if not same(old["args"], new["args"]):
@@ -176,8 +191,8 @@ def _said_before(batch: Sequence[Action]) -> dict[UUID, Fields]:
         heard: Counter[tuple[str, str]] = Counter()
         before = state_before(follow_ups[run]) if run in follow_ups else {}
         for pk, state in _states_at(times[run], of_run, before):
-            talk = talk_in(state)
-            new = as_messages(_unheard(talk, heard))
+            talk = _talk_in(state)
+            new = _as_messages(_unheard(talk, heard))
             found[pk], heard = {"model": model_in(state) or None, "messages": new}, Counter(talk)
     return found
 

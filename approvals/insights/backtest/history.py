@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from approvals.policy.document import Policy
 from approvals.policy.facts import Call, Declaration
 from approvals.policy.trust import TrackRecord
 from approvals.policy.vocabulary import AnyCase, Tier, fold
@@ -43,6 +44,7 @@ def _as_label(value: Any) -> Any:
 
 
 Label = Annotated[str, BeforeValidator(_as_label)]
+Chance = Annotated[float, Field(ge=0, le=1)]
 Moment = Annotated[datetime, BeforeValidator(_as_label), AfterValidator(_in_utc)]
 
 
@@ -77,7 +79,9 @@ class Circumstances(_Fields):
     outside_account: Label = ""
     track_record: TrackRecord | None = None
     trust_reset_at: Moment | None = None
-    learned_risk: Annotated[float, Field(ge=0, le=1)] | None = None
+    learned_risk: Chance | None = None
+    second_opinions: dict[str, Chance] = {}  # by reader
+    was_read: bool = False  # a second opinion was given at the time
     always_reviewed: bool = False
     edited_at: Moment | None = None
     approved_at: Moment | None = None
@@ -122,7 +126,17 @@ class Line(_Fields):
     def conversation(self) -> list[Message]:
         return conversation_in([vars(said) for said in self.messages])
 
-    def call(self, learned_risk: float | None) -> Call:
+    def opinion_under(self, policy: Policy) -> float | None:
+        """One by another model, or under another procedure, says nothing of this policy's."""
+        opinions = self.replay.second_opinions
+        return opinions.get(policy.reader_for(self.agent)) if opinions else None
+
+    def with_opinion(self, reader: str, p_wrong: float) -> "Line":
+        """The one that the gate had stays."""
+        opinions = {"second_opinions": {reader: p_wrong} | self.replay.second_opinions}
+        return self.model_copy(update={"replay": self.replay.model_copy(update=opinions)})
+
+    def call(self, learned_risk: float | None = None) -> Call:
         call = Call(self.tool, self.args, self.agent, self.on_behalf_of, self.facts, learned_risk)
         account = self.replay.outside_account
         return replace(call, is_outside=True, account=account) if account else call

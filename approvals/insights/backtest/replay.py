@@ -4,6 +4,7 @@ Spend and earned trust are kept in memory, where the gate would ask the database
 """
 
 import heapq
+import json
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,7 @@ from typing import Any
 
 from approvals.insights.backtest.history import Line
 from approvals.policy import evaluator
-from approvals.policy.assessment import Assessment
+from approvals.policy.assessment import REFUSED_BEFORE, Assessment
 from approvals.policy.demands import after_edit
 from approvals.policy.document import Policy
 from approvals.policy.exemptions import Exemption
@@ -117,6 +118,8 @@ class Case:
     charges: list[tuple[Spending, Charge]] = field(default_factory=list)
     windows: dict[str, timedelta] = field(default_factory=dict)  # of its caps, by key
     awaits_edit: bool = False
+    is_read: bool = False  # it would be held, and so get a second opinion
+    second_opinion: float | None = None
     assessment: Assessment = field(init=False)
 
     @property
@@ -137,8 +140,9 @@ class Case:
 
 
 class Replay:
-    def __init__(self, policy: Policy) -> None:
-        self.policy = policy
+    def __init__(self, policy: Policy, *, with_opinions: bool = True) -> None:
+        self.policy, self.with_opinions = policy, with_opinions
+        self._not_let_run: set[int] = set()
         self.sessions, self.caps = Spending(), Spending()
         self.people: defaultdict[tuple[str, str], Person] = defaultdict(Person)
         self._events: list[tuple[datetime, int, Callable[[], None]]] = []
@@ -152,9 +156,12 @@ class Replay:
         if line.on_behalf_of:
             case.person = self.people[line.replay.account, line.on_behalf_of.lower()]
             case.record, case.habit = case.person.record_at(line), case.person.habit_for(line)
-        case.assessment = self._assess(case, case.call)
-        if line.replay.always_reviewed:
-            case.assessment = case.assessment.reviewed("The agent's own code asks for this")
+        self._assess_proposal(case)
+        case.is_read = case.assessment.is_held
+        if case.is_read and self.with_opinions:
+            case.second_opinion = line.opinion_under(self.policy)
+        if case.is_read and case.assessment.needs_opinion:
+            self._finish_with_opinion(case)
         self._charge_cap(case)
         if case.assessment.tier == "auto":
             self._run_alone(case)
@@ -165,6 +172,22 @@ class Replay:
     def finish(self) -> None:
         while self._events:
             heapq.heappop(self._events)[2]()
+
+    def _assess_proposal(self, case: Case) -> None:
+        case.assessment = self._assess(case, case.call)
+        if case.line.replay.always_reviewed:
+            case.assessment = case.assessment.reviewed("The agent's own code asks for this")
+
+    def _finish_with_opinion(self, case: Case) -> None:
+        line, case.call = case.line, replace(case.call, second_opinion=case.second_opinion)
+        self._assess_proposal(case)
+        call = hash((case.session, line.tool, json.dumps(line.args, sort_keys=True)))
+        if call in self._not_let_run:
+            case.assessment = case.assessment.reviewed(REFUSED_BEFORE)
+        if case.assessment.tier == "deny" or (
+            case.assessment.is_held and line.verdict != "approved"
+        ):
+            self._not_let_run.add(call)
 
     def _assess(self, case: Case, call: Call) -> Assessment:
         reading = evaluator.read(self.policy, call)
@@ -198,7 +221,7 @@ class Replay:
 
     def edit(self, case: Case, args: dict[str, Any]) -> None:
         self.release(case)
-        edited = self._assess(case, replace(case.call, args=args))
+        edited = self._assess(case, replace(case.call, args=args, second_opinion=None))
         if edited.tier != "deny":  # such an edit is refused
             case.assessment, case.args = after_edit(edited, case.assessment), args
         self._charge_cap(case)

@@ -1,6 +1,6 @@
 """Backtest a policy on the stored history."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import timedelta
 from statistics import fmean
@@ -19,7 +19,8 @@ from approvals.insights.backtest.replay import REVIEWED
 from approvals.insights.calibration.counting import ASSUMED_SECONDS
 from approvals.insights.learning import scoring
 from approvals.insights.learning.model import RiskModel
-from approvals.insights.learning.signals import Runs
+from approvals.insights.learning.signals import signals_of
+from approvals.insights.second_opinion.backtesting import Answers, Scored
 from approvals.models import (
     Action,
     Analysis,
@@ -27,6 +28,7 @@ from approvals.models import (
     Decision,
     Incident,
     LearnedModel,
+    Opinion,
     PolicyVersion,
     ReviewKind,
 )
@@ -77,37 +79,42 @@ def seconds_to_decide() -> dict[str, int]:
 def replay_stored(
     before: Policy, after: Policy, model: RiskModel | None = None
 ) -> Iterator[Outcome]:
+    return replay_both(scored_history(before, after, model), before, after)
+
+
+def scored_history(before: Policy, after: Policy, model: RiskModel | None = None) -> Scored:
     """With a `model`, every action is scored by it alone."""
     actions = replayable().filter(created_at__lte=timezone.now())
     installed = None
     if not model and (before.reads_learned_risk or after.reads_learned_risk):
         installed = scoring.current_model()
-    lines = stored_lines(actions, context=bool(model or installed), real_args=True)
-    scored = _filled_in(lines, installed) if installed else with_risk(lines, model)
-    return replay_both(scored, before, after)
+    answers = Answers(after)
+    stored = stored_lines(actions, context=bool(model or installed), real_args=True)
+    lines = (answers.given_to(line, line.id) for line in stored)
+    return _filled_in(lines, installed) if installed else with_risk(lines, model, after)
 
 
-def with_risk(
-    lines: Iterator[Line], model: RiskModel | None
-) -> Iterator[tuple[Line, float | None]]:
-    runs = Runs()
+def with_risk(lines: Iterable[Line], model: RiskModel | None, policy: Policy) -> Scored:
     for line in lines:
-        yield line, model.risk(line.tool, runs.follow(line)) if model else line.replay.learned_risk
+        opinion = None if policy.reads_learned_risk else line.opinion_under(policy)
+        risk = model.risk(line.tool, signals_of(line), opinion) if model else None
+        yield line, line.replay.learned_risk if risk is None else risk
 
 
-def _filled_in(lines: Iterator[Line], model: RiskModel) -> Iterator[tuple[Line, float | None]]:
-    """The risk that the gate saw, or else one from a model that did not know the verdict."""
+def _filled_in(lines: Iterable[Line], model: RiskModel) -> Scored:
+    """The risk that a rule would have seen, from a model that did not know the verdict."""
     held_out = LearnedModel.objects.values_list("held_out", flat=True).last() or {}
     versions = PolicyVersion.objects.all()
     asked = {str(version.pk) for version in versions if version.policy.reads_learned_risk}
-    runs = Runs()
     for line in lines:
-        is_settled = line.replay.learned_risk is not None or line.policy_version in asked
-        signals = runs.follow(line, describe=not is_settled and line.id not in held_out)
-        if is_settled:
+        # Where no rule read it, the stored one may have had the second opinion added.
+        is_plain = line.replay.learned_risk is not None and not line.replay.second_opinions
+        if is_plain or line.policy_version in asked:
             yield line, line.replay.learned_risk
+        elif line.id in held_out:
+            yield line, held_out[line.id]
         else:
-            yield line, model.risk(line.tool, signals) if signals else held_out[line.id]
+            yield line, model.risk(line.tool, signals_of(line))
 
 
 def incidents_let_through(policy: Policy, backtest: Analysis | None = None) -> list[Incident]:
@@ -128,10 +135,11 @@ def _tier_alone(policy: Policy, action: Action) -> str:
     context = replace(context_then(action, policy), grant=None)
     if policy.reads_learned_risk and action.learned_risk is None:
         scoring.score(action)
+    opinion = Opinion.objects.filter(action=action, reader=policy.reader_for(action.agent)).first()
     # An edit made by a reviewer would not be made without one.
-    assessment = evaluator.assess(
-        policy, replace(action.call, args=action.run.reveal(action.proposed_args)), context
-    )
+    call = replace(action.call, args=action.run.reveal(action.proposed_args))
+    call = replace(call, second_opinion=opinion.p_wrong if opinion else None)
+    assessment = evaluator.assess(policy, call, replace(context, suspended=()))
     if assessment.tier == "auto" and action.reviews.filter(raised_by_graph=True).exists():
         return "quick"
     return assessment.tier

@@ -14,6 +14,7 @@ from approvals.core.errors import Conflict, Forbidden, NotFound
 from approvals.core.locks import lock_run
 from approvals.core.policies import active_policy
 from approvals.core.secrets import conceal
+from approvals.insights.second_opinion import suspension
 from approvals.models import (
     Action,
     Grant,
@@ -67,6 +68,8 @@ def open_incident(
     _suspend_trust(incident)
     _record("incident.opened", incident, user, severity=incident.severity)
     _revoke_grants(incident, user)
+    if incident.action:
+        suspension.check(incident.action)
     return incident
 
 
@@ -97,6 +100,8 @@ def update_incident(
     elif was_open and not incident.is_open:
         _trust_of(incident).update(open_incidents=F("open_incidents") - 1)
     _record("incident.changed", incident, user, changed=changed, status=incident.status)
+    if incident.action and incident.is_open and not was_open:
+        suspension.check(incident.action)
     return incident
 
 

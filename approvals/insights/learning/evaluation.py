@@ -30,7 +30,7 @@ class TradeOff(BaseModel):
 
 def learned(examples: Sequence[Example]) -> Scorer:
     model = fit(examples)
-    return lambda example: model.risk(example.tool, example.signals)
+    return lambda example: model.risk(example.tool, example.signals, example.opinion)
 
 
 def rate_per_tool(examples: Sequence[Example]) -> Scorer:

@@ -1,11 +1,13 @@
 """Train the model again as decisions accumulate."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from django.db import transaction
-from django.db.models import Exists, Max, OuterRef
+from django.db.models import Max
 
 from approvals import audit
+from approvals.core.policies import active_policy
 from approvals.insights import analyses
 from approvals.insights.backtest.export import replayable, stored_lines, with_findings
 from approvals.insights.backtest.history import Line
@@ -63,7 +65,8 @@ def request_if_due() -> None:
 
 
 def run_training(claim: analyses.Claim) -> None:
-    examples = examples_in(_lines(claim))
+    policy = active_policy()
+    examples = examples_in(_lines(claim), lambda line: line.opinion_under(policy))
     try:
         model = train(examples)
     except TooLittleHistory:
@@ -73,7 +76,10 @@ def run_training(claim: analyses.Claim) -> None:
     methods = {"learned": learned, "rate_per_tool": rate_per_tool}
     scores = {name: held_out_scores(examples, method) for name, method in methods.items()}
     trade_offs = {name: trade_off(s, wrong).model_dump() for name, s in scores.items() if s}
-    held_out = dict(zip((e.id for e in examples), scores["learned"] or (), strict=False))
+    # For rules, which get the risk before there is an opinion.
+    unread = [replace(example, opinion=None) for example in examples]
+    for_rules = scores["learned"] if unread == examples else held_out_scores(unread)
+    held_out = dict(zip((example.id for example in examples), for_rules or (), strict=False))
     with transaction.atomic():
         claim.end()
         stored = LearnedModel.objects.create(
@@ -89,12 +95,11 @@ def run_training(claim: analyses.Claim) -> None:
 
 
 def _lines(claim: analyses.Claim) -> Iterator[Line]:
-    """Whole runs, since a call is described by those before it."""
-    judged = with_findings(replayable()).filter(is_judged=True).order_by("-created_at")
-    if oldest := judged.values_list("run__created_at", flat=True)[MOST_JUDGED:].first():
-        judged = judged.filter(run__created_at__gte=oldest)
-    is_wanted = judged.filter(run=OuterRef("run"))
-    actions = Action.objects.filter(Exists(is_wanted))
+    actions = with_findings(replayable()).filter(is_judged=True)
+    latest = actions.order_by("-created_at").values_list("created_at", flat=True)
+    if oldest := latest[MOST_JUDGED:].first():
+        actions = actions.filter(created_at__gte=oldest)
+    actions = Action.objects.filter(pk__in=actions.values("pk"))
     total = actions.count()
     for done, line in enumerate(stored_lines(actions, context=True)):
         claim.report(done, total)

@@ -6,11 +6,11 @@ from functools import lru_cache
 from typing import Any
 
 from approvals.core.runs.steps import state_at
-from approvals.insights.backtest.export import as_messages, model_in, result_of, talk_in
+from approvals.insights.backtest.export import model_in
 from approvals.insights.backtest.history import Line
 from approvals.insights.learning.model import Estimate, RiskModel
-from approvals.insights.learning.signals import CALLS_REMEMBERED, MESSAGES_REMEMBERED, RunSoFar
-from approvals.models import Action, LearnedModel, Tool
+from approvals.insights.learning.signals import signals_of
+from approvals.models import Action, LearnedModel, Opinion, Tool
 
 logger = logging.getLogger(__name__)
 
@@ -27,44 +27,34 @@ def _load(pk: int, trained_at: datetime) -> RiskModel:
     return RiskModel.model_validate(weights)
 
 
-def score(action: Action) -> None:
-    """Sets the action's learned risk, unsaved. With no model, or on a fault, it has none."""
+def score(action: Action, opinion: float | None = None) -> None:
+    """Sets its fields, unsaved. Without a model, or if that fails, it has none."""
     try:
-        estimate = _estimate(model, action) if (model := current_model()) else None
+        if model := current_model():
+            spoke = model_in(state_at(action.run))
+            estimate = _estimate(model, action, action.proposed_args, spoke, opinion)
+            action.learned_risk, action.learned_reasons = estimate.risk, estimate.reasons
     except (ValueError, RecursionError):
         logger.exception("Action %s gets no learned risk", action.pk)
-        return
-    if estimate:
-        action.learned_risk, action.learned_reasons = estimate.risk, estimate.reasons
 
 
-def estimate_first_call(tool: Tool, args: dict[str, Any]) -> Estimate | None:
-    """For a call that nobody made, with nothing before it in its run."""
-    names = {"run": "imagined", "agent": tool.agent, "tool": tool.name}
-    line = Line.model_validate(names | {"args": args, "facts": tool.declared})
-    model = current_model()
-    return model.estimate(tool.name, RunSoFar().signals(line)) if model else None
+def add_opinion(opinion: Opinion) -> None:
+    """Not where a rule has read the risk, which stays the record, nor to give away a blind one."""
+    action, model = opinion.action, current_model()
+    is_read = action.policy_version.policy.reads_learned_risk
+    if model and model.blend and not (is_read or opinion.is_blind):
+        score(action, opinion.p_wrong)
+        action.save(update_fields=["learned_risk", "learned_reasons"])
 
 
-def _estimate(model: RiskModel, action: Action) -> Estimate:
-    run = RunSoFar()
-    earlier = action.run.actions.filter(created_at__lt=action.created_at).order_by("-created_at")
-    latest = earlier.only("run", "agent", "tool", "proposed_args", "status", "reason", "result")
-    for past in reversed(latest[:CALLS_REMEMBERED]):
-        run.remember(_line(past, args=past.proposed_args, result=result_of(past)))
-    state = state_at(action.run)
-    talk = talk_in(state)[-MESSAGES_REMEMBERED:]
-    line = _line(
-        action,
-        args=action.proposed_args,
-        facts=action.declared,
-        model=model_in(state),
-        messages=as_messages(talk),
-    )
-    run.hear(line)
-    return model.estimate(action.tool, run.signals(line))
+def estimate_imagined(tool: Tool, args: dict[str, Any]) -> Estimate | None:
+    call, model = Action(agent=tool.agent, tool=tool.name, declared=tool.declared), current_model()
+    return _estimate(model, call, args) if model else None
 
 
-def _line(action: Action, **fields: object) -> Line:
-    names = {"run": str(action.run_id), "agent": action.agent, "tool": action.tool}
-    return Line.model_validate(names | fields)
+def _estimate(
+    model: RiskModel, action: Action, args: Any, spoke: str = "", opinion: float | None = None
+) -> Estimate:
+    names = {"run": "any", "agent": action.agent, "tool": action.tool, "model": spoke}
+    line = Line.model_validate(names | {"args": args, "facts": action.declared})
+    return model.estimate(action.tool, signals_of(line), opinion)

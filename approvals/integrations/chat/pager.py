@@ -18,6 +18,8 @@ def alerts_for(pager: Destination, delivery: Delivery) -> list[tuple[wording.Mes
         return [(wording.TEST, Alert(key, "info")), (wording.RESOLVED, Alert(key))]
     notice = load_events([delivery.event_id])[delivery.event_id]
     key, alerts = f"{'review' if notice.review else 'run'}-{notice.about.pk}", []
+    if topic == Topic.SUSPENSION:  # which the end of the action's run must not resolve
+        key = f"suspension-{delivery.event_id}"
     if topic != Topic.RESOLUTION and should_hear(pager, topic, notice):
         message = wording.compose([(topic, notice)], wording.CHAT)
         alerts.append((message, Alert(key, _severity(notice))))

@@ -25,12 +25,13 @@ from approvals.values.schemas import Schema
 from approvals.values.text import one_line
 
 CALL_NAMES = ("tool", "args", "agent", "on_behalf_of", "tags")
-RULE_NAMES = (*CALL_NAMES, "cost", "score", "learned_risk")
+SHARE_NAMES = ("score", "learned_risk", "second_opinion")
+RULE_NAMES = (*CALL_NAMES, "cost", *SHARE_NAMES)
 
 _TEXT, _SHARE = {"type": "string"}, {"type": "number", "minimum": 0, "maximum": 1}
 _VARIABLES: dict[str, Schema] = {
     **dict.fromkeys(("tool", "agent", "on_behalf_of"), _TEXT),
-    **dict.fromkeys(("score", "learned_risk"), _SHARE),
+    **dict.fromkeys(SHARE_NAMES, _SHARE),
     "tags": {"type": "array", "items": _TEXT},
     "cost": {"type": "number", "minimum": 0},
 }

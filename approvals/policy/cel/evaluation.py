@@ -23,6 +23,7 @@ _NULL = Node("literal", value=None)
 _NAMES_IN_ANY_CASE = {("agent",), ("tags",)}
 _ABSENT = {
     "learned_risk": "the action has no learned risk",
+    "second_opinion": "the action has no second opinion",
     "cost": "its cost is not known in the site's currency",
     "agent": "the policy does not list the caller's account for this agent",
 }

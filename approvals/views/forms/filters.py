@@ -6,7 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, When
 from django.db.models.functions import Coalesce
 from django.http import QueryDict
 from django.utils import timezone
@@ -17,6 +17,7 @@ from approvals.insights.calibration.review_dimensions import DECIDED, DIMENSIONS
 from approvals.models import (
     Decision,
     LearnedModel,
+    Opinion,
     Review,
     ReviewKind,
     Run,
@@ -26,10 +27,23 @@ from approvals.models import (
 )
 from approvals.models.reviews import ReviewQuerySet
 from approvals.models.tallies import start_of
+from approvals.policy.vocabulary import fold
 from approvals.values.text import storable
 from approvals.views.forms.search import ENDINGS, MOST_WORDS, Search
 
 UNSCORED = -1.0  # after every review that has a learned risk
+# Among those in doubt. Its place must not give away an opinion that is hidden.
+UNREAD = 0.5
+_IS_SHOWN = Q(
+    kind=ReviewKind.APPROVAL,
+    action__opinion__p_wrong__isnull=False,
+    action__opinion__is_void=False,
+    action__opinion__draw__gte=F("action__opinion__blind_rate"),
+)
+_RISKS = {
+    "risk": Coalesce("action__learned_risk", UNSCORED),
+    "opinion": Case(When(_IS_SHOWN, then="action__opinion__p_wrong"), default=UNREAD),
+}
 _VOTES = {
     "any": (~Q(verdict=Verdict.EDIT), "voted on"),
     "reject": (Q(verdict=Verdict.REJECT), "rejected by them"),
@@ -132,25 +146,30 @@ class QueueFilters(ReviewFilters):
             "kind", "Any kind", [k for k in ReviewKind.choices if k[0] != ReviewKind.SPOT_CHECK]
         )
         self.offer("assignee", "Anyone's", [*special, *self.people()])
-        if self.data.get("order") or LearnedModel.objects.exists():
-            self.offer("order", "Urgent first", [("risk", "Riskiest first")])
+        asked = fold(self.data.get("order", ""))
+        has_any = {"opinion": Opinion.objects.exists, "risk": LearnedModel.objects.exists}
+        orders = {"opinion": "Most doubted first", "risk": "Riskiest first"}
+        offered = [(key, name) for key, name in orders.items() if key == asked or has_any[key]()]
+        if asked or offered:
+            self.offer("order", "Urgent first", offered)
 
     @property
-    def by_risk(self) -> bool:
-        return self.data.get("order") == "risk"
+    def order(self) -> str:
+        order = str(self.data.get("order"))
+        return order if order in _RISKS else ""
 
     def after(self, review: Review) -> Q:
         later = super().after(review)
-        if not self.by_risk:
+        if not self.order:
             return later
-        risk = review.action.learned_risk if review.action else None
-        risk = UNSCORED if risk is None else risk
+        own = Review.objects.filter(pk=review.pk).annotate(risk=_RISKS[self.order])
+        risk = own.values_list("risk", flat=True).get()
         return Q(risk__lt=risk) | (Q(risk=risk) & later)
 
     def reviews(self) -> ReviewQuerySet:
         reviews = self.matching(Review.objects.open().order_by("urgent_at", "id"))
-        if self.by_risk:
-            reviews = reviews.alias(risk=Coalesce("action__learned_risk", UNSCORED))
+        if self.order:
+            reviews = reviews.alias(risk=_RISKS[self.order])
             reviews = reviews.order_by(F("risk").desc(), "urgent_at", "id")
         claimed = Q(claim_expires_at__gt=timezone.now())
         match self.data["assignee"]:

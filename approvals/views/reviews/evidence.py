@@ -95,6 +95,7 @@ class Evidence:
         """For a graph with no conversation, whose tool results would otherwise go unseen."""
         earlier = self.review.run.actions.filter(created_at__lte=self.review.created_at)
         ended = earlier.exclude(status=ActionStatus.PENDING).exclude(reviews=self.review)
+        ended = ended.select_related("opinion")
         return list(ended.defer("replay").reverse()[: None if self.in_full else 20])[::-1]
 
     @cached_property

@@ -27,6 +27,7 @@ def queue(request: PageRequest) -> HttpResponse:
             r.escalated_at,
             r.reminded_at,
             r.approvers,
+            r.opinion and r.opinion.has_ended,
             time_left(r),
         )
         for r in page.rows

@@ -5,10 +5,10 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import Prefetch, Q, QuerySet
 
 from approvals.core.runs.leases import LEFT_OUT
-from approvals.models import Action, ActionStatus, AuditEvent, Run, Step
+from approvals.models import Action, ActionStatus, AuditEvent, Review, Run, Step
 from approvals.values.text import counted
 from approvals.views.diffs import compare_edit
 
@@ -65,7 +65,8 @@ def numbered(steps: QuerySet[Step]) -> list[NumberedStep]:
 def timeline_of(run: Run, *, in_full: bool) -> Timeline:
     reviews = run.reviews.prefetch_related("decisions__user")
     decisions = [decision for review in reviews for decision in review.decisions.all()]
-    actions = list(run.actions.defer("replay"))
+    statuses = Prefetch("reviews", Review.objects.only("action", "status"))
+    actions = list(run.actions.defer("replay").select_related("opinion").prefetch_related(statuses))
     steps = numbered(run.steps.all())
     spot_checks = {review.pk for review in reviews if review.is_spot_check}
     entries = [
@@ -86,6 +87,7 @@ def timeline_of(run: Run, *, in_full: bool) -> Timeline:
 def _has_own_entry(action: Action) -> bool:
     """One that waited and never ran is told by its review, unless the graph went on without it."""
     is_untold = action.status == ActionStatus.DENIED or action.reason == LEFT_OUT
+    is_untold |= action.status == ActionStatus.PENDING and not action.reviews.all()
     return bool(action.attempts) or action.tier == "auto" or is_untold
 
 

@@ -1,0 +1,98 @@
+"""What was known before a stored action was proposed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from approvals.core.runs.steps import state_at
+from approvals.insights.second_opinion.question import (
+    LONGEST,
+    Entry,
+    Question,
+    TooLong,
+    as_data,
+    call_fields,
+    entries_of,
+    question_about,
+    result_label,
+)
+from approvals.models import Action, ActionStatus, Run
+from approvals.policy.document import Policy
+from approvals.values.attachments import without_base64
+from approvals.values.conversation import Message, conversation_in
+from approvals.values.secrets import MASK
+from approvals.values.text import as_text
+
+
+def question_on(action: Action, policy: Policy, subgraph_state: Any = None) -> Question:
+    """From stored rows, which hold references where there were secrets."""
+    run = Run.objects.defer("input").get(pk=action.run_id)
+    steps = run.steps.filter(created_at__lte=action.created_at).order_by("-number")
+    step = steps.values_list("number", flat=True).first()
+    outer = {} if step is None else state_at(run, step)
+    if subgraph_state is None:
+        messages, said = conversation_in(outer), _entries_in(outer)
+    else:  # the review's page shows the subgraph's, and the run's page its parent's
+        messages = [*conversation_in(outer), *conversation_in(subgraph_state)]
+        said = [*_entries_in(outer, run=str(run.pk)), *_entries_in(subgraph_state)]
+    others: dict[Any, Run] = {}
+    record = [*said, *_earlier_calls(action, messages, others)]
+    who = (action.agent, action.on_behalf_of)
+    call = call_fields(*who, action.created_at, action.tool, action.proposed_args)
+    # An agent elsewhere has a run for each call, and one may hold in clear what another hides.
+    for each in {run.pk: run, **others}.values():
+        if each.secret_count:
+            call, *hidden = each.secrets.blank([call, *(entry.fields for entry in record)], MASK)
+            record = [Entry(f, entry.source) for f, entry in zip(hidden, record, strict=True)]
+    return question_about(call, record, policy.agent(action.agent).procedure)
+
+
+def _entries_in(state: Any, **place: Any) -> list[Entry]:
+    messages, rest = conversation_in(state), state
+    if messages:
+        fields = state.items() if isinstance(state, dict) else ()
+        rest = {key: value for key, value in fields if conversation_in({key: value}) != messages}
+    other = [Entry({"from": "the agent's state", "values": rest})] if rest else []
+    return [*entries_of(messages, **place), *other]
+
+
+def _earlier_calls(
+    action: Action, messages: list[Message], runs: dict[Any, Run]
+) -> Iterator[Entry]:
+    """Those of its session that the conversation does not show. Their runs are added to `runs`."""
+    if not action.has_own_session:
+        return
+    answered = {message.call_id for message in messages if message.role == "tool"}
+    told = [call for m in messages for call in m.calls if str(call.get("id")) in answered]
+    shown: dict[str, list[Any]] = {}
+    for call in told:
+        shown.setdefault(str(call.get("name")), []).append(call.get("args"))
+    earlier = Action.objects.filter(session=action.session, created_at__lt=action.created_at)
+    length = 0
+    for other in earlier.select_related("run").defer("replay", "run__input").iterator(100):
+        if other.run.secret_count and other.run.thread != action.run.thread:
+            runs[other.run_id] = other.run
+        if _take_match(shown.get(other.tool, []), other.proposed_args):
+            continue
+        fields = {"from": "tool", "tool": other.tool} | _outcome(other, action)
+        if (length := length + len(as_text(fields))) > LONGEST:
+            raise TooLong
+        place = {"action": str(other.pk), "run": str(other.run_id)}
+        yield Entry(fields, {"label": result_label(other.tool), **place})
+
+
+def _take_match(candidates: list[Any], args: dict[str, Any]) -> bool:
+    """A model's arguments lack the defaults that the action's have."""
+    for index, given in enumerate(candidates):
+        if isinstance(given, dict) and args | given == args:
+            del candidates[index]
+            return True
+    return False
+
+
+def _outcome(other: Action, action: Action) -> dict[str, Any]:
+    if other.ended_at is None or other.ended_at > action.created_at:
+        return {"args": other.proposed_args, "status": "proposed, and not finished"}
+    told = {"args": other.args, "status": other.status}
+    if other.status in (ActionStatus.SUCCEEDED, ActionStatus.ANSWERED):
+        return told | {"result": without_base64(as_data(other.result))}
+    return told | {"reason": other.reason}
