@@ -18,6 +18,7 @@ from approvals import migrations
 from approvals.core.actions import spot_checks
 from tests.support.browser import Visitors
 from tests.support.desk import Desk
+from tests.support.model_server import ModelServer
 from tests.support.servers import Postgres, require_program
 from tests.support.site import Site
 
@@ -121,6 +122,15 @@ def _no_chance_spot_checks(monkeypatch):
 def desk(transactional_db, tmp_path, settings, monkeypatch):
     monkeypatch.setattr(registry, "_loaded", {})  # the empty database has to be told of them again
     return Desk(tmp_path, settings, monkeypatch)
+
+
+@pytest.fixture
+def model(monkeypatch):
+    """The server that every `openai:` model is sent to."""
+    with ModelServer() as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        yield server
 
 
 @pytest.fixture(scope="module", params=["embedded", "production"])

@@ -1,12 +1,10 @@
-"""Cross-validate learned risk by person on a history file, beside simpler methods.
+"""Cross-validate learned risk by person on a history file, beside each tool's rate.
 
 python -m tests.benchmarks.learned_risk history.jsonl
 """
 
 import random
 import sys
-import time
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, quantiles
 
@@ -17,32 +15,18 @@ from approvals.insights.learning.evaluation import (
     rate_per_tool,
     trade_off,
 )
-from approvals.insights.learning.signals import Runs
-from approvals.insights.learning.training import examples_in, train
+from approvals.insights.learning.training import examples_in
 
 SHUFFLES = 10
 RESAMPLES = 500
 
 
-def names_only(examples):
-    def stripped(example):
-        names = {k: v for k, v in example.signals.items() if k.startswith(("agent:", "model:"))}
-        return replace(example, signals=names)
-
-    score = learned([stripped(example) for example in examples])
-    return lambda example: score(stripped(example))
-
-
-METHODS = {
-    "Rate per tool": rate_per_tool,
-    "Tool, agent and model": names_only,
-    "Learned risk": learned,
-}
+METHODS = {"Rate per tool": rate_per_tool, "Learned risk": learned}
 
 
 def figures(examples, scores, picked):
     curve = trade_off([scores[i] for i in picked], [examples[i].wrong for i in picked])
-    return curve.auroc, curve.at(0.7).missed, curve.at(0.75).missed
+    return curve.auroc, curve.at(0.7).missed, curve.at(0.5).missed
 
 
 def row(examples, shuffles, people):
@@ -70,30 +54,15 @@ def row(examples, shuffles, people):
 
 
 def main(path):
-    started = time.perf_counter()
     with path.open("rb") as file:
         examples = examples_in(read_history(file))
-    model = train(examples)
-    print(f"Reading and training: {time.perf_counter() - started:.1f} s")
-    with path.open("rb") as file:
-        lines, runs = list(read_history(file)), Runs()
-    started = time.perf_counter()
-    for line in lines:
-        model.estimate(line.tool, runs.follow(line))
-    print(f"Scoring: {(time.perf_counter() - started) / len(lines) * 1000:.2f} ms a call")
-
     people = sorted({example.person for example in examples})
     wrong = sum(example.wrong for example in examples)
     print(f"{len(people)} people, {len(examples)} judged calls, {wrong} wrong")
-    print("| Method | AUROC | Missed at 70% reviewed | Missed at 75% reviewed |")
+    print("| Method | AUROC | Missed at 70% reviewed | Missed at 50% reviewed |")
     for name, method in METHODS.items():
         shuffles = [held_out_scores(examples, method, shuffle) for shuffle in range(SHUFFLES)]
         print(f"| {name} | {row(examples, shuffles, people)} |")
-    aurocs = [figures(examples, scores, range(len(examples)))[0] for scores in shuffles]
-    print(f"Its AUROC by split into folds: {min(aurocs):.3f} to {max(aurocs):.3f}")
-    alone = held_out_scores(examples, folds=len(people))
-    auroc, missed, _ = figures(examples, alone, range(len(examples)))
-    print(f"With a fold for each person: {auroc:.3f}, and {missed:.1%} missed at 70% reviewed")
 
 
 if __name__ == "__main__":

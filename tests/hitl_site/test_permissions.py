@@ -96,6 +96,8 @@ TABLE = [
     ("/calibration/", None, reviewers(200)),
     ("/calibration/follow/", {}, admins(409)),
     ("/learned-risk/", None, reviewers(200)),
+    ("/second-opinion/", None, reviewers(200)),
+    ("/suspensions/1/resume/", {}, admins(302)),
     ("/spot-checks/", None, reviewers(200)),
     ("/grants/", None, reviewers(200)),
     ("/grants/{grant}/revoke/", {}, reviewers(302)),

@@ -19,7 +19,6 @@ from approvals.models import (
     Action,
     Decision,
     EditedField,
-    Opinion,
     Quorum,
     Review,
     ReviewKind,
@@ -164,6 +163,8 @@ def _check_smallest_unit(action: Action, edited: Action, assessment: Assessment)
 
 def _rewrite(action: Action, args: dict[str, Any], assessment: Assessment) -> None:
     action.update(args=args, second_opinion=None)
-    Opinion.objects.filter(action=action).update(is_void=True)
+    if opinion := getattr(action, "opinion", None):
+        opinion.is_void = True
+        opinion.save(update_fields=["is_void"])
     store_assessment(action, assessment)
     index_subjects(action, replacing=True)

@@ -29,11 +29,13 @@ def question_on(action: Action, policy: Policy, subgraph_state: Any = None) -> Q
     steps = run.steps.filter(created_at__lte=action.created_at).order_by("-number")
     step = steps.values_list("number", flat=True).first()
     outer = {} if step is None else state_at(run, step)
-    if subgraph_state is None:
-        messages, said = conversation_in(outer), _entries_in(outer)
-    else:  # the review's page shows the subgraph's, and the run's page its parent's
-        messages = [*conversation_in(outer), *conversation_in(subgraph_state)]
-        said = [*_entries_in(outer, run=str(run.pk)), *_entries_in(subgraph_state)]
+    messages, said = conversation_in(outer), _entries_in(outer)
+    if subgraph_state is not None:  # the review's page shows this one, and the run's its parent's
+        inner = conversation_in(subgraph_state)
+        is_shared = bool(messages) and inner[: len(messages)] == messages
+        parents = _entries_in(outer, run=str(run.pk))[len(messages) if is_shared else 0 :]
+        said = [*parents, *_entries_in(subgraph_state)]
+        messages = inner if is_shared else [*messages, *inner]
     others: dict[Any, Run] = {}
     record = [*said, *_earlier_calls(action, messages, others)]
     who = (action.agent, action.on_behalf_of)

@@ -1,9 +1,7 @@
 """The examples with HITL_MODEL set, through the real OpenAI client to a server on loopback."""
 
 import json
-import threading
 from decimal import Decimal
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -11,33 +9,11 @@ from agents.examples.shop.models import Refund
 from agents.examples.support_desk.agent import build_graph
 
 
-class Completions(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.server.requests.append(
-            json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        )
-        message = {"role": "assistant", **self.server.replies.pop(0)}
-        choice = {"index": 0, "finish_reason": "stop", "message": message}
-        body = json.dumps({"id": "1", "object": "chat.completion", "choices": [choice]}).encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-
 @pytest.fixture
-def model(monkeypatch):
-    with HTTPServer(("127.0.0.1", 0), Completions) as server:
-        server.requests, server.replies = [], []
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        for name in ("OPENAI_BASE_URL", "OPENAI_API_BASE"):
-            monkeypatch.setenv(name, f"http://127.0.0.1:{server.server_port}/v1")
-        monkeypatch.setenv("OPENAI_API_KEY", "unused")
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setenv("HITL_MODEL", " openai:loopback ")
-        yield server
-        server.shutdown()
+def model(model, monkeypatch):
+    model.replies, model.reply = [], lambda _: model.replies.pop(0)
+    monkeypatch.setenv("HITL_MODEL", " openai:loopback ")
+    return model
 
 
 def call(tool, **arguments):

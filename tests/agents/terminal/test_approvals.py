@@ -13,6 +13,8 @@ from approvals.core.runs.steps import state_at
 from approvals.models import Action, Decision, Review, Run, User
 from approvals.values.secrets import MASK
 from tests.support.desk import user
+from tests.support.model_server import saying
+from tests.support.opinions import EXEMPTION, policy
 
 CARD = "4000123412341234"
 SYSTEM_USER = pwd.getpwuid(os.getuid()).pw_name
@@ -187,3 +189,9 @@ def test_a_draft_can_be_rewritten_and_a_handover_resolved(hitl, write):
 
     assert "Draft: Hi" in done.text
     assert state_at(Run.objects.get()) == {"mail": "Hello,\n\n  - a point", "fix": "Phoned them"}
+
+
+def test_with_no_worker_the_terminal_asks_for_the_second_opinion(hitl, payment, paid, desk, model):
+    desk.publish(policy(EXEMPTION))
+    model.reply = saying(0.01)
+    assert (hitl("run", payment).code, paid()) == (0, [(300, "4000123412341234")])

@@ -20,13 +20,13 @@ def parsed(lines):
 
 
 def refunds(count, seed=0):
-    """Each run looks an order up and refunds it. Refunds of shipped orders are mostly rejected."""
+    """Each run looks an order up and refunds it. The hasty model's refunds are mostly rejected."""
     dice = Random(seed)
     for number in range(count):
+        model = dice.choice(["hasty", "careful", "slow"])
         who = {"run": f"r{seed}-{number}", "on_behalf_of": f"person {seed}-{number % 20}"}
-        order, status = f"ORD-{dice.randrange(10**6)}", dice.choice(["shipped", "lost", "late"])
-        wrong = dice.random() < (0.85 if status == "shipped" else 0.05)
-        record = {"order_id": order, "status": status}
-        yield line("look_up", args={"order_id": order}, result=record, **who)
+        order, who["model"] = f"ORD-{dice.randrange(10**6)}", model
+        wrong = dice.random() < (0.85 if model == "hasty" else 0.05)
+        yield line("look_up", args={"order_id": order}, result={"order_id": order}, **who)
         verdict = "rejected" if wrong else "approved"
         yield line("refund", args={"order_id": order, "amount": 20}, verdict=verdict, **who)

@@ -68,7 +68,7 @@ def test_scores_follow_the_lines_and_a_rule_can_use_them(hitl, tmp_path):
     assert [score["run"] for score in scores] == [fields["run"] for fields in files["new"]]
     assert all(0 <= score["learned_risk"] <= 1 for score in scores)
     assert [score["tier"] == "quick" for score in scores[1::2]] == [
-        look_up["result"]["status"] == "shipped" for look_up in files["new"][::2]
+        look_up["model"] == "hasty" for look_up in files["new"][::2]
     ]
 
 

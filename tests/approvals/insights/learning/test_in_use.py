@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 import pytest
+from langchain_core.messages import AIMessage
 from langgraph.graph import START, StateGraph
 
 from approvals.core import policies
@@ -18,6 +19,7 @@ from hitl_site.sdk import guarded
 from hitl_site.worker.jobs import analyse
 from tests.approvals.insights.backtest.logs import parsed, refunds
 from tests.support.desk import user
+from tests.support.opinions import let_a_worker_ask
 from tests.support.pages import open_page
 
 FLOOR = "rules: [{name: risky, when: 'tool == \"look_up\" && learned_risk > 0.99', then: quick}]"
@@ -26,24 +28,25 @@ EXEMPTION = "rules: [{name: safe, when: learned_risk < 0.2, then: auto, exempt: 
 
 class Case(TypedDict):
     messages: list
-    status: str
+    model: str
 
 
 @pytest.fixture
 def refund(desk):
-    """`refund(status)` looks up such an order, then refunds it. Gives the run's last action."""
+    """`refund(model)` looks an order up, then refunds it. Gives the run's last action."""
 
     @guarded(reversibility="reversible", impact="internal")
-    def look_up(order_id: str, status: str):
-        return {"order_id": order_id, "status": status}
+    def look_up(order_id: str):
+        return {"order_id": order_id}
 
     @guarded()
     def refund(order_id: str, amount: float):
         return "done"
 
     def look(state):
-        look_up("ORD-12345", state["status"])
-        return {"messages": [*state["messages"], {"role": "assistant", "content": "I cannot say"}]}
+        look_up("ORD-12345")
+        reply = AIMessage("I cannot say", response_metadata={"model_name": state["model"]})
+        return {"messages": [*state["messages"], reply]}
 
     def pay(state):
         refund("ORD-12345", 20)
@@ -51,7 +54,7 @@ def refund(desk):
     graph = StateGraph(Case).add_sequence([look, pay]).add_edge(START, "look").compile()
     desk.add_agent(graph, "shop")
     said = [{"role": "user", "content": "Refund it"}]
-    return lambda status: desk.start("shop", {"messages": said, "status": status}).actions.last()
+    return lambda model: desk.start("shop", {"messages": said, "model": model}).actions.last()
 
 
 def install_model():
@@ -60,9 +63,9 @@ def install_model():
 
 
 def submit(number):
-    """Those with a long list get rejected."""
-    args = {"items": list(range(1 if number % 3 else 9))}
-    call = external_actions.Submission("shop", "send", args, on_behalf_of=f"person {number % 10}")
+    """Those of the hasty agent get rejected."""
+    agent, person = "careful" if number % 3 else "hasty", f"person {number % 10}"
+    call = external_actions.Submission(agent, "send", {}, on_behalf_of=person)
     return external_actions.submit(user("app", "agent"), call)
 
 
@@ -88,7 +91,7 @@ def test_a_model_comes_with_enough_decisions_and_is_trained_again_after_more(db)
 
     waiting.refresh_from_db()
     assert waiting.learned_risk > 0.5 > submit(1).learned_risk
-    assert waiting.learned_reasons[0] == "The call has many values"
+    assert waiting.learned_reasons[0] == "The agent hasty is wrong more often than others"
     page = open_page("/learned-risk/")
     assert "riskiest 70% would have missed 0% of the wrong actions" in page.text
     assert page.html.select_one("polyline.learned")["points"].endswith("100.0,100.0")
@@ -123,34 +126,45 @@ def test_a_failed_training_is_shown_and_keeps_the_old_model(db, monkeypatch):
 
 def test_the_gate_and_the_history_describe_an_action_alike(refund):
     install_model()
-    action = refund("shipped")
+    action = refund("hasty")
     lines = export.stored_lines(export.replayable(), context=True)
-    *_, (line, risk) = stored.with_risk(lines, scoring.current_model())
+    *_, (line, risk) = stored.with_risk(lines, scoring.current_model(), policies.active_policy())
 
     assert [said.content for said in line.messages] == ["I cannot say"]
     assert action.learned_risk == risk > 0.5
-    assert "record it acts on has status shipped" in open_page(action.reviews.get()).text
+    assert "The model hasty is wrong more often" in open_page(action.reviews.get()).text
 
 
 def test_it_changes_no_tier_until_a_rule_reads_it(refund, desk):
     install_model()
-    assert refund("lost").tier == "full"
+    assert refund("careful").tier == "full"
     desk.publish(EXEMPTION)
-    assert (refund("lost").tier, refund("shipped").tier) == ("auto", "full")
+    assert (refund("careful").tier, refund("hasty").tier) == ("auto", "full")
 
 
 def test_with_no_model_a_rule_never_approves_and_a_later_model_does_not_rewrite_that(refund, desk):
     policy = desk.publish(EXEMPTION).policy
     assert "no learned risk yet" in str(policies.warnings_for(policy)[0])
-    assert refund("lost").tier == "full"
+    assert refund("careful").tier == "full"
     desk.publish(FLOOR)
-    held = refund("lost")
+    held = refund("careful")
     assert (held.tool, held.tier) == ("look_up", "full")
     assert "the action has no learned risk" in held.assessment.reasons[0]
 
     install_model()
     *_, replayed = stored.replay_stored(policy, policies.active_policy())
     assert replayed.after.tier == "full"
+
+
+@pytest.mark.parametrize(("blind_rate", "is_added"), [(0, True), (1, False)])
+def test_a_second_opinion_is_added_unless_it_is_hidden(refund, desk, model, blind_rate, is_added):
+    examples = examples_in(parsed(refunds(200)), lambda line: 0.9 if line.was_wrong else 0.1)
+    weights = train(examples).model_dump()
+    LearnedModel.objects.create(weights=weights, trade_offs={}, held_out={}, judged=200, wrong=60)
+    desk.publish(f"second_opinion: {{model: 'openai:stand-in', blind_rate: {blind_rate}}}")
+    action = refund("careful")
+    let_a_worker_ask()
+    assert (Action.objects.get(pk=action.pk).learned_risk > 0.5 > action.learned_risk) == is_added
 
 
 def test_the_queue_and_its_next_button_follow_the_risk(db):

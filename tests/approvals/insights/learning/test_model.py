@@ -5,11 +5,13 @@ from dataclasses import replace
 from random import Random
 
 import pytest
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from approvals.insights.learning.evaluation import held_out_scores, trade_off
 from approvals.insights.learning.model import RiskModel
-from approvals.insights.learning.signals import Runs
+from approvals.insights.learning.signals import signals_of
 from approvals.insights.learning.training import TooLittleHistory, examples_in, train
 from tests.approvals.insights.backtest.logs import line, parsed, refunds
 
@@ -25,16 +27,38 @@ def model(examples):
 
 
 def estimates(model, lines):
-    runs = Runs()
-    return [model.estimate(each.tool, runs.follow(each)) for each in parsed(lines)]
+    return [model.estimate(each.tool, signals_of(each)) for each in parsed(lines)]
 
 
 def test_it_finds_what_goes_with_rejection_and_says_so(model):
     lines = list(refunds(30, seed=1))
-    for look_up, estimate in zip(lines[::2], estimates(model, lines)[1::2], strict=True):
-        status = look_up["result"]["status"]
-        assert (estimate.risk > 0.5) == (status == "shipped")
-        assert estimate.reasons[0] == f"The record it acts on has status {status}"
+    for refund, estimate in zip(lines[1::2], estimates(model, lines)[1::2], strict=True):
+        is_hasty = refund["model"] == "hasty"
+        assert (estimate.risk > 0.5) == is_hasty
+        often = "more" if is_hasty else "less"
+        assert (
+            estimate.reasons[0] == f"The model {refund['model']} is wrong {often} often than others"
+        )
+
+
+def test_with_only_names_to_go_by_it_is_the_plain_regression_on_them(examples, model):
+    table = DictVectorizer().fit_transform([e.signals | {e.tool: 1} for e in examples])
+    plain = LogisticRegression().fit(table, [e.wrong for e in examples]).predict_proba(table)[:, 1]
+    assert [model.risk(e.tool, e.signals) for e in examples] == pytest.approx(plain, abs=1e-3)
+
+
+def test_a_second_opinion_counts_for_as_much_as_it_has_earned(examples, model):
+    dice, (refund, *_) = Random(0), examples
+    good = train([replace(e, opinion=0.9 if e.wrong else 0.1) for e in examples])
+    useless = train([replace(e, opinion=dice.random()) for e in examples])
+
+    def spread(trained):
+        low, high = (trained.risk("refund", refund.signals, p) for p in (0.1, 0.9))
+        return high - low
+
+    assert (spread(good) > 0.8, abs(spread(useless)) < 0.2, spread(model)) == (True, True, 0)
+    assert good.risk("refund", refund.signals) == model.risk("refund", refund.signals)
+    assert "The second opinion raises it" in good.estimate("refund", refund.signals, 0.9).reasons
 
 
 def test_training_repeats_exactly_and_is_stored_as_json_without_argument_values(examples, model):
@@ -68,60 +92,10 @@ def test_it_learns_from_the_cost_and_the_stated_confidence():
     assert unsure.reasons[0] == "The agent is less sure than usual"
 
 
-def test_it_learns_from_the_agents_last_words_but_not_those_said_to_one_person():
-    def call(number, words, **more):
-        said = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": words}]
-        return line(run=number, on_behalf_of=f"person {number % 10}", messages=said, **more)
-
-    wrong = [call(n, "As an exception, yes", verdict="rejected") for n in range(30)]
-    right = [call(n, "Certainly, yes", verdict="approved") for n in range(30, 90)]
-    private = [call(n, "Your password is swordfish", verdict="rejected") for n in (90, 100, 110)]
-    model = train(examples_in(parsed([*wrong, *right, *private])))
-
-    (estimate,) = estimates(model, [call(0, "I can make an EXCEPTION.")])
-    assert estimate.risk > model.usual_risk
-    assert estimate.reasons == [
-        "The agent's last message reads like those before wrong calls (“exception”)"
-    ]
-    assert "swordfish" not in model.model_dump_json()
-
-
-@pytest.mark.parametrize(
-    ("asked", "read", "is_unchosen"),
-    [
-        ("Cancel my order", ["#A1001"], True),
-        ("Cancel #a1001", ["#A1001"], False),
-        ("Cancel my order", ["#A1001", "#A1002"], False),
-    ],
-)
-def test_it_notices_a_record_picked_with_others_unread(asked, read, is_unchosen):
-    said = [{"role": "user", "content": asked}]
-    lines = [
-        line("list_orders", messages=said, result={"orders": ["#A1001", "#A1002"]}),
-        *(line("get_order", args={"id": order}, result={"status": "open"}) for order in read),
-        line("cancel", args={"id": "#A1001"}),
-    ]
-    *_, signals = map(Runs().follow, parsed(lines))
-    assert ("unchosen" in signals) == is_unchosen
-
-
-def test_a_call_with_no_conversation_is_not_described_by_its_messages():
-    said = [{"role": "user", "content": "Hello"}]
-    lines = [line(run=n, messages=said, verdict="approved") for n in range(40)]
-    lines += [line(run=n, verdict="rejected") for n in range(40, 60)]
-    (estimate,) = estimates(train(examples_in(parsed(lines))), [line()])
-    assert estimate.reasons == ["No conversation came before it"]
-
-
 def test_a_tool_that_nobody_judged_is_never_called_safe(model):
     (estimate,) = estimates(model, [line("wipe_disk")])
     assert estimate.risk >= round(model.usual_risk, 6)
     assert "Nobody has decided on this tool" in estimate.reasons[0]
-
-
-def test_a_state_seen_for_one_person_is_not_remembered(examples):
-    theirs = [replace(e, signals={"record:nickname=bo": 1}, person="bo") for e in examples[:20]]
-    assert "nickname" not in train([*examples, *theirs]).model_dump_json()
 
 
 @pytest.mark.parametrize("odd", [10**400, "\x00\ud800", [[{"a": [None]}]], "{" * 20_000, 1e308])
