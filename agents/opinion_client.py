@@ -22,7 +22,8 @@ def send(question: Question, limits: SecondOpinionSettings) -> Reply:
         model = init_chat_model(limits.model, max_retries=0)
         asker = model.with_structured_output(SCHEMA, include_raw=True)
     except Exception as error:  # each provider has its own error for a missing key
-        raise NoOpinion(f"{limits.model} cannot be used: {one_line(str(error), 200)}") from None
+        cause = one_line(str(error), 200).rstrip(".")
+        raise NoOpinion(f"{limits.model} cannot be used: {cause}") from None
     try:
         raw = run_async(_within(limits.timeout.total_seconds(), asker, question))["raw"]
     except TimeoutError:

@@ -20,7 +20,7 @@ from approvals.core.locks import lock_name, lock_run
 from approvals.core.reviews.lifecycle import open_review
 from approvals.core.reviews.permissions import group_named
 from approvals.core.runs import control
-from approvals.models import Action, ActionStatus, PolicyVersion, Role, SavedReason, User
+from approvals.models import Action, ActionStatus, Role, SavedReason, User
 from approvals.models.opinions import SIMULATED
 from approvals.policy.policy_file import load_policy
 from approvals.policy.validation import parse_policy
@@ -112,7 +112,7 @@ def _first_start(password: str) -> list[str]:
     # One of the user's own agents may have taken an example's name. It gets no rules and no work.
     examples = {name for name, entry in list_agents().items() if entry.manifest == EXAMPLES}
     if "support_desk" in examples:
-        _start_with_simulated_opinions()
+        _turn_on_simulated_opinions()
     notes = _add_missing_rules(examples)
     if simulate_history(examples):
         notes.insert(0, "The four weeks of history behind the calibration page are simulated too.")
@@ -132,14 +132,13 @@ def _leave_a_spot_check() -> None:
         open_review(lock_run(action.run_id), spot_checks.request_for(action), action)
 
 
-def _start_with_simulated_opinions() -> None:
-    """Only on a site that has no policy yet."""
-    lock_name("policy")
-    if not PolicyVersion.objects.exists():
-        document = policies.starting_policy().to_json()
+def _turn_on_simulated_opinions() -> None:
+    """Not on a site whose admin has published a policy."""
+    if (active := policies.active_version()).number == 1:
+        document = active.policy.to_json()
         document["second_opinion"]["model"] = SIMULATED
         document["agents"]["support_desk"] = {"procedure": PROCEDURE}
-        policies.store_version(1, parse_policy(document), audit.SYSTEM, "The demo's policy")
+        publishing.publish(parse_policy(document), audit.SYSTEM, "Simulated second opinions")
 
 
 def _add_missing_rules(agents: set[str]) -> list[str]:

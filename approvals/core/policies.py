@@ -98,13 +98,11 @@ def _publish_first() -> PolicyVersion:
     lock_name("policy")
     if first := PolicyVersion.objects.first():
         return first
-    comment = "The examples' policy" if settings.HITL_STARTING_POLICY else "The defaults"
-    return store_version(1, starting_policy(), audit.SYSTEM, comment)
-
-
-def starting_policy() -> Policy:
     file = settings.HITL_STARTING_POLICY
-    return load_policy(file.read_bytes()) if file else Policy()
+    policy = load_policy(file.read_bytes()) if file else Policy()
+    return store_version(
+        1, policy, audit.SYSTEM, "The examples' policy" if file else "The defaults"
+    )
 
 
 def store_version(

@@ -1,6 +1,7 @@
 """Numbers and charts, for the calibration pages."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 
 from django import template
 from django.utils.html import format_html
@@ -31,9 +32,9 @@ def linked(figure: Figure | None, what: str = "") -> str:
 
 
 @register.filter
-def percent(share: float | None) -> str:
+def percent(share: float | Decimal | None) -> str:
     """With a decimal near the ends, where whole numbers would hide what matters."""
-    if not isinstance(share, int | float):
+    if not isinstance(share, int | float | Decimal):
         return NOTHING
     if 0 < share < 0.001 or 0.999 < share < 1:
         return "<0.1%" if share < 0.5 else ">99.9%"

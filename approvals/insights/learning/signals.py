@@ -13,6 +13,8 @@ def signals_of(line: Line) -> Signals:
     found: Signals = {f"agent:{line.agent}": 1} | ({f"model:{line.model}": 1} if line.model else {})
     if line.facts:
         facts, _ = resolve_facts(line.facts, line.call(), limited_up_to=0)
-        found["cost"] = round(math.log10(1 + (facts.amount or 0)), 4)
-        found["doubt"] = round(float(1 - facts.confidence), 4)
+        if facts.amount is not None:
+            found["cost"] = round(math.log10(1 + facts.amount), 4)
+        if "confidence" not in facts.assumed:
+            found["doubt"] = round(float(1 - facts.confidence), 4)
     return found

@@ -148,7 +148,7 @@ class QueueFilters(ReviewFilters):
         self.offer("assignee", "Anyone's", [*special, *self.people()])
         asked = fold(self.data.get("order", ""))
         has_any = {"opinion": Opinion.objects.exists, "risk": LearnedModel.objects.exists}
-        orders = {"opinion": "Most doubted first", "risk": "Riskiest first"}
+        orders = {"opinion": "Doubted first", "risk": "Riskiest first"}
         offered = [(key, name) for key, name in orders.items() if key == asked or has_any[key]()]
         if asked or offered:
             self.offer("order", "Urgent first", offered)

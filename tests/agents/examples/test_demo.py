@@ -7,11 +7,13 @@ from agents.examples.demo import prepare_demo
 from agents.examples.history import simulation
 from agents.loading.manifest import list_agents
 from approvals.core.policies import active_policy, active_version
-from approvals.models import Review, Run, User
+from approvals.models import Opinion, Review, Run, User
 from approvals.policy.evaluator import assess
 from approvals.policy.facts import Call, Declaration
 from approvals.views.reviews.rows import arguments_of
 from tests.support.desk import user
+from tests.support.opinions import let_a_worker_ask, submit
+from tests.support.pages import open_page
 
 
 @pytest.fixture(autouse=True)
@@ -123,3 +125,18 @@ def test_each_sample_of_the_start_form_leads_where_it_should(examples):
         "research": ["output", "paid_search", "question"],
         "purchasing": ["buy_item", "ran buy_item"],
     }
+
+
+def test_its_opinions_are_marked_as_simulated_and_spare_a_sites_own_agents(examples, model):
+    prepare_demo()
+    review = examples.review(examples.say("ORD-5008 is broken. Refund it."))
+    own = submit()
+    let_a_worker_ask()
+
+    page = open_page(review).text_of("#opinion")
+    assert ("Simulated: a fault over $120 needs a photo" in page, model.requests) == (True, [])
+    assert {why.partition(":")[0] for why in Opinion.objects.values_list("why", flat=True)} == {
+        "Simulated"
+    }
+    assert "Simulated opinions" in open_page("/second-opinion/").text
+    assert own.reviews.get().opinion is None

@@ -102,7 +102,7 @@ def test_an_exemption_that_misses_too_much_suspends_itself(desk, judged, smtp): 
     desk.publish(f"confirm_from: 11{CHECKING}")
     assert judged(0.01).status == "pending"
 
-    open_page("/", admin).press("Resume")
+    open_page("/", admin).follow("#banners a").press("Resume")
 
     assert judged(0.01, "reject").status == "succeeded"
     assert not Suspension.objects.in_force().exists()
