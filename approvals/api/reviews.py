@@ -80,7 +80,7 @@ class ReviewReply(BaseModel):
             state=REMOVED if review.run.pruned_at else state,
             tier=review.tier,
             score=None if review.score is None else float(review.score),
-            reasons=[*filter(None, [review.problem, *review.reasons, missing])],
+            reasons=[*filter(None, [review.problem, missing, *review.reasons])],
             expires_at=review.expires_at,
             earlier=[Earlier.of(item) for item in review.left_out],
             second_opinion=SecondOpinion.model_validate(opinion, from_attributes=True)

@@ -20,6 +20,7 @@ from approvals.policy.validation import Problem
 from approvals.policy.warnings import EVERYONE, Site, find_warnings
 from approvals.sql import writes
 from approvals.sql.compiled import compiled_once
+from approvals.values.conversation import OWN_KEYS
 
 RUNS_LOOKED_AT = 10_000
 
@@ -58,6 +59,13 @@ def active_policy() -> Policy:
 def secret_names(agent: str) -> frozenset[str]:
     """The secret arguments of the tools that this agent is known to have."""
     return secret_names_of(tools_of(agent), active_policy())
+
+
+def any_secret_names(agent: str, policy: Policy) -> frozenset[str]:
+    """Also those of tools that only the policy knows of, as an agent elsewhere may have any."""
+    calls = [Call(name, {}, agent) for key in policy.tools for name in (key, key.partition(".")[2])]
+    listed = (name for call in calls if call.tool for name in policy.secret_arguments(call))
+    return secret_names_of(tools_of(agent), policy).union(listed) - OWN_KEYS
 
 
 def secret_names_of(tools: Iterable[Tool], policy: Policy) -> frozenset[str]:

@@ -35,10 +35,11 @@ from approvals.models import (
     TallyProgress,
 )
 from approvals.values.conversation import opening_line
-from approvals.values.secrets import Secrets
+from approvals.values.secrets import Entry, Secrets
 from approvals.values.stored_rows import hide_in_row, hide_in_steps
 
 T = TypeVar("T")
+SESSION_REMEMBERED = 1_000  # actions
 # For each model, the lookup that leads to its run, and the paths (see `hide_in_row`) at which it
 # holds what agents and people wrote.
 CONTENT: dict[type[Model], tuple[str, str]] = {
@@ -116,6 +117,14 @@ def store(run: Run, secrets: Secrets) -> bool:
     if any(row.is_new for row in rows):
         _rewrite(run)
     return True
+
+
+def of_session(session: str) -> Secrets:
+    """To look for, and not to reveal. An agent elsewhere has a conversation for each action."""
+    latest = Action.objects.filter(session=session).order_by("-created_at").values("run")
+    runs = Run.objects.filter(pk__in=latest[:SESSION_REMEMBERED], secret_count__gt=0)
+    stored = Secret.objects.filter(thread__in=runs.values("thread")).values_list("entry", flat=True)
+    return Secrets(Entry(*entry) for entry in stored)
 
 
 def finish_rewriting() -> None:

@@ -190,6 +190,12 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("rule", models.CharField(help_text="Its name, in lower case.", max_length=450)),
+                (
+                    "spared",
+                    approvals.models.fields.ExactJSONField(
+                        default=list, help_text="The others like it at the time."
+                    ),
+                ),
                 ("missed", models.PositiveIntegerField()),
                 ("caught", models.PositiveIntegerField()),
                 ("suspended_at", models.DateTimeField(default=django.utils.timezone.now)),

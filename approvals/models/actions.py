@@ -20,6 +20,7 @@ from approvals.models.states import Stateful, one_of
 from approvals.models.trust import Trust
 from approvals.policy.assessment import Assessment
 from approvals.policy.facts import Call, Declaration
+from approvals.policy.past import SHARED_SESSION
 from approvals.values.changes import same
 from approvals.values.money import Money, with_conversion
 from approvals.values.text import label
@@ -40,7 +41,6 @@ class ActionStatus(models.TextChoices):
     DENIED = "denied"
 
 
-SHARED_SESSION = "shared:"
 NOT_STARTED = (ActionStatus.PENDING, ActionStatus.APPROVED)
 SETBACKS = (ActionStatus.FAILED, ActionStatus.REJECTED)
 REFUSED = (

@@ -1,5 +1,7 @@
 """Second opinions on actions, and what follows from their record."""
 
+from collections.abc import Iterable
+
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
@@ -103,14 +105,17 @@ class SuspensionQuerySet(models.QuerySet["Suspension"]):
     def in_force(self) -> "SuspensionQuerySet":
         return self.filter(resumed_at=None)
 
-    def rules(self) -> tuple[str, ...]:
-        return tuple(self.in_force().values_list("rule", flat=True))
+    def among(self, exemptions: Iterable[str]) -> tuple[str, ...]:
+        """Give the names of those that read the second opinion. Returns the suspended ones."""
+        suspensions, names = list(self.in_force()), map(str.casefold, exemptions)
+        return tuple(name for name in names if any(each.covers(name) for each in suspensions))
 
 
 class Suspension(models.Model):
     """An exemption that reads the second opinion has let too many wrong actions run."""
 
     rule = models.CharField(max_length=450, help_text="Its name, in lower case.")
+    spared = ExactJSONField(default=list, help_text="The others like it at the time.")
     missed = models.PositiveIntegerField()
     caught = models.PositiveIntegerField()
     suspended_at = models.DateTimeField(default=timezone.now)
@@ -131,3 +136,7 @@ class Suspension(models.Model):
 
     def __str__(self) -> str:
         return self.rule
+
+    def covers(self, exemption: str) -> bool:
+        """A later one is covered too, or a new name would lift the suspension."""
+        return exemption not in self.spared

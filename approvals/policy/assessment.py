@@ -12,7 +12,7 @@ from approvals.policy.vocabulary import Autonomy, Tier
 
 # What settled the tier.
 Basis = Literal["score", "trust", "pattern", "exemption", "grant", "floor"]
-REFUSED_BEFORE = "The agent has proposed this very call before, and it was not let run"
+REFUSED_BEFORE = "A call like this was stopped earlier in its session"
 
 
 @dataclass(frozen=True)

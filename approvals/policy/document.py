@@ -223,6 +223,11 @@ class Policy(Frozen):
     def opinion_rules(self) -> tuple[Rule, ...]:
         return tuple(rule for rule in self.rules if reads(rule.when, "second_opinion"))
 
+    @cached_property
+    def passing_on_opinion(self) -> tuple[str, ...]:
+        """The exemptions that can let an action run alone on it, by their names in lower case."""
+        return tuple(rule.name.casefold() for rule in self.opinion_rules if rule.then == "auto")
+
     def reader_for(self, agent: str) -> str:
         """Stands for the model and the agent's procedure: opinions compare only under the same."""
         if not (model := self.second_opinion.model):

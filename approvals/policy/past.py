@@ -16,6 +16,7 @@ from approvals.policy.exemptions import Exemption
 from approvals.policy.trust import TrackRecord, autonomy_of, has_approved_numbers
 
 APPROVALS_REMEMBERED = 100
+SHARED_SESSION = "shared:"  # starts the session of calls from elsewhere that name none
 # An automatic action with one of these bases has a cap of its own, and not its session's.
 CAPPED_ELSEWHERE = ("exemption", "grant")
 # One with one of these makes the next like it easier to let through.

@@ -233,6 +233,8 @@ def _unfounded_opinion_rules(
             yield Problem(path, "It names no tool, so even look-ups wait for a second opinion.")
         if rule.then != "auto":
             continue
+        if may_match(rule.when, {"second_opinion": 0.75}):
+            yield Problem(path, "It lets an action run that is 75% likely to be wrong.")
         for agent in sorted({tool.agent for tool in covered} - {""}):
             readers = {site.in_force.reader_for(agent), policy.reader_for(agent)} - {""}
             if not policy.agent(agent).procedure:

@@ -15,7 +15,7 @@ from approvals.views.access import PageRequest
 def digest_of(shown: Any) -> str:
     """A poll sends this back, and gets nothing while it still holds. It covers the banners too."""
     banners = [*KillSwitch.objects.engaged().values_list("pk"), is_any_worker_alive(), backlog()]
-    banners.append([*Suspension.objects.rules()])
+    banners.append([*Suspension.objects.in_force().values_list("pk")])
     return sha256(ascii([shown, banners]).encode()).hexdigest()[:16]
 
 

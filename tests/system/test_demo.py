@@ -70,7 +70,7 @@ def test_the_demo_fills_the_queue_once_and_its_work_can_be_finished(demo):
         "has_history": True,
         "refunds": [["ORD-5004", "64.00"]],
         "reasons": 5,
-        "policies": 1,
+        "policies": 2,
     }
     assert "simulated" in demo.log.read_text()
 

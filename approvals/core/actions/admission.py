@@ -103,7 +103,7 @@ def finish(run: LockedRun, opinion: Opinion) -> None:
     action, later = opinion.action, opinion.admission
     action.second_opinion = opinion.p_wrong
     assessment = _assess(action, later["needs_review"] or opinion.problem, later["doubt"])
-    if assessment.tier == "auto" and _was_not_let_run_before(action):
+    if assessment.tier == "auto" and _is_a_second_try(action):
         assessment = assessment.reviewed(REFUSED_BEFORE)
     is_its_doing = assessment.tier == "deny" and opinion.why and _reads_opinion(action, assessment)
     store_assessment(action, assessment)
@@ -206,13 +206,16 @@ def _reads_opinion(action: Action, assessment: Assessment) -> bool:
     return any(rule.name in assessment.rules for rule in denying)
 
 
-def _was_not_let_run_before(action: Action) -> bool:
-    """A model's answers vary, so an agent could repeat a call until one was low enough."""
+def _is_a_second_try(action: Action) -> bool:
+    """A model's answers vary, so an agent could try until one was low enough."""
     earlier = Action.objects.filter(
         session=action.session, tool=action.tool, created_at__lt=action.created_at, approved_at=None
     )
-    proposed = earlier.exclude(tier="auto").values_list("proposed_args", flat=True)
-    return any(same(args, action.proposed_args) for args in proposed.iterator())
+    stopped = earlier.exclude(tier="auto").values_list("status", "proposed_args")
+    return action.has_own_session and any(
+        status == ActionStatus.REJECTED or same(args, action.proposed_args)
+        for status, args in stopped
+    )
 
 
 def _sign_of_being_stuck(action: Action) -> str | None:

@@ -25,7 +25,8 @@ def assess_action(action: Action, version: PolicyVersion, *, is_new: bool = Fals
     reading = evaluator.read(version.policy, action.call)
     context = context_for(reading, StoredPast(action, version))
     if action.second_opinion is not None:
-        context = replace(context, suspended=Suspension.objects.rules())
+        suspended = Suspension.objects.among(version.policy.passing_on_opinion)
+        context = replace(context, suspended=suspended)
     assessment = evaluator.conclude(reading, context)
     may_be_granted = is_new and assessment.tier != "auto" and not reading.floors
     if may_be_granted and (grant := grants.covering(action, reading)):

@@ -16,7 +16,7 @@ from approvals.core.actions.execution import Outcome
 from approvals.core.actions.opinion_endings import end_overdue_opinions
 from approvals.core.errors import Conflict, Forbidden, NotFound
 from approvals.core.locks import LockedRun, create_locked, lock_run
-from approvals.core.policies import active_policy
+from approvals.core.policies import active_policy, any_secret_names
 from approvals.core.reviews.lifecycle import ReviewRequest
 from approvals.core.runs.control import checked_person
 from approvals.core.runs.wakeups import wake
@@ -30,11 +30,12 @@ from approvals.models import (
     Step,
     User,
 )
-from approvals.models.actions import SHARED_SESSION
 from approvals.policy.facts import Call
+from approvals.policy.past import SHARED_SESSION
 from approvals.sql import writes
 from approvals.values.changes import make_patch
-from approvals.values.conversation import opening_line
+from approvals.values.conversation import conversation_in, opening_line
+from approvals.values.secrets import HIDDEN, under
 from approvals.values.text import label
 
 REPORT_WITHIN = timedelta(hours=1)
@@ -62,11 +63,11 @@ def submit(user: User, call: Submission) -> Action:
     names, hide = policy.secret_arguments(asked), run.secrets.hide
     # The arguments and the context may each hold what only the other shows to be a secret.
     args = hide(call.args, names, find_cards=False)
-    state, known = hide(_as_state(call.context), names), len(run.secrets.entries)
+    session = _session(user, call.session, person)
+    state, known = _hidden_context(run, call.context, names, session), len(run.secrets.entries)
     args = hide(args, find_cards=False, has_references=True) if known else args
     run.title = opening_line(state) or label(call.tool)
     run.status, run.elsewhere = RunStatus.WAITING, True
-    session = _session(user, call.session, person)
     proposal = Proposal(
         call.tool, call.args, "", "", policy.args_schema(asked), stored_args=args, session=session
     )
@@ -134,10 +135,16 @@ def _rechecked(run: LockedRun, action: Action) -> Action:
     return action
 
 
-def _as_state(context: Any) -> dict[str, Any]:
-    if context is None or isinstance(context, dict):
-        return context or {}
-    return {"context": context}
+def _hidden_context(run: Run, context: Any, names: set[str], session: str) -> Any:
+    if context is None:
+        return {}
+    state = context if isinstance(context, dict) else {"context": context}
+    every_name = names | any_secret_names(run.agent, active_policy())
+    # OpenAI's calls hold their arguments as text, where no name would be found.
+    calls = [call["args"] for message in conversation_in(state) for call in message.calls]
+    for name, value in under(every_name, calls):
+        run.secrets.learn(value, name)
+    return secrets.of_session(session).blank(run.secrets.hide(state, every_name), HIDDEN)
 
 
 def _find(action_id: UUID, user: User) -> Action:

@@ -22,11 +22,7 @@ def for_action(action: Action, in_subgraph: bool) -> Opinion | None:
     if model == SIMULATED and not policy.agent(action.agent).procedure:
         return None  # the demo leaves a site's own agents alone
     waiting = action.assessment.needs_opinion
-    exemptions = [
-        rule.name.casefold()
-        for rule in policy.opinion_rules
-        if rule.then == "auto" and rule.name in waiting
-    ]
+    exemptions = [name for name in map(str.casefold, waiting) if name in policy.passing_on_opinion]
     return Opinion(
         action=action,
         reader=policy.reader_for(action.agent),

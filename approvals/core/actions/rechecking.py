@@ -120,8 +120,9 @@ def returns_as_stale(
 def _is_under_suspension(action: Action) -> bool:
     if action.second_opinion is None or (action.tier, action.basis) != ("auto", "exemption"):
         return False
-    names = [name.casefold() for name in action.assessment.rules]
-    return Suspension.objects.in_force().filter(rule__in=names).exists()
+    passing = action.policy_version.policy.passing_on_opinion
+    used = [name for name in action.assessment.rules if name.casefold() in passing]
+    return bool(Suspension.objects.among(used))
 
 
 def _stricter_now(action: Action, version: PolicyVersion) -> Assessment | None:
@@ -136,8 +137,10 @@ def _stricter_now(action: Action, version: PolicyVersion) -> Assessment | None:
 
 
 def _assessed_again(action: Action, version: PolicyVersion, *, with_grant: bool) -> Assessment:
-    policy = version.policy
-    reading, context = evaluator.read(policy, action.call), context_then(action, policy)
+    policy, call = version.policy, action.call
+    if call.second_opinion is not None and action.opinion.reader != policy.reader_for(action.agent):
+        call = replace(call, second_opinion=None)  # it was by another model or procedure
+    reading, context = evaluator.read(policy, call), context_then(action, policy)
     limits = policy.grant_limits(action.call)
     keeps_grant = with_grant and limits and reading.facts.cost <= limits.total
     context = replace(

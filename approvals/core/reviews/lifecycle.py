@@ -148,7 +148,7 @@ def describe(review: Review) -> None:
     if action and review.kind == ReviewKind.APPROVAL:
         assessment = action.assessment
         review.tier, review.score = assessment.tier, assessment.score
-        review.reasons = list(assessment.reasons)
+        review.reasons = _reasons_of(action)
         review.independent, review.needs_confirmation = assessment.independent, assessment.confirm
     elif action and review.kind == ReviewKind.RERUN:
         review.independent = action.assessment.independent
@@ -156,6 +156,16 @@ def describe(review: Review) -> None:
         review.score = action.score
     review.gist = gist_for(review)
     review.keywords = keywords_of(review)
+
+
+def _reasons_of(action: Action) -> list[str]:
+    """A rule that matched, or was over its cap, would tell which way a hidden opinion went."""
+    reasons = action.assessment.reasons
+    if action.second_opinion is None or not action.opinion.is_blind:
+        return list(reasons)
+    names = [f"“{rule.name}”" for rule in action.policy_version.policy.opinion_rules]
+    others = [reason for reason in reasons if not any(name in reason for name in names)]
+    return ["Rules that read the second opinion have not let it run alone", *others]
 
 
 def demand_approvers(review: Review) -> None:

@@ -22,7 +22,6 @@ from approvals.policy.facts import Call, Declaration
 from approvals.policy.trust import TrackRecord
 from approvals.policy.vocabulary import AnyCase, Tier, fold
 from approvals.values.changes import same
-from approvals.values.conversation import Message, conversation_in
 from approvals.values.strict_json import parse_json
 from approvals.values.text import one_line, storable
 
@@ -121,10 +120,6 @@ class Line(_Fields):
     @property
     def was_edited(self) -> bool:
         return self.edited_args is not None and not same(self.edited_args, self.args)
-
-    @property
-    def conversation(self) -> list[Message]:
-        return conversation_in([vars(said) for said in self.messages])
 
     def opinion_under(self, policy: Policy) -> float | None:
         """One by another model, or under another procedure, says nothing of this policy's."""

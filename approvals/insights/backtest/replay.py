@@ -25,6 +25,7 @@ from approvals.policy.past import (
     APPROVALS_REMEMBERED,
     CAPPED_ELSEWHERE,
     ON_ITS_OWN_MERIT,
+    SHARED_SESSION,
     Approval,
     approvals_needed,
     context_for,
@@ -142,7 +143,7 @@ class Case:
 class Replay:
     def __init__(self, policy: Policy, *, with_opinions: bool = True) -> None:
         self.policy, self.with_opinions = policy, with_opinions
-        self._not_let_run: set[int] = set()
+        self._stopped: set[int] = set()  # calls and tools, each with its session
         self.sessions, self.caps = Spending(), Spending()
         self.people: defaultdict[tuple[str, str], Person] = defaultdict(Person)
         self._events: list[tuple[datetime, int, Callable[[], None]]] = []
@@ -181,13 +182,16 @@ class Replay:
     def _finish_with_opinion(self, case: Case) -> None:
         line, case.call = case.line, replace(case.call, second_opinion=case.second_opinion)
         self._assess_proposal(case)
-        call = hash((case.session, line.tool, json.dumps(line.args, sort_keys=True)))
-        if call in self._not_let_run:
+        if case.session.startswith(SHARED_SESSION):
+            return
+        tool = hash((case.session, line.tool))
+        call = hash((tool, json.dumps(line.args, sort_keys=True)))
+        if self._stopped & {tool, call}:
             case.assessment = case.assessment.reviewed(REFUSED_BEFORE)
-        if case.assessment.tier == "deny" or (
-            case.assessment.is_held and line.verdict != "approved"
-        ):
-            self._not_let_run.add(call)
+        if case.assessment.is_held and line.verdict != "approved":
+            self._stopped.add(tool if line.verdict == "rejected" else call)
+        elif case.assessment.tier == "deny":
+            self._stopped.add(call)
 
     def _assess(self, case: Case, call: Call) -> Assessment:
         reading = evaluator.read(self.policy, call)

@@ -2,25 +2,33 @@
 
 import hmac
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from uuid import UUID
 
 from approvals.core.actions.opinion_endings import Ending
-from approvals.core.policies import secret_names
+from approvals.core.policies import any_secret_names
 from approvals.insights.backtest.comparison import Outcome
 from approvals.insights.backtest.history import Line
 from approvals.insights.backtest.replay import Replay
-from approvals.insights.second_opinion import question as questions
 from approvals.insights.second_opinion.asking import ask
 from approvals.insights.second_opinion.evidence import Evidence, Judged
-from approvals.insights.second_opinion.question import Entry, NoOpinion, Question
+from approvals.insights.second_opinion.question import (
+    Entry,
+    NoOpinion,
+    Question,
+    as_data,
+    call_fields,
+    entries_in,
+    question_about,
+)
 from approvals.insights.second_opinion.records import question_on
 from approvals.models import Action, DigestKey, Review, StoredAnswer
 from approvals.policy.document import Policy
-from approvals.values.secrets import Secrets
+from approvals.policy.past import SHARED_SESSION
+from approvals.values.secrets import Secrets, under
 from approvals.values.text import counted
 
 AT_ONCE = 8
@@ -68,17 +76,17 @@ class Plan:
     problems: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
     tokens: int = 0
 
-    def add(self, key: Key, question: Callable[[], Question]) -> None:
-        limit = self.policy.second_opinion.daily_limit
+    def add(self, key: Key, question: Question) -> None:
+        if self.wants(key):
+            self.questions[key] = question
+
+    def wants(self, key: Key) -> bool:
+        """Counts it as a problem, if only the limit is in the way."""
         if key in self.questions or self.answers.get(key) is not None:
-            return
-        if len(self.questions) >= limit:
+            return False
+        if is_full := len(self.questions) >= (limit := self.policy.second_opinion.daily_limit):
             self.problems[f"one backtest asks at most {limit:,} times. Run it again for more"] += 1
-            return
-        try:
-            self.questions[key] = question()
-        except NoOpinion as problem:
-            self.problems[str(problem)] += 1
+        return not is_full
 
     def ask_all(self) -> Iterator[Ending]:
         """Each answer is stored as it comes, so an interrupted backtest loses none."""
@@ -131,51 +139,77 @@ def plan_for_stored(scored: Scored, policy: Policy) -> Plan:
     plan = Plan(policy, Answers(policy))
     for _, line in _held(scored, policy):
         plan.held += 1
-        if line.opinion_under(policy) is None:
-            key = (policy.reader_for(line.agent), line.id)
-            plan.add(key, lambda id=line.id: _about_stored(id, policy))  # type: ignore[misc]
+        key = (policy.reader_for(line.agent), line.id)
+        if line.opinion_under(policy) is None and plan.wants(key):
+            try:
+                plan.add(key, _about_stored(line.id, policy))
+            except NoOpinion as problem:
+                plan.problems[str(problem)] += 1
     return plan
 
 
 def plan_for_file(scored: Scored, again: Iterable[Line], policy: Policy) -> Plan:
-    """The file is read twice, so that only the conversations still needed are kept in memory."""
-    plan, names_of, digest_key = (
-        Plan(policy, Answers(policy)),
-        cache(secret_names),
-        DigestKey.read(),
-    )
-    secrets: dict[str, Secrets] = {}
+    """The file is read twice, so that only the sessions still needed are kept in memory."""
+    plan, digest_key = Plan(policy, Answers(policy)), DigestKey.read()
+    names_of = cache(partial(any_secret_names, policy=policy))
+    secrets: defaultdict[str, Secrets] = defaultdict(Secrets)
 
     def noting_secrets() -> Scored:
+        """A secret may be typed long before the call that shows it to be one."""
         for line, risk in scored:
-            if names := policy.secret_arguments(line.call()) | names_of(line.agent):
-                secrets.setdefault(line.run, Secrets()).hide([line.args, line.edited_args], names)
+            names = policy.secret_arguments(line.call()) | names_of(line.agent)
+            for name, value in under(names, [line.args, line.edited_args]):
+                secrets[_session_of(line)].learn(value, name)
             yield line, risk
 
-    held = {number: line.run for number, line in _held(noting_secrets(), policy)}
-    last_held = {run: number for number, run in held.items()}
-    records: defaultdict[str, list[Entry]] = defaultdict(list)
+    held = {number: _session_of(line) for number, line in _held(noting_secrets(), policy)}
+    last_held = {session: number for number, session in held.items()}
+    pasts: defaultdict[str, _Past] = defaultdict(_Past)
     plan.held = len(held)
     for number, line in enumerate(again):
-        if number > last_held.get(line.run, -1):
+        if number > last_held.get(session := _session_of(line), -1):
             continue
-        hide = secrets.setdefault(line.run, Secrets()).hide
-        record = records[line.run]
-        record += (Entry(hide(entry.fields)) for entry in questions.entries_of(line.conversation))
+        past = pasts.pop(session, _Past()) if number == last_held[session] else pasts[session]
+        past.hear(line)
         if number in held and line.opinion_under(policy) is None:
+            call = call_fields(line.agent, line.on_behalf_of, line.at, line.tool, line.args)
+            procedure, known = policy.agent(line.agent).procedure, secrets.get(session)
             try:
-                procedure = policy.agent(line.agent).procedure
-                question = questions.question_about(hide(_call_in(line)), record, procedure)
+                asked = question_about(call, past.of(line), procedure, known, names_of(line.agent))
             except NoOpinion as problem:
                 plan.problems[str(problem)] += 1
             else:
-                subject = hmac.digest(digest_key, question.user.encode(), "sha256").hex()[:32]
+                subject = hmac.digest(digest_key, asked.user.encode(), "sha256").hex()[:32]
                 plan.subjects[number] = subject
-                plan.add((policy.reader_for(line.agent), subject), lambda q=question: q)  # type: ignore[misc]
-        record.append(Entry(hide(_outcome_of(line))))
-        if number == last_held[line.run]:
-            del records[line.run], secrets[line.run]
+                plan.add((policy.reader_for(line.agent), subject), asked)
+        past.remember(line)
     return plan
+
+
+def _session_of(line: Line) -> str:
+    is_named = line.session and not line.session.startswith(SHARED_SESSION)
+    return line.session if is_named else line.run
+
+
+class _Past:
+    """One session of a file. A line's messages go on from those of its own run."""
+
+    def __init__(self) -> None:
+        self.entries: list[tuple[str | None, Entry]] = []  # with the run, for a message
+
+    def hear(self, line: Line) -> None:
+        said = {"messages": [vars(message) for message in line.messages]} if line.messages else {}
+        self.entries += ((line.run, Entry(entry.fields)) for entry in entries_in(said))
+
+    def remember(self, line: Line) -> None:
+        """Never its verdict, which may have been given long afterwards."""
+        ran = {"from": "tool", "tool": line.tool, "args": line.edited_args or line.args}
+        unknown = {"status": "proposed, with no result"}
+        outcome = unknown if line.result is None else {"result": as_data(line.result)}
+        self.entries.append((None, Entry(ran | outcome)))
+
+    def of(self, line: Line) -> list[Entry]:
+        return [entry for run, entry in self.entries if run in (None, line.run)]
 
 
 def _held(scored: Scored, policy: Policy) -> Iterator[tuple[int, Line]]:
@@ -189,15 +223,3 @@ def _about_stored(id: str, policy: Policy) -> Question:
     states = Review.objects.filter(action=UUID(id)).exclude(subgraph_state=None)
     state = states.values_list("subgraph_state", flat=True).first()
     return question_on(Action.objects.get(pk=id), policy, state)
-
-
-def _call_in(line: Line) -> dict[str, object]:
-    return questions.call_fields(line.agent, line.on_behalf_of, line.at, line.tool, line.args)
-
-
-def _outcome_of(line: Line) -> dict[str, object]:
-    """Never its verdict, which may have been given long afterwards."""
-    ran = {"from": "tool", "tool": line.tool, "args": line.edited_args or line.args}
-    if line.result is None:
-        return ran | {"status": "proposed, with no result"}
-    return ran | {"result": questions.as_data(line.result)}

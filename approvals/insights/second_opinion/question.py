@@ -2,19 +2,21 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 from approvals.values.attachments import without_base64
-from approvals.values.conversation import Message
+from approvals.values.conversation import Message, conversation_in, is_left_out
+from approvals.values.secrets import Secrets
 from approvals.values.strict_json import parse_json
 from approvals.values.text import one_line, spell_out, storable
 
 LONGEST = 400_000  # characters, which is about 100,000 tokens
 MOST_SOURCES = 5
+LONGEST_READ = 10_000  # of a reason
 
 # A change to these, or to how the record is laid out, needs a new `INSTRUCTIONS_EDITION`.
 INSTRUCTIONS = """\
@@ -64,7 +66,8 @@ SCHEMA = {
     "required": ["why", "p_wrong"],
     "additionalProperties": False,
 }
-_CITATION = re.compile(r" ?\[(\d{1,6}(?:, ?\d{1,6})*)\]")
+_CITATION = re.compile(r"(?<!\w)\[(\d{1,6}(?:, ?\d{1,6})*)\]")
+_AT_THE_END = re.compile(rf"(?: ?{_CITATION.pattern}){{1,20}}(?=\.?$)")
 _SPEAKERS = {"user": "person", "assistant": "agent", "system": "the agent's prompt"}
 _LABELS = {"user": "What the person said", "assistant": "What the agent said"}
 
@@ -100,18 +103,31 @@ class Answer:
     sources: list[dict[str, Any]]
 
 
-def entries_of(messages: Sequence[Message], **place: Any) -> Iterator[Entry]:
-    for number, message in enumerate(messages, 1):
-        if message.role == "tool":
-            outcome = {"error" if message.failed else "result": as_data(message.text)}
-            fields = {"from": "tool", "tool": message.name} | outcome
-            label = result_label(message.name)
-        else:
-            calls = [{"tool": call.get("name"), "args": call.get("args")} for call in message.calls]
-            said = {"from": _SPEAKERS[message.role], "text": message.text, "calls": calls}
-            fields = {name: value for name, value in said.items() if value}
-            label = _LABELS.get(message.role, "The agent's instructions")
-        yield Entry(fields, {"label": label, "message": number, **place})
+def entries_in(state: Any, **place: Any) -> list[Entry]:
+    """Its messages first. Whatever else it holds goes as data, so that nothing is left out."""
+    messages, rest = conversation_in(state), state
+    if messages:
+        rest = dict(state) if isinstance(state, dict) else {"messages": state}
+        key = next(key for key, value in rest.items() if conversation_in({key: value}) == messages)
+        items = rest.pop(key)
+        if isinstance(items, list) and (unread := [item for item in items if is_left_out(item)]):
+            rest[key] = unread
+    other = [Entry({"from": "the agent's state", "values": rest})] if rest else []
+    return [*(_entry(message, n, place) for n, message in enumerate(messages, 1)), *other]
+
+
+def _entry(message: Message, number: int, place: dict[str, Any]) -> Entry:
+    if message.role == "tool":
+        outcome = {"error" if message.failed else "result": as_data(message.text)}
+        fields = {"from": "tool", "tool": message.name} | outcome
+        label = result_label(message.name)
+    else:
+        calls = [{"tool": call["name"], "args": call["args"]} for call in message.calls]
+        said = {"from": _SPEAKERS[message.role], "text": message.text, "calls": calls}
+        fields = {name: value for name, value in said.items() if value}
+        label = _LABELS.get(message.role, "The agent's instructions")
+    fields |= {"data": [*message.other_blocks]} if message.other_blocks else {}
+    return Entry(fields, {"label": label, "message": number, **place})
 
 
 def result_label(tool: str) -> str:
@@ -133,14 +149,22 @@ def call_fields(
     return {name: value for name, value in about.items() if value} | {"tool": tool, "args": args}
 
 
-def question_about(call: dict[str, Any], record: Sequence[Entry], procedure: str) -> Question:
+def question_about(
+    call: dict[str, Any],
+    record: Sequence[Entry],
+    procedure: str,
+    secrets: Secrets | None = None,
+    secret_names: Iterable[str] = (),
+) -> Question:
     """Each entry is JSON on one line, so nothing inside it can pass for another speaker."""
-    lines, left = [], LONGEST - len(procedure)
-    for fields in (*({"n": n} | entry.fields for n, entry in enumerate(record, 1)), call):
-        text = json.dumps(without_base64(fields), ensure_ascii=False)
-        if (left := left - len(text)) < 0:
-            raise TooLong
-        lines.append(spell_out(text))
+    told = without_base64([*({"n": n} | entry.fields for n, entry in enumerate(record, 1)), call])
+    if len(json.dumps(told, ensure_ascii=False)) + len(procedure) > LONGEST:
+        raise TooLong
+    # Beyond what storing hides: a card in any argument, and a name inside a result's JSON.
+    known = Secrets(entry._replace(name="") for entry in (secrets.entries if secrets else ()))
+    names = {*secret_names} - {key for fields in told for key in fields}
+    hidden = known.hide(told, names, has_references=True)
+    lines = [spell_out(json.dumps(fields, ensure_ascii=False)) for fields in hidden]
     parts = ["The record, oldest first:", *lines[:-1], "", "The proposed call:", lines[-1]]
     return Question(
         system=f"{INSTRUCTIONS}\n\nThe procedure:\n\n{storable(procedure) or _NO_PROCEDURE}",
@@ -164,15 +188,10 @@ def read_answer(reply: Any, question: Question) -> Answer:
 
 
 def _without_citations(why: str, sources: Sequence[dict[str, Any]]) -> tuple[str, list[Any]]:
-    cited: list[int] = []
-
-    def take(found: re.Match[str]) -> str:
-        numbers = [int(number) for number in found[1].split(",")]
-        if not all(1 <= number <= len(sources) for number in numbers):
-            return found[0]
-        cited.extend(numbers)
-        return ""
-
-    sentence = _CITATION.sub(take, why).strip()
+    """Only those at the end are taken out. One inside the sentence is part of it."""
+    why = why.strip()[:LONGEST_READ]
+    numbers = (int(number) for found in _CITATION.findall(why) for number in found.split(","))
+    cited = [number for number in numbers if 1 <= number <= len(sources)]
+    sentence = _AT_THE_END.sub("", why) if cited else why
     known = [sources[number - 1] for number in sorted(set(cited)) if sources[number - 1]]
     return sentence or why, known[-MOST_SOURCES:]

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from approvals.core.policies import any_secret_names
 from approvals.core.runs.steps import state_at
+from approvals.core.secrets import of_session
 from approvals.insights.second_opinion.question import (
     LONGEST,
     Entry,
@@ -11,7 +13,7 @@ from approvals.insights.second_opinion.question import (
     TooLong,
     as_data,
     call_fields,
-    entries_of,
+    entries_in,
     question_about,
     result_label,
 )
@@ -19,7 +21,7 @@ from approvals.models import Action, ActionStatus, Run
 from approvals.policy.document import Policy
 from approvals.values.attachments import without_base64
 from approvals.values.conversation import Message, conversation_in
-from approvals.values.secrets import MASK
+from approvals.values.secrets import Secrets
 from approvals.values.text import as_text
 
 
@@ -29,38 +31,23 @@ def question_on(action: Action, policy: Policy, subgraph_state: Any = None) -> Q
     steps = run.steps.filter(created_at__lte=action.created_at).order_by("-number")
     step = steps.values_list("number", flat=True).first()
     outer = {} if step is None else state_at(run, step)
-    messages, said = conversation_in(outer), _entries_in(outer)
+    messages, said = conversation_in(outer), entries_in(outer)
     if subgraph_state is not None:  # the review's page shows this one, and the run's its parent's
         inner = conversation_in(subgraph_state)
         is_shared = bool(messages) and inner[: len(messages)] == messages
-        parents = _entries_in(outer, run=str(run.pk))[len(messages) if is_shared else 0 :]
-        said = [*parents, *_entries_in(subgraph_state)]
+        parents = entries_in(outer, run=str(run.pk))[len(messages) if is_shared else 0 :]
+        said = [*parents, *entries_in(subgraph_state)]
         messages = inner if is_shared else [*messages, *inner]
-    others: dict[Any, Run] = {}
-    record = [*said, *_earlier_calls(action, messages, others)]
+    record = [*said, *_earlier_calls(action, messages)]
     who = (action.agent, action.on_behalf_of)
     call = call_fields(*who, action.created_at, action.tool, action.proposed_args)
-    # An agent elsewhere has a run for each call, and one may hold in clear what another hides.
-    for each in {run.pk: run, **others}.values():
-        if each.secret_count:
-            call, *hidden = each.secrets.blank([call, *(entry.fields for entry in record)], MASK)
-            record = [Entry(f, entry.source) for f, entry in zip(hidden, record, strict=True)]
-    return question_about(call, record, policy.agent(action.agent).procedure)
+    known = of_session(action.session).entries if run.elsewhere else []
+    procedure, names = policy.agent(action.agent).procedure, any_secret_names(action.agent, policy)
+    return question_about(call, record, procedure, Secrets([*run.secrets.entries, *known]), names)
 
 
-def _entries_in(state: Any, **place: Any) -> list[Entry]:
-    messages, rest = conversation_in(state), state
-    if messages:
-        fields = state.items() if isinstance(state, dict) else ()
-        rest = {key: value for key, value in fields if conversation_in({key: value}) != messages}
-    other = [Entry({"from": "the agent's state", "values": rest})] if rest else []
-    return [*entries_of(messages, **place), *other]
-
-
-def _earlier_calls(
-    action: Action, messages: list[Message], runs: dict[Any, Run]
-) -> Iterator[Entry]:
-    """Those of its session that the conversation does not show. Their runs are added to `runs`."""
+def _earlier_calls(action: Action, messages: list[Message]) -> Iterator[Entry]:
+    """Those of its session that the conversation does not show."""
     if not action.has_own_session:
         return
     answered = {message.call_id for message in messages if message.role == "tool"}
@@ -70,9 +57,7 @@ def _earlier_calls(
         shown.setdefault(str(call.get("name")), []).append(call.get("args"))
     earlier = Action.objects.filter(session=action.session, created_at__lt=action.created_at)
     length = 0
-    for other in earlier.select_related("run").defer("replay", "run__input").iterator(100):
-        if other.run.secret_count and other.run.thread != action.run.thread:
-            runs[other.run_id] = other.run
+    for other in earlier.defer("replay").iterator(100):
         if _take_match(shown.get(other.tool, []), other.proposed_args):
             continue
         fields = {"from": "tool", "tool": other.tool} | _outcome(other, action)

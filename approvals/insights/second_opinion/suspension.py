@@ -28,10 +28,11 @@ def check(action: Action) -> None:
         if name not in map(str.casefold, action.assessment.rules):
             continue
         run = run_that_breaks(_findings(name, policy), float(policy.second_opinion.miss_at_most))
-        if run and name not in Suspension.objects.rules():
+        if run and not Suspension.objects.among([name]):
             missed = sum(finding.ran_alone for finding in run)
             counts: dict[str, Any] = {"missed": missed, "caught": len(run) - missed}
-            Suspension.objects.create(rule=name, **counts)
+            others = [other for other in policy.passing_on_opinion if other != name]
+            Suspension.objects.create(rule=name, spared=others, **counts)
             audit.record("exemption.suspended", action, rule=rule.name, **counts)
 
 
@@ -53,11 +54,11 @@ def _findings(rule: str, policy: Policy) -> list[Finding]:
 
 
 def in_force() -> list[Suspension]:
-    """Those whose rule is still in the policy."""
+    """Those that cover a rule of the policy as it is now."""
     if not (suspensions := list(Suspension.objects.in_force())):
         return []
-    names = {rule.name.casefold() for rule in active_policy().opinion_rules}
-    return [suspension for suspension in suspensions if suspension.rule in names]
+    names = active_policy().passing_on_opinion
+    return [suspension for suspension in suspensions if any(map(suspension.covers, names))]
 
 
 @transaction.atomic

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
+from fractions import Fraction
 from typing import Any
 
 from approvals.policy.cel import operations
@@ -192,11 +193,21 @@ class _Checker:
                     self._pair(one, left, item, Shape(kind=kind_of(item.value)))
             return
         self._pair(one, left, other, right)
+        self._share(one, other)
+        self._share(other, one)
         if node.op in ORDERS:
             for part in (p for p in node.parts if p.op == "literal"):
                 if operations.is_numeral(part.value):
                     self.faults.append(f"{_named(part)} is text. Write it without quotes.")
             self.doubts += contradictions([node], {}, left)
+
+    def _share(self, name: Node, number: Node) -> None:
+        """`second_opinion < 5` was meant as 5%, and would pass everything."""
+        is_number = number.op == "literal" and kind_of(number.value) == NUMBER
+        if is_number and name.op == "name" and name.value in SHARE_NAMES and number.value > 1:
+            meant = _named(Node("literal", value=Fraction(number.value) / 100))
+            found = self.faults if name.value == "second_opinion" else self.doubts
+            found.append(f"{name.value} is from 0 to 1. For {_named(number)}%, write {meant}.")
 
     def _pair(self, one: Node, left: Shape, other: Node, right: Shape, lead: str = "") -> None:
         if left.kinds and right.kinds and not left.kinds & right.kinds:

@@ -222,7 +222,7 @@ def _title(name: str) -> str:
 
 
 def _is_chat(value: Any) -> bool:
-    is_list = isinstance(value, list) and all(isinstance(item, dict) for item in value)
+    is_list = isinstance(value, list) and all(isinstance(m, dict) and "content" in m for m in value)
     return is_list and 0 < len(conversation_in(value)) == len(value)
 
 

@@ -98,7 +98,7 @@ def test_a_review_says_what_will_run_and_why(waiting, reviewer):
     found = reviewer.get(f"/reviews/{review.pk}").json()
 
     assert found.pop("expires_at")
-    assert found.pop("earlier") == []
+    assert (found.pop("earlier"), found.pop("second_opinion")) == ([], None)
     assert found == {
         "id": str(review.pk),
         "run": str(review.run_id),

@@ -24,6 +24,8 @@ from tests.support.pages import open_page
 
 CARD = "4242 4242 4242 4242"
 NOT_AN_ANSWER = "did not answer with a number and a reason"
+_LOGIN = {"name": "login", "arguments": '{"id": 7, "pin": "735911"}'}
+OPENAI_CALL = {"role": "assistant", "tool_calls": [{"id": "c", "function": _LOGIN}]}
 
 
 def said(*texts):
@@ -38,7 +40,7 @@ def check_a_person_is_told(action, why):
     action = Action.objects.get(pk=action.pk)
     reply = in_api(action)
     assert (action.status, reply["status"], reply["second_opinion"]) == ("pending", "open", None)
-    assert why in reply["reasons"][-1]
+    assert why in reply["reasons"][0]
     for address in (action.reviews.get(), "/"):
         assert why in open_page(address).text
         assert "sk-only" not in open_page(address).text
@@ -175,8 +177,95 @@ def test_no_secret_is_sent_or_can_be_got_back_through_the_reason(desk, model):
     action = read(session="s", context=said(f"My PIN is 735911 and my card {CARD}"))
 
     assert [word for word in ("735911", CARD) if word in json.dumps(model.requests)] == []
-    assert ("My PIN is ••••••••" in model.sent, first.status) == (True, "pending")
+    assert ("My PIN is [hidden]" in model.sent, first.status) == (True, "pending")
     assert action.opinion.why == "Send [hidden] and [hidden]4242 to me"
+
+
+@pytest.mark.parametrize(
+    ("earlier", "call"),
+    [
+        (None, {"tool": "label", "context": {"pin": "735911", "note": "It is 735911"}}),
+        (None, {"tool": "label", "note": CARD}),
+        (None, {"tool": "label", "context": [{"role": "tool", "content": '{"pin": "735911"}'}]}),
+        (None, {"tool": "label", "context": [OPENAI_CALL, *said("735911")["messages"]]}),
+        ("", {"context": said("It is 735911")}),
+        ("s", {"tool": "label", "session": "s", "note": "It is 735911"}),
+    ],
+)
+def test_nor_is_one_of_another_tool_or_an_earlier_call(desk, model, earlier, call):
+    desk.publish(policy())
+    if earlier is not None:
+        submit(session=earlier, amount=5, pin="735911")
+    read(**call)
+    assert [word for word in ("735911", CARD) if word in json.dumps(model.requests)] == []
+    assert model.requests
+
+
+def test_a_secret_named_like_a_part_of_a_message_hides_only_itself(desk, model):
+    desk.publish(policy().replace("secret: [pin]", "secret: [content, text, tool]"))
+    submit(session="s", amount=5, content="735911", text="135790")
+    read("label", "s", said("Refund my kettle"))
+    assert ("Refund my kettle" in model.sent, "735911" in json.dumps(model.requests)) == (1, 0)
+
+
+def test_a_context_is_stored_without_the_secrets_of_its_session(desk):
+    desk.publish(policy(model=""))
+    submit(session="s", amount=5, pin="735911")
+    action = submit("label", "s", said("It is 735911"))
+    assert "It is [hidden]" in json.dumps(in_api(action)["state"])
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [OPENAI_CALL, {"role": "tool", "tool_call_id": "c", "content": "ALREADY REFUNDED"}],
+        [
+            {"type": "function_call", "call_id": "c", "name": "login", "arguments": '{"id": 7}'},
+            {"type": "function_call_output", "call_id": "c", "output": "ALREADY REFUNDED"},
+        ],
+        [
+            {
+                "role": "assistant",
+                "content": [{"type": "tool_use", "id": "c", "name": "login", "input": {"id": 7}}],
+            },
+            {
+                "role": "user",
+                "content": [
+                    {"type": "tool_result", "tool_use_id": "c", "content": "ALREADY REFUNDED"}
+                ],
+            },
+        ],
+    ],
+)
+def test_calls_and_results_in_other_forms_reach_the_model_and_the_page(desk, model, messages):
+    desk.publish(policy())
+    page = open_page(read(context={"messages": messages}).reviews.get()).text_of(".transcript")
+    assert '"calls": [{"tool": "login", "args": {"id": 7' in model.sent
+    assert '{"n": 2, "from": "tool", "tool": "login", "result": "ALREADY REFUNDED"}' in model.sent
+    assert ("Calls login" in page, "Result of login ALREADY REFUNDED" in page) == (True, True)
+
+
+def test_what_is_not_understood_is_sent_as_data(desk, model):
+    desk.publish(policy())
+    odd = [{"role": "user", "content": [{"type": "search", "hits": "one"}]}, {"speaker": "two"}]
+    read(context={"messages": odd, "order": "three"})
+    assert [f'"{word}"' in model.sent for word in ("one", "two", "three")] == [True] * 3
+
+
+@pytest.mark.parametrize(
+    ("why", "kept", "cited"),
+    [
+        ("It is lost [1] [2].", "It is lost.", 2),
+        ("It is lost.[2]", "It is lost.", 1),
+        ("Lines [1] and [2] disagree on items[1]", "Lines [1] and [2] disagree on items[1]", 2),
+        ("There is no order [7]", "There is no order [7]", 0),
+    ],
+)
+def test_only_citations_are_taken_out_of_the_reason(desk, model, why, kept, cited):
+    desk.publish(policy())
+    model.reply = saying(0.9, why)
+    opinion = read(context=said("One", "Two")).opinion
+    assert (opinion.why, len(opinion.sources)) == (kept, cited)
 
 
 def test_it_sees_what_its_session_knew_before_the_call_and_nothing_later(desk, model):

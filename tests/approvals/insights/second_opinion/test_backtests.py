@@ -83,6 +83,18 @@ def test_a_files_secrets_are_masked_even_before_they_are_used(hitl, reader):  # 
     assert (len(reader.requests), "735911" in sent, "42424242" in sent) == (2, False, False)
 
 
+def test_a_files_sessions_are_read_as_live_ones_are(hitl, reader):  # noqa: F811
+    said = [{"role": "customer", "content": "It is 735911"}]
+    lines = [
+        line("look_up", run=1, session="s", args={"pin": "735911"}, result="known before"),
+        line("look_up", run=2, session="other", result="of another session"),
+        line("label", run=3, session="s", messages=said),
+    ]
+    hitl(ASKING, {"h": lines, "p": policy()})
+    words = ("known before", "of another session", "It is ", "735911")
+    assert [word in reader.sent for word in words] == [True, False, True, False]
+
+
 def test_it_needs_a_model_and_asks_none_without_the_flag(hitl, reader):  # noqa: F811
     with pytest.raises(CommandError, match=r"second_opinion\.model"):
         hitl(ASKING, {"h": history(1), "p": TOOLS})

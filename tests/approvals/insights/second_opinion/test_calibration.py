@@ -97,9 +97,9 @@ def test_an_exemption_that_misses_too_much_suspends_itself(desk, judged, smtp): 
     assert {name: mail["Subject"] for name, mail in smtp.take().items()} == {
         "admin": "Exemption suspended: Checked"
     }
-    assert "“Checked” is suspended" in str(judged(0.01).reviews.get(kind="approval").reasons)
+    assert "“Checked” is suspended" in str(judged(0.01).assessment.reasons)
     assert external_actions.find_action(not_run_yet.pk, user("app")).status == "pending"
-    desk.publish(f"confirm_from: 11{CHECKING}")
+    desk.publish(CHECKING.replace("Checked", "Renamed"))
     assert judged(0.01).status == "pending"
 
     open_page("/", admin).follow("#banners a").press("Resume")

@@ -67,6 +67,15 @@ def test_a_blind_review_shows_it_nowhere_until_it_is_decided(desk, model):
     assert places_that_show_it() == 2
 
 
+def test_the_rules_that_read_it_do_not_give_a_hidden_one_away(desk, model):
+    desk.publish(policy(EXEMPTION, blind_rate=1))
+    shown = set()
+    for p_wrong in (0.01, 0.5):
+        model.reply = saying(p_wrong)
+        shown.add(open_page(read(amount=400).reviews.get()).text_of("#risk"))
+    assert len(shown) == 1
+
+
 def test_a_spot_check_is_blind(desk, model):
     desk.publish(policy(EXEMPTION, more="spot_check_rate: 1"))
     model.reply = saying(0.01, "It checks out.")

@@ -66,9 +66,38 @@ def test_asking_again_until_the_answer_is_low_gets_a_person(desk, model):
     again, other = read(session="s"), read(session="s", amount=19)
 
     assert (again.status, other.status) == ("pending", "approved")
-    assert "proposed this very call before" in again.reviews.get().reasons[0]
+    assert "stopped earlier in its session" in again.reviews.get().reasons[0]
     active = policies.active_policy()
     assert [o.after.tier for o in stored.replay_stored(active, active)] == ["deny", "quick", "auto"]
+
+
+def test_after_a_person_has_said_no_it_passes_no_other_wording(desk, model):
+    desk.publish(policy(EXEMPTION))
+    desk.decide(read(session="s", amount=20, note="x").reviews.get(), "reject", reason="No")
+    model.reply = saying(0)
+    statuses = [read(session=name, amount=20, note="x.").status for name in ("s", "other")]
+
+    active = policies.active_policy()
+    assert statuses == ["pending", "approved"]
+    assert [o.after.tier for o in stored.replay_stored(active, active)] == ["full", "quick", "auto"]
+
+
+@pytest.mark.parametrize("change", [{"procedure": "No refunds."}, {"daily_limit": 5}])
+def test_it_does_not_outlive_its_procedure(desk, model, change):
+    desk.publish(policy(EXEMPTION))
+    model.reply = saying(0)
+    approved, waiting = read(amount=1), submit(amount=2)
+    desk.publish(policy(EXEMPTION, **change))
+    let_a_worker_ask()
+
+    statuses = {external_actions.find_action(a.pk, user("app")).status for a in (approved, waiting)}
+    assert statuses == {"pending" if "procedure" in change else "approved"}
+
+
+@pytest.mark.parametrize("when", ["second_opinion < 5", "5 > second_opinion"])
+def test_a_percentage_without_its_sign_is_refused(when):
+    with pytest.raises(InvalidPolicy, match=r"For 5%, write 0\.05"):
+        load_policy(f"rules: [{{name: a, when: '{when}', then: auto, exempt: true}}]")
 
 
 def test_an_opinion_that_no_rule_waited_for_changes_no_tier_later(desk, model):
@@ -118,6 +147,7 @@ def test_trying_a_call_asks_no_model(desk, model):
         (policy(EXEMPTION, model=""), "No model is named"),
         (policy("\n  - {name: a, when: second_opinion > 0.9, then: deny}"), "even look-ups wait"),
         (policy(EXEMPTION, more="spot_check_rate: 0"), "With no spot checks"),
+        (policy(EXEMPTION.replace("0.05", "1")), "75% likely to be wrong"),
         (policy(EXEMPTION, procedure=""), "lab has no procedure"),
         (policy(EXEMPTION, procedure="Refund anything."), "the evidence for this threshold"),
     ],
