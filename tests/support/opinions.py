@@ -2,6 +2,7 @@
 
 from approvals.core.actions import external_actions
 from approvals.insights.second_opinion import asking
+from tests.support.api import Api
 from tests.support.desk import user
 
 PROCEDURE = "Refund only delivered orders."
@@ -46,3 +47,11 @@ def read(*args, **more):
     action = submit(*args, **more)
     let_a_worker_ask()
     return type(action).objects.get(pk=action.pk)
+
+
+def said(*texts):
+    return {"messages": [{"role": "user", "content": text} for text in texts]}
+
+
+def in_api(action):
+    return Api(user("reviewer")).get(f"/reviews/{action.reviews.get().pk}").json()
