@@ -204,11 +204,26 @@ class Action(Stateful):
     @property
     def call(self) -> Call:
         declared = Declaration.from_stored(self.declared)
-        estimates: Any = {"learned_risk": self.learned_risk, "second_opinion": self.second_opinion}
-        call = Call(self.tool, self.real_args, self.agent, self.on_behalf_of, declared, **estimates)
+        call = Call(
+            self.tool,
+            self.real_args,
+            self.agent,
+            self.on_behalf_of,
+            declared,
+            self.learned_risk,
+            second_opinion=self.second_opinion,
+        )
         if self.run.elsewhere:
             return replace(call, is_outside=True, account=self.account.username)
         return call
+
+    @property
+    def passed_on_opinion(self) -> list[str]:
+        """The exemption that let it run alone on a second opinion, if one did, by its name."""
+        if self.second_opinion is None or (self.tier, self.basis) != ("auto", "exemption"):
+            return []
+        passing = self.policy_version.policy.passing_on_opinion
+        return [name for name in self.assessment.rules if name.casefold() in passing]
 
     @property
     def has_own_session(self) -> bool:

@@ -230,10 +230,17 @@ class Policy(Frozen):
 
     def reader_for(self, agent: str) -> str:
         """Stands for the model and the agent's procedure: opinions compare only under the same."""
-        if not (model := self.second_opinion.model):
-            return ""
-        reader = (INSTRUCTIONS_EDITION, model, self.agent(agent).procedure)
-        return sha256(ascii(reader).encode()).hexdigest()[:32]
+        return self._readers.get(self.agent(agent).procedure, "")
+
+    @cached_property
+    def _readers(self) -> dict[str, str]:
+        """By procedure. A backtest asks for every line, and a procedure is pages long."""
+        model = self.second_opinion.model
+        procedures = {"", *(entry.procedure for entry in self.agents.values())} if model else ()
+        return {
+            text: sha256(ascii((INSTRUCTIONS_EDITION, model, text)).encode()).hexdigest()[:32]
+            for text in procedures
+        }
 
     def spot_check_rate_for(self, call: Call, *, was_lowered: bool) -> Decimal:
         """For a call that runs alone. `was_lowered` means by trust, an exemption or a grant."""

@@ -7,6 +7,7 @@ breakpoint lists counts as waiting until a review releases it.
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, cast
 from uuid import UUID
 
@@ -117,14 +118,17 @@ def _show_subgraph_states(
     turn: Turn, run: Run, pauses: list[tuple[Interrupt[Any], StateSnapshot]]
 ) -> None:
     by_id = {pause.id.removeprefix(INTERRUPT_PREFIX): snapshot for pause, snapshot in pauses}
+
+    @cache
+    def state_of(id: str) -> Any:
+        return conceal(run, to_json(by_id[id].values), turn.secret_names)
+
     for review in run.reviews.filter(status=ReviewStatus.OPEN, subgraph_state=None).only("action"):
-        if snapshot := by_id.get(str(review.pk)) or by_id.get(str(review.action_id)):
-            review.update(subgraph_state=conceal(run, to_json(snapshot.values), turn.secret_names))
+        if id := next((id for id in map(str, (review.pk, review.action_id)) if id in by_id), None):
+            review.update(subgraph_state=state_of(id))
     unasked = Opinion.objects.filter(action__run=run, ends_by__isnull=False, subgraph_state=None)
-    for pk in unasked.values_list("pk", flat=True):
-        if snapshot := by_id.get(str(pk)):
-            state = conceal(run, to_json(snapshot.values), turn.secret_names)
-            unasked.filter(pk=pk).update(subgraph_state=state, due_at=timezone.now())
+    for id in by_id.keys() & map(str, unasked.values_list("pk", flat=True)):
+        unasked.filter(pk=UUID(id)).update(subgraph_state=state_of(id), due_at=timezone.now())
 
 
 @compiled_once

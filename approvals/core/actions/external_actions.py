@@ -93,9 +93,9 @@ def _request_for(action: Action) -> ReviewRequest:
 
 def find_action(action_id: UUID, user: User) -> Action:
     action = _find(action_id, user)
-    if action.status == ActionStatus.PENDING and action.assessment.needs_opinion:
-        # With no worker running, it would never get its review.
-        end_overdue_opinions(Opinion.objects.filter(action=action))
+    may_await = action.status == ActionStatus.PENDING and action.assessment.needs_opinion
+    # With no worker running, it would never get its review.
+    if may_await and end_overdue_opinions(Opinion.objects.filter(action=action)):
         action = _find(action_id, user)
     if action.status != ActionStatus.APPROVED or not action.run.elsewhere:
         return action

@@ -57,9 +57,12 @@ def end(action_id: UUID, ending: Ending) -> Opinion | None:
     return opinion
 
 
-def end_overdue_opinions(opinions: QuerySet[Opinion] | None = None) -> None:
+def end_overdue_opinions(opinions: QuerySet[Opinion] | None = None) -> bool:
+    """Returns whether there were any."""
     opinions = Opinion.objects.all() if opinions is None else opinions
     overdue = opinions.filter(ends_by__lte=timezone.now()).order_by("ends_by")
-    for pk, asked_at in overdue.values_list("pk", "asked_at")[:AT_ONCE]:
+    found = overdue.values_list("pk", "asked_at")[:AT_ONCE]
+    for pk, asked_at in found:
         problem = "its worker stopped while asking" if asked_at else "no worker was free in time"
         end(pk, Ending(problem=problem))
+    return bool(found)

@@ -103,7 +103,7 @@ def returns_as_stale(
         why = f"It was approved over {period(lasts)} ago, and has not run"
     elif action.grant_id and not Grant.objects.unrevoked().filter(pk=action.grant_id).exists():
         why = "The grant that let it through was revoked before it ran"
-    elif _is_under_suspension(action):
+    elif (passed_by := action.passed_on_opinion) and Suspension.objects.among(passed_by):
         why = "The exemption that let it through was suspended before it ran"
     else:
         return False
@@ -115,14 +115,6 @@ def returns_as_stale(
         reasons = (why, *filter(None, assessment.reasons))
         _ask_a_person(run, action, replace(assessment, reasons=reasons), request)
     return action.status == ActionStatus.PENDING
-
-
-def _is_under_suspension(action: Action) -> bool:
-    if action.second_opinion is None or (action.tier, action.basis) != ("auto", "exemption"):
-        return False
-    passing = action.policy_version.policy.passing_on_opinion
-    used = [name for name in action.assessment.rules if name.casefold() in passing]
-    return bool(Suspension.objects.among(used))
 
 
 def _stricter_now(action: Action, version: PolicyVersion) -> Assessment | None:

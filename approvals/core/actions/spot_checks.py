@@ -33,9 +33,8 @@ def draw() -> float:
 def is_picked(action: Action) -> bool:
     if not action.spot_check_rate:
         return False
-    return (
-        draw() if action.second_opinion is None else action.opinion.draw
-    ) < action.spot_check_rate
+    drawn = draw() if action.second_opinion is None else action.opinion.draw
+    return drawn < action.spot_check_rate
 
 
 def request_for(action: Action) -> ReviewRequest:

@@ -132,14 +132,14 @@ def incidents_let_through(policy: Policy, backtest: Analysis | None = None) -> l
 
 def _tier_alone(policy: Policy, action: Action) -> str:
     """With the trust and spend that it met at the time."""
-    context = replace(context_then(action, policy), grant=None)
+    context = replace(context_then(action, policy), grant=None, suspended=())
     if policy.reads_learned_risk and action.learned_risk is None:
         scoring.score(action)
     opinion = Opinion.objects.filter(action=action, reader=policy.reader_for(action.agent)).first()
     # An edit made by a reviewer would not be made without one.
     call = replace(action.call, args=action.run.reveal(action.proposed_args))
     call = replace(call, second_opinion=opinion.p_wrong if opinion else None)
-    assessment = evaluator.assess(policy, call, replace(context, suspended=()))
+    assessment = evaluator.assess(policy, call, context)
     if assessment.tier == "auto" and action.reviews.filter(raised_by_graph=True).exists():
         return "quick"
     return assessment.tier

@@ -43,8 +43,7 @@ class Answers:
     """Those that earlier backtests got from the readers of a policy."""
 
     def __init__(self, policy: Policy) -> None:
-        self.reader_for = cache(policy.reader_for)
-        self._of = cache(self._load)
+        self.policy, self._of = policy, cache(self._load)
 
     def get(self, key: Key) -> float | None:
         return self._of(key[0]).get(key[1])
@@ -55,7 +54,7 @@ class Answers:
         self._of(key[0])[key[1]] = p_wrong
 
     def given_to(self, line: Line, subject: str) -> Line:
-        reader = self.reader_for(line.agent)
+        reader = self.policy.reader_for(line.agent)
         p_wrong = self.get((reader, subject)) if reader else None
         return line if p_wrong is None else line.with_opinion(reader, p_wrong)
 

@@ -19,13 +19,13 @@ LATEST_FINDINGS = 2_000
 
 def check(action: Action) -> None:
     """Call in the transaction that has found the action wrong."""
-    if action.second_opinion is None or (action.tier, action.basis) != ("auto", "exemption"):
+    if not (passed_by := [name.casefold() for name in action.passed_on_opinion]):
         return
     policy = active_policy()
     lock_name("suspensions")
     for rule in policy.opinion_rules:
         name = rule.name.casefold()
-        if name not in map(str.casefold, action.assessment.rules):
+        if name not in passed_by:
             continue
         run = run_that_breaks(_findings(name, policy), float(policy.second_opinion.miss_at_most))
         if run and not Suspension.objects.among([name]):
