@@ -16,7 +16,7 @@ demo: .venv/installed
 	$(BIN)/hitl serve --demo $(if $(PORT),--port $(PORT))
 
 # The second pass repeats the database tests on PostgreSQL.
-test: .venv/installed-dev
+test: .venv/installed-dev .venv/node/installed
 	$(PYTEST)
 	TEST_DATABASE=postgres $(PYTEST)
 
@@ -25,7 +25,7 @@ faults: .venv/installed-dev
 	FAULTS=all LONG=1 $(BIN)/pytest tests/faults --verbose
 
 # `make bench ONLY="latency pages"` takes only those measures.
-bench: .venv/installed-dev
+bench: .venv/installed-dev .venv/node/installed
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 lint: .venv/installed-dev
@@ -47,3 +47,8 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e '.[dev]'
 	@touch $@ .venv/installed
+
+# Real MCP servers and clients. Without npm, the tests that need them are skipped.
+.venv/node/installed: tests/gateway/package.json | $(BIN)/python
+	@mkdir -p $(@D) && cp $< $(@D)
+	if command -v npm >/dev/null; then npm install --prefix $(@D) --silent --no-package-lock --ignore-scripts && touch $@; fi

@@ -1,19 +1,29 @@
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from ninja import Router, Status
+from ninja import Query, Router, Status
 from pydantic import BaseModel, Field, StringConstraints
 
 from approvals.api.access import ApiRequest
 from approvals.api.bodies import Body, IdempotencyKey, replies
 from approvals.core.actions import external_actions
+from approvals.core.actions.notes import reviewers_note
 from approvals.core.idempotency import make_once
 from approvals.models import Action, ActionStatus, ReviewKind
 from approvals.policy.vocabulary import AnyCase, Name
 
+LONGEST_WAIT_SECONDS = 50
+
 router = Router(tags=["actions"])
 
 Label = Annotated[Name, StringConstraints(strip_whitespace=True)]
+
+
+Wait = Annotated[
+    float,
+    Query(ge=0, le=LONGEST_WAIT_SECONDS, description="Seconds to wait while it is pending."),
+]
+Reports = Annotated[bool, Query(description="False if no outcome will be reported.")]
 
 
 class ActionBody(Body):
@@ -39,10 +49,12 @@ class ActionReply(BaseModel):
     reason: str | None = Field(description="Why it was refused or is held, or a reviewer's words.")
     review: UUID | None
     result: Any = Field(description="A reviewer's answer, or the result that was reported.")
+    note: str | None = Field(description="For the model: what a reviewer changed or advised.")
 
     @classmethod
     def of(cls, action: Action) -> "ActionReply":
-        review = action.reviews.filter(kind=ReviewKind.APPROVAL).only("action", "reason").last()
+        approvals = action.reviews.filter(kind=ReviewKind.APPROVAL)
+        review = approvals.only("action", "kind", "status", "reason").last()
         status, reason = ActionStatus(action.status), action.reason or (review and review.reason)
         if action.held:  # it must not read as approved, since a claim is optional
             status, reason = ActionStatus.PENDING, external_actions.HELD
@@ -55,6 +67,7 @@ class ActionReply(BaseModel):
             reason=reason or None,
             review=review.pk if review else None,
             result=action.result,
+            note=reviewers_note(action, [review] if review else []) or None,
         )
 
 
@@ -70,15 +83,28 @@ def submit_action(
 
 
 @router.get("/actions/{id}", response=replies(200, ActionReply, 404))
-def get_action(request: ApiRequest, id: UUID) -> ActionReply:
+def get_action(request: ApiRequest, id: UUID, wait: Wait = 0) -> ActionReply:
+    """With `wait`, it answers as soon as the action stops being pending."""
+    # `hitl_site.web.long_polling` does the waiting, outside this thread.
     return ActionReply.of(external_actions.find_action(id, request.auth))
 
 
+@router.post("/actions/{id}/cancel", response=replies(200, ActionReply, 403, 404, 409))
+def cancel_action(request: ApiRequest, id: UUID) -> ActionReply:
+    """Withdraw an action that has not been claimed. Its review closes. Safe to repeat."""
+    return ActionReply.of(external_actions.cancel(id, request.auth))
+
+
 @router.post("/actions/{id}/claim", response=replies(200, ActionReply, 403, 404, 409))
-def claim_action(request: ApiRequest, id: UUID) -> ActionReply:
+def claim_action(
+    request: ApiRequest, id: UUID, key: IdempotencyKey = None, reports: Reports = True
+) -> ActionReply:
     """Succeeds once for each approval. Run the tool with exactly the arguments in the reply."""
-    action = external_actions.claim(id, request.auth)
-    return ActionReply.of(action).model_copy(update={"args": action.real_args})
+    action = external_actions.claim(id, request.auth, key, reports=reports)
+    reply = ActionReply.of(action)
+    return reply.model_copy(
+        update={"args": action.real_args, "note": action.run.reveal(reply.note)}
+    )
 
 
 @router.post("/actions/{id}/outcome", response=replies(200, ActionReply, 403, 404, 409, 413))

@@ -15,16 +15,31 @@ def make_once(user: User, key: str | None, request: Any, make: Callable[[], UUID
     """Call `make` once for this key; a repeat gets the id of what the first call made."""
     if not key:
         return make()
+    with transaction.atomic():
+        if (made := made_before(user, key, request)) is None:
+            remember(user, key, request, made := make())
+    return made
+
+
+def made_before(user: User, key: str | None, request: Any) -> UUID | None:
+    """Locks the key, so call `remember` in the same transaction."""
+    if not key:
+        return None
     if len(key) > 255 or not key.isprintable():
         raise Invalid({"Idempotency-Key": "Use up to 255 printable characters."})
-    digest = hashlib.sha256(json.dumps(request, sort_keys=True, default=str).encode()).hexdigest()
-    with transaction.atomic():
-        lock_name(f"request:{user.pk}:{key}")
-        earlier = IdempotentRequest.objects.filter(user=user, key=key).first()
-        if earlier is None:
-            return IdempotentRequest.objects.create(
-                user=user, key=key, digest=digest, result_id=make()
-            ).result_id
-    if earlier.digest != digest:
+    lock_name(f"request:{user.pk}:{key}")
+    earlier = IdempotentRequest.objects.filter(user=user, key=key).first()
+    if earlier and earlier.digest != _digest(request):
         raise Conflict("This Idempotency-Key was already used for a different request.")
-    return earlier.result_id
+    return earlier.result_id if earlier else None
+
+
+def remember(user: User, key: str | None, request: Any, made: UUID) -> None:
+    if key:
+        IdempotentRequest.objects.create(
+            user=user, key=key, digest=_digest(request), result_id=made
+        )
+
+
+def _digest(request: Any) -> str:
+    return hashlib.sha256(json.dumps(request, sort_keys=True, default=str).encode()).hexdigest()

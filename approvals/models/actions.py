@@ -33,7 +33,7 @@ class ActionStatus(models.TextChoices):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     UNKNOWN = "unknown", "Outcome unknown"
-    RELEASED = "released", "Released to the graph"
+    RELEASED = "released", "Released to the agent"
     REJECTED = "rejected"
     ANSWERED = "answered"
     EXPIRED = "expired"
@@ -56,7 +56,7 @@ class Action(Stateful):
 
     TRANSITIONS = {
         "pending": {"approved", "rejected", "answered", "expired", "cancelled", "denied"},
-        # released: the graph asked for the approval itself, and runs the tool itself.
+        # released: the agent runs the tool itself, and does not say how it went.
         "approved": {"executing", "released", "denied", "cancelled", "pending", "unknown"},
         # Back to pending: the graph could not take the decision, or the state edit with it.
         "answered": {"pending"},

@@ -21,6 +21,7 @@ from agents.sdk.visits import Pause
 from approvals.core.actions import admission, execution
 from approvals.core.actions.admission import Proposal
 from approvals.core.actions.execution import Outcome
+from approvals.core.actions.notes import reviewers_note
 from approvals.core.catalog import is_as_noted
 from approvals.core.locks import LockedRun, action_by_id, review_in
 from approvals.core.policies import active_policy
@@ -31,9 +32,7 @@ from approvals.models import Action, ActionStatus, Review, ReviewKind, ReviewSta
 from approvals.models.actions import REFUSED, SETBACKS
 from approvals.policy.facts import Call, Declaration
 from approvals.sql.compiled import compiled_once
-from approvals.values.changes import changes, same
-from approvals.values.secrets import has_reference
-from approvals.values.text import one_line
+from approvals.values.changes import same
 
 _CHANGED = "The call that was approved differs from the one that is about to run"
 
@@ -76,7 +75,13 @@ class ToolCalls:
             return self._outcome(action, entry, reviews, use)
         self.running[entry.id] = action, use
         key = retries.key_for(action, entry)
-        return Permit(entry.id, action.real_args, _note(action, reviews), entry, key)
+        return Permit(
+            entry.id,
+            action.real_args,
+            action.run.reveal(reviewers_note(action, reviews)),
+            entry,
+            key,
+        )
 
     def report(self, permit: Permit, ending: Ending) -> None:
         (action, use), entry = self.running.pop(permit.key), permit.entry
@@ -238,7 +243,7 @@ class ToolCalls:
                 self.journal.replayed_owners[now].add(entry.identity.owner_after)
         if action.status == ActionStatus.SUCCEEDED and action.replay is not None:
             value = stored_results.unpack_value(bytes(action.replay), use.tool)
-            return Finished(value, _note(action, reviews))
+            return Finished(value, action.run.reveal(reviewers_note(action, reviews)))
         if action.status in (ActionStatus.SUCCEEDED, ActionStatus.ANSWERED):
             return Finished(action.run.reveal(action.result), stands_in=True)
         if action.status == ActionStatus.FAILED:
@@ -288,22 +293,6 @@ def _waits_for_edit(run: LockedRun, action: Action, reviews: list[Review], use: 
         reopen(review_in(run, review), problem)
         return True
     return False
-
-
-def _note(action: Action, reviews: list[Review]) -> str:
-    """Tells the agent what a reviewer changed or advised."""
-    if action.approved_at is None:
-        return ""
-    edits = [
-        f"{change.place}, which holds a secret,"
-        if has_reference([change.old, change.new])
-        else f"{change.place} from {one_line(change.old, 200)} to {one_line(change.new, 2_000)}"
-        for change in changes(action.proposed_args, action.args)
-    ]
-    notes = [f"A reviewer changed {'; '.join(edits)} before this ran."] if edits else []
-    approvals = (r for r in reviews if (r.kind, r.status) == (ReviewKind.APPROVAL, "approved"))
-    notes += [f"The reviewer adds: {review.reason}" for review in approvals if review.reason]
-    return str(action.run.reveal(" ".join(notes)))
 
 
 @compiled_once

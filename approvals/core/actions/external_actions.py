@@ -15,10 +15,11 @@ from approvals.core.actions.admission import Proposal, admit
 from approvals.core.actions.execution import Outcome
 from approvals.core.actions.opinion_endings import end_overdue_opinions
 from approvals.core.errors import Conflict, Forbidden, NotFound
+from approvals.core.idempotency import made_before, remember
 from approvals.core.locks import LockedRun, create_locked, lock_run
 from approvals.core.policies import active_policy, any_secret_names
 from approvals.core.reviews.lifecycle import ReviewRequest
-from approvals.core.runs.control import checked_person
+from approvals.core.runs.control import cancel_locked, checked_person
 from approvals.core.runs.wakeups import wake
 from approvals.models import (
     Action,
@@ -30,6 +31,7 @@ from approvals.models import (
     Step,
     User,
 )
+from approvals.models.actions import NOT_STARTED, REFUSED
 from approvals.policy.facts import Call
 from approvals.policy.past import SHARED_SESSION
 from approvals.sql import writes
@@ -40,6 +42,8 @@ from approvals.values.text import label
 
 REPORT_WITHIN = timedelta(hours=1)
 HELD = "The kill switch holds this action."
+WITHDRAWN = "The agent withdrew it."
+_CLAIMED = (ActionStatus.EXECUTING, ActionStatus.RELEASED)
 
 
 @dataclass(frozen=True)
@@ -104,16 +108,49 @@ def find_action(action_id: UUID, user: User) -> Action:
         return _rechecked(*_locked(action))
 
 
-def claim(action_id: UUID, user: User) -> Action:
+def claim(action_id: UUID, user: User, key: str | None = None, *, reports: bool = True) -> Action:
+    """A repeat under the same `key` gets the same action, since the first reply may be lost."""
     found = _own(action_id, user)
     with writes.batched():  # commits even if refused: a denial must be kept
         run, action = _locked(found)
-        if claimed := execution.claim(run, action, _request_for(action)):
-            run.update(due_at=timezone.now() + REPORT_WITHIN)
-        wake(run)
+        request = ["claim", action.pk, reports]
+        if made_before(user, key, request) and action.status in _CLAIMED:
+            return action
+        if claimed := claim_locked(run, action, REPORT_WITHIN if reports else None):
+            remember(user, key, request, action.pk)
     if not claimed:
         raise Conflict(HELD if action.held else _not_approved(action))
     return action
+
+
+def claim_locked(run: LockedRun, action: Action, report_within: timedelta | None) -> bool:
+    """With no time to report in, the action ends here, and its outcome is never asked for."""
+    if action.status != ActionStatus.APPROVED:
+        return False
+    request = _request_for(action)
+    if report_within is None:
+        if claimed := not execution.is_stopped(run, action, request):
+            execution.begin_attempt(action, ActionStatus.RELEASED)
+            action.update(ended_at=timezone.now())
+    elif claimed := execution.claim(run, action, request):
+        run.update(due_at=timezone.now() + report_within)
+    if action.ended_at:
+        wake(run)
+    return claimed
+
+
+def cancel(action_id: UUID, user: User) -> Action:
+    """One that has already been refused stays as it is."""
+    found = _find(action_id, user)
+    if found.account_id != user.pk or not found.run.elsewhere:
+        raise Forbidden("Only the account that submitted an action can withdraw it.")
+    with writes.batched():
+        run, action = _locked(found)
+        if action.status in NOT_STARTED:
+            cancel_locked(run, user, WITHDRAWN)
+        elif action.status not in (*REFUSED, ActionStatus.ANSWERED):
+            raise Conflict(f"This action has already been claimed. Its status is {action.status}.")
+    return _find(action_id, user)
 
 
 def report(action_id: UUID, user: User, *, succeeded: bool, result: Any) -> Action:
@@ -167,6 +204,6 @@ def _locked(action: Action) -> tuple[LockedRun, Action]:
 
 
 def _not_approved(action: Action) -> str:
-    if action.status == ActionStatus.EXECUTING:
+    if action.status in _CLAIMED:
         return "This action has already been claimed."
     return f"This action's status is {action.status}, not approved."
