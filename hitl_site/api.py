@@ -1,5 +1,5 @@
 from django.contrib.auth.decorators import login_not_required
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.urls import URLPattern, path, re_path
 from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI
@@ -28,6 +28,15 @@ for kind, handler in errors.HANDLERS.items():
 @csrf_exempt
 def no_such_route(request: HttpRequest) -> HttpResponse:
     return errors.error_reply(404, "There is no such route. The routes are at /api/v1/docs.")
+
+
+@csrf_exempt
+@login_not_required
+def no_gateway(request: HttpRequest, name: str = "") -> HttpResponse:
+    """Where there is a gateway, `hitl_site.asgi` never sends its requests to Django."""
+    advice = "The MCP gateway is at /mcp/NAME, under `hitl serve` with HITL_MCP_SERVERS set."
+    error = {"code": -32600, "message": advice}
+    return JsonResponse({"jsonrpc": "2.0", "id": None, "error": error}, status=404)
 
 
 def api_urls() -> tuple[list[URLPattern], str]:

@@ -26,6 +26,10 @@ def text(name: str) -> str:
     return os.environ.get(name, "").strip()
 
 
+def path(name: str) -> Path | None:
+    return Path(text(name)).expanduser().resolve() if text(name) else None
+
+
 def flag(name: str) -> bool:
     value = text(name).casefold()
     if value not in ("", "0", "false", "no", "off", "1", "true", "yes", "on"):
@@ -170,9 +174,8 @@ def encryption_keys(file: Path | None) -> list[bytes]:
 
 
 def manifest() -> Path | None:
-    if named := text("HITL_AGENTS"):
-        path = Path(named).expanduser().resolve()
-        return path / "langgraph.json" if path.is_dir() else path
+    if named := path("HITL_AGENTS"):
+        return named / "langgraph.json" if named.is_dir() else named
     default = Path("langgraph.json").resolve()
     return default if default.is_file() else None
 

@@ -23,6 +23,10 @@ HITL_STARTING_POLICY = (
 )
 HITL_TIME_LIMIT = environment.time_limit()
 HITL_REQUESTS_PER_MINUTE = 12_000
+HITL_MCP_SERVERS = environment.path("HITL_MCP_SERVERS")
+# How long the gateway keeps a caller waiting, waits for a server's answer, and waits for a tool.
+# The first two together stay under the minute that most clients allow.
+HITL_MCP_HOLD_SECONDS, HITL_MCP_ANSWER_SECONDS, HITL_MCP_TOOL_SECONDS = 40, 15, 600
 _base_url = environment.base_url()
 HITL_BASE_URL = _base_url.geturl()
 # `hitl serve` puts its address here, for links where there is no base URL.
@@ -97,10 +101,12 @@ LOGGING = {
     "root": {"handlers": ["stderr"], "level": environment.log_level()},
     "loggers": {
         "django.request": {"level": "ERROR"},
-        "waitress.queue": {"level": "ERROR"},
         "gunicorn.error": {"handlers": [], "propagate": True},
         # Below this they log addresses, and a chat channel's address is its password.
         **{name: {"level": "WARNING"} for name in ("apprise", "urllib3", "httpx", "httpcore")},
+        # These log whole messages, and an upstream server's address.
+        **{name: {"level": "CRITICAL"} for name in ("mcp.client", "httpx2", "httpcore2")},
+        **{name: {"level": "WARNING"} for name in ("mcp", "sse_starlette")},
     },
 }
 

@@ -1,12 +1,14 @@
 from django.contrib import admin
 from django.urls import include, path
 
-from hitl_site.api import api_urls
+from hitl_site.api import api_urls, no_gateway
 
 urlpatterns = [
     path("", include("approvals.views.urls")),
     path("", include("agents.web.urls")),
     path("api/v1/", include(api_urls())),
+    path("mcp/<path:name>", no_gateway),
+    path("mcp", no_gateway),
     path("admin/", admin.site.urls),
 ]
 

@@ -15,6 +15,7 @@ _TASKS = {
     "Say when agents stop": [
         ("policy_settings", "Thresholds and limits", "The lines between tiers, caps and packs."),
         ("policy_tools", "Tools", "What each tool costs, and whether it can be undone."),
+        ("policy_mcp_servers", "MCP servers", "Accept their tools' facts, and see changes."),
         ("policy_rules", "Rules", "Exceptions, such as two approvers for a large refund."),
         ("policy_agents", "Agents", "Each one's procedure, accounts and answer buttons."),
         ("policy_second_opinion", "Second opinion", "A model reads each held action first."),
@@ -57,9 +58,11 @@ class Link:
 
 
 def navigation(request: HttpRequest, draft: Draft) -> dict[str, list[Link]]:
-    unknown = sum(row.is_unknown for row in tool_rows(draft))
+    tools = tool_rows(draft)
+    unknown, changed = sum(t.is_unknown for t in tools), sum(t.has_changed for t in tools)
     badges = {
         "policy_tools": f"{unknown} unknown" if unknown else "",
+        "policy_mcp_servers": f"{changed} changed" if changed else "",
         "policy_draft": counted(len(draft.changes), "change") if draft.changes else "",
     }
     switched_off = Destination.objects.exclude(why_off="").values_list("medium", flat=True)

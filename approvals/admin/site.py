@@ -21,7 +21,7 @@ from approvals.admin import (
     versions,
 )
 from approvals.admin.navigation import navigation
-from approvals.admin.policy import backtesting, editing, publishing, trying
+from approvals.admin.policy import backtesting, editing, mcp_servers, publishing, trying
 from approvals.core.drafts import current_draft
 from approvals.core.errors import Forbidden
 
@@ -44,6 +44,8 @@ ROUTES: list[tuple[str, Callable[..., HttpResponse], str]] = [
     ("policy/settings/", editing.settings, "policy_settings"),
     ("policy/tools/", editing.tools, "policy_tools"),
     ("policy/tools/edit/", editing.tool, "policy_tool"),
+    ("policy/mcp/", mcp_servers.servers, "policy_mcp_servers"),
+    ("policy/mcp/<int:pk>/", mcp_servers.tool, "policy_mcp_tool"),
     ("policy/rules/", editing.rules, "policy_rules"),
     ("policy/rules/edit/", editing.rule, "policy_rule"),
     ("policy/agents/", editing.agents, "policy_agents"),

@@ -70,6 +70,8 @@ _SENTENCES = {
     "draft.edited": "{who} edited the draft policy",
     "draft.discarded": "{who} discarded changes to the draft policy",
     "autonomy.pinned": "{who} set the autonomy of {person}",
+    "tool.changed": "Its MCP server changed the tool {tool}",
+    "tool.change_seen": "{who} saw how the tool {tool} had changed",
     "model.trained": "The model of learned risk was trained",
     "grant.given": "{who} gave grant {grant}, so that calls like {it} run alone",
     "grant.revoked": "{who} revoked grant {grant}, which let calls like {it} run alone",

@@ -114,6 +114,7 @@ def covering(action: Action, reading: evaluator.Reading) -> OpenGrant | None:
         review__action__account=action.account_id,
         review__action__on_behalf_of=action.on_behalf_of,
         review__run__elsewhere=action.run.elsewhere,
+        review__run__gateway=action.run.gateway,
     )
     locked = theirs.select_for_update(no_key=True, of=["self"]).select_related("given_by")
     for grant in locked:

@@ -76,7 +76,8 @@ def secret_names_of(tools: Iterable[Tool], policy: Policy) -> frozenset[str]:
 def site_now() -> Site:
     deciders = User.objects.deciders()
     groups = Group.objects.filter(members__in=deciders).values_list("name").annotate(Count("pk"))
-    recent = Run.objects.filter(elsewhere=True).values_list("agent", "started_by__username")
+    outside = Run.objects.filter(elsewhere=True, gateway=False)
+    recent = outside.values_list("agent", "started_by__username")
     callers = defaultdict(set)
     for agent, account in recent[:RUNS_LOOKED_AT]:
         callers[agent].add(account)

@@ -17,6 +17,7 @@ from approvals.models.deliveries import (
     Webhook,
 )
 from approvals.models.deployment import DatabaseIdentity, Heartbeat
+from approvals.models.gateway import CancelledRequest, GatewayCall, McpServer
 from approvals.models.grants import Grant
 from approvals.models.incidents import Incident, IncidentStatus, Preventable, Severity
 from approvals.models.opinions import Opinion, StoredAnswer, Suspension

@@ -214,7 +214,9 @@ class Action(Stateful):
             second_opinion=self.second_opinion,
         )
         if self.run.elsewhere:
-            return replace(call, is_outside=True, account=self.account.username)
+            # At the gateway, the agent's name is that of the server which really runs the tool.
+            account = "" if self.run.gateway else self.account.username
+            return replace(call, is_outside=True, account=account)
         return call
 
     @property

@@ -1,4 +1,4 @@
-"""What workers have found in the agents' code. The web process never imports that code."""
+"""What workers have found in the agents' code, and the gateway in its servers' lists."""
 
 from django.db import models
 
@@ -22,6 +22,11 @@ class Tool(models.Model):
     name = models.CharField(max_length=150)
     declared = ExactJSONField(null=True, blank=True)
     schema = ExactJSONField(default=dict)
+    # Only for a tool behind the MCP gateway: as its server lists it, as it was first listed or an
+    # admin last saw it, and the latest version since then that differs.
+    definition = ExactJSONField(null=True)
+    seen_definition = ExactJSONField(null=True)
+    changed_definition = ExactJSONField(null=True)
 
     class Meta:
         ordering = ["agent", "name"]

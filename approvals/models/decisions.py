@@ -6,6 +6,7 @@ from approvals.models.accounts import User
 from approvals.models.fields import AnyTextField, ExactJSONField
 from approvals.models.reviews import Review
 from approvals.models.states import one_of
+from approvals.values.diffs import Diff, compare_edit
 
 LONG_STREAK = 10
 
@@ -63,6 +64,10 @@ class Decision(models.Model):
 
     def __str__(self) -> str:
         return f"{self.get_verdict_display()} by {self.user}"
+
+    @property
+    def edit(self) -> Diff | None:
+        return compare_edit(self.before, self.after) if self.verdict == Verdict.EDIT else None
 
 
 class EditedField(models.Model):

@@ -49,6 +49,7 @@ class Run(Stateful):
     elsewhere = models.BooleanField(
         default=False, help_text="It holds one action of an agent that no worker runs."
     )
+    gateway = models.BooleanField(default=False, help_text="The MCP gateway runs that action.")
     title = AnyTextField(blank=True)
     started_by = models.ForeignKey(User, models.PROTECT, related_name="runs")
     on_behalf_of = AnyTextField(blank=True)

@@ -34,6 +34,7 @@ class Context:
     session_spend: Decimal | None = Decimal(0)
     cap_spend: Mapping[str, Decimal | None] = field(default_factory=dict)
     grant: OpenGrant | None = None
+    tool_changed: bool = False  # on its MCP server, since an admin last saw it
     suspended: tuple[str, ...] = ()  # the names of exemptions, in lower case
 
 

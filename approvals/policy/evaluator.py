@@ -23,6 +23,7 @@ from approvals.policy.vocabulary import Tier, highest, rank
 from approvals.values.schemas import schema_errors
 from approvals.values.text import counted, one_line
 
+_TOOL_CHANGED = "Its server has changed this tool, and no admin has seen the difference"
 _BEYOND_TRUST = "It states no cost, so trust covers no larger number than has been approved"
 
 
@@ -204,7 +205,7 @@ def _read(policy: Policy, call: Call) -> Reading:
 def conclude(reading: Reading, context: Context) -> Assessment:
     policy, facts = reading.policy, reading.facts
     lowered = _lower(reading, context)
-    floors = list(reading.floors)
+    floors = [*reading.floors, *[Floor("quick", _TOOL_CHANGED)] * context.tool_changed]
     if lowered.tier == "auto" and not lowered.exemption:
         # Even if a floor already asks for a quick review, since the cap asks for a full one.
         floors += _session_floors(policy, facts, context)
@@ -249,6 +250,8 @@ def conclude(reading: Reading, context: Context) -> Assessment:
 def _lower(reading: Reading, context: Context) -> _Lowered:
     policy, facts = reading.policy, reading.facts
     so_far = _Lowered(reading.tier_by_score, "score")
+    if context.tool_changed:
+        return so_far
     if so_far.tier == "quick" and (why := trusted(policy, facts, reading.levels, context)):
         so_far = _Lowered("auto", why[0], (why[1],))
         if facts.amount is None and not context.has_approved_numbers:
@@ -285,7 +288,7 @@ def is_grantable(reading: Reading, context: Context) -> bool:
     """A grant stands in for the review that the score asks for. It passes no floor and no cap."""
     alone = (exemption for exemption in reading.exemptions if exemption.rule.then == "auto")
     is_capped = any(e.is_over_its_cap(reading.facts.cost, context.cap_spend) for e in alone)
-    return not (reading.floors or is_capped)
+    return not (reading.floors or is_capped or context.tool_changed)
 
 
 def _granted(reading: Reading, context: Context) -> _Lowered | None:

@@ -13,6 +13,7 @@ from approvals.models import (
     Decision,
     Delivery,
     EventText,
+    GatewayCall,
     Incident,
     Note,
     Opinion,
@@ -44,6 +45,7 @@ def erase(runs: Sequence[Run]) -> None:
     _blank(Note.objects.filter(review__run__in=runs), "text")
     _blank(Incident.objects.filter(run__in=runs), "what_happened", "fix")
     EventText.objects.filter(event__run__in=runs).delete()
+    GatewayCall.objects.filter(action__run__in=runs).delete()
     Recording.objects.filter(run__in=runs).delete()
     Step.objects.filter(run__in=runs).delete()
     Subject.objects.filter(action__run__in=runs).delete()

@@ -21,6 +21,7 @@ from approvals.core.secrets import finish_rewriting
 from approvals.insights.calibration.tallies import tally_up
 from approvals.insights.second_opinion.asking import Asker
 from approvals.integrations.dispatcher import Dispatcher
+from approvals.integrations.mcp.joining import withdraw_abandoned_calls
 from hitl_site.restores.guard import check_again
 from hitl_site.worker.jobs import Jobs
 
@@ -31,6 +32,7 @@ _DUTIES = (
     wake_freed_actions,
     seal_backlog,
     finish_rewriting,
+    withdraw_abandoned_calls,
     tally_up,
 )
 SWEEP_EVERY_SECONDS = 1

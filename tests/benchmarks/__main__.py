@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.benchmarks import costs, crowds, cycles, size
+from tests.benchmarks import callers, costs, crowds, cycles, size
 from tests.support.servers import Postgres, require_program
 
 MEASURES = {
@@ -19,6 +19,8 @@ MEASURES = {
     "storage": costs.storage,
     "crowd": crowds.crowd,
     "backlog": crowds.backlog,
+    "waiting": callers.waiting,
+    "gateway": callers.gateway,
     "replays": costs.replays,
     "sealing": costs.sealing,
     "arguments": size.arguments,

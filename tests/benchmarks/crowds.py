@@ -10,7 +10,7 @@ from tests.benchmarks.rig import Effects, from_clients, production, seconds_of, 
 
 RUNS, SECONDS, DECISIONS = 200, 10, 20
 BACKLOG = 600
-_CONNECTIONS = (
+CONNECTIONS = (
     "SELECT count(*) - 1 FROM pg_stat_activity "
     "WHERE datname = current_database() AND backend_type = 'client backend'"
 )
@@ -63,7 +63,7 @@ def _through_a_crowd(site, agent, effects):
             time.sleep(max(0, began + number * (SECONDS + 1) / DECISIONS - time.perf_counter()))
             waits.append(effects.seconds_from(site.approve, review))
             memory.append(megabytes(site.processes[-1]))
-            connections.append(site.db.value(_CONNECTIONS) if site.redis else 0)
+            connections.append(site.db.value(CONNECTIONS) if site.redis else 0)
         starting.result()
     site.settle()
     seconds = time.perf_counter() - began

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 # Places in /proc/PID/stat, counted from after the program's name.
-_PARENT, _CPU_TICKS, _RESIDENT_PAGES = 1, slice(11, 15), 21
+_PARENT, _CPU_TICKS, _THREADS, _RESIDENT_PAGES = 1, slice(11, 15), 17, 21
 
 
 def cpu_seconds(process):
@@ -16,6 +16,10 @@ def cpu_seconds(process):
 def megabytes(process):
     pages = sum(int(stat[_RESIDENT_PAGES]) for stat in _family(process.pid))
     return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+def threads(process):
+    return sum(int(stat[_THREADS]) for stat in _family(process.pid))
 
 
 def _family(pid):

@@ -130,6 +130,9 @@ TABLE = [
     ("/api/v1/assess", {"tool": "safe"}, logged_in(200, 401)),
     ("/api/v1/actions", A_CALL, logged_in(201, 401)),
     ("/api/v1/actions/{action}", None, owner_or_reviewer(200, 401)),
+    ("/api/v1/actions/{action}/cancel", {}, [401, 200, 404, 403, 403, 401, 403]),
+    ("/mcp", {}, anyone(404)),
+    ("/mcp/files", {}, anyone(404)),
     ("/api/v1/actions/{action}/claim", {}, [401, 200, 404, 403, 403, 401, 403]),
     ("/api/v1/actions/{action}/outcome", {"status": "failed"}, [401, 200, 404, 403, 403, 401, 403]),
 ]

@@ -22,7 +22,7 @@ PRELOADED = """
     langgraph.checkpoint.postgres langgraph.checkpoint.sqlite langgraph_sdk.runtime numpy
     django.contrib.admin django.core.handlers.wsgi django.db.migrations.executor
     django.db.backends.sqlite3.base django.db.backends.postgresql.base django.template.defaulttags
-    celery.apps.worker celery.bin.celery celery.concurrency.prefork kombu.transport.redis waitress
+    celery.apps.worker celery.bin.celery celery.concurrency.prefork kombu.transport.redis uvicorn
     apprise babel.numbers jinja2.sandbox markdown_it prometheus_client requests standardwebhooks
 """.split()  # noqa: SIM905
 

@@ -1,8 +1,13 @@
 """For a site that a test starts: the product's settings, with less waiting."""
 
+import os
+
 from hitl_site.settings import *  # noqa: F403
 
 HITL_MISSED_BEATS, HITL_LONGEST_STALL = 4, 8
+HITL_MCP_HOLD_SECONDS, HITL_MCP_ANSWER_SECONDS, HITL_MCP_TOOL_SECONDS = (
+    int(seconds) for seconds in os.environ.get("TEST_MCP_SECONDS", "40 15 600").split()
+)
 PASSWORD_HASHERS = [
     f"django.contrib.auth.hashers.{name}PasswordHasher" for name in ("MD5", "PBKDF2")
 ]

@@ -48,3 +48,29 @@ def test_an_unexpected_host_name_is_told_which_setting_allows_it(site):
     reply = site.http.get(f"{site.url}/login/", headers={"Host": "review.example.com"})
 
     assert (reply.status_code, "HITL_BASE_URL" in reply.text) == (400, True)
+
+
+def test_more_callers_wait_than_there_are_threads_and_each_hears_its_own_decision(site):
+    call = {"agent": "other", "tool": "refund", "args": {}}
+    actions = [site.post("/actions", call, "app").json() for _ in range(40)]
+    paths = [f"/actions/{action['id']}" for action in actions]
+    assert site.get(paths[0], "app", wait=0.2).json()["status"] == "pending"
+    assert site.get(paths[0], "app", wait="soon").status_code == 422
+
+    with ThreadPoolExecutor(len(paths)) as pool:
+        first, *others = (pool.submit(site.get, path, "app", wait=50) for path in paths)
+        site.decide({"id": actions[0]["review"], "version": 1})
+        assert first.result().json()["status"] == "approved"
+        assert not any(other.done() for other in others)
+        for path in paths[1:]:
+            site.post(f"{path}/cancel", user="app")
+
+    assert {other.result().json()["status"] for other in others} == {"cancelled"}
+
+
+def test_a_body_in_chunks_is_read_and_a_huge_one_is_refused(site):
+    def assess(*chunks):
+        return site.http.post("/assess", content=iter(chunks), headers=site._as("app"))
+
+    assert assess(b'{"tool":', b' "refund"}').json()["tier"] == "full"
+    assert assess(*[b" " * 2**20] * 17).status_code == 413

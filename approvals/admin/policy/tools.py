@@ -29,6 +29,11 @@ class ToolRow:
     overrides: dict[str, Any] | None
     arguments: list[str]
     in_draft: bool
+    listed: Tool | None = None  # if an MCP server lists it
+
+    @property
+    def has_changed(self) -> bool:
+        return bool(self.listed and self.listed.changed_definition)
 
     @property
     def is_unknown(self) -> bool:
@@ -62,15 +67,17 @@ def tool_rows(draft: Draft) -> list[ToolRow]:
         names = [name for name in (tool.name, str(tool)) if name in entries]
         overrides = {fact: value for name in names for fact, value in entries[name].items()}
         is_open_ended = tool.schema.get("additionalProperties")
+        is_shared = sharing[tool.name] > 1 or tool.definition  # another server may add its name
         rows.append(
             ToolRow(
                 name=tool.name,
                 agent=tool.agent,
-                entry=names[-1] if names else str(tool) if sharing[tool.name] > 1 else tool.name,
+                entry=names[-1] if names else str(tool) if is_shared else tool.name,
                 declared=tool.declared,
                 overrides=overrides if names else None,
                 arguments=[] if is_open_ended else list(tool.schema.get("properties", ())),
                 in_draft=any(f"tools.{name}" in draft.changes for name in (tool.name, str(tool))),
+                listed=tool if tool.definition else None,
             )
         )
     for name in entries.keys() - {row.entry for row in rows}:

@@ -182,7 +182,8 @@ def _store(action: Action, proposal: Proposal, opinion: Opinion | None = None) -
         writes.insert(opinion)
     index_subjects(action)
     counting.charge((action, key) for key in action.assessment.cap_keys)
-    if action.run.elsewhere:  # an outside caller's word must not overwrite a hosted tool's facts
+    # An outside caller's word must not overwrite a hosted tool's facts.
+    if action.run.elsewhere and not proposal.is_catalogued:
         Tool.objects.get_or_create(agent=action.agent, name=action.tool)
     elif not proposal.is_catalogued:
         catalog.note_tool(action.agent, action.tool, proposal.declared, proposal.schema)

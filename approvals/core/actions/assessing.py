@@ -27,6 +27,9 @@ def assess_action(action: Action, version: PolicyVersion, *, is_new: bool = Fals
     if action.second_opinion is not None:
         suspended = Suspension.objects.among(version.policy.passing_on_opinion)
         context = replace(context, suspended=suspended)
+    if action.run.gateway:
+        tool = Tool.objects.filter(agent=action.agent, name=action.tool)
+        context = replace(context, tool_changed=tool.exclude(changed_definition=None).exists())
     assessment = evaluator.conclude(reading, context)
     may_be_granted = is_new and assessment.tier != "auto" and not reading.floors
     if may_be_granted and (grant := grants.covering(action, reading)):
@@ -103,5 +106,8 @@ def try_call(
         is_outside = not found.schema  # a worker would have stored one
         call = Call(found.name, args, found.agent, on_behalf_of, declared, learned_risk, is_outside)
         call = replace(call, second_opinion=second_opinion)
-        results.append(evaluator.assess(policy, call, context))
+        changed = found.changed_definition is not None
+        results.append(
+            evaluator.assess(policy, call, replace(context or Context(), tool_changed=changed))
+        )
     return max(results, key=lambda result: (rank(result.tier), result.score))

@@ -29,6 +29,7 @@ from approvals.models import (
     Run,
     RunStatus,
     Step,
+    Tool,
     User,
 )
 from approvals.models.actions import NOT_STARTED, REFUSED
@@ -37,6 +38,7 @@ from approvals.policy.past import SHARED_SESSION
 from approvals.sql import writes
 from approvals.values.changes import make_patch
 from approvals.values.conversation import conversation_in, opening_line
+from approvals.values.schemas import Schema, passwords_in
 from approvals.values.secrets import HIDDEN, under
 from approvals.values.text import label
 
@@ -56,32 +58,50 @@ class Submission:
     context: Any = None
 
 
+@dataclass(frozen=True)
+class Prepared:
+    """A submission with its secrets taken out, which is too slow to do under a lock."""
+
+    run: Run
+    state: Any
+    proposal: Proposal
+
+
 def submit(user: User, call: Submission) -> Action:
+    return store(prepare(user, call))[1]
+
+
+def prepare(user: User, call: Submission, listed_schema: Schema | None = None) -> Prepared:
+    """Only the MCP gateway has a `listed_schema`, from the server that will run the tool."""
     person, policy = checked_person(call.on_behalf_of), active_policy()
     if refusal := policy.why_not_as(call.agent, user.username):
         raise Forbidden(refusal)
-    run = Run(
-        agent=catalog.agent_as_known(call.agent, policy), started_by=user, on_behalf_of=person
-    )
+    gateway = listed_schema is not None
+    agent = call.agent if gateway else catalog.agent_as_known(call.agent, policy)
+    run = Run(agent=agent, started_by=user, on_behalf_of=person, elsewhere=True, gateway=gateway)
     asked = Call(call.tool, call.args, run.agent)
     names, hide = policy.secret_arguments(asked), run.secrets.hide
     # The arguments and the context may each hold what only the other shows to be a secret.
-    args = hide(call.args, names, find_cards=False)
+    passwords = passwords_in(call.args, listed_schema) if listed_schema else []
+    args = hide(call.args, names, known=passwords, find_cards=False)
     session = _session(user, call.session, person)
     state, known = _hidden_context(run, call.context, names, session), len(run.secrets.entries)
     args = hide(args, find_cards=False, has_references=True) if known else args
-    run.title = opening_line(state) or label(call.tool)
-    run.status, run.elsewhere = RunStatus.WAITING, True
-    proposal = Proposal(
-        call.tool, call.args, "", "", policy.args_schema(asked), stored_args=args, session=session
-    )
-    with writes.batched():
-        run.trust = counting.trust_for(user, person)
-        secrets.store(run, run.secrets)
-        locked = create_locked(run)
-        audit.record("run.started", run, user, agent=run.agent, on_behalf_of=person)
-        writes.insert(Step(run=run, number=0, patch=make_patch({}, state)))
-        return _rechecked(locked, admit(locked, proposal))
+    run.title, run.status = opening_line(state) or label(call.tool), RunStatus.WAITING
+    schema = policy.args_schema(asked) or listed_schema
+    stored = {"stored_args": args, "session": session, "is_catalogued": gateway}
+    return Prepared(run, state, Proposal(call.tool, call.args, "", "", schema, **stored))
+
+
+@writes.batched()
+def store(prepared: Prepared) -> tuple[LockedRun, Action]:
+    run, user = prepared.run, prepared.run.started_by
+    run.trust = counting.trust_for(user, run.on_behalf_of)
+    secrets.store(run, run.secrets)
+    locked = create_locked(run)
+    audit.record("run.started", run, user, agent=run.agent, on_behalf_of=run.on_behalf_of)
+    writes.insert(Step(run=run, number=0, patch=make_patch({}, prepared.state)))
+    return locked, rechecked(locked, admit(locked, prepared.proposal))
 
 
 def _session(user: User, named: str, person: str) -> str:
@@ -92,7 +112,12 @@ def _session(user: User, named: str, person: str) -> str:
 
 
 def _request_for(action: Action) -> ReviewRequest:
-    return ReviewRequest(ReviewKind.APPROVAL, schema=active_policy().args_schema(action.call))
+    schema = active_policy().args_schema(action.call)
+    if action.run.gateway and not schema:
+        schema = Tool.objects.values_list("schema", flat=True).get(
+            agent=action.agent, name=action.tool
+        )
+    return ReviewRequest(ReviewKind.APPROVAL, schema=schema)
 
 
 def find_action(action_id: UUID, user: User) -> Action:
@@ -105,7 +130,7 @@ def find_action(action_id: UUID, user: User) -> Action:
         return action
     # A claim is optional, so whatever would stop one must already show here.
     with writes.batched():
-        return _rechecked(*_locked(action))
+        return rechecked(*_locked(action))
 
 
 def claim(action_id: UUID, user: User, key: str | None = None, *, reports: bool = True) -> Action:
@@ -162,7 +187,7 @@ def report(action_id: UUID, user: User, *, succeeded: bool, result: Any) -> Acti
     return action
 
 
-def _rechecked(run: LockedRun, action: Action) -> Action:
+def rechecked(run: LockedRun, action: Action) -> Action:
     """Against the policy and the kill switch as they are now."""
     is_approved = action.status == ActionStatus.APPROVED
     if is_approved and not execution.is_stopped(run, action, _request_for(action)) and action.held:
@@ -195,6 +220,8 @@ def _own(action_id: UUID, user: User) -> Action:
     action = _find(action_id, user)
     if action.account_id != user.pk or not action.run.elsewhere:
         raise Forbidden("Only the account that submitted an action can carry it out.")
+    if action.run.gateway:
+        raise Forbidden("The gateway carries this action out. Make the same MCP call again.")
     return action
 
 

@@ -46,6 +46,7 @@ LEFT_OUT = "Its step ran again, and ended without it."
 _ANY = object()
 _UNSETTLED = (ActionStatus.PENDING, ActionStatus.APPROVED, ActionStatus.EXECUTING)
 _WORKER_DIED = "The worker stopped while this tool was running, before it could note the result."
+_GATEWAY_DIED = "The gateway stopped while this was running."
 _NEVER_REPORTED = "The agent claimed this action, and has not reported how it went."
 
 
@@ -243,6 +244,7 @@ def _fail(run: LockedRun, error: str, traceback: str = "", *, stays_held: bool =
 def _settle_interrupted_actions(run: LockedRun, *, run_goes_on: bool) -> None:
     for action in run.actions.filter(status=ActionStatus.EXECUTING):
         cause = _NEVER_REPORTED if run.elsewhere else _WORKER_DIED
+        cause = _GATEWAY_DIED if run.gateway else cause
         retry_or_ask(run, action, cause, run_goes_on=run_goes_on)
 
 

@@ -122,10 +122,11 @@ def _fields(action: Any, reviewing: Fields) -> Fields:
     )
     approved = action.approved_at or action.found_right
     refused = action.status in REFUSED and not action.attempts
+    is_its_word = action.run.elsewhere and not action.run.gateway
     circumstances = {
         "account": str(action.account_id),
         **(action.trust_snapshot or _standing_as_assessed(action)),
-        "outside_account": action.account.username if action.run.elsewhere else None,
+        "outside_account": action.account.username if is_its_word else None,
         "learned_risk": action.learned_risk,
         "second_opinions": reviewing.get("second_opinions"),
         "was_read": "second_opinions" in reviewing or None,

@@ -11,7 +11,7 @@ from approvals.core.actions.subjects import is_likely_duplicate, related_actions
 from approvals.core.runs.steps import change_under_review
 from approvals.models import Action, ActionStatus, Decision, Review, ReviewKind, ReviewStatus
 from approvals.policy.scoring import describe_facts
-from approvals.views.diffs import Diff, compare, compare_edit
+from approvals.values.diffs import Diff, compare
 from approvals.views.reviews.rows import ending_of
 from approvals.views.transcript import Transcript, transcript_of
 
@@ -100,7 +100,7 @@ class Evidence:
 
     @cached_property
     def decisions(self) -> list[tuple[Decision, Diff | None]]:
-        return [(made, compare_edit(made)) for made in self.review.decisions.all()]
+        return [(made, made.edit) for made in self.review.decisions.all()]
 
     @cached_property
     def _related(self) -> list[Action]:

@@ -6,7 +6,7 @@ from approvals.core.reviews.edits import plan_edit
 from approvals.core.runs.steps import state_at
 from approvals.models import Action, Review
 from approvals.policy.assessment import Assessment
-from approvals.views.diffs import Diff, compare
+from approvals.values.diffs import Diff, compare
 from approvals.views.forms.decision import DecisionForm
 
 

@@ -9,8 +9,8 @@ from approvals.core.errors import NotFound, Refusal
 from approvals.core.runs import control
 from approvals.core.runs.steps import state_at
 from approvals.models import Rating, Run
+from approvals.values.diffs import compare
 from approvals.views.access import PageRequest
-from approvals.views.diffs import compare
 from approvals.views.drafts import ends_draft
 from approvals.views.forms.controls import unix_lines
 from approvals.views.forms.filters import RunFilters

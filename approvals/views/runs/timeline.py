@@ -10,7 +10,6 @@ from django.db.models import Prefetch, Q, QuerySet
 from approvals.core.runs.leases import LEFT_OUT
 from approvals.models import Action, ActionStatus, AuditEvent, Review, Run, Step
 from approvals.values.text import counted
-from approvals.views.diffs import compare_edit
 
 LATEST_ENTRIES = 150
 
@@ -73,7 +72,7 @@ def timeline_of(run: Run, *, in_full: bool) -> Timeline:
         *(Entry(each.step.created_at, "step", each, _change(each.step)) for each in steps),
         *(Entry(_when(action), "action", action) for action in actions if _has_own_entry(action)),
         *(Entry(review.created_at, "review", review) for review in reviews),
-        *(Entry(d.created_at, "decision", d, compare_edit(d)) for d in decisions),
+        *(Entry(d.created_at, "decision", d, d.edit) for d in decisions),
         *(
             Entry(event.at, "event", event, _told(event, spot_checks))
             for event in run.events.filter(kind__in=_EVENTS)

@@ -5,28 +5,27 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NoReturn
 
+import uvicorn
 from celery.worker import state as worker_state
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
-from waitress.server import create_server
 
 from agents.loading.manifest import NO_AGENTS, list_agents
 from agents.storage.databases import close_all
 from approvals.models import User
 from hitl_site import environment
+from hitl_site.asgi import application
 from hitl_site.celery import app
-from hitl_site.wsgi import application
+from hitl_site.web.server import OPTIONS, allow_many_callers
 
-WEB_THREADS = 8
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Command(BaseCommand):
-    help = "Migrate, and serve the dashboard and the API. In embedded mode, also work on runs."
+    help = "Migrate, and serve the site. In embedded mode, also work on runs."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.allow_abbrev = False  # `hitl` looks for --demo before the settings load
@@ -60,6 +59,7 @@ class Command(BaseCommand):
             self.stdout.write("\n".join([f"HITL Review is at {address}", *lines]))
             self.stdout.flush()
 
+        allow_many_callers()
         if settings.HITL_PRODUCTION:
             _serve_production(host, port, announce)
         _serve_embedded(host, port, concurrency, announce)
@@ -95,16 +95,8 @@ def _serve_embedded(
         without_mingle=True,
         without_gossip=True,
     )
-    with _explained(host, port):
-        server = create_server(
-            application,
-            host=host,
-            port=port,
-            threads=WEB_THREADS,
-            # Django refuses a large body with a clear message; this stops an absurd one early.
-            max_request_body_size=4 * settings.DATA_UPLOAD_MAX_MEMORY_SIZE,
-            clear_untrusted_proxy_headers=False,  # as under gunicorn, the settings decide
-        )
+    listening = _listen(host, port)
+    server = uvicorn.Server(uvicorn.Config(application, **OPTIONS))
     working = threading.Thread(target=_work, args=[worker], name="worker", daemon=True)
     working.start()
     try:
@@ -112,7 +104,7 @@ def _serve_embedded(
             signal.signal(number, _stop)
         app.scheduler.wait_until_loaded()
         when_ready()
-        server.run()
+        server.run([listening])  # once it has stopped, it raises the signal again
     finally:
         worker_state.should_stop = 0  # type: ignore[assignment]  # the exit status
         if app.scheduler.in_hand():
@@ -134,24 +126,21 @@ def _stop(*_: Any) -> NoReturn:
 
 
 def _serve_production(host: str, port: int, when_ready: Callable[[], None]) -> NoReturn:
-    is_ipv6, processes = ":" in host, str(environment.web_processes())
-    with _explained(host, port):  # gunicorn would find out only after the announcement
-        family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
-        socket.create_server((host, port), family=family).close()
+    processes = str(environment.web_processes())
+    _listen(host, port).close()  # gunicorn would find out only after the announcement
     when_ready()
     os.environ |= {environment.SERVED_AT: settings.HITL_SERVED_AT, "WEB_CONCURRENCY": processes}
-    address = f"[{host}]:{port}" if is_ipv6 else f"{host}:{port}"
-    options = ["--bind", address, "--threads", str(WEB_THREADS), "--preload", "--no-control-socket"]
-    # Its default is as long as a page's wait between polls, which then met a closing connection.
-    options += ["--keep-alive", "75"]
+    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    options = ["--bind", address, "--preload", "--no-control-socket"]
+    options += ["--worker-class", "hitl_site.web.server.Worker"]
     options += ["--config", "python:hitl_site"]  # which has none, so a gunicorn.conf.py is not read
-    os.execv(sys.executable, [sys.executable, "-Pm", "gunicorn", *options, "hitl_site.wsgi"])
+    os.execv(sys.executable, [sys.executable, "-Pm", "gunicorn", *options, "hitl_site.asgi"])
 
 
-@contextmanager
-def _explained(host: str, port: int) -> Iterator[None]:
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        yield
+        return socket.create_server((host, port), family=family)
     except (OSError, ValueError) as error:
         cause = str(error).rstrip(".")
         raise CommandError(

@@ -7,8 +7,8 @@ from langgraph.types import interrupt
 from approvals.core.secrets import conceal
 from approvals.values.attachments import LARGEST_PICTURE, attachment_in
 from approvals.values.conversation import conversation_in, opening_line
+from approvals.values.diffs import compare
 from approvals.views import transcript
-from approvals.views.diffs import compare
 from tests.support.pages import open_page
 from tests.support.pictures import PNG, PNG_URL, SVG, png
 

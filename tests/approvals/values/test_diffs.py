@@ -1,5 +1,5 @@
+from approvals.values.diffs import MOST_ROWS, compare
 from approvals.values.secrets import MASK, Secrets
-from approvals.views.diffs import MOST_ROWS, compare
 
 
 def marked(stretches):

@@ -7,7 +7,6 @@ from difflib import SequenceMatcher
 from itertools import islice, takewhile
 from typing import Any, Literal
 
-from approvals.models import Decision, Verdict
 from approvals.values.attachments import without_base64
 from approvals.values.changes import Change, changes, same
 from approvals.values.conversation import conversation_in
@@ -47,12 +46,11 @@ def compare(old: Any, new: Any, *, in_full: bool = False) -> Diff:
     return Diff(rows, sum(1 for _ in found), without_base64(unchanged))
 
 
-def compare_edit(decision: Decision) -> Diff | None:
-    if decision.verdict != Verdict.EDIT:
-        return None
+def compare_edit(*sides: dict[str, Any]) -> Diff:
+    """A decision's `before` and `after`."""
     before, after = (
         (side["args"] or {}) | {f"state.{key}": value for key, value in side["state"].items()}
-        for side in (decision.before, decision.after)
+        for side in sides
     )
     return compare(before, after)
 

@@ -1,0 +1,136 @@
+"""The ASGI application at `/mcp/NAME`: check the caller, and hand the request to the SDK."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
+from urllib.parse import urlsplit
+
+import mcp_types as types
+from django.conf import settings
+from django.db import Error
+from django.http.request import split_domain_port, validate_host
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from ninja.errors import Throttled
+from sse_starlette.sse import AppStatus
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import Message, Receive, Scope, Send
+
+from approvals.core.actions.waiting import Watcher, in_thread
+from approvals.core.errors import Forbidden, NotFound, Refusal
+from approvals.core.policies import active_policy
+from approvals.integrations.mcp import definitions
+from approvals.integrations.mcp.callers import Caller
+from approvals.integrations.mcp.endpoint import CALLER, Endpoint
+from approvals.integrations.mcp.servers import Server
+from approvals.integrations.mcp.tool_calls import ToolCalls
+from approvals.integrations.mcp.upstream import Unreachable, Upstream
+from approvals.models import User
+from approvals.policy.vocabulary import fold
+
+logger = logging.getLogger(__name__)
+
+
+class UnknownCaller(Refusal):
+    status = 401
+
+
+class Gateway:
+    def __init__(
+        self, servers: Sequence[Server], watcher: Watcher, account_for: Callable[[str], User | None]
+    ) -> None:
+        self.account_for, self.tool_calls = account_for, ToolCalls(watcher)
+        self.endpoints = {fold(s.name): Endpoint(Upstream(s), self.tool_calls) for s in servers}
+        self.managers = {
+            name: StreamableHTTPSessionManager(
+                endpoint.server,
+                stateless=True,
+                max_request_body_size=settings.DATA_UPLOAD_MAX_MEMORY_SIZE,
+            )
+            for name, endpoint in self.endpoints.items()
+        }
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        AppStatus.enable_automatic_graceful_drain = False  # it would cut off a running tool's reply
+        async with AsyncExitStack() as stack:
+            for name, manager in self.managers.items():
+                await stack.enter_async_context(manager.run())
+                stack.push_async_callback(self.endpoints[name].upstream.close)
+            for work in (self._list_all_tools(), self.tool_calls.keep_renewing()):
+                stack.callback(asyncio.create_task(work).cancel)
+            stack.push_async_callback(self.tool_calls.finish)
+            yield
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        name = fold(scope["path"].removeprefix("/mcp/").removesuffix("/"))
+        check = partial(self._checked_account, name, Headers(scope=scope))
+        try:
+            caller = Caller(scope, receive, send, check, await in_thread(check))
+        except Refusal as refusal:
+            challenge = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else None
+            return await _error(refusal.status, str(refusal), challenge)(scope, receive, send)
+        except Throttled as error:
+            limit = f"A token may make {settings.HITL_REQUESTS_PER_MINUTE:,} requests a minute."
+            return await _error(429, limit, {"Retry-After": str(error.wait)})(scope, receive, send)
+        except Error as error:
+            logger.error("The gateway cannot use the database: %s", error)
+            outage = _error(503, "The review site cannot use its database just now.")
+            return await outage(scope, receive, send)
+
+        async def receive_noting() -> Message:
+            message = await caller.receive()
+            if b"notifications/cancelled" in (body := message.get("body", b""))[:1_000]:
+                await self.endpoints[name].note_cancellation(caller, body)
+            return message
+
+        try:
+            manager = self.managers[name]
+            await manager.handle_request({**scope, CALLER: caller}, receive_noting, caller.send)
+        finally:
+            if caller.after_reply:
+                await caller.after_reply(caller.has_reply)
+
+    def _checked_account(self, name: str, headers: Headers) -> User:
+        _check_address(headers)
+        scheme, _, token = headers.get("authorization", "").strip().partition(" ")
+        if fold(scheme) != "bearer" or (account := self.account_for(token.strip())) is None:
+            raise UnknownCaller("Send a valid token as `Authorization: Bearer TOKEN`.")
+        if name not in self.endpoints:
+            raise NotFound("HITL_MCP_SERVERS lists no server of this name.")
+        server = self.endpoints[name].upstream.name
+        if refusal := active_policy().why_not_as(server, account.username):
+            raise Forbidden(refusal)
+        return account
+
+    async def _list_all_tools(self) -> None:
+        """So that they show in admin before any client has come."""
+        upstreams = [endpoint.upstream for endpoint in self.endpoints.values()]
+        with suppress(Error):
+            await in_thread(definitions.note_servers, [upstream.name for upstream in upstreams])
+        await asyncio.gather(*map(_list_once_started, upstreams))
+
+
+async def _list_once_started(upstream: Upstream) -> None:
+    while not upstream.tools:
+        with suppress(Unreachable, Error):
+            await upstream.list_tools()
+        if not upstream.is_starting:
+            return
+
+
+def _check_address(headers: Headers) -> None:
+    """The protocol asks for this, so that a web page cannot reach a gateway on localhost."""
+    hosts = [headers.get("host", "")]
+    hosts += [urlsplit(origin).netloc for origin in headers.getlist("origin")]
+    if not all(validate_host(split_domain_port(h)[0], settings.ALLOWED_HOSTS) for h in hosts):
+        raise Forbidden("The request's Host or Origin is not this site's. See HITL_BASE_URL.")
+    if settings.SECURE_SSL_REDIRECT and fold(headers.get("x-forwarded-proto", "")) == "http":
+        raise Forbidden(f"Use {settings.HITL_BASE_URL}, which is encrypted.")
+
+
+def _error(status: int, message: str, headers: dict[str, str] | None = None) -> JSONResponse:
+    error = {"code": types.INVALID_REQUEST, "message": message}
+    return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, status, headers)
