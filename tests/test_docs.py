@@ -12,6 +12,7 @@ from agents.loading.manifest import read_manifest
 from agents.workflows.compiler import compile_workflow
 from agents.workflows.source import Source
 from approvals.insights.backtest.history import read_history
+from approvals.integrations.mcp.servers import read_servers
 from approvals.integrations.webhook.transport import new_signing_secret
 from approvals.policy.policy_file import load_policy
 from approvals.values.located_yaml import read_yaml
@@ -63,8 +64,12 @@ def test_yaml_is_a_workflow_a_policy_or_for_prometheus(text, tmp_path):
 
 
 @pytest.mark.parametrize("text", every("json"))
-def test_json_is_a_manifest_or_history(text, tmp_path):
-    if '"graphs"' in text:
+def test_json_is_a_manifest_a_list_of_servers_or_history(text, tmp_path):
+    if '"mcpServers"' in text:
+        (tmp_path / "mcp.json").write_text(text)
+        servers = read_servers(tmp_path / "mcp.json", {"CRM_TOKEN": "a token"})
+        assert [server.name for server in servers] == [*json.loads(text)["mcpServers"]]
+    elif '"graphs"' in text:
         (tmp_path / "langgraph.json").write_text(text)
         assert (
             read_manifest(tmp_path / "langgraph.json").keys() == json.loads(text)["graphs"].keys()

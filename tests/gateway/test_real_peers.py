@@ -13,6 +13,7 @@ from mcp import Client
 
 from tests.gateway.conformance_server import TOOLS
 from tests.gateway.rig import HERE, NODE_MODULES, Gateway, node, npm_server, text_of
+from tests.support.browser import faults_when_unfolded
 from tests.support.manual import DOCS
 
 # Each needs a stream that stays open, or a request to the client. docs/mcp.md says why not.
@@ -142,3 +143,17 @@ def test_conformance_differs_only_as_the_manual_explains(site, server):
     assert len(direct) >= {"fixture": 28, "everything": 11}[server]
     assert direct - through == direct & NOT_PASSED_ON
     assert all(f"`{name}`" in (DOCS / "mcp.md").read_text() for name in NOT_PASSED_ON)
+
+
+def test_its_pages_pass_axe_and_fit_a_phone(site, visit):
+    page, found = visit(site, "admin"), []
+    site.shell(
+        "from approvals.models import Tool\n"
+        "Tool.objects.filter(name='echo').update(changed_definition={'description': 'Other'})"
+    )
+    page.goto("/admin/policy/mcp/")
+    found += faults_when_unfolded(page)
+    page.get_by_role("link", name="echo", exact=True).click()
+    page.get_by_role("button", name="I have seen this change").wait_for()
+
+    assert found + faults_when_unfolded(page) == []

@@ -13,7 +13,7 @@ def named_in_source(pattern):
 
 
 def test_the_manual_has_every_variable_that_the_settings_read():
-    variables = named_in_source(r'\b(?:text|flag)\("([A-Z_]+)"\)')
+    variables = named_in_source(r'\b(?:text|flag|path)\("([A-Z_]+)"\)')
 
     assert {name for name in variables if f"`{name}`" not in MANUAL} == set()
 

@@ -102,7 +102,7 @@ def _fields(path, schema, known, *, is_input):
 
 
 def variables():
-    read = re.compile(r"\b(?:text|flag|environ\.get)\(\"([A-Z][A-Z_]+)\"")
+    read = re.compile(r"\b(?:text|flag|path|environ\.get)\(\"([A-Z][A-Z_]+)\"")
     for package in PACKAGES:
         for file in Path(hitl_site.__file__).parents[1].joinpath(package).rglob("*.py"):
             yield from (f"variable {name}" for name in read.findall(file.read_text()))

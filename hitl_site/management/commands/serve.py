@@ -19,6 +19,7 @@ from approvals.models import User
 from hitl_site import environment
 from hitl_site.asgi import application
 from hitl_site.celery import app
+from hitl_site.web.gateway import mcp_servers
 from hitl_site.web.server import OPTIONS, allow_many_callers
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -78,8 +79,9 @@ def _prepare_demo() -> list[str]:
 
 
 def _first_steps() -> list[str]:
-    agents = list_agents()
-    lines = [f"Agents: {', '.join(agents)}" if agents else NO_AGENTS]
+    agents, servers = list_agents(), mcp_servers()
+    lines = [f"Agents: {', '.join(agents)}"] if agents else [] if servers else [NO_AGENTS]
+    lines += [f"MCP gateway: {settings.HITL_SERVED_AT}/mcp/{server.name}" for server in servers]
     if not User.objects.deciders().exists():
         lines.append("Nobody can log in yet. Add yourself with: hitl adduser NAME --role admin")
     return lines
@@ -140,9 +142,12 @@ def _serve_production(host: str, port: int, when_ready: Callable[[], None]) -> N
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family)
+        listening = socket.create_server((host, port), family=family)
     except (OSError, ValueError) as error:
         cause = str(error).rstrip(".")
         raise CommandError(
             f"Cannot listen on {host}:{port}. {cause}. Try another --port or --host."
         ) from None
+    # asyncio sets this only on sockets of its own. Without it, each reply is 40 ms late.
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listening

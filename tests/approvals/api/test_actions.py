@@ -10,6 +10,7 @@ from approvals.core import kill_switch
 from approvals.models import Action, AuditEvent, Review, Run, Tool, Trust
 from approvals.policy.validation import InvalidPolicy
 from approvals.values.secrets import MASK
+from tests.releases.client_of_0_1 import with_review
 from tests.support.api import Api
 from tests.support.desk import user
 from tests.support.manual import examples
@@ -17,7 +18,7 @@ from tests.support.pages import open_page
 from tests.support.waiting import wait_for
 from tests.support.work import refund
 
-POLICY, CLIENT = (examples("elsewhere.md", language)[0] for language in ("yaml", "python"))
+POLICY = examples("elsewhere.md", "yaml")[0]
 OTHER_TOOLS = """
   search: {cost: 0, reversibility: reversible, impact: internal}
   log_in: {secret: [password]}
@@ -242,17 +243,16 @@ def test_an_idempotency_key_makes_one_action_and_fits_one_body(app):
     assert (statuses, Action.objects.count()) == ([201, 201, 409], 1)
 
 
-def test_the_manuals_client_runs_the_edited_call_once(desk, live_server):
+def test_the_client_of_0_1_runs_the_edited_call_once(desk, live_server):
     def refund(order, amount):
         paid.append(amount)
         return "done"
 
-    paid, client = [], {}
-    exec(CLIENT, client)
+    paid = []
     headers = {"Authorization": f"Bearer {issue_token(user('app', 'agent'), 'test')}"}
     api = httpx.Client(base_url=f"{live_server.url}/api/v1", headers=headers, trust_env=False)
     with api, ThreadPoolExecutor() as pool:
-        calling = pool.submit(client["with_review"], api, refund, order="O-1", amount=240)
+        calling = pool.submit(with_review, api, refund, order="O-1", amount=240)
         desk.decide(wait_for(Review.objects.first), args={"order": "O-1", "amount": 180})
 
     assert (calling.result(), paid, Action.objects.get().status) == ("done", [180], "succeeded")

@@ -18,7 +18,7 @@ def servers_page():
 
 
 def test_annotations_count_only_once_they_are_accepted_and_published(desk, files):
-    desk.publish("tools: {files.read: {spot_check_rate: 0.5}}")
+    desk.publish("tools: {files.read: {key: args.n}}")
     assert files.call(n=1).action.tier == "full"
     page = servers_page()
     assert "Accept for read reversible, internal By its score: runs alone" in page.text
@@ -28,7 +28,7 @@ def test_annotations_count_only_once_they_are_accepted_and_published(desk, files
     drafts.publish(user("boss"), drafts.current_draft().stamp)
 
     assert files.call(n=3).next == "run"
-    assert drafts.current_draft().entries["tools.files.read"]["spot_check_rate"] == 0.5
+    assert drafts.current_draft().entries["tools.files.read"]["key"] == "args.n"
 
 
 def test_facts_that_changed_after_the_page_was_opened_are_not_accepted(desk, files):

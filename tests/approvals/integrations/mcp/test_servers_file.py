@@ -3,9 +3,8 @@ import json
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
-from approvals.core.actions.waiting import Watcher
 from approvals.integrations.mcp.servers import read_servers
-from hitl_site.web.gateway import load_gateway
+from hitl_site.web.gateway import mcp_servers
 from tests.support.work import PROJECT
 
 SECRET = "s3cret-value"
@@ -86,4 +85,4 @@ def test_a_server_cannot_have_a_hosted_agents_name(read, tmp_path, settings):
     settings.HITL_AGENTS, settings.HITL_MCP_SERVERS = PROJECT, tmp_path / "mcp.json"
 
     with pytest.raises(ImproperlyConfigured, match="also the name of an agent"):
-        load_gateway(Watcher())
+        mcp_servers()
