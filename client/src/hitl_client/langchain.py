@@ -1,0 +1,190 @@
+"""Middleware for LangChain agents that run in their own environment."""
+
+import sys
+import threading
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import replace
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ToolCallRequest
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.runnables.config import set_config_context
+from langgraph.errors import GraphInterrupt, ParentCommand
+from langgraph.types import Command, interrupt
+from pydantic import BaseModel, ValidationError
+
+from hitl_client.arguments import JsonCall
+from hitl_client.client import Client
+from hitl_client.errors import ActionRejected, invalid_edit, refuse_unreviewable
+from hitl_client.plain_json import as_text, same
+from hitl_client.protocol import STOPPED_PART_WAY
+from hitl_client.review import Reply, StillPending, describe, with_note
+
+Result = ToolMessage | Command[Any]
+
+
+class ReviewMiddleware(AgentMiddleware[Any, Any]):
+    """Puts every tool call to review. List it last, so that no other changes an approved call.
+
+    With `durable`, a call that needs a person interrupts the run instead of waiting.
+    `unreviewed` names the provider's own tools that the agent may have.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        *,
+        timeout: float | None = None,
+        durable: bool = False,
+        unreviewed: Collection[str] = (),
+    ) -> None:
+        super().__init__()
+        self.client, self.timeout = client, timeout
+        self.durable, self.unreviewed = durable, unreviewed
+
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
+        self._check_tools(request)
+        return handler(request)
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[..., Awaitable[Any]]
+    ) -> Any:
+        self._check_tools(request)
+        return await handler(request)
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
+    ) -> Result:
+        call = _Call(self, request)
+        call.review.exchange.poll_seconds = 2  # Ctrl-C is noticed only between requests
+        try:
+            reply = call.review.run(
+                lambda args: handler(call.approved(args)), _describe, _stop_on_ctrl_c
+            )
+        except (ActionRejected, StillPending) as stop:
+            return call.stopped(stop)
+        return call.result(reply)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
+    ) -> Result:
+        call = _Call(self, request)
+        try:
+            reply = await call.review.arun(lambda args: handler(call.approved(args)), _describe)
+        except (ActionRejected, StillPending) as stop:
+            return call.stopped(stop)
+        return call.result(reply)
+
+    def _check_tools(self, request: ModelRequest[Any]) -> None:
+        hosted = (tool for tool in request.tools if isinstance(tool, dict))
+        names = (tool.get("name") or tool.get("type") or "/".join(tool) for tool in hosted)
+        refuse_unreviewable(names, self.unreviewed)
+
+
+class _Call:
+    def __init__(self, options: ReviewMiddleware, request: ToolCallRequest) -> None:
+        self.request, self.name = request, request.tool_call["name"]
+        self.model: Any = request.tool.tool_call_schema if request.tool else {}
+        self.args = JsonCall(self.name, request.tool_call["args"], _schema(self.model))
+        settings = request.runtime.config.get("configurable", {})
+        if options.durable and not settings.get("__pregel_checkpointer"):
+            raise ValueError("ReviewMiddleware(durable=True) needs an agent with a checkpointer.")
+        messages, call_id = _up_to_call(request), request.tool_call["id"]
+        thread = settings.get("thread_id")
+        # Some providers number calls from 1 in each reply, so the call's own id is not enough.
+        identity = [thread, len(messages), *(last.id for last in messages[-1:]), call_id]
+        self.review = options.client._review(
+            self.name,
+            self.args.shown,
+            timeout=options.timeout,
+            session=thread,
+            messages=[_plain(message) for message in messages],
+            identity=identity if options.durable else None,
+        )
+
+    def approved(self, args: dict[str, Any]) -> ToolCallRequest:
+        to_run = self.args.to_run(args)
+        is_checkable = isinstance(self.model, type) and issubclass(self.model, BaseModel)
+        if is_checkable and not same(args, self.args.shown):
+            try:
+                self.model.model_validate(to_run, by_name=True)
+            except ValidationError as error:
+                first = error.errors()[0]
+                place = ".".join(map(str, first["loc"]))
+                raise invalid_edit(self.name, f"{place}: {first['msg']}.") from None
+        return self.request.override(tool_call={**self.request.tool_call, "args": to_run})
+
+    def stopped(self, stop: ActionRejected | StillPending) -> ToolMessage:
+        if isinstance(stop, ActionRejected):
+            return self._message(str(stop), status="error")
+        # Python 3.10 does not pass the config on to async code, and `interrupt` reads it.
+        with set_config_context(self.request.runtime.config) as context:
+            while True:  # a resume value decides nothing, so each is passed over
+                context.run(interrupt, stop.details)
+
+    def result(self, reply: Reply) -> Result:
+        result = reply.result if reply.ran else self._message(as_text(reply.result))
+        noted: Result = self._noted(result, reply.note) if reply.note else result
+        return noted
+
+    def _message(self, text: str, **more: Any) -> ToolMessage:
+        return ToolMessage(text, tool_call_id=self.request.tool_call["id"], name=self.name, **more)
+
+    def _noted(self, result: Any, note: str) -> Any:
+        match result:
+            case ToolMessage(content=list(blocks)):
+                content = [*blocks, {"type": "text", "text": note}]
+                return result.model_copy(update={"content": content})
+            case ToolMessage():
+                return result.model_copy(update={"content": with_note(result.content, note)})
+            case Command(update=dict(update)) if "messages" in update:
+                messages = self._noted(update["messages"], note)
+                return replace(result, update=update | {"messages": messages})
+            case list():
+                own = self.request.tool_call["id"]
+                return [
+                    self._noted(item, note) if getattr(item, "tool_call_id", own) == own else item
+                    for item in result
+                ]
+        return result
+
+
+def _schema(model: Any) -> dict[str, Any]:
+    if isinstance(model, dict):
+        return model
+    return dict(model.model_json_schema() if issubclass(model, BaseModel) else model.schema())
+
+
+def _up_to_call(request: ToolCallRequest) -> list[BaseMessage]:
+    """What follows the call can differ between a pause and its resumption."""
+    messages: list[BaseMessage] = list(request.state.get("messages", []))
+    ends = (at + 1 for at, message in enumerate(messages) if isinstance(message, AIMessage))
+    return messages[: max(ends, default=len(messages))]
+
+
+def _plain(message: BaseMessage) -> dict[str, Any]:
+    names = ("name", "tool_calls", "tool_call_id", "status")
+    more = {name: value for name in names if (value := getattr(message, name, None))}
+    role = "ai" if isinstance(message, AIMessage) else getattr(message, "role", message.type)
+    return {"role": role, "content": message.content, **more}
+
+
+def _describe(outcome: Any) -> tuple[str, Any]:
+    match outcome:
+        case GraphInterrupt():
+            return "failed", STOPPED_PART_WAY
+        case ToolMessage():
+            return "failed" if outcome.status == "error" else "succeeded", outcome.content
+        case Command(update={"messages": [*_, ToolMessage() as message]}):
+            return _describe(message)
+        case Command() | ParentCommand():
+            return "succeeded", None
+    return describe(outcome)
+
+
+def _stop_on_ctrl_c() -> None:
+    """LangGraph calls tools in threads. Ctrl-C reaches only the main one, which waits for them."""
+    handled: Any = sys._current_exceptions().get(threading.main_thread().ident or 0)
+    error = handled[1] if isinstance(handled, tuple) else handled  # a tuple before Python 3.12
+    if isinstance(error, KeyboardInterrupt):
+        raise KeyboardInterrupt

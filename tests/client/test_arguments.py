@@ -1,0 +1,157 @@
+"""What a reviewer is shown of a function's arguments, and what an edit becomes."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from enum import Enum
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypedDict
+from uuid import UUID
+
+import pytest
+from hitl_client import ActionRejected, Client
+from hitl_client.arguments import FunctionCall, JsonCall
+from hitl_client.conversation import recent
+from pydantic import BaseModel, Field, SecretStr
+
+
+class Speed(Enum):
+    SLOW = "slow"
+    FAST = "fast"
+
+
+@dataclass
+class Line:
+    price: Decimal
+    speed: Speed = Speed.SLOW
+
+
+class Payee(BaseModel):
+    name: str = Field(alias="Name")
+    limit: int = Field(5, exclude=True)
+
+
+class Point(NamedTuple):
+    x: int
+    y: int
+
+
+class Options(TypedDict):
+    due: date
+
+
+def call_with(hint, value):
+    def tool(value):
+        return value
+
+    tool.__annotations__ = {"value": hint}
+    return FunctionCall(tool, "tool", (), (value,), {})
+
+
+DAY, NOON = date(2030, 1, 2), datetime(2030, 1, 2, 12, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("hint", "value", "shown", "edit", "runs"),
+    [
+        (float, 1.5, 1.5, 2, 2.0),
+        (int, 1, 1, 2.0, 2),
+        (Decimal, Decimal("0.1234567890123456789"), "0.1234567890123456789", 0.1, Decimal("0.1")),
+        (Any, DAY, "2030-01-02", "2031-01-01", date(2031, 1, 1)),
+        (datetime | None, None, None, "2030-01-02T12:00:00Z", NOON),
+        (timedelta, timedelta(minutes=1), 60, 5, timedelta(seconds=5)),
+        (UUID, UUID(int=1), str(UUID(int=1)), str(UUID(int=2)), UUID(int=2)),
+        (Path, Path("a"), "a", "b", Path("b")),
+        (bytes, b"a", "YQ==", "Yg==", b"b"),
+        (Speed, Speed.SLOW, "slow", "fast", Speed.FAST),
+        (set[int], {2, 1}, [1, 2], [3], {3}),
+        (Point, Point(1, 2), [1, 2], [1, 3], Point(1, 3)),
+        (dict[int, date], {1: DAY}, {"1": "2030-01-02"}, {"2": "2030-01-02"}, {2: DAY}),
+        (Options | None, None, None, {"due": "2030-01-02"}, {"due": DAY}),
+        (list[Line], [], [], [{"price": 2, "speed": "fast"}], [Line(Decimal(2), Speed.FAST)]),
+        (Payee, Payee(Name="Al"), {"name": "Al", "limit": 5}, {"name": "Bo"}, Payee(Name="Bo")),
+        ("OnlyForTypeCheckers", Decimal(1), 1, 2, Decimal(2)),
+    ],
+)
+def test_a_value_is_shown_and_edited(hint, value, shown, edit, runs):
+    call = call_with(hint, value)
+
+    assert call.shown == {"value": shown}
+    assert repr(call.run({"value": shown})) == repr(value)
+    assert repr(call.run({"value": edit})) == repr(runs)
+
+
+@pytest.mark.parametrize(
+    ("hint", "value", "edit"),
+    [
+        (int, 1, 1.5),
+        (int, 1, True),
+        (float, 1.0, "1,5"),
+        (str, "a", None),
+        (bool, True, "no"),
+        (Decimal, Decimal(1), "NaN"),
+        (date, DAY, "01/02/2030"),
+        (Literal["a", "b"], "a", "c"),
+        (list[str], ["a"], "a"),
+        (tuple[int, int], (1, 2), [1]),
+        (Line, Line(Decimal(1)), {"prise": 2}),
+        (Payee, Payee(Name="Al"), {"name": "Al", "limt": 1}),
+    ],
+)
+def test_an_edit_that_does_not_fit_is_refused(hint, value, edit):
+    with pytest.raises(ActionRejected, match="does not fit the tool: value"):
+        call_with(hint, value).run({"value": edit})
+
+
+@pytest.mark.parametrize(
+    "value", [object(), iter([]), float("inf"), {1: 1, "1": 2}, SecretStr("a")]
+)
+def test_what_cannot_be_shown_is_refused(value):
+    with pytest.raises(TypeError, match="argument 'value' of tool"):
+        call_with(Any, [value])
+
+
+def test_every_kind_of_parameter():
+    def tool(self, a, /, *days: date, db, b=2, **more: Decimal):
+        return self, a, days, db, b, more
+
+    me, db = object(), object()
+    call = FunctionCall(tool, "tool", ["db"], (me, 1, DAY), {"db": db, "c": Decimal(3)})
+
+    assert call.shown == {"a": 1, "days": ["2030-01-02"], "b": 2, "c": 3}
+    edited = call.shown | {"days": ["2030-01-02"] * 2, "d": "0.1"}
+    assert call.run(edited) == (me, 1, (DAY, DAY), db, 2, {"c": 3, "d": Decimal("0.1")})
+    for bad in (call.shown | {"db": "other"}, {"a": 1}):
+        with pytest.raises(ActionRejected):
+            call.run(bad)
+
+
+def test_what_cannot_be_guarded_is_refused_at_once():
+    client = Client("http://localhost", "token")
+
+    def lines():
+        yield "a"
+
+    for wrong in (lines, 600, staticmethod(len)):
+        with pytest.raises(TypeError):
+            client.guarded(wrong)
+    with pytest.raises(ValueError, match="above 0"):
+        client.guarded(timeout=float("nan"))
+
+
+def test_nested_defaults_are_shown_but_left_to_the_tool():
+    class Order(BaseModel):
+        payees: list[Payee] | None
+        note: str = ""
+
+    call = JsonCall("tool", {"payees": [{"Name": "Al"}]}, Order.model_json_schema())
+
+    assert call.shown == {"payees": [{"Name": "Al", "limit": 5}], "note": ""}
+    assert call.to_run(call.shown) == {"payees": [{"Name": "Al"}]}
+
+
+def test_a_long_conversation_keeps_its_end_and_says_so():
+    kept = recent([{"role": "user", "content": f"{n} {'a' * 9_999}"} for n in range(500)])
+
+    assert kept[0]["content"] == f"[{501 - len(kept)} earlier messages left out]"
+    assert kept[-1]["content"].startswith("499 ")
