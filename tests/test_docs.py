@@ -40,7 +40,8 @@ def incoming_webhook():
     return {"secret": secret, "request": SimpleNamespace(body=body, headers=headers)}
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page, "python")])
+# tests/client runs the examples of client.md, each in its framework's environment.
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p, "python") and p != "client.md"])
 def test_a_pages_python_runs_and_its_own_tests_pass(page):
     names = {"__name__": __name__} | (incoming_webhook() if page == "notifications.md" else {})
 
