@@ -64,7 +64,7 @@ class Server(BaseModel):
         options = pairwise(self.args)
         named = [*self.env.items(), *self.headers.items(), *parse_qsl(urlsplit(self.url).query)]
         named += [(flag, value) for flag, value in options if flag.startswith("-")]
-        named += [found.groups() for arg in self.args if (found := _PAIR.fullmatch(arg))]
+        named += [(pair[1], pair[2]) for arg in self.args if (pair := _PAIR.fullmatch(arg))]
         named += self.variables.items()
         for name, value in named:
             is_a_place = re.match(r"[~.]?/|https?://|--", value)
