@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -51,3 +52,11 @@ def test_adapter(programs, reviewer, framework, check):
 
     if problem := json.loads(programs[framework].stdout.readline() or '"The program exited."'):
         pytest.fail(problem, pytrace=False)
+
+
+def test_the_sub_agent_that_deepagents_adds_is_reviewed(env, reviewer):
+    """In our own environment, whose Python gets a later LangChain than the client's oldest does."""
+    command = [sys.executable, PROGRAMS / "for_deepagents.py"]
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stderr

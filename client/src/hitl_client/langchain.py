@@ -2,7 +2,9 @@
 
 import sys
 import threading
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
@@ -10,21 +12,26 @@ from langchain.agents.middleware import AgentMiddleware, ModelRequest, ToolCallR
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.runnables.config import set_config_context
 from langgraph.errors import GraphInterrupt, ParentCommand
+from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel, ValidationError
 
 from hitl_client.arguments import JsonCall
 from hitl_client.client import Client
 from hitl_client.errors import ActionRejected, invalid_edit, refuse_unreviewable
-from hitl_client.plain_json import as_text, same
+from hitl_client.plain_json import as_text, described, same
 from hitl_client.protocol import STOPPED_PART_WAY
 from hitl_client.review import Reply, StillPending, describe, with_note
 
 Result = ToolMessage | Command[Any]
+Handler = Callable[[ToolCallRequest], Any]
+
+_SUPERSEDED = "It did not run. Later middleware changed the call, which made it a new action."
+_approved: ContextVar["_Call | None"] = ContextVar("hitl_approved_call", default=None)
 
 
 class ReviewMiddleware(AgentMiddleware[Any, Any]):
-    """Puts every tool call to review. List it last, so that no other changes an approved call.
+    """Puts every tool call to review, those of sub-agents too.
 
     With `durable`, a call that needs a person interrupts the run instead of waiting.
     `unreviewed` names the provider's own tools that the agent may have.
@@ -52,28 +59,11 @@ class ReviewMiddleware(AgentMiddleware[Any, Any]):
         self._check_tools(request)
         return await handler(request)
 
-    def wrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
-    ) -> Result:
-        call = _Call(self, request)
-        call.review.exchange.poll_seconds = 2  # Ctrl-C is noticed only between requests
-        try:
-            reply = call.review.run(
-                lambda args: handler(call.approved(args)), _describe, _stop_on_ctrl_c
-            )
-        except (ActionRejected, StillPending) as stop:
-            return call.stopped(stop)
-        return call.result(reply)
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Result:
+        return _Call(self, request).run(handler)
 
-    async def awrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
-    ) -> Result:
-        call = _Call(self, request)
-        try:
-            reply = await call.review.arun(lambda args: handler(call.approved(args)), _describe)
-        except (ActionRejected, StillPending) as stop:
-            return call.stopped(stop)
-        return call.result(reply)
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Result:
+        return await _Call(self, request).arun(handler)
 
     def _check_tools(self, request: ModelRequest[Any]) -> None:
         hosted = (tool for tool in request.tools if isinstance(tool, dict))
@@ -82,27 +72,84 @@ class ReviewMiddleware(AgentMiddleware[Any, Any]):
 
 
 class _Call:
-    def __init__(self, options: ReviewMiddleware, request: ToolCallRequest) -> None:
-        self.request, self.name = request, request.tool_call["name"]
+    """`outer` is the approved call during which this one reached its tool with no review."""
+
+    def __init__(
+        self, options: ReviewMiddleware, request: ToolCallRequest, outer: "_Call | None" = None
+    ) -> None:
+        self.options, self.request, self.name = options, request, _tool_name(request)
         self.model: Any = request.tool.tool_call_schema if request.tool else {}
         self.args = JsonCall(self.name, request.tool_call["args"], _schema(self.model))
+        self.unused_approval: dict[str, Any] | None = None  # the arguments that may run, once
+        self.outcome: Any = None  # of that one execution, which later middleware may replace
+        if outer and outer.outcome is None and outer.request.runtime is request.runtime:
+            outer.outcome = self._message(_SUPERSEDED, status="error")
         settings = request.runtime.config.get("configurable", {})
-        if options.durable and not settings.get("__pregel_checkpointer"):
+        # A pause would start the outer call again from its top, so this one waits instead.
+        pauses = options.durable and outer is None
+        if pauses and not settings.get("__pregel_checkpointer"):
             raise ValueError("ReviewMiddleware(durable=True) needs an agent with a checkpointer.")
         messages, call_id = _up_to_call(request), request.tool_call["id"]
-        thread = settings.get("thread_id")
+        self.thread: Any = settings.get("thread_id", outer and outer.thread)
         # Some providers number calls from 1 in each reply, so the call's own id is not enough.
-        identity = [thread, len(messages), *(last.id for last in messages[-1:]), call_id]
+        identity = [self.thread, len(messages), *(last.id for last in messages[-1:]), call_id]
         self.review = options.client._review(
             self.name,
             self.args.shown,
             timeout=options.timeout,
-            session=thread,
+            session=self.thread,
             messages=[_plain(message) for message in messages],
-            identity=identity if options.durable else None,
+            identity=identity if pauses else None,
         )
 
-    def approved(self, args: dict[str, Any]) -> ToolCallRequest:
+    def run(self, handler: Handler) -> Result:
+        def execute(args: dict[str, Any]) -> Any:
+            with self._executing(args) as request:
+                return handler(request)
+
+        self.review.exchange.poll_seconds = 2  # Ctrl-C is noticed only between requests
+        try:
+            return self._result(self.review.run(execute, self._describe, _stop_on_ctrl_c))
+        except (ActionRejected, StillPending) as stop:
+            return self._stopped(stop)
+
+    async def arun(self, handler: Handler) -> Result:
+        async def execute(args: dict[str, Any]) -> Any:
+            with self._executing(args) as request:
+                return await handler(request)
+
+        try:
+            return self._result(await self.review.arun(execute, self._describe))
+        except (ActionRejected, StillPending) as stop:
+            return self._stopped(stop)
+
+    def use_approval(self, request: ToolCallRequest) -> bool:
+        approved, self.unused_approval = self.unused_approval, None
+        is_the_tool = approved is not None and _tool_name(request) == self.name
+        return is_the_tool and same(approved, described(request.tool_call["args"]))
+
+    @contextmanager
+    def _executing(self, args: dict[str, Any]) -> Iterator[ToolCallRequest]:
+        request = self._with_edits(args)
+        self.unused_approval = described(request.tool_call["args"])
+        before = _approved.set(self)
+        try:
+            yield request
+        finally:
+            _approved.reset(before)
+
+    @contextmanager
+    def noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.outcome = error
+            raise
+
+    def _describe(self, outcome: Any) -> tuple[str, Any]:
+        return _describe(outcome if self.outcome is None else self.outcome)
+
+    def _with_edits(self, args: dict[str, Any]) -> ToolCallRequest:
         to_run = self.args.to_run(args)
         is_checkable = isinstance(self.model, type) and issubclass(self.model, BaseModel)
         if is_checkable and not same(args, self.args.shown):
@@ -114,7 +161,7 @@ class _Call:
                 raise invalid_edit(self.name, f"{place}: {first['msg']}.") from None
         return self.request.override(tool_call={**self.request.tool_call, "args": to_run})
 
-    def stopped(self, stop: ActionRejected | StillPending) -> ToolMessage:
+    def _stopped(self, stop: ActionRejected | StillPending) -> ToolMessage:
         if isinstance(stop, ActionRejected):
             return self._message(str(stop), status="error")
         # Python 3.10 does not pass the config on to async code, and `interrupt` reads it.
@@ -122,7 +169,7 @@ class _Call:
             while True:  # a resume value decides nothing, so each is passed over
                 context.run(interrupt, stop.details)
 
-    def result(self, reply: Reply) -> Result:
+    def _result(self, reply: Reply) -> Result:
         result = reply.result if reply.ran else self._message(as_text(reply.result))
         noted: Result = self._noted(result, reply.note) if reply.note else result
         return noted
@@ -149,6 +196,44 @@ class _Call:
         return result
 
 
+def _check_where_tools_execute() -> None:
+    """Later middleware may change or repeat an approved call, and a sub-agent may have none.
+
+    LangGraph has no public hook at that point. Outside an approved call, these change nothing.
+    """
+    sync, in_loop = ToolNode._execute_tool_sync, ToolNode._execute_tool_async
+
+    def execute(node: ToolNode, request: ToolCallRequest, *rest: Any) -> Any:
+        if (call := _approved.get()) is None:
+            return sync(node, request, *rest)
+        if not call.use_approval(request):
+            return _Call(call.options, request, call).run(lambda new: execute(node, new, *rest))
+        with call.noting_errors():
+            call.outcome = sync(node, request, *rest)
+        return call.outcome
+
+    async def aexecute(node: ToolNode, request: ToolCallRequest, *rest: Any) -> Any:
+        if (call := _approved.get()) is None:
+            return await in_loop(node, request, *rest)
+        if not call.use_approval(request):
+            other = _Call(call.options, request, call)
+            return await other.arun(lambda new: aexecute(node, new, *rest))
+        with call.noting_errors():
+            call.outcome = await in_loop(node, request, *rest)
+        return call.outcome
+
+    ToolNode._execute_tool_sync = execute  # type: ignore[assignment,method-assign]
+    ToolNode._execute_tool_async = aexecute  # type: ignore[assignment,method-assign]
+
+
+_check_where_tools_execute()
+
+
+def _tool_name(request: ToolCallRequest) -> str:
+    """Middleware may swap the tool and leave the call's name."""
+    return request.tool.name if request.tool else request.tool_call["name"]
+
+
 def _schema(model: Any) -> dict[str, Any]:
     if isinstance(model, dict):
         return model
@@ -157,7 +242,10 @@ def _schema(model: Any) -> dict[str, Any]:
 
 def _up_to_call(request: ToolCallRequest) -> list[BaseMessage]:
     """What follows the call can differ between a pause and its resumption."""
-    messages: list[BaseMessage] = list(request.state.get("messages", []))
+    state = request.state  # a sub-agent's may be of any kind
+    held = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", state)
+    listed = held if isinstance(held, list | tuple) else []
+    messages = [message for message in listed if isinstance(message, BaseMessage)]
     ends = (at + 1 for at, message in enumerate(messages) if isinstance(message, AIMessage))
     return messages[: max(ends, default=len(messages))]
 

@@ -10,7 +10,8 @@ from checks import ASKED, REFUND, client, equal, raises, ran, reviewer
 from hitl_client import UnreviewableTool
 from hitl_client.langchain import ReviewMiddleware
 from langchain.agents import create_agent
-from langchain.tools import ToolRuntime
+from langchain.agents.middleware import AgentMiddleware, ToolRetryMiddleware
+from langchain.tools import ToolRuntime, tool
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
@@ -40,8 +41,8 @@ class Model(BaseChatModel):
         return ChatResult(generations=[ChatGeneration(message=AIMessage("", tool_calls=calls))])
 
 
-def make(*turns, tools=TOOLS, saver=None, client=client, **options):
-    middleware = [ReviewMiddleware(client, **options)]
+def make(*turns, tools=TOOLS, saver=None, client=client, later=(), **options):
+    middleware = [ReviewMiddleware(client, **options), *later]
     return create_agent(Model(turns=turns), tools, middleware=middleware, checkpointer=saver)
 
 
@@ -55,8 +56,12 @@ def run(*turns, **options):
     return heard(make(*turns, **options).invoke({"messages": ASKED}, CONFIG))
 
 
-async def arun(*turns):
-    return heard(await make(*turns).ainvoke({"messages": ASKED}, CONFIG))
+async def arun(*turns, **options):
+    return heard(await make(*turns, **options).ainvoke({"messages": ASKED}, CONFIG))
+
+
+def run_in_a_loop(*turns, **options):
+    return asyncio.run(arun(*turns, **options))
 
 
 @contextmanager
@@ -109,6 +114,86 @@ def check_injected_arguments_stay_hidden_and_a_command_gets_the_note():
 
     equal(review.result()["args"], {"account": "A"})
     assert text.startswith("Closed B\n\nA reviewer changed"), text
+
+
+class Changing(AgentMiddleware):
+    def __init__(self, change):
+        self.change = change
+
+    def wrap_tool_call(self, request, handler):
+        return handler(self.change(request))
+
+    async def awrap_tool_call(self, request, handler):
+        return await handler(self.change(request))
+
+
+def check_a_call_that_later_middleware_changes_is_reviewed_again():
+    def in_cents(request):
+        request.tool_call["args"]["amount"] *= 100
+        return request
+
+    def decide():
+        return [reviewer.decide(), reviewer.decide("reject", reason="Too much")]
+
+    for way in (run, run_in_a_loop):
+        with reviewer.meanwhile(decide) as reviews:
+            told = way([REFUND], later=[Changing(in_cents)], saver=InMemorySaver())
+
+        equal((told, ran), (["Rejected: refund did not run. Reason: Too much"], []))
+        equal([review["args"]["amount"] for review in reviews.result()], [240, 24_000])
+        assert "Later middleware changed" in reviewer.actions()[-2]["reason"]
+
+
+def check_a_tool_that_later_middleware_swaps_in_is_reviewed():
+    @tool
+    def cancel(order: str) -> str:
+        """Cancel an order."""
+        ran.append(order)
+
+    swap = Changing(lambda request: request.override(tool=cancel))
+    with reviewer.deciding("reject", reason="No"):
+        told = run([("look_up", {"order": "A1"})], later=[swap])
+
+    equal((told, ran), (["Rejected: cancel did not run. Reason: No"], []))
+
+
+def check_later_middleware_that_changes_nothing_needs_no_second_review():
+    with reviewer.deciding():
+        equal(run([REFUND], later=[Changing(lambda r: r.override())]), ["Refunded 240 USD"])
+
+
+def check_each_retry_needs_its_own_approval():
+    def pay(order: str) -> str:
+        """Its reply is lost."""
+        ran.append(order)
+        raise TimeoutError("No reply")
+
+    def decide():
+        return [reviewer.decide(), reviewer.decide("reject", reason="It was paid")]
+
+    with reviewer.meanwhile(decide):
+        told = run([("pay", {"order": "A1"})], tools=[pay], later=[ToolRetryMiddleware()])
+
+    equal((told, ran), (["Rejected: pay did not run. Reason: It was paid"], ["A1"]))
+    equal(reviewer.actions()[-2]["reason"], "TimeoutError: No reply")
+
+
+def check_a_sub_agent_with_no_middleware_is_reviewed():
+    helper = create_agent(Model(turns=[[REFUND]]), TOOLS)
+
+    def look_up(order: str) -> str:
+        """Hand it to another agent."""
+        return heard(helper.invoke({"messages": order}))[0]
+
+    for way in (run, run_in_a_loop):
+        options = {"tools": [look_up], "saver": InMemorySaver(), "durable": True}
+        with reviewer.deciding(edit={"amount": 50}):
+            (told,) = way([("look_up", {"order": "A1"})], **options)
+
+        assert told.startswith("Refunded 50 USD\n\nA reviewer changed"), told
+        equal(reviewer.last_action("succeeded")["session"].split(":")[1], "chat-7")
+    equal(ran, [["A1", 50, "USD"]] * 2)
+    equal(heard(helper.invoke({"messages": "A1"})), ["Refunded 240 USD"])  # on its own, as before
 
 
 def check_ctrl_c_reaches_the_tools_thread():
