@@ -1,18 +1,21 @@
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
+from django.http import HttpResponse
 from ninja import Query, Router, Status
 from pydantic import BaseModel, Field, StringConstraints
 
 from approvals.api.access import ApiRequest
 from approvals.api.bodies import Body, IdempotencyKey, replies
+from approvals.api.errors import error_reply
 from approvals.core.actions import external_actions
 from approvals.core.actions.notes import reviewers_note
-from approvals.core.idempotency import make_once
+from approvals.core.idempotency import KeyTaken, make_once
 from approvals.models import Action, ActionStatus, ReviewKind
 from approvals.policy.vocabulary import AnyCase, Name
 
 LONGEST_WAIT_SECONDS = 50
+LONGEST_TIMEOUT_SECONDS = 365 * 86_400
 
 router = Router(tags=["actions"])
 
@@ -35,6 +38,15 @@ class ActionBody(Body):
     )
     on_behalf_of: str | None = Field(None, description="The person that the agent works for.")
     context: Any = Field(None, description="Shown to reviewers; `messages` as a conversation.")
+    timeout: float | None = Field(
+        None,
+        gt=0,
+        le=LONGEST_TIMEOUT_SECONDS,
+        description="Seconds for which the caller will wait. Its review expires by then.",
+    )
+    secret_args: dict[Label, list[Label]] | None = Field(
+        None, description="For each tool, arguments to hide, beside those that the policy names."
+    )
 
 
 class OutcomeBody(Body):
@@ -74,11 +86,19 @@ class ActionReply(BaseModel):
 @router.post("/actions", response=replies(201, ActionReply, 403, 409, 413))
 def submit_action(
     request: ApiRequest, body: ActionBody, key: IdempotencyKey = None
-) -> Status[ActionReply]:
+) -> Status[ActionReply] | HttpResponse:
     """Put a call to the policy. Its risk facts come from the policy's `tools` section."""
-    user, asked = request.auth, [request.path, dict(body)]
-    call = external_actions.Submission(**{k: v for k, v in body if v is not None})
-    action_id = make_once(user, key, asked, lambda: external_actions.submit(user, call).pk)
+    user, fields = request.auth, dict(body)
+    call = external_actions.Submission(**{k: v for k, v in fields.items() if v is not None})
+    del fields["timeout"], fields["secret_args"]  # a retry may have less time left, or know more
+    try:
+        action_id = make_once(
+            user, key, [request.path, fields], lambda: external_actions.submit(user, call).pk
+        )
+    except KeyTaken as taken:
+        reply = error_reply(409, str(taken))
+        reply["Location"] = f"{request.path}/{taken.made}"
+        return reply
     return Status(201, ActionReply.of(external_actions.find_action(action_id, user)))
 
 

@@ -11,6 +11,12 @@ from approvals.core.locks import lock_name
 from approvals.models import IdempotentRequest, User
 
 
+class KeyTaken(Conflict):
+    def __init__(self, made: UUID) -> None:
+        super().__init__("This Idempotency-Key was already used for a different request.")
+        self.made = made
+
+
 def make_once(user: User, key: str | None, request: Any, make: Callable[[], UUID]) -> UUID:
     """Call `make` once for this key; a repeat gets the id of what the first call made."""
     if not key:
@@ -30,7 +36,7 @@ def made_before(user: User, key: str | None, request: Any) -> UUID | None:
     lock_name(f"request:{user.pk}:{key}")
     earlier = IdempotentRequest.objects.filter(user=user, key=key).first()
     if earlier and earlier.digest != _digest(request):
-        raise Conflict("This Idempotency-Key was already used for a different request.")
+        raise KeyTaken(earlier.result_id)
     return earlier.result_id if earlier else None
 
 

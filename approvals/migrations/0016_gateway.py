@@ -70,6 +70,11 @@ class Migration(migrations.Migration):
             field=models.BooleanField(default=False, help_text="The MCP gateway runs that action."),
         ),
         migrations.AddField(
+            model_name="run",
+            name="wanted_until",
+            field=models.DateTimeField(help_text="When that action's caller gives up.", null=True),
+        ),
+        migrations.AddField(
             model_name="tool",
             name="changed_definition",
             field=approvals.models.fields.ExactJSONField(null=True),

@@ -50,6 +50,7 @@ class Run(Stateful):
         default=False, help_text="It holds one action of an agent that no worker runs."
     )
     gateway = models.BooleanField(default=False, help_text="The MCP gateway runs that action.")
+    wanted_until = models.DateTimeField(null=True, help_text="When that action's caller gives up.")
     title = AnyTextField(blank=True)
     started_by = models.ForeignKey(User, models.PROTECT, related_name="runs")
     on_behalf_of = AnyTextField(blank=True)

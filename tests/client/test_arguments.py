@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import wraps
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypedDict
 from uuid import UUID
 
 import pytest
-from hitl_client import ActionRejected, Client
+from hitl_client import ActionRejected, Client, secret_names
 from hitl_client.arguments import FunctionCall, JsonCall
 from hitl_client.conversation import recent
-from pydantic import BaseModel, Field, SecretStr
+from pydantic import BaseModel, Field, PrivateAttr, SecretStr
 
 
 class Speed(Enum):
@@ -62,7 +63,8 @@ DAY, NOON = date(2030, 1, 2), datetime(2030, 1, 2, 12, tzinfo=UTC)
         (timedelta, timedelta(minutes=1), 60, 5, timedelta(seconds=5)),
         (UUID, UUID(int=1), str(UUID(int=1)), str(UUID(int=2)), UUID(int=2)),
         (Path, Path("a"), "a", "b", Path("b")),
-        (bytes, b"a", "YQ==", "Yg==", b"b"),
+        (bytes, b"a", "a", "base64:/w==", b"\xff"),
+        (bytes, b"\xff", "base64:/w==", "test", b"test"),
         (Speed, Speed.SLOW, "slow", "fast", Speed.FAST),
         (set[int], {2, 1}, [1, 2], [3], {3}),
         (Point, Point(1, 2), [1, 2], [1, 3], Point(1, 3)),
@@ -103,12 +105,38 @@ def test_an_edit_that_does_not_fit_is_refused(hint, value, edit):
         call_with(hint, value).run({"value": edit})
 
 
-@pytest.mark.parametrize(
-    "value", [object(), iter([]), float("inf"), {1: 1, "1": 2}, SecretStr("a")]
-)
+@pytest.mark.parametrize("value", [object(), iter([]), float("inf"), {1: 1, "1": 2}])
 def test_what_cannot_be_shown_is_refused(value):
     with pytest.raises(TypeError, match="argument 'value' of tool"):
         call_with(Any, [value])
+
+
+def test_an_edit_leaves_the_rest_of_a_model_as_it_was():
+    class Patch(BaseModel):
+        name: str = ""
+        email: str | None = None
+        notes: dict[str, Any] = {}
+        _dry: bool = PrivateAttr(False)
+        _initial: str = PrivateAttr("")
+
+        def model_post_init(self, _):
+            self._initial = self.name[:1]
+
+    patch = Patch(name="Ada", notes={"due": DAY})
+    patch._dry = True
+    call = call_with(list[Patch], [Patch(email="a@example.com"), patch])
+
+    (ran,) = call.run({"value": [call.shown["value"][1] | {"name": "Bo"}]})
+
+    assert ran.model_dump(exclude_unset=True) == {"name": "Bo", "notes": {"due": DAY}}
+    assert (ran._dry, ran._initial) == (True, "B")
+
+
+def test_a_secret_is_named_and_can_be_replaced():
+    call = call_with(dict[str, SecretStr], {"pin": SecretStr("1234")})
+
+    assert secret_names.in_value(call.values) == {"pin"}
+    assert call.run({"value": {"pin": "4321"}}) == {"pin": SecretStr("4321")}
 
 
 def test_every_kind_of_parameter():
@@ -132,7 +160,11 @@ def test_what_cannot_be_guarded_is_refused_at_once():
     def lines():
         yield "a"
 
-    for wrong in (lines, 600, staticmethod(len)):
+    async def pay(password): ...
+
+    with pytest.raises(TypeError, match="no parameter 'pasword'"):
+        client.guarded(hidden=["pasword"])(pay)
+    for wrong in (lines, 600, staticmethod(len), wraps(pay)(lambda password: None)):
         with pytest.raises(TypeError):
             client.guarded(wrong)
     with pytest.raises(ValueError, match="above 0"):

@@ -1,6 +1,6 @@
 """Actions of agents that run elsewhere. Each has a run of its own, which no worker advances."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from hashlib import sha256
 from typing import Any
@@ -37,7 +37,7 @@ from approvals.policy.facts import Call
 from approvals.policy.past import SHARED_SESSION
 from approvals.sql import writes
 from approvals.values.changes import make_patch
-from approvals.values.conversation import conversation_in, opening_line
+from approvals.values.conversation import OWN_KEYS, conversation_in, opening_line
 from approvals.values.schemas import Schema, passwords_in
 from approvals.values.secrets import HIDDEN, under
 from approvals.values.text import label
@@ -56,6 +56,8 @@ class Submission:
     session: str = ""
     on_behalf_of: str = ""
     context: Any = None
+    timeout: float | None = None
+    secret_args: dict[str, list[str]] = field(default_factory=dict)  # by tool
 
 
 @dataclass(frozen=True)
@@ -80,13 +82,16 @@ def prepare(user: User, call: Submission, listed_schema: Schema | None = None) -
     agent = call.agent if gateway else catalog.agent_as_known(call.agent, policy)
     run = Run(agent=agent, started_by=user, on_behalf_of=person, elsewhere=True, gateway=gateway)
     asked = Call(call.tool, call.args, run.agent)
-    names, hide = policy.secret_arguments(asked), run.secrets.hide
+    if call.timeout:
+        run.wanted_until = run.created_at + timedelta(seconds=call.timeout)
+    names = policy.secret_arguments(asked).union(call.secret_args.get(call.tool, ()))
+    hide, others = run.secrets.hide, set().union(*call.secret_args.values()) - OWN_KEYS
     # The arguments and the context may each hold what only the other shows to be a secret.
     passwords = passwords_in(call.args, listed_schema) if listed_schema else []
     args = hide(call.args, names, known=passwords, find_cards=False)
     session = _session(user, call.session, person)
-    state, known = _hidden_context(run, call.context, names, session), len(run.secrets.entries)
-    args = hide(args, find_cards=False, has_references=True) if known else args
+    state = _hidden_context(run, call.context, names | others, session)
+    args = hide(args, find_cards=False, has_references=True) if run.secrets.entries else args
     run.title, run.status = opening_line(state) or label(call.tool), RunStatus.WAITING
     schema = policy.args_schema(asked) or listed_schema
     stored = {"stored_args": args, "session": session, "is_catalogued": gateway}

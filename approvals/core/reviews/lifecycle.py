@@ -139,6 +139,8 @@ def schedule(review: Review, policy: Policy, now: datetime) -> None:
     review.remind_at = now + timing.remind_after
     review.escalate_at = now + timing.escalate_after
     review.expires_at = now + timing.expire_after if review.rules.expires else None
+    if review.expires_at and review.run.wanted_until:
+        review.expires_at = min(review.expires_at, review.run.wanted_until)
     review.urgent_at = review.expires_at or now
 
 

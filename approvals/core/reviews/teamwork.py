@@ -109,6 +109,8 @@ def extend(review_id: UUID, user: User, by: timedelta) -> None:
     if not timedelta(0) < by <= LONGEST_EXTENSION:
         raise Invalid({"by": f"Extend by at most {LONGEST_EXTENSION.days} days at a time."})
     deadline = review.expires_at + by
+    if review.rules.blocks_its_run and deadline > (review.run.wanted_until or deadline):
+        raise Conflict("The agent will not wait that long.")
     review.update(expires_at=deadline, urgent_at=deadline)
     audit.record("review.extended", review, user, until=deadline.isoformat())
 

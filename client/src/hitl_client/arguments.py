@@ -2,12 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
-from hitl_client.edits import ABSENT, MISFITS, converted, hints_of
+from hitl_client.edits import MISFITS, as_approved, converted, hints_of
 from hitl_client.errors import invalid_edit
-from hitl_client.plain_json import MAX_DEPTH, same, to_json
+from hitl_client.plain_json import ABSENT, MAX_DEPTH, is_model, same, to_json
+from hitl_client.untouched import restored, with_changes
 
 Args = dict[str, Any]
 
@@ -20,6 +22,16 @@ def shown(tool: str, values: Args) -> Args:
         except TypeError as error:
             raise TypeError(f"In the argument {name!r} of {tool}, {error}.") from None
     return plain
+
+
+def as_input(value: Any) -> Any:
+    """A validated value, with each Pydantic model as a dict under the names that its input has."""
+    if is_model(value):
+        aliases = {name: field.validation_alias for name, field in type(value).model_fields.items()}
+        value = {a if isinstance(a := aliases.get(n), str) else n: item for n, item in value}
+    if isinstance(value, dict):
+        return {key: as_input(item) for key, item in value.items()}
+    return list(map(as_input, value)) if isinstance(value, list | tuple) else value
 
 
 class FunctionCall:
@@ -74,40 +86,70 @@ class FunctionCall:
             if parameter.kind is parameter.VAR_POSITIONAL:
                 hint = tuple[hint, ...]  # type: ignore[valid-type]
             try:
-                values[name] = converted(edit, hint, self.values.get(name, ABSENT))
+                value = converted(edit, hint, was := self.values.get(name, ABSENT))
+                values[name] = value if was is ABSENT else restored(value, was)
             except MISFITS as error:
                 raise invalid_edit(self.tool, f"{name}: {error}.") from None
         return values
 
 
 class JsonCall:
-    """A call as a model wrote it, to a tool that has a JSON Schema."""
+    """A call as a model wrote it, to a tool that has a JSON Schema.
 
-    def __init__(self, tool: str, args: Args, schema: Args) -> None:
-        self.tool, self.schema, self.args = tool, schema, deepcopy(args)
-        self.shown: Args = self._with_defaults(shown(tool, args), schema)
+    `validate` does what the tool will do to its arguments, so that they are shown as they will run.
+    """
+
+    def __init__(
+        self, tool: str, args: Args, schema: Args, validate: Callable[[Args], Args] | None = None
+    ) -> None:
+        self.tool, self.schema, self.validate, self.args = tool, schema, validate, deepcopy(args)
+        self.shown = self._as_it_would_run()
 
     def to_run(self, approved: Args) -> Args:
-        """A default that still stands is left to the tool, which may ask whether it was given."""
+        now = self._as_it_would_run()  # a default factory may give another value each time
+        if same(approved, now):
+            return deepcopy(self.args)
+        self._check_names(approved)
+        args: Args = with_changes(deepcopy(self.args), now, approved)
+        try:
+            if self.validate:
+                as_approved(approved, self.validate(deepcopy(args)))
+            elif self.schema:
+                self._check_schema(approved)
+        except Exception as error:  # a validator may raise anything
+            raise invalid_edit(self.tool, error) from None
+        return args
+
+    def _check_names(self, approved: Args) -> None:
         names = self.schema.get("properties", approved)
         is_open = self.schema.get("additionalProperties") not in (None, False)
         if not is_open and (unknown := approved.keys() - names.keys() - self.shown.keys()):
-            raise invalid_edit(self.tool, f"it takes no {min(unknown)}.")
-        kept = {name for name in approved if same(approved[name], self.shown.get(name, ABSENT))}
-        return {
-            name: self.args[name] if name in kept else value
-            for name, value in approved.items()
-            if name in self.args or name not in kept
-        }
+            raise invalid_edit(self.tool, f"it takes no {min(unknown)}")
 
-    def _with_defaults(self, value: Any, schema: Any) -> Any:
+    def _check_schema(self, approved: Args) -> None:
+        from jsonschema import Draft202012Validator  # only a tool with a bare schema needs it
+
+        for error in Draft202012Validator(self.schema).iter_errors(approved):
+            name = error.path[0] if error.path else None
+            # The tool may accept what the model wrote although the schema does not.
+            if name is None or not same(approved[name], self.shown.get(name)):
+                raise ValueError(f"{name or 'arguments'}: {error.message}")
+
+    def _as_it_would_run(self) -> Args:
+        if self.validate:
+            with suppress(Exception):  # the tool will refuse it, unless a reviewer mends it
+                return shown(self.tool, self.validate(deepcopy(self.args)))
+        plain: Args = self.with_defaults(shown(self.tool, self.args), self.schema)
+        return plain
+
+    def with_defaults(self, value: Any, schema: Any) -> Any:
         schema = self._resolved(schema)
         if isinstance(value, list):
-            return [self._with_defaults(item, schema.get("items")) for item in value]
+            return [self.with_defaults(item, schema.get("items")) for item in value]
         if not isinstance(value, dict):
             return value
         fields = {n: f for n, f in schema.get("properties", {}).items() if isinstance(f, dict)}
-        given = {name: self._with_defaults(item, fields.get(name)) for name, item in value.items()}
+        given = {name: self.with_defaults(item, fields.get(name)) for name, item in value.items()}
         return given | {
             n: f["default"] for n, f in fields.items() if "default" in f and n not in given
         }

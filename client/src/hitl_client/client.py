@@ -8,6 +8,7 @@ from functools import partial, wraps
 from hashlib import sha256
 from typing import Any, TypeVar, cast, overload
 
+from hitl_client import secret_names
 from hitl_client.arguments import FunctionCall
 from hitl_client.conversation import recent
 from hitl_client.protocol import Exchange
@@ -37,6 +38,8 @@ class Client:
     ) -> None:
         self._site, self.timeout = Site(url, token), _checked(timeout)
         self.agent = (agent or os.environ.get("HITL_AGENT", "")).strip() or "agent"
+        # Of every tool met so far, since the conversation holds other tools' calls too.
+        self._secret_args: dict[str, list[str]] = {}
 
     def __repr__(self) -> str:
         return f"Client({self._site.url!r}, agent={self.agent!r})"
@@ -103,23 +106,36 @@ class Client:
         tool, plain = name or function.__name__, inspect.unwrap(function)
         if inspect.isgeneratorfunction(plain) or inspect.isasyncgenfunction(plain):
             raise TypeError(f"{tool} is a generator, which would run long after its approval.")
+        if inspect.iscoroutinefunction(plain) and not inspect.iscoroutinefunction(function):
+            raise TypeError(
+                f"{tool} is an async function in a sync decorator, so it is unclear when it would "
+                "run. Put guarded below that decorator."
+            )
+        parameters = inspect.signature(function).parameters
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        if not takes_any and (unknown := set(hidden) - parameters.keys()):
+            raise TypeError(f"{tool} has no parameter {min(unknown)!r} to hide.")
+
+        def fixed(args: tuple[Any, ...], kwargs: dict[str, Any]) -> FunctionCall:
+            made = FunctionCall(function, tool, hidden, args, kwargs)
+            self._note_secrets(tool, secret_names.in_value(made.values))
+            return made
 
         @wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            made = FunctionCall(function, tool, hidden, args, kwargs)
+            made = fixed(args, kwargs)
             return self._review(tool, made.shown, timeout=timeout).run(made.run).result
 
         @wraps(function)
         async def acall(*args: Any, **kwargs: Any) -> Any:
-            made = FunctionCall(function, tool, hidden, args, kwargs)
+            made = fixed(args, kwargs)
+            return (await self._review(tool, made.shown, timeout=timeout).arun(made.run)).result
 
-            async def run(approved: dict[str, Any]) -> Any:
-                result = made.run(approved)
-                return await result if inspect.isawaitable(result) else result
+        return cast(F, acall if inspect.iscoroutinefunction(function) else call)
 
-            return (await self._review(tool, made.shown, timeout=timeout).arun(run)).result
-
-        return cast(F, acall if any(map(inspect.iscoroutinefunction, (function, plain))) else call)
+    def _note_secrets(self, tool: str, names: set[str]) -> None:
+        if names:
+            self._secret_args[tool] = sorted(names.union(self._secret_args.get(tool, ())))
 
     def _review(
         self,
@@ -143,6 +159,7 @@ class Client:
             "session": _session(stated.get("session", session)),
             "on_behalf_of": str(stated.get("on_behalf_of", "")) or None,
             "context": ({"messages": conversation} if conversation else {}) | (details or {}),
+            "secret_args": self._secret_args.copy(),
         }
         key = None if identity is None else _digest([self.agent, tool, *identity])
         timeout = self.timeout if timeout is None else _checked(timeout)

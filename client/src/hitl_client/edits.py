@@ -13,9 +13,16 @@ from itertools import chain, repeat
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from hitl_client.plain_json import WRITTEN_AS_TEXT, as_text, fields_of, same, to_json
+from hitl_client.plain_json import (
+    ABSENT,
+    BASE64,
+    WRITTEN_AS_TEXT,
+    as_text,
+    fields_of,
+    same,
+    to_json,
+)
 
-ABSENT: Any = object()
 MISFITS = (ValueError, TypeError, ArithmeticError)
 
 
@@ -136,13 +143,24 @@ def _single(edit: Any, kind: Any) -> Any:
     if kind in (date, datetime, time):
         return kind.fromisoformat(edit.replace("Z", "+00:00"))  # Python 3.10 reads no Z
     if kind is bytes:
-        return b64decode(edit, validate=True)
-    return kind(edit) if issubclass(kind, (str, *WRITTEN_AS_TEXT)) else ABSENT
+        is_encoded = edit.startswith(BASE64)
+        return b64decode(edit.removeprefix(BASE64), validate=True) if is_encoded else edit.encode()
+    is_text = issubclass(kind, (str, *WRITTEN_AS_TEXT)) or kind.__name__ == "SecretStr"
+    return kind(edit) if is_text else ABSENT
 
 
 def as_approved(edit: Any, value: Any) -> Any:
-    """The value, unless a validator has made it differ from the edit."""
-    if not _reads_as(edit, value):
+    """The value, unless validation has made it differ from the edit."""
+    if isinstance(edit, dict) and (fields := fields_of(value)) is not None:
+        named = {str(to_json(key)): item for key, item in fields.items()}
+        for key, item in edit.items():
+            if key not in named:
+                raise ValueError(f"it takes no {key}")
+            as_approved(item, named[key])
+    elif isinstance(edit, list) and isinstance(value, list | tuple) and len(edit) == len(value):
+        for item, validated in zip(edit, value, strict=True):
+            as_approved(item, validated)
+    elif not _reads_as(edit, value):
         raise ValueError(f"its validation turns {_quoted(edit)} into {_quoted(to_json(value))}")
     return value
 
@@ -150,13 +168,8 @@ def as_approved(edit: Any, value: Any) -> Any:
 def _reads_as(edit: Any, value: Any) -> bool:
     if same(to_json(value), edit):
         return True
-    if isinstance(edit, dict) and (fields := fields_of(value)) is not None:
-        named = {str(to_json(key)): item for key, item in fields.items()}
-        return all(key in named and _reads_as(item, named[key]) for key, item in edit.items())
     if isinstance(edit, list) and isinstance(value, Set):
         return same(sorted(edit, key=str), to_json(value))
-    if isinstance(edit, list) and isinstance(value, list | tuple):
-        return len(edit) == len(value) and all(map(_reads_as, edit, value))
     with suppress(*MISFITS):
         return bool(_single(edit, type(value)) == value)
     return False

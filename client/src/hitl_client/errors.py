@@ -24,6 +24,10 @@ class SiteError(Exception):
         self.status_code = status_code
 
 
+class SiteUnavailable(SiteError):
+    """It stayed unreachable, or busy."""
+
+
 class UnreviewableTool(Exception):
     """An agent has a tool whose calls the adapter cannot hold back."""
 
@@ -36,6 +40,9 @@ def refuse_unreviewable(names: Iterable[str], allowed: Collection[str]) -> None:
         )
 
 
-def invalid_edit(tool: str, problem: object) -> ActionRejected:
-    reason = f"The reviewer's edit does not fit the tool: {problem}"
+def invalid_edit(tool: str, problem: str | Exception) -> ActionRejected:
+    if hasattr(problem, "errors"):  # Pydantic's own text runs to several lines
+        first = problem.errors()[0]
+        problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
+    reason = f"The reviewer's edit does not fit the tool: {str(problem).rstrip('.')}."
     return ActionRejected(tool, reason, "invalid_edit")

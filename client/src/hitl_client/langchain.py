@@ -1,24 +1,26 @@
 """Middleware for LangChain agents that run in their own environment."""
 
-import sys
-import threading
+import json
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ToolCallRequest
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.runnables.config import set_config_context
+from langchain_core.tools import BaseTool, Tool
 from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, create_model
 
-from hitl_client.arguments import JsonCall
+from hitl_client import secret_names
+from hitl_client.arguments import Args, JsonCall, as_input
 from hitl_client.client import Client
-from hitl_client.errors import ActionRejected, invalid_edit, refuse_unreviewable
+from hitl_client.errors import ActionRejected, refuse_unreviewable
 from hitl_client.plain_json import as_text, described, same
 from hitl_client.protocol import STOPPED_PART_WAY
 from hitl_client.review import Reply, StillPending, describe, with_note
@@ -69,6 +71,9 @@ class ReviewMiddleware(AgentMiddleware[Any, Any]):
         hosted = (tool for tool in request.tools if isinstance(tool, dict))
         names = (tool.get("name") or tool.get("type") or "/".join(tool) for tool in hosted)
         refuse_unreviewable(names, self.unreviewed)
+        for tool in request.tools:
+            if isinstance(tool, BaseTool):
+                self.client._note_secrets(tool.name, secret_names.in_schema(_schema(tool)))
 
 
 class _Call:
@@ -78,8 +83,9 @@ class _Call:
         self, options: ReviewMiddleware, request: ToolCallRequest, outer: "_Call | None" = None
     ) -> None:
         self.options, self.request, self.name = options, request, _tool_name(request)
-        self.model: Any = request.tool.tool_call_schema if request.tool else {}
-        self.args = JsonCall(self.name, request.tool_call["args"], _schema(self.model))
+        schema, written = _schema(request.tool), request.tool_call["args"]
+        self.args = JsonCall(self.name, written, schema, _validator(request.tool))
+        options.client._note_secrets(self.name, secret_names.in_schema(schema))
         self.unused_approval: dict[str, Any] | None = None  # the arguments that may run, once
         self.outcome: Any = None  # of that one execution, which later middleware may replace
         if outer and outer.outcome is None and outer.request.runtime is request.runtime:
@@ -93,6 +99,7 @@ class _Call:
         self.thread: Any = settings.get("thread_id", outer and outer.thread)
         # Some providers number calls from 1 in each reply, so the call's own id is not enough.
         identity = [self.thread, len(messages), *(last.id for last in messages[-1:]), call_id]
+        identity.append(json.dumps(described(written), sort_keys=True))
         self.review = options.client._review(
             self.name,
             self.args.shown,
@@ -107,9 +114,8 @@ class _Call:
             with self._executing(args) as request:
                 return handler(request)
 
-        self.review.exchange.poll_seconds = 2  # Ctrl-C is noticed only between requests
         try:
-            return self._result(self.review.run(execute, self._describe, _stop_on_ctrl_c))
+            return self._result(self.review.run(execute, self._describe))
         except (ActionRejected, StillPending) as stop:
             return self._stopped(stop)
 
@@ -130,7 +136,8 @@ class _Call:
 
     @contextmanager
     def _executing(self, args: dict[str, Any]) -> Iterator[ToolCallRequest]:
-        request = self._with_edits(args)
+        tool_call: Any = self.request.tool_call | {"args": self.args.to_run(args)}
+        request = self.request.override(tool_call=tool_call)
         self.unused_approval = described(request.tool_call["args"])
         before = _approved.set(self)
         try:
@@ -148,18 +155,6 @@ class _Call:
 
     def _describe(self, outcome: Any) -> tuple[str, Any]:
         return _describe(outcome if self.outcome is None else self.outcome)
-
-    def _with_edits(self, args: dict[str, Any]) -> ToolCallRequest:
-        to_run = self.args.to_run(args)
-        is_checkable = isinstance(self.model, type) and issubclass(self.model, BaseModel)
-        if is_checkable and not same(args, self.args.shown):
-            try:
-                self.model.model_validate(to_run, by_name=True)
-            except ValidationError as error:
-                first = error.errors()[0]
-                place = ".".join(map(str, first["loc"]))
-                raise invalid_edit(self.name, f"{place}: {first['msg']}.") from None
-        return self.request.override(tool_call={**self.request.tool_call, "args": to_run})
 
     def _stopped(self, stop: ActionRejected | StillPending) -> ToolMessage:
         if isinstance(stop, ActionRejected):
@@ -234,10 +229,34 @@ def _tool_name(request: ToolCallRequest) -> str:
     return request.tool.name if request.tool else request.tool_call["name"]
 
 
-def _schema(model: Any) -> dict[str, Any]:
+def _schema(tool: BaseTool | None) -> Args:
+    if tool is None or (isinstance(tool, Tool) and not tool.args_schema):  # it takes one text
+        return {}
+    model: Any = tool.tool_call_schema
     if isinstance(model, dict):
         return model
     return dict(model.model_json_schema() if issubclass(model, BaseModel) else model.schema())
+
+
+def _validator(tool: BaseTool | None) -> Callable[[Args], Args] | None:
+    model: Any = tool and tool.args_schema
+    if not (tool and isinstance(model, type) and issubclass(model, BaseModel)):
+        return None
+    # The schema that the language model gets has no injected arguments, and no validators either.
+    public: Any = tool.tool_call_schema
+    return partial(_validated, model, frozenset(model.model_fields.keys() - public.model_fields))
+
+
+def _validated(model: type[BaseModel], injected: frozenset[str], args: Args) -> Args:
+    valid = _needing_none_of(injected, model).model_validate(args)
+    made_up = {"args", "kwargs"} - valid.model_fields_set  # for a function's *args and **kwargs
+    return {k: v for k, v in as_input(valid).items() if k not in injected | made_up}
+
+
+@lru_cache(maxsize=1_000)
+def _needing_none_of(names: frozenset[str], model: type[BaseModel]) -> type[BaseModel]:
+    fields: dict[str, Any] = dict.fromkeys(names, (Any, None))
+    return create_model(model.__name__, __base__=model, **fields) if names else model
 
 
 def _up_to_call(request: ToolCallRequest) -> list[BaseMessage]:
@@ -268,11 +287,3 @@ def _describe(outcome: Any) -> tuple[str, Any]:
         case Command() | ParentCommand():
             return "succeeded", None
     return describe(outcome)
-
-
-def _stop_on_ctrl_c() -> None:
-    """LangGraph calls tools in threads. Ctrl-C reaches only the main one, which waits for them."""
-    handled: Any = sys._current_exceptions().get(threading.main_thread().ident or 0)
-    error = handled[1] if isinstance(handled, tuple) else handled  # a tuple before Python 3.12
-    if isinstance(error, KeyboardInterrupt):
-        raise KeyboardInterrupt

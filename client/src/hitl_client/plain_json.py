@@ -5,6 +5,7 @@ import json
 import math
 from base64 import b64encode
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -15,6 +16,9 @@ from uuid import UUID
 
 MAX_DEPTH = 56  # the site reads 64 levels, and the request adds some
 WRITTEN_AS_TEXT = (UUID, PurePath, IPv4Address, IPv4Network, IPv6Address, IPv6Network)
+
+BASE64 = "base64:"  # starts bytes that are not text
+ABSENT: Any = object()
 
 Unknown = Callable[[str], Any]
 
@@ -31,6 +35,8 @@ def to_json(value: Any, unknown: Unknown = _refuse, parents: tuple[int, ...] = (
 
     if isinstance(value, Enum):
         return inner(value.value)
+    if is_secret(value) and unknown is _refuse:  # in an argument, whose name tells the site
+        return inner(value.get_secret_value())
     if len(parents) > MAX_DEPTH or id(value) in parents:
         return unknown("data nested this deeply")
     if (fields := fields_of(value)) is not None:
@@ -56,10 +62,25 @@ def _single(value: Any, unknown: Unknown) -> Any:
     if isinstance(value, timedelta):
         return value.total_seconds()
     if isinstance(value, bytes):
-        return b64encode(value).decode()
+        return _bytes_as_text(value)
     if isinstance(value, WRITTEN_AS_TEXT) or _is_pydantic_url(value):
         return str(value)
     return unknown(f"an object of type {type(value).__name__}")
+
+
+def _bytes_as_text(value: bytes) -> str:
+    with suppress(UnicodeDecodeError):
+        if not (text := value.decode()).startswith(BASE64):
+            return text
+    return BASE64 + b64encode(value).decode()
+
+
+def is_secret(value: Any) -> bool:
+    return hasattr(type(value), "get_secret_value")
+
+
+def is_model(value: Any) -> bool:
+    return hasattr(type(value), "model_fields")
 
 
 def _is_pydantic_url(value: Any) -> bool:
@@ -67,7 +88,7 @@ def _is_pydantic_url(value: Any) -> bool:
 
 
 def fields_of(value: Any) -> Mapping[Any, Any] | None:
-    if hasattr(type(value), "model_fields"):  # not `model_dump`, which can leave fields out
+    if is_model(value):  # not `model_dump`, which can leave fields out
         return dict(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}

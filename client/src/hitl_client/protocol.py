@@ -10,11 +10,12 @@ from uuid import UUID, uuid4
 
 import httpx
 
-from hitl_client.errors import ActionRejected, SiteError
+from hitl_client.errors import ActionRejected, SiteError, SiteUnavailable
 from hitl_client.site import Request, Site, Steps
 
 SUBMIT_SECONDS = 10  # for which an unreachable site is tried, before any review is open
 CLOSING_SECONDS = 15  # the same, for a withdrawal or an outcome
+LONGEST_DEADLINE = 365 * 86_400  # that the site takes
 POLL_SECONDS = 25.0  # under the idle limit of common proxies
 
 WAITING = ("pending", "approved")
@@ -35,8 +36,10 @@ class Action:
     is_ours: bool = False  # this caller holds the claim, which alone lets a tool run
 
 
-class _OutOfTime(SiteError):
-    """The site stayed unreachable, or busy."""
+class _KeyTaken(SiteError):
+    def __init__(self, message: str, action_id: str) -> None:
+        super().__init__(message, 409)
+        self.action_id = action_id
 
 
 class Exchange:
@@ -48,9 +51,11 @@ class Exchange:
         self.site, self.tool, self.timeout = site, call["tool"], timeout
         self.id, self.is_durable = id, bool(key or id)
         self.waits, self.reports, self.poll_seconds = key is None, True, POLL_SECONDS
+        if not self.is_durable:  # so that the review ends even if this process is killed
+            call = call | {"timeout": min(timeout + CLOSING_SECONDS, LONGEST_DEADLINE)}
         self._submission = Request("POST", "/actions", _encoded(call), key or uuid4().hex)
         self._claim: Request | None = None
-        self._has_waited = False
+        self._has_waited, self._held_because = False, ""
         self._unanswered = 0  # requests that may have reached the site
         self._deadline = time.monotonic() + timeout
 
@@ -75,10 +80,10 @@ class Exchange:
             self._deadline = min(self._deadline, time.monotonic() + 3 * SUBMIT_SECONDS)
         try:
             return (yield from self._wait(action))
-        except _OutOfTime as error:
+        except SiteUnavailable as error:
             if not self.waits:
                 raise
-            raise self._timed_out(f" {error}") from None
+            raise self._timed_out(str(error)) from None
 
     def withdraw(self) -> Steps[None]:
         if self.is_durable and not (self._claim or self._has_waited):
@@ -102,14 +107,9 @@ class Exchange:
     def _submit(self, until: float) -> Steps[Action]:
         try:
             return (yield from self._ask(self._submission, until))
-        except SiteError as error:
-            if error.status_code != 409 or not self.is_durable:
-                raise
-        raise SiteError(
-            f"The call to {self.tool} is not the one that was paused. Resume with the same "
-            "arguments, conversation, session and person.",
-            409,
-        )
+        except _KeyTaken as taken:
+            # The key names the model's call. Its context or a default may differ after a pause.
+            return (yield from self._ask(Request("GET", f"/actions/{taken.action_id}"), until))
 
     def _wait(self, action: Action) -> Steps[Action]:
         next_poll = 0.0
@@ -120,7 +120,7 @@ class Exchange:
             if action.status == "approved" and (claimed := (yield from self._try_claim())):
                 self._check_time()
                 return claimed
-            self._has_waited = self.waits
+            self._has_waited, self._held_because = self.waits, action.reason
             # A site that cannot hold a request open answers at once.
             yield max(0.0, min(next_poll, self._deadline) - time.monotonic())
             next_poll = time.monotonic() + 1
@@ -143,10 +143,11 @@ class Exchange:
 
     def _check_time(self) -> None:
         if time.monotonic() >= self._deadline:
-            raise self._timed_out()
+            raise self._timed_out(self._held_because)
 
-    def _timed_out(self, cause: str = "") -> ActionRejected:
-        reason = f"The review timed out after {self.timeout:g} seconds.{cause}"
+    def _timed_out(self, cause: str) -> ActionRejected:
+        seconds = "1 second" if self.timeout == 1 else f"{self.timeout:g} seconds"
+        reason = f"The wait for approval timed out after {seconds}. {cause}".strip()
         return ActionRejected(self.tool, reason, "timeout")
 
     def _unless_conflict(self, request: Request) -> Steps[Action | None]:
@@ -179,11 +180,14 @@ class Exchange:
                 cause = self.site.without_token(str(reply)) or type(reply).__name__
                 problem = f"{self.site.url} could not be reached: {cause}"
             if (left := limit - time.monotonic()) <= 0:
-                raise _OutOfTime(problem)
+                raise SiteUnavailable(problem)
             yield min(delay, left)
             pause = min(pause * 2, 4)
 
     def _read(self, reply: httpx.Response) -> Action:
+        earlier = reply.headers.get("Location", "").rpartition("/")[2]
+        if reply.status_code == 409 and self.is_durable and _is_uuid(earlier):
+            raise _KeyTaken(self._problem(reply), earlier)
         if not reply.is_success:
             raise SiteError(self._problem(reply), reply.status_code)
         match _json(reply):

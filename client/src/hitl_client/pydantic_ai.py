@@ -2,12 +2,13 @@
 
 import inspect
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import suppress
+from contextvars import ContextVar
+from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
-from pydantic import ValidationError
 from pydantic_ai import RunContext
 from pydantic_ai import messages as parts
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
@@ -15,13 +16,15 @@ from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ModelRetry, T
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
-from hitl_client.arguments import Args, JsonCall
+from hitl_client import secret_names
+from hitl_client.arguments import Args, JsonCall, as_input
 from hitl_client.client import Client
-from hitl_client.edits import as_approved
 from hitl_client.errors import ActionRejected, invalid_edit, refuse_unreviewable
-from hitl_client.plain_json import same
+from hitl_client.plain_json import fields_of, same
 from hitl_client.protocol import STOPPED_PART_WAY
 from hitl_client.review import StillPending, describe, with_note
+
+_written: ContextVar[str] = ContextVar("hitl_written_arguments", default="{}")
 
 
 @dataclass
@@ -54,7 +57,26 @@ class ReviewCapability(AbstractCapability[Any]):
     ) -> ModelRequestContext:
         hosted = {tool.kind for tool in request_context.model_request_parameters.native_tools}
         refuse_unreviewable(hosted - {"tool_search"}, self.unreviewed)  # that only finds tools
+        for tool in request_context.model_request_parameters.function_tools:
+            names = secret_names.in_schema(tool.parameters_json_schema)
+            self.client._note_secrets(tool.name, names)
         return request_context
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: parts.ToolCallPart,
+        args: Args,
+        handler: Callable[[Args], Awaitable[Any]],
+        **_: Any,
+    ) -> Any:
+        """The toolset gets only validated arguments, whose defaults may differ each time."""
+        before = _written.set(json.dumps(call.args_as_dict(), sort_keys=True, default=str))
+        try:
+            return await handler(args)
+        finally:
+            _written.reset(before)
 
 
 @dataclass
@@ -64,7 +86,9 @@ class _ReviewedToolset(WrapperToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: Args, ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        call = JsonCall(name, tool_args, _schema(tool, tool_args))
+        schema = {} if _is_unwrapped(tool, tool_args) else tool.tool_def.parameters_json_schema
+        call = JsonCall(name, as_input(tool_args := deepcopy(tool_args)), schema)
+        self.options.client._note_secrets(name, secret_names.in_value(tool_args))
         # What follows the call differs between a pause and its resumption.
         replies = [(at, m) for at, m in enumerate(ctx.messages, 1) if m.kind == "response"]
         end, reply = replies[-1] if replies else (len(ctx.messages), None)
@@ -76,12 +100,12 @@ class _ReviewedToolset(WrapperToolset[Any]):
             timeout=self.options.timeout,
             session=(reply and reply.conversation_id) or ctx.conversation_id,
             messages=[each for message in ctx.messages[:end] for each in _plain(message)],
-            identity=[*origin, ctx.tool_call_id] if self.options.durable else None,
+            identity=[*origin, ctx.tool_call_id, _written.get()] if self.options.durable else None,
         )
 
         async def run(approved: Args) -> Any:
             is_edited = not same(approved, call.shown)
-            args = await _validated(call, approved, ctx, tool) if is_edited else call.args
+            args = await _validated(call, approved, ctx, tool) if is_edited else tool_args
             return await self.wrapped.call_tool(name, args, ctx, tool)
 
         try:
@@ -93,38 +117,36 @@ class _ReviewedToolset(WrapperToolset[Any]):
         return _noted(done.result, done.note) if done.note else done.result
 
 
-def _schema(tool: ToolsetTool[Any], args: Args) -> Args:
+def _is_unwrapped(tool: ToolsetTool[Any], args: Args) -> bool:
     """A tool whose one parameter is a model has that model's schema, and gets it by name."""
-    schema = tool.tool_def.parameters_json_schema
-    is_nested = len(args) == 1 and any(
-        hasattr(type(value), "model_fields") or hasattr(value, "__dataclass_fields__")
-        for value in args.values()
-    )
-    return {} if is_nested else schema
+    if len(args) != 1:
+        return False
+    ((name, value),) = args.items()
+    if isinstance(value, dict):  # a TypedDict, unless the schema has or allows that name
+        schema = tool.tool_def.parameters_json_schema
+        return name not in schema.get("properties", args) and name not in json.loads(_written.get())
+    return fields_of(value) is not None
 
 
 async def _validated(
     call: JsonCall, approved: Args, ctx: RunContext[Any], tool: ToolsetTool[Any]
 ) -> Args:
-    names = call.to_run(approved)
+    def validate(args: Args) -> Args:
+        text, context = json.dumps(args), ctx.validation_context
+        return dict(tool.args_validator.validate_json(text, context=context))
+
+    def as_shown(args: Args) -> Args:
+        return dict(call.with_defaults(as_input(validate(args)), call.schema))
+
+    written = json.loads(_written.get())
+    if not call.schema and written.keys() != call.args.keys():
+        written = dict.fromkeys(call.args, written)
     try:
-        text = json.dumps({name: approved[name] for name in names})
-        args: Args = tool.args_validator.validate_json(
-            text, by_name=True, context=ctx.validation_context
-        )
-        for name in names:
-            if name in call.args and same(approved[name], call.shown[name]):
-                args[name] = call.args[name]  # its validators have already run once
-            else:
-                as_approved(approved[name], args.get(name))
+        args = validate(JsonCall(call.tool, written, call.schema, as_shown).to_run(approved))
         if tool.args_validator_func:
             with suppress(ApprovalRequired):  # it has just had one
                 if inspect.isawaitable(checking := tool.args_validator_func(ctx, **args)):
                     await checking
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        raise invalid_edit(call.tool, f"{place}: {first['msg']}.") from None
     except (ValueError, ModelRetry, ToolFailed) as error:
         raise invalid_edit(call.tool, error) from None
     return args

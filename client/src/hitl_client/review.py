@@ -1,6 +1,7 @@
 """One tool call: wait for the verdict, run the tool, and report how it went."""
 
 import asyncio
+import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable
@@ -13,6 +14,7 @@ from hitl_client.protocol import REFUSED, Action, Exchange
 
 # A caller waits this long for a withdrawal or an outcome to be sent. It then goes on in a thread.
 CLOSING_WAIT_SECONDS = 3
+THREAD_POLL_SECONDS = 2  # Ctrl-C is noticed there only between requests
 LONGEST_RESULT = 1_000_000
 
 Args = dict[str, Any]
@@ -49,9 +51,11 @@ class Review:
     def __init__(self, exchange: Exchange) -> None:
         self.exchange, self.site = exchange, exchange.site
 
-    def decide(self, check: Callable[[], None] = lambda: None) -> Action:
+    def decide(self) -> Action:
+        if threading.current_thread() is not threading.main_thread():
+            self.exchange.poll_seconds = THREAD_POLL_SECONDS
         try:
-            return self.site.run(self.exchange.decide(), check)
+            return self.site.run(self.exchange.decide(), _stop_on_ctrl_c)
         except BaseException:
             self._withdraw().wait(CLOSING_WAIT_SECONDS)
             raise
@@ -59,13 +63,8 @@ class Review:
     async def find(self) -> Action:
         return await self._or_withdraw(self.site.arun(self.exchange.find()))
 
-    def run(
-        self,
-        tool: Callable[[Args], Any],
-        describe: Describe = describe,
-        check: Callable[[], None] = lambda: None,
-    ) -> Reply:
-        action = self.decide(check)
+    def run(self, tool: Callable[[Args], Any], describe: Describe = describe) -> Reply:
+        action = self.decide()
         if not action.is_ours:
             return self.without_running(action)
         # An interrupted tool gets no report. Its effect is unknown, so the site asks a person.
@@ -127,6 +126,16 @@ class Review:
             status, result = "failed" if isinstance(outcome, Exception) else "succeeded", None
         what = f"report the outcome of {self.exchange.tool}"
         return self.site.start(self.exchange.report(status, result), what)
+
+
+def _stop_on_ctrl_c() -> None:
+    """Frameworks call tools in threads. Ctrl-C reaches only the main one, which waits for them."""
+    if threading.current_thread() is (main := threading.main_thread()):
+        return
+    handled: Any = sys._current_exceptions().get(main.ident or 0)
+    error = handled[1] if isinstance(handled, tuple) else handled  # a tuple before Python 3.12
+    if isinstance(error, KeyboardInterrupt):
+        raise KeyboardInterrupt
 
 
 async def _briefly(ended: threading.Event) -> None:

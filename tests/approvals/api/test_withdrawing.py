@@ -1,7 +1,13 @@
 """What a careful client needs: withdrawal, repeated claims and the reviewer's words."""
 
-import pytest
+from datetime import timedelta
 
+import pytest
+from django.utils import timezone
+
+from approvals.core.errors import Conflict
+from approvals.core.reviews import teamwork
+from approvals.core.reviews.deadlines import pass_deadlines
 from approvals.models import Action, Review
 from tests.support.api import Api
 from tests.support.desk import user
@@ -74,3 +80,43 @@ def test_a_claim_that_promises_no_report_ends_its_run(desk, api, path):
 @pytest.mark.parametrize("wait", ["51", "-1", "nan", "soon"])
 def test_a_wait_out_of_bounds_is_refused(api, path, wait):
     assert "wait" in api.get(path, wait=wait).json()["errors"]
+
+
+def test_a_review_lasts_no_longer_than_its_caller_waits(desk, api, time_machine):
+    call = {"agent": "billing", "tool": "refund", "args": {}, "timeout": 600}
+    path = f"/actions/{api.post('/actions', call).json()['id']}"
+
+    with pytest.raises(Conflict, match="will not wait"):
+        teamwork.extend(Review.objects.get().pk, user("lead", "admin"), timedelta(hours=1))
+    time_machine.move_to(timezone.now() + timedelta(seconds=601))
+    pass_deadlines()
+
+    assert api.get(path).json()["status"] == "expired"
+
+
+def test_a_key_that_is_taken_names_its_action(api):
+    def submit(**more):
+        call = {"agent": "billing", "tool": "refund", "args": {}} | more
+        return api.post("/actions", call, **{"Idempotency-Key": "one"})
+
+    first, retry, other = submit(timeout=60), submit(timeout=50), submit(args={"amount": 1})
+
+    assert retry.json()["id"] == first.json()["id"]
+    assert (other.status_code, other["Location"]) == (409, f"/api/v1/actions/{first.json()['id']}")
+
+
+def test_a_caller_can_name_its_secrets(api):
+    earlier = {"name": "log_in", "args": {"password": "hunter2pw"}, "id": "1"}
+    call = {
+        "agent": "billing",
+        "tool": "unlock",
+        "args": {"pin": "80417", "door": "A"},
+        "context": {"messages": [{"role": "ai", "content": "hunter2pw", "tool_calls": [earlier]}]},
+        "secret_args": {"unlock": ["pin"], "log_in": ["password"]},
+    }
+
+    reply = api.post("/actions", call).json()
+
+    assert reply["args"]["door"] == "A"
+    assert "80417" not in str(reply)
+    assert "hunter2pw" not in str(Action.objects.get().run.steps.get().patch)

@@ -2,6 +2,7 @@
 
 A program has `run` and `arun`, which take the model's tool calls and return what it hears back,
 and `pause` and `resume`, which keep a run in a folder. `resume` gives None if it pauses again.
+Each takes `functions`, to use as the agent's tools.
 """
 
 import asyncio
@@ -15,8 +16,10 @@ import traceback
 from contextlib import contextmanager, redirect_stdout
 from functools import cache
 from pathlib import Path
+from uuid import uuid4
 
 from hitl_client import Client
+from pydantic import BaseModel, Field, SecretStr, field_validator
 from reviewer import Reviewer, wait_for
 
 ASKED = "Please refund A1."
@@ -35,6 +38,42 @@ def refund(order: str, amount: float, currency: str = "USD") -> str:
 def look_up(order: str) -> str:
     """The policy lets this run alone."""
     return "It was delivered."
+
+
+class Changes(BaseModel):
+    name: str | None = None
+    email: str | None = None
+
+
+def update(customer: str, changes: list[Changes]) -> str:
+    """Set only the fields that are given."""
+    ran.extend(each.model_dump(exclude_unset=True) for each in changes)
+    return "Updated"
+
+
+class Transfer(BaseModel):
+    cents: int
+    reference: str = Field(default_factory=lambda: uuid4().hex)
+
+    @field_validator("cents")
+    @classmethod
+    def _from_dollars(cls, dollars):
+        return dollars * 100
+
+
+def send(to: str, transfer: Transfer) -> str:
+    """Its validation changes what the model wrote."""
+    ran.append({"to": to, "transfer": transfer.model_dump()})
+    return "Sent"
+
+
+def log_in(user: str, password: SecretStr) -> str:
+    """Log in."""
+    ran.append(password.get_secret_value())
+    return "Done"
+
+
+SEND = ("send", {"to": "Al", "transfer": {"cents": 2, "dry_run": True}})
 
 
 @contextmanager
@@ -105,6 +144,53 @@ def check_an_edit_that_does_not_fit_runs_nothing(program):
     equal(ran, [])
 
 
+def check_an_edit_sets_no_field_that_it_left_alone(program):
+    changes = [{"email": "a@example.com"}, {"name": "Ada l"}]
+    with reviewer.deciding(edit={"changes": [{"name": "Ada L.", "email": None}]}):
+        program.run([("update", {"customer": "C1", "changes": changes})], functions=[update])
+
+    equal(ran, [{"name": "Ada L."}])
+
+
+def check_a_call_is_shown_as_it_will_run(program):
+    for edit in (None, {"to": "Bo"}):
+        with reviewer.deciding(edit=edit) as review:
+            program.run([SEND], functions=[send])
+
+        equal(ran.pop(), review.result()["args"] | (edit or {}))
+        equal(review.result()["args"]["transfer"]["cents"], 200)
+
+
+def check_an_edit_that_validation_would_change_or_drop_runs_nothing(program):
+    for edit, cause in (({"cents": 150}, "turns 150 into 15000"), ({"dry": True}, "takes no dry")):
+        call = ("send", {"to": "Al", "transfer": {"cents": 0}})
+        with reviewer.deciding(edit={"transfer": {"cents": 0, "reference": "R"} | edit}):
+            (heard,) = program.run([call], functions=[send])
+
+        assert cause in heard, heard
+    equal(ran, [])
+
+
+def check_a_secret_reaches_the_tool_and_is_stored_in_no_call(program):
+    calls = [REFUND, ("log_in", {"user": "ada", "password": "hunter2pw"})]
+
+    def decide():
+        return [reviewer.decide() for _ in calls]
+
+    with reviewer.meanwhile(decide) as reviews:
+        program.run(calls, functions=[refund, log_in])
+
+    assert "hunter2pw" in ran, ran
+    assert "hunter2pw" not in json.dumps(reviews.result()), reviews.result()
+
+
+def check_a_paused_call_keeps_the_default_that_was_approved(program):
+    program.pause(folder := new_folder(), [SEND], functions=[send])
+    review = reviewer.decide()
+
+    equal((program.resume(folder, functions=[send]), ran), (["Sent"], [review["args"]]))
+
+
 def check_a_rejection(program):
     with reviewer.deciding("reject", reason="Too late"):
         equal(program.run([REFUND]), ["Rejected: refund did not run. Reason: Too late"])
@@ -120,7 +206,10 @@ def check_an_answer_stands_in_for_the_result(program):
 def check_a_timeout_withdraws(program):
     (heard,) = program.run([REFUND], timeout=1)
 
-    equal(heard, "Rejected: refund did not run. Reason: The review timed out after 1 seconds.")
+    equal(
+        heard,
+        "Rejected: refund did not run. Reason: The wait for approval timed out after 1 second.",
+    )
     reviewer.last_action("cancelled")
     equal((ran, reviewer.open_reviews()), ([], []))
 

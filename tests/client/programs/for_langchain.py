@@ -15,6 +15,7 @@ from langchain.tools import ToolRuntime, tool
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.tools import StructuredTool, Tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command, interrupt
@@ -41,9 +42,9 @@ class Model(BaseChatModel):
         return ChatResult(generations=[ChatGeneration(message=AIMessage("", tool_calls=calls))])
 
 
-def make(*turns, tools=TOOLS, saver=None, client=client, later=(), **options):
+def make(*turns, functions=TOOLS, saver=None, client=client, later=(), **options):
     middleware = [ReviewMiddleware(client, **options), *later]
-    return create_agent(Model(turns=turns), tools, middleware=middleware, checkpointer=saver)
+    return create_agent(Model(turns=turns), functions, middleware=middleware, checkpointer=saver)
 
 
 def heard(state):
@@ -65,19 +66,19 @@ def run_in_a_loop(*turns, **options):
 
 
 @contextmanager
-def saved_in(file, *turns):
+def saved_in(file, *turns, **options):
     with SqliteSaver.from_conn_string(str(file)) as saver:
-        yield make(*turns, saver=saver, durable=True)
+        yield make(*turns, saver=saver, durable=True, **options)
 
 
-def pause(folder, turn):
-    with saved_in(folder / "paused", turn) as agent:
+def pause(folder, turn, **options):
+    with saved_in(folder / "paused", turn, **options) as agent:
         assert "hitl_action" in agent.invoke({"messages": ASKED}, CONFIG)["__interrupt__"][0].value
 
 
-def resume(folder):
+def resume(folder, **options):
     # From a copy, as if the process died before it could save what the tool did.
-    with saved_in(shutil.copy(folder / "paused", checks.new_folder()), []) as agent:
+    with saved_in(shutil.copy(folder / "paused", checks.new_folder()), [], **options) as agent:
         return heard(agent.invoke(None, CONFIG))
 
 
@@ -97,7 +98,7 @@ def check_a_tool_that_pauses_by_itself_starts_again():
         return interrupt("Which?")
 
     agent = make(
-        [("look_up", {"order": "A1"})], tools=[look_up], saver=InMemorySaver(), durable=True
+        [("look_up", {"order": "A1"})], functions=[look_up], saver=InMemorySaver(), durable=True
     )
     agent.invoke({"messages": ASKED}, CONFIG)
     equal(heard(agent.invoke(Command(resume="The red one"), CONFIG)), ["The red one"])
@@ -110,7 +111,7 @@ def check_injected_arguments_stay_hidden_and_a_command_gets_the_note():
         return Command(update={"messages": [message]})
 
     with reviewer.deciding(edit={"account": "B"}) as review:
-        (text,) = run([("close", {"account": "A"})], tools=[close])
+        (text,) = run([("close", {"account": "A"})], functions=[close])
 
     equal(review.result()["args"], {"account": "A"})
     assert text.startswith("Closed B\n\nA reviewer changed"), text
@@ -172,7 +173,7 @@ def check_each_retry_needs_its_own_approval():
         return [reviewer.decide(), reviewer.decide("reject", reason="It was paid")]
 
     with reviewer.meanwhile(decide):
-        told = run([("pay", {"order": "A1"})], tools=[pay], later=[ToolRetryMiddleware()])
+        told = run([("pay", {"order": "A1"})], functions=[pay], later=[ToolRetryMiddleware()])
 
     equal((told, ran), (["Rejected: pay did not run. Reason: It was paid"], ["A1"]))
     equal(reviewer.actions()[-2]["reason"], "TimeoutError: No reply")
@@ -186,7 +187,7 @@ def check_a_sub_agent_with_no_middleware_is_reviewed():
         return heard(helper.invoke({"messages": order}))[0]
 
     for way in (run, run_in_a_loop):
-        options = {"tools": [look_up], "saver": InMemorySaver(), "durable": True}
+        options = {"functions": [look_up], "saver": InMemorySaver(), "durable": True}
         with reviewer.deciding(edit={"amount": 50}):
             (told,) = way([("look_up", {"order": "A1"})], **options)
 
@@ -194,6 +195,22 @@ def check_a_sub_agent_with_no_middleware_is_reviewed():
         equal(reviewer.last_action("succeeded")["session"].split(":")[1], "chat-7")
     equal(ran, [["A1", 50, "USD"]] * 2)
     equal(heard(helper.invoke({"messages": "A1"})), ["Refunded 240 USD"])  # on its own, as before
+
+
+def check_edits_of_tools_that_have_no_pydantic_model():
+    schema = {"type": "object", "properties": {"n": {"type": "integer", "maximum": 10}}}
+    counting = StructuredTool(name="count", args_schema=schema, func=lambda n: ran.append(n))
+    saying = Tool("say", lambda text: ran.append(text), "It takes one text.")
+
+    for name, args, edit in [
+        ("count", {"n": 1}, {"n": 11}),
+        ("count", {"n": 1}, {"n": 10}),
+        ("say", {"__arg1": "Hi"}, {"__arg1": "Hello"}),
+    ]:
+        with reviewer.deciding(edit=edit) as review:
+            run([(name, args)], functions=[counting, saying])
+        equal(review.result()["args"], args)
+    equal(ran, [10, "Hello"])
 
 
 def check_ctrl_c_reaches_the_tools_thread():
@@ -206,12 +223,17 @@ def check_ctrl_c_reaches_the_tools_thread():
         run([REFUND], timeout=600)
     reviewer.last_action("cancelled")
 
+    with_no_middleware = create_agent(Model(turns=[[REFUND]]), [client.guarded(checks.refund)])
+    with reviewer.meanwhile(press), raises(KeyboardInterrupt):
+        with_no_middleware.invoke({"messages": ASKED})
+    reviewer.last_action("cancelled")
+
 
 def check_what_cannot_work_is_refused():
     tools = [*TOOLS, {"type": "web_search"}]
     with raises(UnreviewableTool, "unreviewed=['web_search']"):
-        run(tools=tools)
-    equal(run(tools=tools, unreviewed=["web_search"]), [])
+        run(functions=tools)
+    equal(run(functions=tools, unreviewed=["web_search"]), [])
     with raises(ValueError, "checkpointer"):
         run([REFUND], durable=True)
 

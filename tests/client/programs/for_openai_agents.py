@@ -17,10 +17,12 @@ from agents import (
     RunConfig,
     Runner,
     RunState,
+    ToolGuardrailFunctionOutput,
     WebSearchTool,
     function_tool,
     handoff,
     set_tracing_disabled,
+    tool_input_guardrail,
 )
 
 set_tracing_disabled(True)
@@ -41,7 +43,8 @@ def model(*turns, name="billing"):
     return ScriptedModel([ModelStep(responder=reply)] * 9)
 
 
-def plain(*turns, name="billing", tools=TOOLS, **more):
+def plain(*turns, name="billing", tools=TOOLS, functions=(), **more):
+    tools = [function_tool(each, strict_mode=False) for each in functions] or tools
     return Agent(name=name, model=model(*turns, name=name), tools=list(tools), **more)
 
 
@@ -54,28 +57,28 @@ async def finish(agent):
     return heard(await Runner.run(agent, ASKED, run_config=RunConfig(group_id="chat-7")))
 
 
-async def arun(*turns, client=client, **options):
-    return await finish(reviewed(plain(*turns), client, **options))
+async def arun(*turns, client=client, functions=(), **options):
+    return await finish(reviewed(plain(*turns, functions=functions), client, **options))
 
 
 def run(*turns, **options):
     return asyncio.run(arun(*turns, **options))
 
 
-def pause(folder, turn, make=plain):
+def pause(folder, turn, make=plain, **options):
     with Pauses() as pauses:
-        result = asyncio.run(Runner.run(reviewed(make(turn), client), ASKED))
+        result = asyncio.run(Runner.run(reviewed(make(turn, **options), client), ASKED))
     assert result.interruptions
     (folder / "run").write_text(pauses.save(result.to_state()))
 
 
-def resume(folder, make=plain):
+def resume(folder, make=plain, **options):
     async def go_on(agent):
         with Pauses() as pauses:
             state = await pauses.restore(agent, (folder / "run").read_text())
             return heard(await Runner.run(agent, state))
 
-    return asyncio.run(go_on(reviewed(make(), client)))
+    return asyncio.run(go_on(reviewed(make(**options), client)))
 
 
 def check_approving_the_state_by_hand_approves_nothing():
@@ -128,6 +131,34 @@ def check_an_agent_used_as_a_tool_can_pause():
 
     equal((resume(folder, delegating), ran), (["Done"], [["A1", 5, "USD"]]))
     equal(len(reviewer.actions()), before + 2)
+
+
+def check_an_earlier_state_does_not_take_a_paused_agent_for_finished():
+    def asking(turn=()):
+        helper = plain([REFUND], name="helper").as_tool("ask", "Ask the helper")
+        return plain([("ask", {"input": ASKED})], tools=[helper])
+
+    pause(folder := checks.new_folder(), [], asking)
+    reviewer.decide()
+    equal(resume(folder, asking), None)
+
+    (text,) = resume(folder, asking)
+    assert text.startswith("It started, and paused for a review."), text
+
+
+def check_an_edit_must_pass_the_tools_guardrails():
+    @tool_input_guardrail
+    def capped(data):
+        if "5000" in data.context.tool_arguments:
+            return ToolGuardrailFunctionOutput.reject_content("Over the cap")
+        return ToolGuardrailFunctionOutput.allow()
+
+    tools = [function_tool(checks.refund, tool_input_guardrails=[capped])]
+    with reviewer.deciding(edit={"amount": 5000}):
+        (text,) = asyncio.run(finish(reviewed(plain([REFUND], tools=tools), client)))
+
+    assert text.endswith("does not fit the tool: Over the cap."), text
+    equal(ran, [])
 
 
 def check_mcp_tools_are_reviewed_in_a_streamed_run():

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import checks
 from checks import ASKED, REFUND, client, equal, raises, ran, reviewer
-from hitl_client import SiteError, UnreviewableTool
+from hitl_client import UnreviewableTool
 from hitl_client.pydantic_ai import ReviewCapability
 from pydantic import AfterValidator, BaseModel, TypeAdapter
 from pydantic_ai import Agent, DeferredToolRequests, FunctionToolset, Tool, ToolApproved
@@ -28,10 +28,10 @@ def model(*turns):
     return FunctionModel(reply)
 
 
-def make(*turns, tools=TOOLS, others=(), client=client, **options):
+def make(*turns, functions=TOOLS, others=(), client=client, **options):
     capabilities = [ReviewCapability(client, **options), *others]
     outputs = [str, DeferredToolRequests]
-    return Agent(model(*turns), tools=tools, capabilities=capabilities, output_type=outputs)
+    return Agent(model(*turns), tools=functions, capabilities=capabilities, output_type=outputs)
 
 
 def heard(result):
@@ -48,17 +48,17 @@ def run(*turns, **options):
     return asyncio.run(arun(*turns, **options))
 
 
-def pause(folder, turn):
-    result = asyncio.run(make(turn, durable=True).run(ASKED, conversation_id="chat-7"))
+def pause(folder, turn, **options):
+    result = asyncio.run(make(turn, durable=True, **options).run(ASKED, conversation_id="chat-7"))
     (folder / "messages").write_bytes(result.all_messages_json())
     (folder / "requests").write_bytes(REQUESTS.dump_json(result.output))
 
 
-def resume(folder, **approvals):
+def resume(folder, approvals=None, **options):
     history = ModelMessagesTypeAdapter.validate_json((folder / "messages").read_bytes())
     requests = REQUESTS.validate_json((folder / "requests").read_bytes())
     results = requests.build_results(approvals=approvals, approve_all=True)
-    agent = make([], durable=True)
+    agent = make([], durable=True, **options)
     return heard(asyncio.run(agent.run(message_history=history, deferred_tool_results=results)))
 
 
@@ -66,9 +66,10 @@ def check_resuming_cannot_change_the_arguments():
     pause(folder := checks.new_folder(), [REFUND])
     reviewer.decide()
 
-    with raises(SiteError, "not the one that was paused"):
-        resume(folder, **{"1-0": ToolApproved(override_args={"order": "A1", "amount": 999})})
-    equal(ran, [])
+    override = ToolApproved(override_args={"order": "A1", "amount": 999})
+
+    equal((resume(folder, {"1-0": override}), ran), (None, []))
+    equal(reviewer.next_review()["args"]["amount"], 999)
 
 
 class Payment(BaseModel):
@@ -83,10 +84,20 @@ def check_edits_get_the_tools_types():
 
     edit = {"payment": {"amount": "12.50", "due": "2030-01-02"}}
     with reviewer.deciding(edit=edit):
-        (text,) = run([("pay", {"amount": 20, "due": "2030-01-01"})], tools=[pay])
+        (text,) = run([("pay", {"amount": 20, "due": "2030-01-01"})], functions=[pay])
 
     equal(ran, [Payment(amount=Decimal("12.50"), due=date(2030, 1, 2))])
     assert text.startswith('{"paid":true}\n\nA reviewer changed'), text
+
+
+def check_an_edit_of_a_tools_one_model_sets_no_other_field():
+    def update(changes: checks.Changes) -> None:
+        ran.append(changes.model_dump(exclude_unset=True))
+
+    with reviewer.deciding(edit={"changes": {"name": "Ada L.", "email": None}}):
+        run([("update", {"name": "Ada l"})], functions=[update])
+
+    equal(ran, [{"name": "Ada L."}])
 
 
 def check_a_validator_cannot_change_what_was_approved():
@@ -95,7 +106,7 @@ def check_a_validator_cannot_change_what_was_approved():
 
     for edit in ({"to": "Bo"}, {"cents": 150}):
         with reviewer.deciding(edit=edit):
-            (text,) = run([("pay", {"cents": 2, "to": "Al"})], tools=[pay])
+            (text,) = run([("pay", {"cents": 2, "to": "Al"})], functions=[pay])
 
     equal(ran, [[200, "Bo"]])
     assert "turns 150 into 15000" in text, text
@@ -106,7 +117,7 @@ def check_it_sees_other_capabilities_changes_and_a_runs_own_toolsets():
         async def before_tool_execute(self, ctx, *, call, tool_def, args):
             return args | {"amount": args["amount"] * 2}
 
-    agent = make([REFUND], tools=[], others=[Doubling()])
+    agent = make([REFUND], functions=[], others=[Doubling()])
     with reviewer.deciding() as review:
         asyncio.run(agent.run(ASKED, toolsets=[FunctionToolset([Tool(checks.refund)])]))
 

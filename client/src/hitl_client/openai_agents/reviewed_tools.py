@@ -1,17 +1,19 @@
 """One function tool, behind a review."""
 
 import copy
+import inspect
 import json
 from typing import Any
 
 from agents import FunctionTool, ItemHelpers, RunContextWrapper, ToolOutputText
 from agents import tool as sdk
 from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
+from agents.run_internal.tool_execution import _execute_tool_input_guardrails
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval
-from jsonschema import Draft202012Validator
 
-from hitl_client.arguments import Args, JsonCall
+from hitl_client import secret_names
+from hitl_client.arguments import Args, JsonCall, as_input
 from hitl_client.client import Client
 from hitl_client.errors import ActionRejected, invalid_edit
 from hitl_client.openai_agents import pauses
@@ -19,11 +21,14 @@ from hitl_client.openai_agents.conversations import conversation_of
 from hitl_client.plain_json import as_text, same
 from hitl_client.review import Review, describe, with_note
 
+_PAUSED = "It started, and paused for a review. Only the run that was saved then has its result."
+
 
 class ReviewedTool:
     def __init__(self, tool: FunctionTool, client: Client, timeout: float | None) -> None:
         self.tool, self.client, self.timeout = tool, client, timeout
         self.name = tool.qualified_name
+        client._note_secrets(self.name, secret_names.in_schema(tool.params_json_schema))
 
     def copy(self) -> FunctionTool:
         outer = copy.copy(self.tool)
@@ -72,15 +77,19 @@ class ReviewedTool:
         errors: list[object] = []  # the SDK turns a tool's error into an ordinary result
 
         async def run(approved: Args) -> Any:
-            if not same(approved, call.shown):
-                context.tool_arguments = self._edited(call, approved)
+            if not same(args := call.to_run(approved), call.args):
+                context.tool_arguments = json.dumps(args)
+                await self._check_guardrails(context)
                 return await self._run(context, context.tool_arguments, errors)
             return await self._run(context, arguments, errors)
 
+        def outcome_of(result: Any) -> tuple[str, Any]:
+            if errors:
+                return "failed", str(errors[0])
+            return describe(_PAUSED if self._has_paused(context) else result)
+
         try:
-            reply = await review.arun(
-                run, lambda outcome: ("failed", str(errors[0])) if errors else describe(outcome)
-            )
+            reply = await review.arun(run, outcome_of)
         except ActionRejected as rejected:
             return _outside_schema(context, str(rejected))
         if not reply.ran:
@@ -93,7 +102,9 @@ class ReviewedTool:
     def _call(self, args: Any) -> JsonCall:
         if not isinstance(args, dict):
             raise TypeError("Its arguments are not a JSON object.")
-        return JsonCall(self.name, args, self.tool.params_json_schema)
+        model = _parameters_of(self.tool)
+        validate = model and (lambda given: as_input(model(**given)))
+        return JsonCall(self.name, args, self.tool.params_json_schema, validate)
 
     def _review(
         self, run: RunContextWrapper[Any], id: str, call: JsonCall, action_id: str | None
@@ -116,14 +127,13 @@ class ReviewedTool:
         earlier = peek_agent_tool_run_result(context.tool_call, scope_id=scope)
         return bool(earlier and earlier.interruptions)
 
-    def _edited(self, call: JsonCall, approved: Args) -> str:
-        args = call.to_run(approved)
-        for error in Draft202012Validator(call.schema).iter_errors(approved):
-            name = error.path[0] if error.path else None
-            # The tool may accept what the model wrote although the schema does not.
-            if name is None or not same(approved[name], call.shown.get(name)):
-                raise invalid_edit(self.name, f"{name or 'arguments'}: {error.message}.")
-        return json.dumps(args)
+    async def _check_guardrails(self, context: ToolContext[Any]) -> None:
+        """The SDK has checked only the arguments before the edit."""
+        agent: Any = context.agent
+        if refusal := await _execute_tool_input_guardrails(
+            func_tool=self.tool, tool_context=context, agent=agent, tool_input_guardrail_results=[]
+        ):
+            raise invalid_edit(self.name, refusal)
 
     async def _run(self, context: ToolContext[Any], arguments: str, errors: list[object]) -> Any:
         tool = copy.copy(self.tool)
@@ -145,6 +155,13 @@ class ReviewedTool:
         if failed:
             errors.append(_outside_schema(context, output))
         return output
+
+
+def _parameters_of(tool: FunctionTool) -> Any:
+    """The Pydantic model that `function_tool` made for a function. Other tools have none."""
+    invoke = getattr(tool.on_invoke_tool, "_invoke_tool_impl", None)
+    closure = inspect.getclosurevars(invoke).nonlocals if inspect.isfunction(invoke) else {}
+    return getattr(closure.get("schema"), "params_pydantic_model", None)
 
 
 def _outside_schema(context: ToolContext[Any], output: Any) -> Any:
