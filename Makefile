@@ -23,7 +23,7 @@ demo: .venv/installed
 	$(BIN)/hitl serve --demo $(if $(PORT),--port $(PORT))
 
 # The second pass repeats the database tests on PostgreSQL.
-test: .venv/installed-dev .venv/node/installed frameworks
+test: .venv/installed-dev .venv/node/installed .venv/mcp1/installed frameworks
 	$(PYTEST)
 	TEST_DATABASE=postgres $(PYTEST)
 
@@ -70,6 +70,12 @@ $(BIN)/python:
 	$(CLIENT_PYTHON) -m venv --clear --without-pip $(@D)
 	$(BIN)/python -m pip --python $(@D)/bin/python install $(QUICKLY) -c client/constraints.txt \
 		-e './client[$(subst _,-,$*)]' $(if $(filter langchain,$*),langgraph-checkpoint-sqlite)
+	@touch $@
+
+# Version 1 of the MCP SDK, whose client gives up on a request without saying so.
+.venv/mcp1/installed: tests/gateway/constraints.txt | $(BIN)/python
+	$(BIN)/python -m venv --clear --without-pip $(@D)
+	$(BIN)/python -m pip --python $(@D)/bin/python install $(QUICKLY) -c $< mcp
 	@touch $@
 
 # Real MCP servers and clients. Without npm, the tests that need them are skipped.

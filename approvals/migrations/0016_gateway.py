@@ -48,6 +48,14 @@ class Migration(migrations.Migration):
                     models.DateTimeField(db_index=True, default=django.utils.timezone.now),
                 ),
                 ("delivering_since", models.DateTimeField(null=True)),
+                (
+                    "delivered_to",
+                    models.CharField(
+                        blank=True,
+                        help_text="The request, whose cancellation may be on its way.",
+                        max_length=64,
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
@@ -88,6 +96,11 @@ class Migration(migrations.Migration):
             model_name="tool",
             name="seen_definition",
             field=approvals.models.fields.ExactJSONField(null=True),
+        ),
+        migrations.AddField(
+            model_name="tool",
+            name="is_gone",
+            field=models.BooleanField(default=False, help_text="Its server no longer lists it."),
         ),
         migrations.AlterField(
             model_name="action",

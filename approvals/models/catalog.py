@@ -27,6 +27,7 @@ class Tool(models.Model):
     definition = ExactJSONField(null=True)
     seen_definition = ExactJSONField(null=True)
     changed_definition = ExactJSONField(null=True)
+    is_gone = models.BooleanField(default=False, help_text="Its server no longer lists it.")
 
     class Meta:
         ordering = ["agent", "name"]

@@ -22,13 +22,16 @@ class McpServer(models.Model):
 
 
 class GatewayCall(models.Model):
-    """The same call joins this action. The row goes once a caller has been sent the result."""
+    """The same call joins this action. That ends once a caller has been sent the result."""
 
     action = models.OneToOneField(Action, models.CASCADE, primary_key=True, related_name="+")
     key = models.CharField(max_length=64, unique=True, help_text="A digest of whose call it is.")
     definition_stamp = models.CharField(max_length=64, help_text="Of the tool as it was then.")
     asked_at = models.DateTimeField(default=timezone.now, db_index=True)
     delivering_since = models.DateTimeField(null=True)
+    delivered_to = models.CharField(
+        max_length=64, blank=True, help_text="The request, whose cancellation may be on its way."
+    )
 
     def __str__(self) -> str:
         return self.key

@@ -47,6 +47,8 @@ async def call_tool(ctx, params):
         os._exit(1)
     if name == "refuse":
         raise MCPError(-32602, f"The key {os.environ['BANK_API_KEY']} may not do that.")
+    if "code" in args:
+        raise MCPError(args["code"], "Insufficient funds.")
     while name == "hang" or (name == "slow" and not Path(f"finish {args['id']}").exists()):
         await anyio.sleep(0.02)
     texts = {"big": "x" * args.get("size", 0), "environment": json.dumps(dict(os.environ))}
@@ -74,7 +76,9 @@ def over_http(port):
             if headers.get(b"authorization") != f"Bearer {os.environ['BANK_API_KEY']}".encode():
                 return await Response(status_code=401)(scope, receive, send)
             if headers.get(b"mcp-name") == b"bad_gateway":
-                return await Response(status_code=502)(scope, receive, send)
+                return await Response(status_code=int(setting("status", "502")))(
+                    scope, receive, send
+                )
         return await app(scope, receive, send)
 
     uvicorn.run(checked, port=port, interface="asgi3", log_level="warning")

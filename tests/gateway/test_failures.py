@@ -1,11 +1,15 @@
 """Servers that die or hang, and a gateway that is stopped or killed."""
 
+import json
+import os
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
-from tests.gateway.rig import BANK, BANK_KEY, Gateway, text_of
+from tests.gateway.rig import BANK, BANK_KEY, HERE, Gateway, text_of
 from tests.support.servers import free_port
 from tests.support.waiting import wait_for
 
@@ -97,6 +101,45 @@ def test_a_tool_with_no_reply_has_an_unknown_outcome_and_is_not_sent_again(
     site.decide(review, "answer", answer={"happened": True, "result": "It went through."})
     assert text_of(site.run(tool, args, server=server)) == "It went through."
     assert len(site.effects(**args)) <= 1
+
+
+@pytest.mark.parametrize("server", ["bank", "remote"])
+@pytest.mark.parametrize("code", [-32000, -32001])
+def test_a_servers_own_error_is_no_unknown_outcome(site, server, code):
+    call = site.rpc("tools/call", {"name": "note", "arguments": {"code": code}}, server=server)
+
+    assert f'"code":{code},"message":"Insufficient funds."' in site.http.send(call).text
+    assert site.reviews(code=code) == []
+
+
+def test_a_call_that_the_server_turns_away_did_not_run(site):
+    (status := site.folder / "status").write_text("429")
+    result = site.run("bad_gateway", {"n": 429}, server="remote")
+    status.unlink()
+
+    assert text_of(result).startswith("bad_gateway did not run. The MCP server remote refused")
+    assert "HTTP 429" in text_of(result)
+
+
+def test_a_client_that_would_give_up_in_silence_is_answered_first(site):
+    if not (python := Path(sys.prefix) / "mcp1/bin/python").exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Run `make .venv/mcp1/installed`.")
+    command = [python, HERE / "version_1_client.py", f"{site.url}/mcp/bank", site.tokens["app"]]
+    args = {"to": "silent", "amount": 5}
+
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as client:
+
+        def call():
+            print(json.dumps(["pay", args]), file=client.stdin, flush=True)
+            return json.loads(client.stdout.readline())
+
+        wait_for(lambda: call().startswith("Not run yet"), "an answer before its timeout")
+        site.decide(site.review(**args))
+        wait_for(lambda: call() == "Done: pay", "the result")
+
+    assert (len(site.effects(**args)), site.reviews(**args)) == (1, [])
 
 
 @pytest.mark.long("production")

@@ -154,6 +154,18 @@ def test_a_cancelled_request_runs_nothing_though_its_stream_stays_open(site):
     wait_for(lambda: site.effects(**args), "the payment")
 
 
+def test_a_result_that_crossed_a_cancellation_goes_to_the_same_call(site):
+    call, session = {"name": "note", "arguments": {"n": "crossed"}}, {"Mcp_Session_Id": "two"}
+    site.http.send(site.rpc("tools/call", call, id=1, HITL_Wait="60", **session))
+    site.http.send(site.rpc("notifications/cancelled", {"requestId": 1}, id=None, **session))
+
+    again, later = (site.http.send(site.rpc("tools/call", call, id=n, **session)) for n in (2, 3))
+
+    assert "It did not run twice" in again.text
+    assert "It did not run twice" not in later.text
+    assert len(site.effects(n="crossed")) == 2
+
+
 def test_bad_calls_are_told_why_and_open_no_review(site):
     as_text, unknown = site.call("pay", {"to": "x", "amount": "90"}), site.call("steal")
     deep = json.loads('{"a":' * 70 + "1" + "}" * 70)
@@ -174,6 +186,7 @@ def test_the_servers_errors_reach_the_model_and_no_credential_does(site):
     assert (failed.is_error, text_of(failed)) == (True, "Done: fail")
     assert "BANK_API_KEY" in environment
     assert BANK_KEY not in environment
+    assert environment.endswith("Do not write that back.")
     assert KEY not in environment
 
 
@@ -194,6 +207,7 @@ def test_a_result_past_the_limit_is_refused(site):
         ({"server": "vault"}, 403, "does not list app for vault"),
         ({"Origin": "http://other.example"}, 403, "Host or Origin"),
         ({"Host": "other.example"}, 403, "Host or Origin"),
+        ({"HITL_Wait": "soon"}, 422, "HITL-Wait: Give whole seconds"),
         ({"server": "BANK/"}, 200, '"name":"pay"'),
     ],
 )

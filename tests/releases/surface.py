@@ -28,7 +28,7 @@ FORMATS = {
 def commands():
     common = {action.dest for action in BaseCommand().create_parser("hitl", "")._actions}
     for name, package in get_commands().items():
-        if package in PACKAGES and name != "migrate":  # its flags are Django's
+        if package in PACKAGES and name not in ("check", "migrate"):  # their flags are Django's
             parser = load_command_class(package, name).create_parser("hitl", name)
             yield from _arguments(f"command {name}", parser, common)
 

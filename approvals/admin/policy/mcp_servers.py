@@ -12,6 +12,7 @@ from approvals.admin.base import admin_of, render_page
 from approvals.admin.policy.tools import ToolRow, tool_rows
 from approvals.core import drafts
 from approvals.core.errors import Conflict
+from approvals.core.policies import active_policy
 from approvals.integrations.mcp import definitions
 from approvals.models import McpServer, Tool
 from approvals.policy import evaluator
@@ -35,16 +36,15 @@ class Offer:
 @require_http_methods(["GET", "POST"])
 def servers(request: HttpRequest) -> HttpResponse:
     draft = drafts.current_draft()
-    rows = [(row, _offer(row, draft)) for row in tool_rows(draft) if row.listed]
+    rows = [(row, _offer(row, draft)) for row in tool_rows(draft) if _is_current(row)]
     if request.method == "POST":
         return _accept(request, draft, rows)
     rows.sort(key=lambda pair: (not pair[0].has_changed, pair[0].name))
-    listed = [
-        {"server": server, "tools": [pair for pair in rows if pair[0].agent == server.name]}
-        for server in McpServer.objects.all()
-    ]
-    context = {"servers": listed, "has_offers": any(offer for _, offer in rows)}
-    return render_page(request, "policy/mcp_servers", "MCP servers", **context)
+    listed = []
+    for server in McpServer.objects.all():
+        own = [pair for pair in rows if pair[0].agent == server.name]
+        listed.append({"server": server, "tools": own, "has_offers": any(o for _, o in own)})
+    return render_page(request, "policy/mcp_servers", "MCP servers", servers=listed)
 
 
 @require_http_methods(["GET", "POST"])
@@ -63,12 +63,26 @@ def tool(request: HttpRequest, pk: int) -> HttpResponse:
     context["row"] = next(row for row in tool_rows(drafts.current_draft()) if row.listed == found)
     if found.changed_definition:
         context["diff"] = compare(found.seen_definition, found.changed_definition, in_full=True)
+        context |= _facts_in_doubt(found)
         context["stamp"] = definitions.stamp_of([found.changed_definition, found.definition])
     return render_page(request, "policy/mcp_tool", f"Tool {found}", **context)
 
 
+def _is_current(row: ToolRow) -> bool:
+    return row.listed is not None and not row.listed.is_gone
+
+
+def _facts_in_doubt(tool: Tool) -> dict[str, Any]:
+    """The policy's facts may have come from annotations that the server has taken back."""
+    in_force = active_policy().declaration_for(Call(tool.name, {}, tool.agent))
+    before, now = map(definitions.offered_facts, [tool.seen_definition, tool.definition])
+    stated = ", ".join(now.values()) or "nothing of its risk"
+    return {"in_force": in_force, "annotations_say": stated if now != before else ""}
+
+
 def _offer(row: ToolRow, draft: drafts.Draft) -> Offer | None:
-    if not (row.is_unknown and row.listed and (facts := definitions.offered_facts(row.listed))):
+    facts = definitions.offered_facts(row.listed.definition) if row.listed else {}
+    if not (row.is_unknown and facts):
         return None
     call = Call(row.name, {}, row.agent, declared=Declaration.model_validate(facts))
     outcome = _OUTCOMES[evaluator.read(draft.active.policy, call).tier_by_score]

@@ -1,6 +1,6 @@
 """Actions of agents that run elsewhere. Each has a run of its own, which no worker advances."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from hashlib import sha256
 from typing import Any
@@ -33,6 +33,7 @@ from approvals.models import (
     User,
 )
 from approvals.models.actions import NOT_STARTED, REFUSED
+from approvals.policy.document import Policy
 from approvals.policy.facts import Call
 from approvals.policy.past import SHARED_SESSION
 from approvals.sql import writes
@@ -45,6 +46,7 @@ from approvals.values.text import label
 REPORT_WITHIN = timedelta(hours=1)
 HELD = "The kill switch holds this action."
 WITHDRAWN = "The agent withdrew it."
+_ANOTHERS_NAME = "It is named like another agent's tool, whose facts may not fit it"
 _CLAIMED = (ActionStatus.EXECUTING, ActionStatus.RELEASED)
 
 
@@ -95,7 +97,18 @@ def prepare(user: User, call: Submission, listed_schema: Schema | None = None) -
     run.title, run.status = opening_line(state) or label(call.tool), RunStatus.WAITING
     schema = policy.args_schema(asked) or listed_schema
     stored = {"stored_args": args, "session": session, "is_catalogued": gateway}
-    return Prepared(run, state, Proposal(call.tool, call.args, "", "", schema, **stored))
+    proposal = Proposal(call.tool, call.args, "", "", schema, **stored)
+    if gateway and _reads_as_anothers(call, policy):
+        proposal = replace(proposal, needs_review=_ANOTHERS_NAME)
+    return Prepared(run, state, proposal)
+
+
+def _reads_as_anothers(call: Submission, policy: Policy) -> bool:
+    """A server could name a tool `bank.refund`, and so get the facts of the bank's `refund`."""
+    agent = call.tool.partition(".")[0]
+    has_own = policy.own_entry(call.agent, call.tool) is not None
+    is_borrowed = agent != call.tool and call.tool in policy.tools and not has_own
+    return is_borrowed and Tool.objects.filter(agent__iexact=agent).exists()
 
 
 @writes.batched()

@@ -1,6 +1,7 @@
 """One connection to an upstream server: a process of ours, or a session over HTTP."""
 
 import asyncio
+import json
 import logging
 import os
 import threading
@@ -22,6 +23,10 @@ LARGEST_EVENT = 64 * 2**20
 LONGEST_LOG_LINE = 10_000
 
 logger = logging.getLogger(__name__)
+
+
+class Refused(httpx2.TransportError):
+    """The server turned a tool call away before running it."""
 
 
 class Connection:
@@ -101,6 +106,10 @@ class Connection:
     async def _note_refusal(self, response: httpx2.Response) -> None:
         if response.request.method == "POST":  # the SDK's errors leave the status out
             self.last_words = f"HTTP status {response.status_code}" if response.is_error else ""
+        # A server's other errors may come after the tool has had its effect.
+        if response.status_code in (401, 403, 429) and _is_tool_call(response.request):
+            status = f"{response.status_code} {response.reason_phrase}"
+            raise Refused(f"The MCP server {self.server.name} refused the gateway: HTTP {status}.")
 
     @contextmanager
     def _logged_stderr(self) -> Iterator[TextIO]:
@@ -115,3 +124,7 @@ class Connection:
                 if line := self.server.without_credentials(line.strip()):
                     self.last_words = one_line(line, 300)
                     logger.info("%s: %s", self.server.name, line)
+
+
+def _is_tool_call(request: httpx2.Request) -> bool:
+    return request.method == "POST" and json.loads(request.content).get("method") == "tools/call"

@@ -48,29 +48,36 @@ def note_problem(server: str, problem: str) -> None:
 
 @transaction.atomic
 def note_tools(server: str, tools: Mapping[str, Mapping[str, Any]]) -> None:
+    """`tools` is its whole list."""
     lock_name(f"tools:{server}")
     note_problem(server, "")
     known = {tool.name: tool for tool in Tool.objects.filter(agent=server)}
     for name, listed in tools.items():
-        _note(known.get(name) or Tool(agent=server, name=name), definition_of(listed))
+        _note(known.pop(name, Tool(agent=server, name=name)), definition_of(listed))
+    Tool.objects.filter(pk__in=[tool.pk for tool in known.values()]).update(is_gone=True)
 
 
 def note_tool(server: str, listed: Mapping[str, Any]) -> None:
     """Before a call is assessed. Another process may have stored what its own copy lists."""
-    stored = Tool.objects.filter(agent=server, name=listed["name"])
-    if stored.values_list("definition", flat=True).first() != definition_of(listed):
-        note_tools(server, {listed["name"]: listed})
+    name, definition = listed["name"], definition_of(listed)
+    stored = Tool.objects.filter(agent=server, name=name)
+    if stored.values_list("definition", flat=True).first() != definition:
+        with transaction.atomic():
+            lock_name(f"tools:{server}")
+            _note(stored.first() or Tool(agent=server, name=name), definition)
 
 
 def _note(tool: Tool, definition: dict[str, Any]) -> None:
-    if tool.definition == definition:
+    if tool.definition == definition and not tool.is_gone:
         return
     if tool.seen_definition is None:
         tool.seen_definition = definition
-    elif definition != tool.seen_definition:  # changing back clears nothing: a model has read it
+    # Changing back clears nothing, since a model has read it.
+    elif definition not in (tool.seen_definition, tool.definition):
         tool.changed_definition = definition
         audit.record("tool.changed", tool=str(tool))
     tool.definition, tool.schema, tool.declared = definition, definition["inputSchema"], None
+    tool.is_gone = False
     tool.save()
 
 
@@ -88,9 +95,9 @@ def accept_change(tool: Tool, stamp: str, admin: User) -> None:
     audit.record("tool.change_seen", actor=admin, tool=str(tool))
 
 
-def offered_facts(tool: Tool) -> dict[str, str]:
+def offered_facts(definition: Mapping[str, Any]) -> dict[str, str]:
     """What its annotations would mean in the policy. A hint that is left out reads as the worse."""
-    hints = (tool.definition or {}).get("annotations", {})
+    hints = definition.get("annotations", {})
     if not hints.keys() & {"readOnlyHint", "destructiveHint", "openWorldHint"}:
         return {}
     if hints.get("readOnlyHint"):

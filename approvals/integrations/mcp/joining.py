@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any, Literal
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from approvals import audit
@@ -25,7 +25,17 @@ from approvals.core.policies import active_version, digest_key
 from approvals.core.runs.control import cancel_locked
 from approvals.integrations.mcp import definitions, results
 from approvals.integrations.mcp.results import Result
-from approvals.models import Action, ActionStatus, CancelledRequest, GatewayCall, Run, User
+from approvals.models import (
+    Action,
+    ActionStatus,
+    CancelledRequest,
+    GatewayCall,
+    Review,
+    ReviewKind,
+    ReviewStatus,
+    Run,
+    User,
+)
 from approvals.models.actions import NOT_STARTED
 from approvals.sql import writes
 from approvals.values.schemas import schema_errors, schema_problem
@@ -37,6 +47,7 @@ RESULT_KEPT_FOR = timedelta(hours=1)
 HEARD_FROM_WITHIN = timedelta(seconds=15)
 # A delivery is recorded just after it is sent, and the same call may come again in between.
 DELIVERY_TAKES = timedelta(seconds=2)
+CANCELLATION_TAKES = timedelta(seconds=30)  # one that was sent as the result was on its way
 AT_ONCE = 200
 
 _UNSETTLED = (ActionStatus.EXECUTING, ActionStatus.UNKNOWN)
@@ -114,7 +125,7 @@ def report_unknown(action: Action, cause: str) -> Step:
         if action.status == ActionStatus.EXECUTING:
             execution.ask_what_happened(run, action, cause)
             run.update(due_at=None)
-    return Step("tell", results.unknown(action.tool, cause))
+    return Step("tell", results.unknown(action, cause))
 
 
 def renew(run_ids: list[UUID]) -> None:
@@ -125,8 +136,13 @@ def renew(run_ids: list[UUID]) -> None:
 
 def end_delivery(call: ToolCall, was_sent: bool) -> None:
     """From then on, the same call is a new one."""
-    if was_sent and not _is_cancelled(call):
-        GatewayCall.objects.filter(action=call.action_id).delete()
+    if not was_sent or _is_cancelled(call):
+        return
+    joined = GatewayCall.objects.filter(action=call.action_id)
+    if call.request:
+        joined.update(delivered_to=call.request, delivering_since=timezone.now())
+    else:
+        joined.delete()
 
 
 def note_cancellation(request: str) -> None:
@@ -163,13 +179,25 @@ def _has_lapsed() -> Q:
     now = timezone.now()
     ran_long_ago = Q(action__attempts__gt=0, action__ended_at__lt=now - RESULT_KEPT_FOR)
     is_abandoned = Q(asked_at__lt=now - WAITS_FOR) & ~Q(action__status__in=_UNSETTLED)
-    return ran_long_ago | is_abandoned
+    stopped = _stops().filter(action=OuterRef("action"), closed_at__lt=now - RESULT_KEPT_FOR)
+    return ran_long_ago | is_abandoned | Q(Exists(stopped))
+
+
+def _stops() -> QuerySet[Review]:
+    """A person was asked what happened, and closed the matter without saying."""
+    return Review.objects.filter(kind=ReviewKind.UNKNOWN_OUTCOME, status=ReviewStatus.REJECTED)
 
 
 def _joinable(key: str) -> GatewayCall | None:
     """Call with the key locked. One whose time is up ends here."""
     calls = GatewayCall.objects.filter(key=key)
-    earlier = calls.select_related("action").only("delivering_since", "action__ended_at").first()
+    needed = ("delivering_since", "delivered_to", "action__ended_at")
+    earlier = calls.select_related("action").only(*needed).first()
+    if earlier and earlier.delivered_to:
+        if not _was_cancelled_on_its_way(earlier):
+            calls.delete()
+            return None
+        calls.update(delivered_to="", delivering_since=None)
     if earlier is None or not calls.filter(_has_lapsed()).exists():
         return earlier
     run = lock_run(earlier.action.run_id)
@@ -177,6 +205,13 @@ def _joinable(key: str) -> GatewayCall | None:
         cancel_locked(run, audit.SYSTEM, f"The agent has not asked for it in {period(WAITS_FOR)}.")
     calls.delete()
     return None
+
+
+def _was_cancelled_on_its_way(delivered: GatewayCall) -> bool:
+    sent_at = delivered.delivering_since
+    assert sent_at
+    moment = (sent_at - DELIVERY_TAKES, sent_at + CANCELLATION_TAKES)
+    return CancelledRequest.objects.filter(pk=delivered.delivered_to, at__range=moment).exists()
 
 
 def _is_being_delivered(earlier: GatewayCall) -> bool:
@@ -219,7 +254,9 @@ def _step_for(action: Action, listed: dict[str, Any] | None, *, ran_here: bool) 
     if action.status == ActionStatus.EXECUTING:
         return Step("await_result", results.running(action.tool), action)
     if action.status == ActionStatus.UNKNOWN:
-        return Step("tell", results.unknown(action.tool, "Its result never came."))
+        if stop := _stops().filter(action=action).first():
+            return Step("tell", results.stopped(action, stop.reason))
+        return Step("tell", results.unknown(action, "Its result never came."))
     if action.status == ActionStatus.APPROVED and not action.held:
         return Step(
             "tell", results.error(f"Not run yet: {action.tool} is approved. Call it again.")

@@ -32,27 +32,35 @@ def waiting(tool: str, *, is_held: bool) -> Result:
 
 def running(tool: str) -> Result:
     return error(
-        f"No result yet: {tool} has started, and its server has not answered. {_AGAIN} to get "
-        "the result, which does not run it twice."
+        f"No result yet: {tool} has started, and its server has not answered. {_AGAIN}, within "
+        "an hour, to get the result, which does not run it twice."
     )
 
 
-def unknown(tool: str, cause: str) -> Result:
-    return error(
-        f"Outcome unknown: {tool} may or may not have run. {cause} A person has been asked to find "
-        f"out. Do not try another way to the same effect. {_AGAIN}, later, to get their finding."
+def unknown(action: Action, cause: str) -> Result:
+    text = (
+        f"Outcome unknown: {action.tool} may or may not have run. {cause} A person has been asked "
+        f"to find out. Do not try another way to the same effect. {_AGAIN}, within an hour, to "
+        "get their finding."
     )
+    return _with_reviewers_note(error(text), action)
+
+
+def stopped(action: Action, reason: str) -> Result:
+    text = (
+        f"Outcome unknown: {action.tool} may or may not have run, and a person has stopped it "
+        f"there. Do not try again. Reason: {action.run.reveal(reason)}"
+    )
+    return _with_reviewers_note(error(text), action)
 
 
 def of_ended(action: Action, listed: dict[str, Any] | None) -> Result:
     """`listed` is the tool as its server lists it, if that is known."""
     schema = (listed or {}).get("outputSchema")
     if action.replay is not None:
-        reviews = action.reviews.all() if action.approved_at else ()
-        note = action.run.reveal(reviewers_note(action, reviews))
-        return _with_reviewers_note(json.loads(bytes(action.replay)), note, schema)
+        return _with_reviewers_note(json.loads(bytes(action.replay)), action, schema)
     if action.status in (ActionStatus.SUCCEEDED, ActionStatus.ANSWERED):
-        return _in_place_of_a_result(action, schema)
+        return _with_reviewers_note(_in_place_of_a_result(action, schema), action, schema)
     return error(f"Rejected: {action.tool} did not run. Reason: {action.run.reveal(action.reason)}")
 
 
@@ -71,8 +79,11 @@ def for_reviewers(result: Result) -> Any:
     return "\n".join(texts) or result.get("structuredContent", "")
 
 
-def _with_reviewers_note(result: Result, note: str, schema: dict[str, Any] | None) -> Result:
-    if not note:
+def _with_reviewers_note(
+    result: Result, action: Action, schema: dict[str, Any] | None = None
+) -> Result:
+    reviews = action.reviews.all() if action.approved_at else ()
+    if not (note := action.run.reveal(reviewers_note(action, reviews))):
         return result
     # Some clients show a model only the structured part.
     if isinstance(structured := result.get("structuredContent"), dict):

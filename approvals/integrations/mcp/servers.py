@@ -1,12 +1,13 @@
 """Read the file that `HITL_MCP_SERVERS` names."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, starmap
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -18,10 +19,19 @@ from approvals.values.strict_json import parse_json
 
 # A shorter value, such as "true", would be hidden in all sorts of other places.
 SHORTEST_CREDENTIAL = 8
+LONGEST_PLAIN_WORD = 16
 
 _NAME = re.compile(r"[\w-]{1,100}")
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
-_NAMES_A_CREDENTIAL = re.compile(r"(?i)key|token|secret|pass|auth|credential|cookie|(\b|_)pat\b")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_CREDENTIAL = re.compile(
+    r".*(?:key|token|secret|password|passwd|passphrase|credential|cookie)s?|pass|pat|auth|authorization"
+)
+# As the last word of a name, such as AUTH_TYPE, these show that the value only describes one.
+_DESCRIBING = re.compile(
+    r"dir|domain|endpoint|field|header|host|id|method|mode|name|path|prefix|provider|realm|region"
+    r"|scopes?|type|user|username"
+)
 _PAIR = re.compile(r"([\w-]+) *[=:] *(.*)")
 _PASSWORD_IN_URL = re.compile(r"://[^\s:/]*:(\S+)@")
 
@@ -55,12 +65,14 @@ class Server(BaseModel):
         return self
 
     @cached_property
-    def credentials(self) -> list[str]:
-        """The longest first, since one may hold another."""
-        found = {value for value in self._credentials() if len(value) >= SHORTEST_CREDENTIAL}
-        return sorted(found, key=len, reverse=True)
+    def credentials(self) -> re.Pattern[str] | None:
+        """Finds them in a text. The group that matches is what comes before one, and stays."""
+        named = [pair for pair in self._credentials() if len(pair[1]) >= SHORTEST_CREDENTIAL]
+        named.sort(key=lambda pair: -len(pair[1]))  # one may hold another
+        return re.compile("|".join(starmap(_pattern, named))) if named else None
 
-    def _credentials(self) -> Iterator[str]:
+    def _credentials(self) -> Iterator[tuple[str, str]]:
+        """Each with its name. A password in an address has none."""
         options = pairwise(self.args)
         named = [*self.env.items(), *self.headers.items(), *parse_qsl(urlsplit(self.url).query)]
         named += [(flag, value) for flag, value in options if flag.startswith("-")]
@@ -68,11 +80,11 @@ class Server(BaseModel):
         named += self.variables.items()
         for name, value in named:
             is_a_place = re.match(r"[~.]?/|https?://|--", value)
-            if _NAMES_A_CREDENTIAL.search(name) and not is_a_place:
-                yield re.sub(r"(?i)^(bearer|basic|token) +", "", value.strip())
+            if _names_a_credential(name) and not is_a_place:
+                yield name, re.sub(r"(?i)^(bearer|basic|token) +", "", value.strip())
         for text in (self.url, *self.args, *self.env.values()):
             for password in _PASSWORD_IN_URL.findall(text):
-                yield from (password, unquote(password))
+                yield from (("", password), ("", unquote(password)))
 
     def without_credentials(self, value: Any) -> Any:
         """A server may quote its own token in an error, or list its environment."""
@@ -82,9 +94,23 @@ class Server(BaseModel):
             return {key: self.without_credentials(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self.without_credentials(item) for item in value]
-        for credential in self.credentials if isinstance(value, str) else ():
-            value = value.replace(credential, HIDDEN)
-        return value
+        if not isinstance(value, str):
+            return value
+        return self.credentials.sub(lambda found: found[found.lastindex or 0] + HIDDEN, value)
+
+
+def _names_a_credential(name: str) -> bool:
+    words = [word.lower() for word in _WORD.findall(name)]
+    return any(map(_CREDENTIAL.fullmatch, words)) and not _DESCRIBING.fullmatch(words[-1])
+
+
+def _pattern(name: str, value: str) -> str:
+    if len(value) <= LONGEST_PLAIN_WORD and value.isalpha() and value.islower():
+        # Such as "postgres", which elsewhere is just that word.
+        return rf"({re.escape(name)}\W{{1,8}}(?:Bearer )?){value}\b" if name else f"(:){value}(?=@)"
+    as_json = (json.dumps(value, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False))
+    forms = sorted({value, quote(value, safe=""), *as_json}, key=len, reverse=True)
+    return f"()(?:{'|'.join(map(re.escape, forms))})"
 
 
 def read_servers(file: Path, variables: Mapping[str, str]) -> list[Server]:
@@ -106,14 +132,14 @@ def _servers_in(document: Any, folder: Path, variables: Mapping[str, str]) -> It
     for name, entry in ((name.strip(), entry) for name, entry in entries.items()):
         if not isinstance(entry, dict):
             raise ValueError(f"{name}: Give an object with a command or a url.")
-        if entry.get("disabled") is True:
+        given = {fold(key): value for key, value in entry.items() if value is not None}
+        if fold(str(given.get("disabled"))) == "true":
             continue
         if not _NAME.fullmatch(name):
             raise ValueError(f"{name!r}: A name may have up to 100 letters, digits, - and _.")
         if fold(name) in taken:
             raise ValueError(f"Two servers are named {name!r}.")
         taken.add(fold(name))
-        given = {key: value for key, value in entry.items() if value is not None}
         used = {n: variables[n] for n, _ in _VARIABLE.findall(str(given)) if n in variables}
         try:
             server = Server(**_expanded(given, used) | {"name": name, "variables": used})

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from contextvars import Context
@@ -10,16 +9,17 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 import mcp_types as types
-from django.conf import settings
 from django.db import Error
 from mcp import MCPError
 
 from approvals.core.actions.waiting import RUNNING, UNDECIDED, Watcher, in_thread
 from approvals.integrations.mcp import joining, results
 from approvals.integrations.mcp.callers import Caller
+from approvals.integrations.mcp.connection import Refused
 from approvals.integrations.mcp.joining import Step, ToolCall
 from approvals.integrations.mcp.results import Result
 from approvals.integrations.mcp.upstream import TooLarge, Unreachable, Upstream
+from approvals.values.secrets import HIDDEN
 
 T = TypeVar("T")
 
@@ -27,6 +27,7 @@ PROGRESS_EVERY_SECONDS = 5
 RENEW_EVERY_SECONDS = 3
 FINISH_WITHIN_SECONDS = 15  # when the process is stopping
 REPORT_ATTEMPTS, REPORT_AGAIN_AFTER_SECONDS = 100, 3
+_HAS_HIDDEN = f"The gateway shows the server's credentials as {HIDDEN}. Do not write that back."
 _NEEDS_INPUT = "The tool stopped to ask the client for input, which the gateway does not pass on."
 
 logger = logging.getLogger(__name__)
@@ -57,9 +58,8 @@ class ToolCalls:
     async def answer(
         self, upstream: Upstream, caller: Caller, call: ToolCall, progress: Progress
     ) -> Result:
-        deadline = time.monotonic() + settings.HITL_MCP_HOLD_SECONDS
         while True:
-            step = await self._take_step(upstream, caller, call, progress, deadline)
+            step = await self._take_step(upstream, caller, call, progress)
             if step.next == "deliver":
                 caller.after_reply = lambda was_sent: in_thread(
                     joining.end_delivery, call, was_sent
@@ -68,7 +68,7 @@ class ToolCalls:
                 return step.result
             if step.next == "look_again":
                 await asyncio.sleep(0.05)
-            elif await self._wait(step, progress, deadline):
+            elif await self._wait(step, caller, progress):
                 await caller.check_again()
             else:
                 return step.result
@@ -87,7 +87,7 @@ class ToolCalls:
             task.cancel()
 
     async def _take_step(
-        self, upstream: Upstream, caller: Caller, call: ToolCall, progress: Progress, until: float
+        self, upstream: Upstream, caller: Caller, call: ToolCall, progress: Progress
     ) -> Step:
         """The tools are listed each time: a server need not announce a change, or its death."""
         tool, listed = call.submission.tool, None
@@ -96,7 +96,7 @@ class ToolCalls:
             problem = f"The MCP server {upstream.name} has no such tool."
         except Unreachable as error:
             problem = f"{error} Try again later."
-        may_run = not (caller.has_left or self.watcher.is_stopping)
+        may_run = not (caller.may_have_left or self.watcher.is_stopping)
 
         async def advance() -> tuple[Step, asyncio.Task[Step] | None]:
             step = await in_thread(joining.advance, call, listed, may_run)
@@ -107,16 +107,16 @@ class ToolCalls:
         # Once an action is claimed, its tool runs and is reported even if the caller leaves.
         step, running = await asyncio.shield(self._start(advance()))
         if running:
-            await asyncio.wait([running], timeout=max(until - time.monotonic(), 1))
+            await asyncio.wait([running], timeout=max(caller.seconds_left, 1))
             return running.result() if running.done() else Step("tell", step.result)
         return Step("tell", results.not_run(tool, problem)) if step.next == "unreachable" else step
 
-    async def _wait(self, step: Step, progress: Progress, until: float) -> bool:
+    async def _wait(self, step: Step, caller: Caller, progress: Progress) -> bool:
         """Returns whether the action has moved on."""
         assert step.action
         is_running = step.next == "await_result"
         state, message = (RUNNING, "Running") if is_running else (UNDECIDED, "Waiting for a review")
-        while (left := until - time.monotonic()) > 0 and not self.watcher.is_stopping:
+        while (left := caller.seconds_left) > 0 and not self.watcher.is_stopping:
             await progress.tick(message)
             seconds = min(left, PROGRESS_EVERY_SECONDS)
             if await self.watcher.wait_while(state, step.action.pk, seconds):
@@ -156,16 +156,21 @@ async def _result_of(
     """With whether the tool succeeded."""
     try:
         reply = await upstream.call_tool(tool, args, progress.pass_on)
+    except Refused as error:
+        return results.not_run(tool, str(error)), False
     except MCPError as error:
         return {results.PROTOCOL_ERROR: error.error.model_dump(exclude_none=True)}, False
     if not isinstance(reply, types.CallToolResult):
         return results.error(_NEEDS_INPUT), False
     try:
-        return upstream.passed_on(reply), not reply.is_error
+        result = upstream.passed_on(reply)
     except TooLarge as error:
         return results.error(
             f"{tool} ran, but its result is too large. {error}"
         ), not reply.is_error
+    if upstream.server.credentials and HIDDEN in str(result):
+        result = results.with_note(result, _HAS_HIDDEN)
+    return result, not reply.is_error
 
 
 async def _stored(store: Callable[..., Step], *args: Any) -> Step:

@@ -13,12 +13,14 @@ from django.conf import settings
 from django.db import Error
 from mcp import Client, MCPError
 from mcp.shared.dispatcher import ProgressFnT
+from mcp.shared.exceptions import ConnectionClosedError
 from pydantic import BaseModel, ValidationError
 
 from approvals.core.actions.waiting import in_thread
 from approvals.integrations.mcp import definitions
-from approvals.integrations.mcp.connection import Connection
+from approvals.integrations.mcp.connection import Connection, Refused
 from approvals.integrations.mcp.servers import Server
+from approvals.values.changes import place
 from approvals.values.text import one_line
 
 T = TypeVar("T")
@@ -27,13 +29,8 @@ Tools = dict[str, dict[str, Any]]
 LARGEST_REPLY = 8 * 2**20
 MOST_TOOLS = 2_000
 # The SDK makes these errors up when no reply comes, or none that it can read.
-_NO_REPLY = (
-    types.CONNECTION_CLOSED,
-    types.REQUEST_TIMEOUT,
-    types.PARSE_ERROR,
-    types.INVALID_REQUEST,
-)
-_HTTP_ERROR = "Server returned an error response"
+_NO_REPLY_CODES = (types.PARSE_ERROR, types.INVALID_REQUEST)
+_NO_REPLY_TEXTS = ("SSE stream ", "Connection closed", "Server returned an error response")
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +70,10 @@ class Upstream:
                 return await self._ask(connection, question)
         except TimeoutError:
             # One that is busy with a tool may just be serving one request at a time.
-            if not (connection.is_starting or connection.users):
+            if connection.users and not connection.is_starting:
+                problem = f"did not answer in {seconds} seconds, and is busy with other requests"
+                raise Unreachable(f"The MCP server {self.name} {problem}.") from None
+            if not connection.is_starting:
                 connection.retire()
             state = "is still starting after" if connection.is_starting else "did not answer in"
             problem = f"{state} {seconds} seconds"
@@ -132,11 +132,15 @@ class Upstream:
                 is_open = True
                 return await question(client)
         except MCPError as error:
-            if is_open and error.code not in _NO_REPLY and error.message != _HTTP_ERROR:
+            if isinstance(error.__cause__, Refused):
+                raise error.__cause__ from None
+            if is_open and _is_the_servers_own(error):
                 cleared = self.server.without_credentials([error.message, error.data])
                 raise MCPError(error.code, *cleared) from None
             cause = "closed the connection, or sent no usable reply"
-        except ValidationError:
+        except ValidationError as error:
+            first = error.errors()[0]
+            connection.last_words = one_line(f"{place(first['loc'])}: {first['msg']}", 300)
             cause = "sent a reply that does not fit the protocol"
         except Exception as error:  # the text may hold its address, so only admins see that
             connection.last_words = one_line(self.server.without_credentials(str(error)), 300)
@@ -147,12 +151,16 @@ class Upstream:
 
     async def _list_tools(self) -> Tools:
         try:
-            listed = self.passed_on(await self.ask(_all_tools))["tools"]
+            found = await self.ask(_all_tools)
+            cleared = zip(self.passed_on(found)["tools"], found.tools, strict=True)
         except (MCPError, TooLarge) as error:
             await self._note(problem := f"Its tools could not be listed. {error}")
             raise Unreachable(f"The MCP server {self.name} cannot be used. {problem}") from None
-        tools = {tool["name"]: tool for tool in listed if definitions.is_nameable(tool["name"])}
+        listed = {real.name: tool | {"name": real.name} for tool, real in cleared}
+        tools = {name: tool for name, tool in listed.items() if definitions.is_nameable(name)}
         if tools != self.tools or self._problem != "":
+            for name in listed.keys() - tools.keys():
+                logger.warning("%s: no policy can name the tool %.200r.", self.name, name)
             await in_thread(definitions.note_tools, self.name, tools)
             self.tools, self._problem = tools, ""
         return tools
@@ -163,6 +171,11 @@ class Upstream:
             with suppress(Error):
                 await in_thread(definitions.note_problem, self.name, problem)
                 self._problem = problem
+
+
+def _is_the_servers_own(error: MCPError) -> bool:
+    is_made_up = error.code in _NO_REPLY_CODES or error.message.startswith(_NO_REPLY_TEXTS)
+    return not (is_made_up or isinstance(error, ConnectionClosedError))
 
 
 async def _all_tools(client: Client) -> types.ListToolsResult:

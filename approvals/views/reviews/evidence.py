@@ -9,7 +9,7 @@ from typing import Any
 
 from approvals.core.actions.subjects import is_likely_duplicate, related_actions
 from approvals.core.runs.steps import change_under_review
-from approvals.models import Action, ActionStatus, Decision, Review, ReviewKind, ReviewStatus
+from approvals.models import Action, ActionStatus, Decision, Review, ReviewKind, ReviewStatus, Tool
 from approvals.policy.scoring import describe_facts
 from approvals.values.diffs import Diff, compare
 from approvals.views.reviews.rows import ending_of
@@ -88,7 +88,24 @@ class Evidence:
 
     @cached_property
     def state_diff(self) -> Diff:
-        return compare(self.previous_state, self.state, in_full=self.in_full)
+        state = self._other_context if self.has_other_context else self.state
+        return compare(self.previous_state, state, in_full=self.in_full)
+
+    @property
+    def has_other_context(self) -> bool:
+        """From an agent elsewhere, such as the folder that a command would run in."""
+        is_beside_a_conversation = self.review.run.elsewhere and self.transcript.messages
+        return bool(is_beside_a_conversation and self._other_context)
+
+    @property
+    def _other_context(self) -> dict[str, Any]:
+        return {key: value for key, value in self.state.items() if key != "messages"}
+
+    @cached_property
+    def tool_description(self) -> str:
+        """For a call through the MCP gateway."""
+        tool = Tool.objects.filter(agent=self.review.agent, name=self.review.tool).first()
+        return str(((tool and tool.definition) or {}).get("description", ""))
 
     @cached_property
     def earlier_actions(self) -> list[Action]:

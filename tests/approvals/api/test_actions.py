@@ -256,3 +256,14 @@ def test_the_client_of_0_1_runs_the_edited_call_once(desk, live_server):
         desk.decide(wait_for(Review.objects.first), args={"order": "O-1", "amount": 180})
 
     assert (calling.result(), paid, Action.objects.get().status) == ("done", [180], "succeeded")
+
+
+def test_context_beside_a_conversation_is_in_plain_sight(desk):
+    context = {"messages": [{"role": "user", "content": "Clean up."}], "cwd": "/srv/shop"}
+    call = {"agent": "coder", "tool": "Bash", "args": {"command": "rm -r build"}}
+    Api(user("app", "agent")).post("/actions", call | {"context": context})
+
+    shown = open_page(Review.objects.get()).text_of("#state-diff[open]")
+
+    assert "/srv/shop" in shown
+    assert "Clean up." not in shown

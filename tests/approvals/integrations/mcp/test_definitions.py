@@ -4,8 +4,8 @@ import pytest
 
 from approvals.core import drafts
 from approvals.core.actions import counting
-from approvals.integrations.mcp.definitions import offered_facts
-from approvals.models import Action, Review, Tool
+from approvals.integrations.mcp.definitions import note_tools, offered_facts
+from approvals.models import Action, Review
 from tests.support.desk import user
 from tests.support.pages import open_page
 
@@ -52,7 +52,7 @@ def test_facts_that_changed_after_the_page_was_opened_are_not_accepted(desk, fil
     ],
 )
 def test_a_hint_that_is_left_out_reads_as_the_worse(hints, facts):
-    assert [*offered_facts(Tool(definition={"annotations": hints})).values()] == facts
+    assert [*offered_facts({"annotations": hints}).values()] == facts
 
 
 @pytest.mark.parametrize(
@@ -100,3 +100,26 @@ def test_changing_back_or_changing_again_clears_nothing(desk, files):
     assert "has changed again since you opened this page" in again.text
     assert "and changed it back" in again.text
     assert "keys" in again.text_of("ins")
+
+
+def test_facts_that_the_server_has_taken_back_are_pointed_out(desk, files):
+    desk.publish("tools: {files.read: {reversibility: reversible, impact: internal}}")
+    files.change(annotations={"destructiveHint": True})
+
+    text = servers_page().follow(".mcp-tools a").text
+
+    assert "now say: irreversible, limited. The policy still calls it reversible, internal" in text
+
+
+def test_a_tool_is_shown_for_as_long_as_it_is_listed(desk, files):
+    note_tools("files", {})
+    assert "It has listed no tools" in servers_page().text
+
+    files.change()
+    assert servers_page().text_of(".mcp-tools tbody th") == "read"
+
+
+def test_a_review_shows_what_the_server_says_of_the_tool(desk, files):
+    files.call()
+
+    assert open_page(Review.objects.get()).text_of("q") == "Read a file."

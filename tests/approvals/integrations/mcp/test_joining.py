@@ -6,6 +6,7 @@ import time_machine
 from django.utils import timezone
 
 from approvals.core import kill_switch
+from approvals.core.actions.external_actions import Submission
 from approvals.integrations.mcp import joining
 from approvals.models import Action, GatewayCall, Review
 from tests.support.api import Api
@@ -90,3 +91,39 @@ def test_only_the_gateway_gets_a_servers_facts_without_a_list_of_accounts(desk, 
 
     assert files.call().next == "run"
     assert Api(user("app")).post("/actions", call).json()["status"] == "pending"
+
+
+def texts_of(step):
+    return " ".join(block["text"] for block in step.result["content"])
+
+
+def test_the_model_hears_of_an_edit_though_the_outcome_was_lost(desk, files):
+    files.call(path="a")
+    desk.decide(Review.objects.get(), args={"path": "b"})
+    unknown = joining.report_unknown(files.call(path="a").action, "It died.")
+    desk.decide(Review.objects.open().get(), "answer", answer={"happened": True})
+
+    for step in (unknown, files.call(path="a")):
+        assert "A reviewer changed path from a to b" in texts_of(step)
+
+
+def test_a_stop_after_an_unknown_outcome_is_told_for_an_hour(desk, files):
+    desk.publish(HARMLESS)
+    joining.report_unknown(files.call().action, "It died.")
+    desk.decide(Review.objects.get(), "reject", reason="I will ring the bank.")
+
+    assert texts_of(files.call()).endswith("Do not try again. Reason: I will ring the bank.")
+    with later(minutes=61):
+        assert files.call().next == "run"
+
+
+def test_a_tool_named_like_another_servers_does_not_run_on_its_facts(desk, files):
+    def call_at_odd():
+        asked = Submission("odd", "files.read", {"n": Action.objects.count()})
+        call = joining.ToolCall(user("app", "agent"), asked, "", "", timezone.now())
+        return joining.advance(call, files.listed | {"name": "files.read"}, may_run=True).next
+
+    desk.publish(HARMLESS)
+    assert call_at_odd() == "wait"
+    desk.publish(HARMLESS.replace("files.read", "odd.files.read"))
+    assert call_at_odd() == "run"

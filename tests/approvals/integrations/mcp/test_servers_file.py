@@ -2,6 +2,7 @@ import json
 
 import pytest
 from django.core.exceptions import ImproperlyConfigured
+from django.core.management import call_command
 
 from approvals.integrations.mcp.servers import read_servers
 from hitl_site.web.gateway import mcp_servers
@@ -76,8 +77,47 @@ def test_a_credential_is_known_wherever_it_is_given(read, entry):
 
 def test_paths_and_plain_settings_are_not_credentials(read):
     env = {"PATH": "/usr/local/bin", "KEY_FILE": "/etc/keys/a.json", "REGION": "europe-west"}
+    env |= {
+        "GIT_AUTHOR_NAME": "Ada Example",
+        "KEYCLOAK_REALM": "Production",
+        "AUTH_TYPE": "oauth2-pkce",
+    }
 
-    assert read({"a": {"command": "x", "env": env}})[0].credentials == []
+    assert read({"a": {"command": "x", "env": env}})[0].credentials is None
+
+
+@pytest.mark.parametrize(
+    ("env", "said", "shown"),
+    [
+        (
+            {"DB": "postgres://a:postgres@db/x"},
+            "postgres_query at a:postgres@db",
+            "postgres_query at a:[hidden]@db",
+        ),
+        (
+            {"PGPASSWORD": "postgres"},
+            '{"PGPASSWORD": "postgres"} postgres',
+            '{"PGPASSWORD": "[hidden]"} postgres',
+        ),
+        ({"apiKey": 'p"ss\\wörd-1'}, json.dumps('p"ss\\wörd-1'), '"[hidden]"'),
+        ({"SECRET_KEY_BASE": "a/b+c=1234"}, "?k=a%2Fb%2Bc%3D1234", "?k=[hidden]"),
+    ],
+)
+def test_a_credential_is_hidden_when_quoted_and_an_ordinary_word_is_not(read, env, said, shown):
+    assert read({"a": {"command": "x", "env": env}})[0].without_credentials(said) == shown
+
+
+def test_keys_in_any_case(read):
+    (server,) = read({"a": {"Command": "x", "Args": ["y"]}, "b": {"Disabled": "True"}})
+
+    assert (server.command, server.args) == ("x", ["y"])
+
+
+def test_check_reads_the_file(tmp_path, settings):
+    settings.HITL_MCP_SERVERS = tmp_path / "absent.json"
+
+    with pytest.raises(ImproperlyConfigured, match="cannot be read"):
+        call_command("check")
 
 
 def test_a_server_cannot_have_a_hosted_agents_name(read, tmp_path, settings):
