@@ -6,14 +6,14 @@ from decimal import Decimal
 from enum import Enum
 from functools import wraps
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Annotated, Any, Literal, NamedTuple, TypedDict
 from uuid import UUID
 
 import pytest
 from hitl_client import ActionRejected, Client, secret_names
 from hitl_client.arguments import FunctionCall, JsonCall
 from hitl_client.conversation import recent
-from pydantic import BaseModel, Field, PrivateAttr, SecretStr
+from pydantic import BaseModel, Field, HttpUrl, PrivateAttr, RootModel, SecretStr
 
 
 class Speed(Enum):
@@ -30,6 +30,15 @@ class Line:
 class Payee(BaseModel):
     name: str = Field(alias="Name")
     limit: int = Field(5, exclude=True)
+
+
+Tags = RootModel[list[str]]
+Password = Annotated[str, Field(json_schema_extra={"format": "password"})]
+
+
+class Login(BaseModel):
+    user: str
+    pin: Password | None
 
 
 class Point(NamedTuple):
@@ -57,6 +66,15 @@ DAY, NOON = date(2030, 1, 2), datetime(2030, 1, 2, 12, tzinfo=UTC)
     [
         (float, 1.5, 1.5, 2, 2.0),
         (int, 1, 1, 2.0, 2),
+        (float, float("inf"), "inf", 2, 2.0),
+        (
+            HttpUrl,
+            HttpUrl("https://a.example"),
+            "https://a.example/",
+            "https://b.example/",
+            HttpUrl("https://b.example"),
+        ),
+        (Tags, Tags(["a"]), ["a"], ["b"], Tags(["b"])),
         (Decimal, Decimal("0.1234567890123456789"), "0.1234567890123456789", 0.1, Decimal("0.1")),
         (Any, DAY, "2030-01-02", "2031-01-01", date(2031, 1, 1)),
         (datetime | None, None, None, "2030-01-02T12:00:00Z", NOON),
@@ -105,7 +123,7 @@ def test_an_edit_that_does_not_fit_is_refused(hint, value, edit):
         call_with(hint, value).run({"value": edit})
 
 
-@pytest.mark.parametrize("value", [object(), iter([]), float("inf"), {1: 1, "1": 2}])
+@pytest.mark.parametrize("value", [object(), iter([]), float("nan"), {1: 1, "1": 2}])
 def test_what_cannot_be_shown_is_refused(value):
     with pytest.raises(TypeError, match="argument 'value' of tool"):
         call_with(Any, [value])
@@ -137,6 +155,40 @@ def test_a_secret_is_named_and_can_be_replaced():
 
     assert secret_names.in_value(call.values) == {"pin"}
     assert call.run({"value": {"pin": "4321"}}) == {"pin": SecretStr("4321")}
+
+
+def test_a_secret_is_known_by_its_annotation():
+    def tool(a: Password, b: SecretStr, c: RootModel[SecretStr], d: list[Login], e: str): ...
+
+    assert secret_names.in_annotations(tool) == {"a", "b", "c", "pin"}
+    assert secret_names.in_value({"unannotated": Login(user="al", pin="1234")}) == {"pin"}
+
+
+@pytest.mark.parametrize("hint", [Login, Login | None, int, Literal["a"], tuple[int, int]])
+def test_a_refused_edit_quotes_no_value(hint):
+    for edit in ({"pin": "hunter2"}, ["hunter2"], "hunter2"):
+        with pytest.raises(ActionRejected) as refused:
+            call_with(hint, None).run({"value": edit})
+
+        assert "hunter2" not in str(refused.value)
+
+
+def test_arguments_that_failed_validation_run_only_once_they_are_mended():
+    call = JsonCall("tool", {"n": "x"}, {}, lambda args: {"n": int(args["n"])})
+
+    with pytest.raises(ActionRejected, match="Its arguments are not valid"):
+        call.to_run(call.shown)
+    assert call.to_run({"n": 1}) == {"n": 1}
+
+
+def test_a_bare_schema_is_read_in_its_own_draft():
+    pair = {"items": [{"type": "number"}, {"type": "string"}]}
+    schema = {"$schema": "http://json-schema.org/draft-07/schema#", "properties": {"pair": pair}}
+    call = JsonCall("tool", {"pair": [1, "a"]}, schema)
+
+    assert call.to_run({"pair": [2, "b"]}) == {"pair": [2, "b"]}
+    with pytest.raises(ActionRejected, match="pair breaks the schema's 'type'"):
+        call.to_run({"pair": [2, 2]})
 
 
 def test_every_kind_of_parameter():

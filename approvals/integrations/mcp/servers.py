@@ -91,7 +91,8 @@ class Server(BaseModel):
         if not self.credentials:
             return value
         if isinstance(value, dict):
-            return {key: self.without_credentials(item) for key, item in value.items()}
+            hide = self.without_credentials
+            return {hide(key): hide(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self.without_credentials(item) for item in value]
         if not isinstance(value, str):

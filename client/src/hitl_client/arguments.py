@@ -1,5 +1,6 @@
 """A call's arguments: what the reviewer is shown, and what runs once they have had their say."""
 
+import dataclasses
 import inspect
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -7,8 +8,16 @@ from copy import deepcopy
 from typing import Any
 
 from hitl_client.edits import MISFITS, as_approved, converted, hints_of
-from hitl_client.errors import invalid_edit
-from hitl_client.plain_json import ABSENT, MAX_DEPTH, is_model, same, to_json
+from hitl_client.errors import ActionRejected, cause_of, invalid_edit
+from hitl_client.plain_json import (
+    ABSENT,
+    MAX_DEPTH,
+    fields_of,
+    input_names,
+    is_root_model,
+    same,
+    to_json,
+)
 from hitl_client.untouched import restored, with_changes
 
 Args = dict[str, Any]
@@ -25,13 +34,28 @@ def shown(tool: str, values: Args) -> Args:
 
 
 def as_input(value: Any) -> Any:
-    """A validated value, with each Pydantic model as a dict under the names that its input has."""
-    if is_model(value):
-        aliases = {name: field.validation_alias for name, field in type(value).model_fields.items()}
-        value = {a if isinstance(a := aliases.get(n), str) else n: item for n, item in value}
-    if isinstance(value, dict):
-        return {key: as_input(item) for key, item in value.items()}
-    return list(map(as_input, value)) if isinstance(value, list | tuple) else value
+    """A value that Pydantic has validated, with only its inputs and under their names."""
+    if is_root_model(value):
+        return as_input(value.root)
+    if isinstance(value, list | tuple):
+        return list(map(as_input, value))
+    if (fields := fields_of(value)) is None:
+        return _showable(value)
+    if dataclasses.is_dataclass(value):
+        fields = {f.name: fields[f.name] for f in dataclasses.fields(value) if f.init}
+    names = input_names(type(value)) if hasattr(type(value), "__fields_set__") else {}
+    return {names.get(key, key): as_input(item) for key, item in fields.items()}
+
+
+def _showable(value: Any) -> Any:
+    from pydantic_core import to_jsonable_python  # every framework has it
+
+    try:
+        to_json(value)
+    except TypeError:  # such as a Pattern or a Fraction
+        with suppress(ValueError):
+            return to_jsonable_python(value)
+    return value
 
 
 class FunctionCall:
@@ -76,8 +100,7 @@ class FunctionCall:
     def _edited(self, approved: Args) -> Args:
         if missing := set(self.named) - self.hidden.keys() - approved.keys():
             raise invalid_edit(self.tool, f"{min(missing)} is missing.")
-        plain = inspect.unwrap(self.function)
-        hints, values = hints_of(plain, getattr(plain, "__globals__", None)), {}
+        hints, values = hints_of(inspect.unwrap(self.function)), {}
         for name, edit in approved.items():
             if name in self.hidden or not (name in self.named or self.catch_all):
                 raise invalid_edit(self.tool, f"it takes no {name}.")
@@ -89,7 +112,7 @@ class FunctionCall:
                 value = converted(edit, hint, was := self.values.get(name, ABSENT))
                 values[name] = value if was is ABSENT else restored(value, was)
             except MISFITS as error:
-                raise invalid_edit(self.tool, f"{name}: {error}.") from None
+                raise invalid_edit(self.tool, f"{name}: {cause_of(error)}") from None
         return values
 
 
@@ -103,11 +126,14 @@ class JsonCall:
         self, tool: str, args: Args, schema: Args, validate: Callable[[Args], Args] | None = None
     ) -> None:
         self.tool, self.schema, self.validate, self.args = tool, schema, validate, deepcopy(args)
+        self.refusal: Exception | None = None  # of the arguments as they were written
         self.shown = self._as_it_would_run()
 
     def to_run(self, approved: Args) -> Args:
         now = self._as_it_would_run()  # a default factory may give another value each time
         if same(approved, now):
+            if self.refusal:  # should the tool take them after all, it is unknown what they become
+                raise self._unfit("Its arguments are not valid", self.refusal)
             return deepcopy(self.args)
         self._check_names(approved)
         args: Args = with_changes(deepcopy(self.args), now, approved)
@@ -117,8 +143,15 @@ class JsonCall:
             elif self.schema:
                 self._check_schema(approved)
         except Exception as error:  # a validator may raise anything
+            if same(approved, self.shown):
+                raise self._unfit(
+                    "It would run with other values than were approved", error
+                ) from None
             raise invalid_edit(self.tool, error) from None
         return args
+
+    def _unfit(self, what: str, error: Exception) -> ActionRejected:
+        return ActionRejected(self.tool, f"{what}: {cause_of(error)}.", "invalid_edit")
 
     def _check_names(self, approved: Args) -> None:
         names = self.schema.get("properties", approved)
@@ -127,20 +160,25 @@ class JsonCall:
             raise invalid_edit(self.tool, f"it takes no {min(unknown)}")
 
     def _check_schema(self, approved: Args) -> None:
-        from jsonschema import Draft202012Validator  # only a tool with a bare schema needs it
+        from jsonschema.validators import validator_for  # only a tool with a bare schema needs it
 
-        for error in Draft202012Validator(self.schema).iter_errors(approved):
-            name = error.path[0] if error.path else None
+        for error in validator_for(self.schema)(self.schema).iter_errors(approved):
+            name = str(error.path[0]) if error.path else None
+            if name is None:
+                raise ValueError(f"the arguments break the schema's {error.validator!r}")
             # The tool may accept what the model wrote although the schema does not.
-            if name is None or not same(approved[name], self.shown.get(name)):
-                raise ValueError(f"{name or 'arguments'}: {error.message}")
+            if not same(approved[name], self.shown.get(name)):
+                raise ValueError(f"{name} breaks the schema's {error.validator!r}")
 
     def _as_it_would_run(self) -> Args:
         if self.validate:
-            with suppress(Exception):  # the tool will refuse it, unless a reviewer mends it
-                return shown(self.tool, self.validate(deepcopy(self.args)))
-        plain: Args = self.with_defaults(shown(self.tool, self.args), self.schema)
-        return plain
+            try:
+                valid = self.validate(deepcopy(self.args))
+            except Exception as error:  # a reviewer may yet mend it
+                self.refusal = error
+            else:
+                return shown(self.tool, valid)
+        return shown(self.tool, self.with_defaults(shown(self.tool, self.args), self.schema))
 
     def with_defaults(self, value: Any, schema: Any) -> Any:
         schema = self._resolved(schema)

@@ -1,7 +1,7 @@
 import inspect
 import json
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence, Set
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial, wraps
@@ -119,6 +119,7 @@ class Client:
         def fixed(args: tuple[Any, ...], kwargs: dict[str, Any]) -> FunctionCall:
             made = FunctionCall(function, tool, hidden, args, kwargs)
             self._note_secrets(tool, secret_names.in_value(made.values))
+            self._note_secrets(tool, secret_names.in_annotations(plain) - made.hidden.keys())
             return made
 
         @wraps(function)
@@ -133,9 +134,9 @@ class Client:
 
         return cast(F, acall if inspect.iscoroutinefunction(function) else call)
 
-    def _note_secrets(self, tool: str, names: set[str]) -> None:
+    def _note_secrets(self, tool: str, names: Set[str]) -> None:
         if names:
-            self._secret_args[tool] = sorted(names.union(self._secret_args.get(tool, ())))
+            self._secret_args[tool] = sorted({*names, *self._secret_args.get(tool, ())})
 
     def _review(
         self,

@@ -1,7 +1,9 @@
-"""Turn a reviewer's edit, which is JSON, into the types that a function takes."""
+"""Turn a reviewer's edit, which is JSON, into the types that a function takes.
+
+No error quotes a value, since it may be a secret and a model reads the error.
+"""
 
 import dataclasses
-import json
 import typing
 from base64 import b64decode
 from collections.abc import Mapping, Sequence, Set
@@ -19,6 +21,7 @@ from hitl_client.plain_json import (
     WRITTEN_AS_TEXT,
     as_text,
     fields_of,
+    is_root_model,
     same,
     to_json,
 )
@@ -26,15 +29,16 @@ from hitl_client.plain_json import (
 MISFITS = (ValueError, TypeError, ArithmeticError)
 
 
-def hints_of(owner: Any, namespace: dict[str, Any] | None = None) -> dict[str, Any]:
+def hints_of(owner: Any, extras: bool = False) -> dict[str, Any]:
     """Resolved one by one, since a name imported only for type checking fails them all."""
     with suppress(NameError, TypeError, AttributeError):
-        return typing.get_type_hints(owner)
+        return typing.get_type_hints(owner, include_extras=extras)
     hints: dict[str, Any] = {}
+    namespace = getattr(owner, "__globals__", {})
     for name, written in getattr(owner, "__annotations__", {}).items():
         with suppress(NameError, TypeError, AttributeError):
             holder = type("Holder", (), {"__annotations__": {name: written}})
-            hints |= typing.get_type_hints(holder, namespace or {})
+            hints |= typing.get_type_hints(holder, namespace, include_extras=extras)
     return hints
 
 
@@ -65,14 +69,14 @@ def _one_of(edit: Any, options: tuple[Any, ...], was: Any) -> Any:
     for option in sorted(options, key=lambda option: option is not type(was)):
         with suppress(*MISFITS):
             return converted(edit, option, was)
-    raise ValueError(f"{_quoted(edit)} is none of the types that it takes")
+    raise ValueError("a value has none of the types that it takes")
 
 
 def _choice(edit: Any, choices: Any) -> Any:
     for choice in choices:
         if same(to_json(choice), edit):
             return choice
-    raise ValueError(f"{_quoted(edit)} is not one of {_quoted(to_json(list(choices)))}")
+    raise ValueError(f"a value is not one of {as_text(list(choices))}")
 
 
 def _instance(edit: Any, kind: Any, inner: tuple[Any, ...], was: Any) -> Any:
@@ -88,7 +92,7 @@ def _instance(edit: Any, kind: Any, inner: tuple[Any, ...], was: Any) -> Any:
     with suppress(*MISFITS):
         if (value := _single(edit, kind)) is not ABSENT:
             return value
-    raise ValueError(f"{_quoted(edit)} is not a valid {kind.__name__}")
+    raise ValueError(f"a value is not a valid {kind.__name__}")
 
 
 def _record(edit: dict[str, Any], kind: Any, inner: tuple[Any, ...], was: Mapping[Any, Any]) -> Any:
@@ -116,7 +120,7 @@ def _collection(edit: list[Any], kind: Any, inner: tuple[Any, ...], was: Any) ->
         inner = tuple(hints_of(kind).get(name, Any) for name in kind._fields)
     is_fixed = issubclass(kind, tuple) and inner and inner[-1] is not ...
     if is_fixed and len(inner) != len(edit):
-        raise ValueError(f"{_quoted(edit)} must have {len(inner)} items")
+        raise ValueError(f"a list must have {len(inner)} items")
     hints = inner if is_fixed else repeat(inner[0] if inner else Any)
     old = list(was) if isinstance(was, list | tuple | Set) else []
     # An added item takes its type from the last one.
@@ -146,22 +150,24 @@ def _single(edit: Any, kind: Any) -> Any:
         is_encoded = edit.startswith(BASE64)
         return b64decode(edit.removeprefix(BASE64), validate=True) if is_encoded else edit.encode()
     is_text = issubclass(kind, (str, *WRITTEN_AS_TEXT)) or kind.__name__ == "SecretStr"
-    return kind(edit) if is_text else ABSENT
+    return kind(edit) if is_text or hasattr(kind, "unicode_string") else ABSENT
 
 
-def as_approved(edit: Any, value: Any) -> Any:
+def as_approved(edit: Any, value: Any, name: str = "it") -> Any:
     """The value, unless validation has made it differ from the edit."""
-    if isinstance(edit, dict) and (fields := fields_of(value)) is not None:
+    if is_root_model(value):
+        as_approved(edit, value.root, name)
+    elif isinstance(edit, dict) and (fields := fields_of(value)) is not None:
         named = {str(to_json(key)): item for key, item in fields.items()}
         for key, item in edit.items():
             if key not in named:
                 raise ValueError(f"it takes no {key}")
-            as_approved(item, named[key])
+            as_approved(item, named[key], key)
     elif isinstance(edit, list) and isinstance(value, list | tuple) and len(edit) == len(value):
         for item, validated in zip(edit, value, strict=True):
-            as_approved(item, validated)
+            as_approved(item, validated, name)
     elif not _reads_as(edit, value):
-        raise ValueError(f"its validation turns {_quoted(edit)} into {_quoted(to_json(value))}")
+        raise ValueError(f"its validation changes {name}")
     return value
 
 
@@ -173,7 +179,3 @@ def _reads_as(edit: Any, value: Any) -> bool:
     with suppress(*MISFITS):
         return bool(_single(edit, type(value)) == value)
     return False
-
-
-def _quoted(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)[:200]

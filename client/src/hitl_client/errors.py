@@ -40,9 +40,14 @@ def refuse_unreviewable(names: Iterable[str], allowed: Collection[str]) -> None:
         )
 
 
-def invalid_edit(tool: str, problem: str | Exception) -> ActionRejected:
-    if hasattr(problem, "errors"):  # Pydantic's own text runs to several lines
+def cause_of(problem: str | Exception) -> str:
+    """Pydantic's own text runs to several lines, and quotes values that may be secrets."""
+    if hasattr(problem, "errors"):
         first = problem.errors()[0]
         problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
-    reason = f"The reviewer's edit does not fit the tool: {str(problem).rstrip('.')}."
+    return str(problem).rstrip(".")
+
+
+def invalid_edit(tool: str, problem: str | Exception) -> ActionRejected:
+    reason = f"The reviewer's edit does not fit the tool: {cause_of(problem)}."
     return ActionRejected(tool, reason, "invalid_edit")

@@ -1,11 +1,12 @@
 """Middleware for LangChain agents that run in their own environment."""
 
+import inspect
 import json
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ToolCallRequest
@@ -21,7 +22,7 @@ from hitl_client import secret_names
 from hitl_client.arguments import Args, JsonCall, as_input
 from hitl_client.client import Client
 from hitl_client.errors import ActionRejected, refuse_unreviewable
-from hitl_client.plain_json import as_text, described, same
+from hitl_client.plain_json import as_text, described, input_names, same
 from hitl_client.protocol import STOPPED_PART_WAY
 from hitl_client.review import Reply, StillPending, describe, with_note
 
@@ -73,7 +74,7 @@ class ReviewMiddleware(AgentMiddleware[Any, Any]):
         refuse_unreviewable(names, self.unreviewed)
         for tool in request.tools:
             if isinstance(tool, BaseTool):
-                self.client._note_secrets(tool.name, secret_names.in_schema(_schema(tool)))
+                self.client._note_secrets(tool.name, _secret_names(tool))
 
 
 class _Call:
@@ -83,9 +84,9 @@ class _Call:
         self, options: ReviewMiddleware, request: ToolCallRequest, outer: "_Call | None" = None
     ) -> None:
         self.options, self.request, self.name = options, request, _tool_name(request)
-        schema, written = _schema(request.tool), request.tool_call["args"]
-        self.args = JsonCall(self.name, written, schema, _validator(request.tool))
-        options.client._note_secrets(self.name, secret_names.in_schema(schema))
+        written = request.tool_call["args"]
+        self.args = JsonCall(self.name, written, _schema(request.tool), _validator(request))
+        options.client._note_secrets(self.name, _secret_names(request.tool))
         self.unused_approval: dict[str, Any] | None = None  # the arguments that may run, once
         self.outcome: Any = None  # of that one execution, which later middleware may replace
         if outer and outer.outcome is None and outer.request.runtime is request.runtime:
@@ -238,19 +239,45 @@ def _schema(tool: BaseTool | None) -> Args:
     return dict(model.model_json_schema() if issubclass(model, BaseModel) else model.schema())
 
 
-def _validator(tool: BaseTool | None) -> Callable[[Args], Args] | None:
+def _secret_names(tool: BaseTool | None) -> set[str]:
+    # LangChain leaves a field's extras out of the schemas that it makes.
+    sources = (getattr(tool, name, None) for name in ("args_schema", "func", "coroutine"))
+    declared = map(secret_names.in_annotations, filter(_has_annotations, sources))
+    return secret_names.in_schema(_schema(tool)).union(*declared)
+
+
+def _has_annotations(source: Any) -> bool:
+    return inspect.isclass(source) or inspect.isroutine(source)
+
+
+def _validator(request: ToolCallRequest) -> Callable[[Args], Args] | None:
+    tool = request.tool
     model: Any = tool and tool.args_schema
-    if not (tool and isinstance(model, type) and issubclass(model, BaseModel)):
+    if not tool or model is None or isinstance(model, dict):
         return None
     # The schema that the language model gets has no injected arguments, and no validators either.
-    public: Any = tool.tool_call_schema
-    return partial(_validated, model, frozenset(model.model_fields.keys() - public.model_fields))
+    names = input_names(model)
+    injected = frozenset(names.keys() - input_names(tool.tool_call_schema).keys())
+
+    def validated(args: Args) -> Args:
+        given = _with_injected(args, request, tool) if injected else args
+        if hasattr(model, "model_fields"):
+            valid: Any = _needing_none_of(injected, model).model_validate(given)
+            were_set = valid.model_fields_set
+        else:
+            valid = model.parse_obj(given)
+            were_set = valid.__fields_set__
+        made_up = {"args", "kwargs"} - were_set  # for a function's *args and **kwargs
+        return {names.get(k, k): as_input(v) for k, v in valid if k not in injected | made_up}
+
+    return validated
 
 
-def _validated(model: type[BaseModel], injected: frozenset[str], args: Args) -> Args:
-    valid = _needing_none_of(injected, model).model_validate(args)
-    made_up = {"args", "kwargs"} - valid.model_fields_set  # for a function's *args and **kwargs
-    return {k: v for k, v in as_input(valid).items() if k not in injected | made_up}
+def _with_injected(args: Args, request: ToolCallRequest, tool: BaseTool) -> Args:
+    """A validator may read the state."""
+    call: Any = request.tool_call | {"args": args}
+    given: Args = ToolNode([tool])._inject_tool_args(call, request.runtime, tool)["args"]
+    return given
 
 
 @lru_cache(maxsize=1_000)

@@ -35,6 +35,8 @@ def to_json(value: Any, unknown: Unknown = _refuse, parents: tuple[int, ...] = (
 
     if isinstance(value, Enum):
         return inner(value.value)
+    if is_root_model(value):
+        return inner(value.root)
     if is_secret(value) and unknown is _refuse:  # in an argument, whose name tells the site
         return inner(value.get_secret_value())
     if len(parents) > MAX_DEPTH or id(value) in parents:
@@ -53,7 +55,7 @@ def _single(value: Any, unknown: Unknown) -> Any:
     if value is None or isinstance(value, bool | int | str):
         return value
     if isinstance(value, float | Decimal):
-        if not Decimal(value).is_finite():
+        if Decimal(value).is_nan():
             return unknown(f"the number {value}")
         is_exact = isinstance(value, float) or Decimal(repr(float(value))) == value
         return float(value) if is_exact and math.isfinite(value) else str(value)
@@ -83,12 +85,28 @@ def is_model(value: Any) -> bool:
     return hasattr(type(value), "model_fields")
 
 
+def is_root_model(value: Any) -> bool:
+    return getattr(type(value), "__pydantic_root_model__", False)
+
+
+def input_names(kind: Any) -> dict[str, str]:
+    """For each field of a Pydantic model, the name that its JSON Schema has."""
+    if not hasattr(kind, "model_fields"):
+        return {name: field.alias for name, field in kind.__fields__.items()}
+    names = {}
+    for name, field in kind.model_fields.items():
+        aliases = getattr(field.validation_alias, "choices", [field.validation_alias])
+        names[name] = next((alias for alias in aliases if isinstance(alias, str)), name)
+    return names
+
+
 def _is_pydantic_url(value: Any) -> bool:
     return type(value).__module__.startswith("pydantic") and hasattr(value, "unicode_string")
 
 
 def fields_of(value: Any) -> Mapping[Any, Any] | None:
-    if is_model(value):  # not `model_dump`, which can leave fields out
+    # Pydantic's, of either version. Not `model_dump`, which can leave fields out.
+    if hasattr(type(value), "__fields_set__"):
         return dict(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}

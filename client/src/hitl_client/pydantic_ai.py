@@ -87,7 +87,9 @@ class _ReviewedToolset(WrapperToolset[Any]):
         self, name: str, tool_args: Args, ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
         schema = {} if _is_unwrapped(tool, tool_args) else tool.tool_def.parameters_json_schema
-        call = JsonCall(name, as_input(tool_args := deepcopy(tool_args)), schema)
+        # An Iterable is validated as it is read, and can be read only once.
+        read = {key: list(v) if isinstance(v, Iterator) else v for key, v in tool_args.items()}
+        call = JsonCall(name, as_input(tool_args := deepcopy(read)), schema)
         self.options.client._note_secrets(name, secret_names.in_value(tool_args))
         # What follows the call differs between a pause and its resumption.
         replies = [(at, m) for at, m in enumerate(ctx.messages, 1) if m.kind == "response"]

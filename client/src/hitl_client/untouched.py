@@ -16,8 +16,7 @@ def with_changes(given: Any, shown: Any, edit: Any) -> Any:
     if given is not ABSENT and same(edit, shown):
         return given
     if all(isinstance(each, dict) for each in (given, shown, edit)):
-        kept = {key: item for key, item in given.items() if key in edit or key not in shown}
-        return kept | {
+        return _kept(given, shown, edit) | {
             key: with_changes(given.get(key, ABSENT), shown.get(key, ABSENT), item)
             for key, item in edit.items()
             if not same(item, shown.get(key, ABSENT))
@@ -28,6 +27,16 @@ def with_changes(given: Any, shown: Any, edit: Any) -> Any:
             for at, item in zip(_origins(edit, shown), edit, strict=True)
         ]
     return edit
+
+
+def _kept(given: dict[str, Any], shown: dict[str, Any], edit: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: item for key, item in given.items() if key in edit}
+    unshown = {key: item for key, item in given.items() if key not in shown}
+    if shown.keys() <= edit.keys():
+        return unshown | kept
+    # A deleted field may have been written under another of its names, so none of those stays.
+    renamed = (key for key in edit.keys() - given.keys() if edit[key] in unshown.values())
+    return kept | {key: edit[key] for key in renamed}
 
 
 def restored(new: Any, was: Any) -> Any:

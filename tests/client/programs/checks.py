@@ -13,13 +13,16 @@ import subprocess
 import sys
 import tempfile
 import traceback
+from collections.abc import Iterable
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Annotated
 from uuid import uuid4
 
 from hitl_client import Client
-from pydantic import BaseModel, Field, SecretStr, field_validator
+from pydantic import AliasChoices, BaseModel, Field, RootModel, SecretStr, field_validator
 from reviewer import Reviewer, wait_for
 
 ASKED = "Please refund A1."
@@ -162,13 +165,89 @@ def check_a_call_is_shown_as_it_will_run(program):
 
 
 def check_an_edit_that_validation_would_change_or_drop_runs_nothing(program):
-    for edit, cause in (({"cents": 150}, "turns 150 into 15000"), ({"dry": True}, "takes no dry")):
+    for edit, cause in (({"cents": 150}, "changes cents"), ({"dry": True}, "takes no dry")):
         call = ("send", {"to": "Al", "transfer": {"cents": 0}})
         with reviewer.deciding(edit={"transfer": {"cents": 0, "reference": "R"} | edit}):
             (heard,) = program.run([call], functions=[send])
 
         assert cause in heard, heard
     equal(ran, [])
+
+
+def check_a_deleted_field_is_gone_whichever_name_the_model_used(program):
+    class Mail(BaseModel):
+        to: str = Field(validation_alias=AliasChoices("recipient", "rcpt"))
+        bcc: list[str] = Field([], validation_alias=AliasChoices("bccList", "bcc"))
+
+    def mail(mail: Mail, text: str):
+        """Send it."""
+        ran.append(mail.model_dump())
+
+    call = ("mail", {"mail": {"rcpt": "al", "bcc": ["outsider"]}, "text": "Hi"})
+    with reviewer.deciding(edit={"mail": {"recipient": "al"}}) as review:
+        program.run([call], functions=[mail])
+
+    equal(review.result()["args"]["mail"], {"recipient": "al", "bccList": ["outsider"]})
+    equal(ran, [{"to": "al", "bcc": []}])
+
+
+def check_unusual_types_are_shown_validated_too(program):
+    @dataclass
+    class Job:
+        name: str
+        id: str = field(init=False, default_factory=lambda: uuid4().hex)
+
+    def find(
+        transfer: Transfer,
+        job: Job,
+        like: re.Pattern[str],
+        ids: Iterable[int],
+        tags: RootModel[list[str]],
+        most: float = float("inf"),
+    ):
+        """Find it."""
+        ran.append([transfer.cents, job.name, like.pattern, list(ids), tags.root, most])
+
+    args = {"job": {"name": "j"}, "like": "a.*", "ids": [1], "tags": ["t"]}
+    call = ("find", args | {"transfer": {"cents": 2, "reference": "R"}})
+    with reviewer.deciding(edit={"tags": ["u"]}) as review:
+        program.run([call], functions=[find])
+
+    shown = args | {"transfer": {"cents": 200, "reference": "R"}, "most": "inf"}
+    equal(review.result()["args"], shown)
+    equal(ran, [[200, "j", "a.*", [1], ["u"], float("inf")]])
+
+
+def check_a_value_that_cannot_be_kept_as_approved_runs_nothing(program):
+    class Stamped(BaseModel):
+        stamp: str = ""
+
+        def model_post_init(self, _):
+            self.stamp = uuid4().hex
+
+    def file(record: Stamped, name: str):
+        """File it."""
+        ran.append(record.stamp)
+
+    with reviewer.deciding() as review:
+        (heard,) = program.run([("file", {"record": {}, "name": "n"})], functions=[file])
+
+    if ran:  # Pydantic AI hands over the very object that was shown
+        equal(ran, [review.result()["args"]["record"]["stamp"]])
+    else:
+        assert "other values than were approved: its validation changes stamp" in heard, heard
+
+
+def check_a_field_with_the_password_format_is_a_secret(program):
+    def unlock(pin: Annotated[str, Field(json_schema_extra={"format": "password"})]):
+        """Unlock it."""
+        ran.append(pin)
+
+    with reviewer.deciding() as review:
+        program.run([("unlock", {"pin": "hunter2pw"})], functions=[unlock])
+
+    equal(ran, ["hunter2pw"])
+    assert "hunter2pw" not in json.dumps(review.result()), review.result()
 
 
 def check_a_secret_reaches_the_tool_and_is_stored_in_no_call(program):

@@ -4,6 +4,7 @@ import shutil
 import signal
 import sys
 from contextlib import contextmanager
+from typing import Annotated
 
 import checks
 from checks import ASKED, REFUND, client, equal, raises, ran, reviewer
@@ -11,7 +12,7 @@ from hitl_client import UnreviewableTool
 from hitl_client.langchain import ReviewMiddleware
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, ToolRetryMiddleware
-from langchain.tools import ToolRuntime, tool
+from langchain.tools import InjectedState, ToolRuntime, tool
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
@@ -19,6 +20,7 @@ from langchain_core.tools import StructuredTool, Tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command, interrupt
+from pydantic import BaseModel, model_validator, v1
 
 TOOLS = [checks.refund, checks.look_up]
 CONFIG = {"configurable": {"thread_id": "chat-7"}}
@@ -227,6 +229,31 @@ def check_ctrl_c_reaches_the_tools_thread():
     with reviewer.meanwhile(press), raises(KeyboardInterrupt):
         with_no_middleware.invoke({"messages": ASKED})
     reviewer.last_action("cancelled")
+
+
+def check_validators_of_version_1_and_those_that_read_the_state_are_applied():
+    class Old(v1.BaseModel):
+        cents: int
+        _from_dollars = v1.validator("cents", allow_reuse=True)(lambda dollars: dollars * 100)
+
+    class WithState(BaseModel):
+        cents: int
+        state: Annotated[dict, InjectedState]
+
+        @model_validator(mode="after")
+        def _from_dollars(self):
+            self.cents *= 100 if self.state["messages"] else 1
+            return self
+
+    def pay(cents: int, **_):
+        """Pay."""
+        ran.append({"cents": cents})
+
+    for schema in (Old, WithState):
+        with reviewer.deciding() as review:
+            run([("pay", {"cents": 2})], functions=[tool(pay, args_schema=schema)])
+
+        equal([review.result()["args"], ran.pop()], [{"cents": 200}] * 2)
 
 
 def check_what_cannot_work_is_refused():

@@ -109,7 +109,7 @@ def check_a_validator_cannot_change_what_was_approved():
             (text,) = run([("pay", {"cents": 2, "to": "Al"})], functions=[pay])
 
     equal(ran, [[200, "Bo"]])
-    assert "turns 150 into 15000" in text, text
+    assert "changes cents" in text, text
 
 
 def check_it_sees_other_capabilities_changes_and_a_runs_own_toolsets():

@@ -73,6 +73,7 @@ def test_a_credential_is_known_wherever_it_is_given(read, entry):
     (server,) = read({"a": entry})
 
     assert server.without_credentials({"text": [f"Use {SECRET}."]}) == {"text": ["Use [hidden]."]}
+    assert server.without_credentials({SECRET: 1}) == {"[hidden]": 1}
 
 
 def test_paths_and_plain_settings_are_not_credentials(read):
