@@ -98,9 +98,11 @@ def printed_by(monkeypatch, capsys, *arguments):
 @pytest.mark.parametrize("arguments", [[], ["--help"], ["help"]])
 def test_the_help_lists_our_commands_and_not_djangos(monkeypatch, capsys, arguments):
     apps = ("hitl_site", "agents", "approvals")
-    ours = {name for name, app in get_commands().items() if app in apps} - {"migrate"}
+    ours = {name for name, app in get_commands().items() if app in apps}
+    printed = printed_by(monkeypatch, capsys, *arguments)
 
-    assert set(re.findall(r"^  (\w+)", printed_by(monkeypatch, capsys, *arguments), re.M)) == ours
+    assert set(re.findall(r"^  (\w+)", printed, re.M)) == ours - {"check", "migrate"}
+    assert "Django's commands work too, such as check, migrate" in printed  # which we only extend
 
 
 def test_the_version_is_ours_and_not_djangos(monkeypatch, capsys):
