@@ -14,6 +14,7 @@ from hitl_client.plain_json import (
     MAX_DEPTH,
     fields_of,
     input_names,
+    is_model_of_either_version,
     is_root_model,
     same,
     to_json,
@@ -43,7 +44,7 @@ def as_input(value: Any) -> Any:
         return _showable(value)
     if dataclasses.is_dataclass(value):
         fields = {f.name: fields[f.name] for f in dataclasses.fields(value) if f.init}
-    names = input_names(type(value)) if hasattr(type(value), "__fields_set__") else {}
+    names = input_names(type(value)) if is_model_of_either_version(value) else {}
     return {names.get(key, key): as_input(item) for key, item in fields.items()}
 
 

@@ -21,6 +21,7 @@ from hitl_client.plain_json import (
     WRITTEN_AS_TEXT,
     as_text,
     fields_of,
+    is_pydantic_url,
     is_root_model,
     same,
     to_json,
@@ -150,7 +151,7 @@ def _single(edit: Any, kind: Any) -> Any:
         is_encoded = edit.startswith(BASE64)
         return b64decode(edit.removeprefix(BASE64), validate=True) if is_encoded else edit.encode()
     is_text = issubclass(kind, (str, *WRITTEN_AS_TEXT)) or kind.__name__ == "SecretStr"
-    return kind(edit) if is_text or hasattr(kind, "unicode_string") else ABSENT
+    return kind(edit) if is_text or is_pydantic_url(kind) else ABSENT
 
 
 def as_approved(edit: Any, value: Any, name: str = "it") -> Any:

@@ -1,28 +1,25 @@
 """Middleware for LangChain agents that run in their own environment."""
 
-import inspect
 import json
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ToolCallRequest
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.runnables.config import set_config_context
-from langchain_core.tools import BaseTool, Tool
+from langchain_core.tools import BaseTool
 from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
-from pydantic import BaseModel, create_model
 
-from hitl_client import secret_names
-from hitl_client.arguments import Args, JsonCall, as_input
+from hitl_client.arguments import JsonCall
 from hitl_client.client import Client
 from hitl_client.errors import ActionRejected, refuse_unreviewable
-from hitl_client.plain_json import as_text, described, input_names, same
+from hitl_client.langchain_tools import schema_of, secrets_of, validator_of
+from hitl_client.plain_json import as_text, described, same
 from hitl_client.protocol import STOPPED_PART_WAY
 from hitl_client.review import Reply, StillPending, describe, with_note
 
@@ -74,7 +71,7 @@ class ReviewMiddleware(AgentMiddleware[Any, Any]):
         refuse_unreviewable(names, self.unreviewed)
         for tool in request.tools:
             if isinstance(tool, BaseTool):
-                self.client._note_secrets(tool.name, _secret_names(tool))
+                self.client._note_secrets(tool.name, secrets_of(tool, schema_of(tool)))
 
 
 class _Call:
@@ -84,9 +81,9 @@ class _Call:
         self, options: ReviewMiddleware, request: ToolCallRequest, outer: "_Call | None" = None
     ) -> None:
         self.options, self.request, self.name = options, request, _tool_name(request)
-        written = request.tool_call["args"]
-        self.args = JsonCall(self.name, written, _schema(request.tool), _validator(request))
-        options.client._note_secrets(self.name, _secret_names(request.tool))
+        schema, written = schema_of(request.tool), request.tool_call["args"]
+        self.args = JsonCall(self.name, written, schema, validator_of(request))
+        options.client._note_secrets(self.name, secrets_of(request.tool, schema))
         self.unused_approval: dict[str, Any] | None = None  # the arguments that may run, once
         self.outcome: Any = None  # of that one execution, which later middleware may replace
         if outer and outer.outcome is None and outer.request.runtime is request.runtime:
@@ -228,62 +225,6 @@ _check_where_tools_execute()
 def _tool_name(request: ToolCallRequest) -> str:
     """Middleware may swap the tool and leave the call's name."""
     return request.tool.name if request.tool else request.tool_call["name"]
-
-
-def _schema(tool: BaseTool | None) -> Args:
-    if tool is None or (isinstance(tool, Tool) and not tool.args_schema):  # it takes one text
-        return {}
-    model: Any = tool.tool_call_schema
-    if isinstance(model, dict):
-        return model
-    return dict(model.model_json_schema() if issubclass(model, BaseModel) else model.schema())
-
-
-def _secret_names(tool: BaseTool | None) -> set[str]:
-    # LangChain leaves a field's extras out of the schemas that it makes.
-    sources = (getattr(tool, name, None) for name in ("args_schema", "func", "coroutine"))
-    declared = map(secret_names.in_annotations, filter(_has_annotations, sources))
-    return secret_names.in_schema(_schema(tool)).union(*declared)
-
-
-def _has_annotations(source: Any) -> bool:
-    return inspect.isclass(source) or inspect.isroutine(source)
-
-
-def _validator(request: ToolCallRequest) -> Callable[[Args], Args] | None:
-    tool = request.tool
-    model: Any = tool and tool.args_schema
-    if not tool or model is None or isinstance(model, dict):
-        return None
-    # The schema that the language model gets has no injected arguments, and no validators either.
-    names = input_names(model)
-    injected = frozenset(names.keys() - input_names(tool.tool_call_schema).keys())
-
-    def validated(args: Args) -> Args:
-        given = _with_injected(args, request, tool) if injected else args
-        if hasattr(model, "model_fields"):
-            valid: Any = _needing_none_of(injected, model).model_validate(given)
-            were_set = valid.model_fields_set
-        else:
-            valid = model.parse_obj(given)
-            were_set = valid.__fields_set__
-        made_up = {"args", "kwargs"} - were_set  # for a function's *args and **kwargs
-        return {names.get(k, k): as_input(v) for k, v in valid if k not in injected | made_up}
-
-    return validated
-
-
-def _with_injected(args: Args, request: ToolCallRequest, tool: BaseTool) -> Args:
-    """A validator may read the state."""
-    call: Any = request.tool_call | {"args": args}
-    given: Args = ToolNode([tool])._inject_tool_args(call, request.runtime, tool)["args"]
-    return given
-
-
-@lru_cache(maxsize=1_000)
-def _needing_none_of(names: frozenset[str], model: type[BaseModel]) -> type[BaseModel]:
-    fields: dict[str, Any] = dict.fromkeys(names, (Any, None))
-    return create_model(model.__name__, __base__=model, **fields) if names else model
 
 
 def _up_to_call(request: ToolCallRequest) -> list[BaseMessage]:

@@ -65,7 +65,7 @@ def _single(value: Any, unknown: Unknown) -> Any:
         return value.total_seconds()
     if isinstance(value, bytes):
         return _bytes_as_text(value)
-    if isinstance(value, WRITTEN_AS_TEXT) or _is_pydantic_url(value):
+    if isinstance(value, WRITTEN_AS_TEXT) or is_pydantic_url(type(value)):
         return str(value)
     return unknown(f"an object of type {type(value).__name__}")
 
@@ -85,6 +85,10 @@ def is_model(value: Any) -> bool:
     return hasattr(type(value), "model_fields")
 
 
+def is_model_of_either_version(value: Any) -> bool:
+    return hasattr(type(value), "__fields_set__")
+
+
 def is_root_model(value: Any) -> bool:
     return getattr(type(value), "__pydantic_root_model__", False)
 
@@ -100,13 +104,12 @@ def input_names(kind: Any) -> dict[str, str]:
     return names
 
 
-def _is_pydantic_url(value: Any) -> bool:
-    return type(value).__module__.startswith("pydantic") and hasattr(value, "unicode_string")
+def is_pydantic_url(kind: type) -> bool:
+    return kind.__module__.startswith("pydantic") and hasattr(kind, "unicode_string")
 
 
 def fields_of(value: Any) -> Mapping[Any, Any] | None:
-    # Pydantic's, of either version. Not `model_dump`, which can leave fields out.
-    if hasattr(type(value), "__fields_set__"):
+    if is_model_of_either_version(value):  # not `model_dump`, which can leave fields out
         return dict(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
