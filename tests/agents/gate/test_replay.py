@@ -71,6 +71,27 @@ def test_parallel_calls_in_a_tool_node_each_follow_their_own_verdict(desk, bank,
     assert bank.paid == [0, 40, 30]
 
 
+@pytest.mark.parametrize("how", ["tool node", "batch"])
+def test_a_pause_does_not_drop_the_calls_that_wait_for_a_thread(desk, bank, how):
+    @tool
+    @guarded(cost="args.amount", **SAFE)
+    def pay(amount: int):
+        """Pay."""
+        return bank.record(amount)
+
+    amounts = range(20, 70)  # more than any pool has threads
+    calls = [{"name": "pay", "args": {"amount": n}, "id": f"c{n}"} for n in amounts]
+    nodes = {
+        "tool node": ToolNode([pay]),
+        "batch": lambda state: {"messages": pay.batch([call["args"] for call in calls])},
+    }
+    model = "model", lambda state: {"messages": [AIMessage("", tool_calls=calls)]}
+
+    run = desk.start(in_a_row(model, ("tools", nodes[how]), state=MessagesState), HELLO)
+
+    assert (sorted(by_amount(run)), bank.paid) == (list(amounts), [])
+
+
 def test_calls_gathered_on_the_event_loop_each_run_once(desk, bank):
     @guarded(cost="args.amount")
     async def pay(amount: int):
