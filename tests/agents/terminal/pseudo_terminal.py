@@ -2,10 +2,16 @@
 
 import os
 import select
+import signal
 import subprocess
 from contextlib import suppress
 
 from tests.support.waiting import wait_for
+
+
+def _take_over(terminal):
+    os.login_tty(terminal)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background job inherits it as ignored
 
 
 class Terminal:
@@ -18,7 +24,7 @@ class Terminal:
             env=site.env | {"TERM": "xterm"},
             cwd=site.folder,
             pass_fds=[terminal],
-            preexec_fn=lambda: os.login_tty(terminal),
+            preexec_fn=lambda: _take_over(terminal),
         )
         os.close(terminal)
 
