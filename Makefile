@@ -9,6 +9,9 @@ FRAMEWORK_VENVS := $(FRAMEWORKS:%=.venv/frameworks/%/installed)
 # The oldest Python that the client supports, if there is one. The variable is for pyenv's shims.
 CLIENT_PYTHON ?= $(shell PYENV_VERSION=3.10 python3.10 -c 'import sys; print(sys.executable)' \
 	2>/dev/null || echo $(BIN)/python)
+# Aegra needs Python 3.12 or later.
+AEGRA_PYTHON ?= $(shell for version in 3.12 3.13 3.14; do PYENV_VERSION=$$version \
+	python$$version -c 'import sys; print(sys.executable)' 2>/dev/null && break; done)
 CLIENT_MYPY := cd client && ../$(BIN)/mypy
 # A test that hangs prints its stacks and fails, and the others go on.
 PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder \
@@ -23,7 +26,7 @@ demo: .venv/installed
 	$(BIN)/hitl serve --demo $(if $(PORT),--port $(PORT))
 
 # The second pass repeats the database tests on PostgreSQL.
-test: .venv/installed-dev .venv/node/installed .venv/mcp1/installed frameworks
+test: .venv/installed-dev .venv/node/installed .venv/mcp1/installed .venv/aegra/installed frameworks
 	$(PYTEST)
 	TEST_DATABASE=postgres $(PYTEST)
 
@@ -32,7 +35,7 @@ faults: .venv/installed-dev
 	FAULTS=all LONG=1 $(BIN)/pytest tests/faults --verbose
 
 # `make bench ONLY="latency pages"` takes only those measures.
-bench: .venv/installed-dev .venv/node/installed
+bench: .venv/installed-dev .venv/node/installed .venv/aegra/installed
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 lint: .venv/installed-dev lint-client
@@ -78,7 +81,13 @@ $(BIN)/python:
 	$(BIN)/python -m pip --python $(@D)/bin/python install $(QUICKLY) -c $< mcp
 	@touch $@
 
-# Real MCP servers and clients. Without npm, the tests that need them are skipped.
-.venv/node/installed: tests/gateway/package.json | $(BIN)/python
+# Another LangGraph server, to compare with and to attach to. Without it, those tests are skipped.
+.venv/aegra/installed: tests/protocol/constraints.txt | $(BIN)/python
+	if [ -n "$(AEGRA_PYTHON)" ]; then $(AEGRA_PYTHON) -m venv --clear --without-pip $(@D) && \
+		$(BIN)/python -m pip --python $(@D)/bin/python install $(QUICKLY) -c $< aegra-api setuptools && \
+		touch $@; fi
+
+# Real MCP and LangGraph clients, and MCP servers. Without npm, the tests that need them are skipped.
+.venv/node/installed: tests/package.json | $(BIN)/python
 	@mkdir -p $(@D) && cp $< $(@D)
 	if command -v npm >/dev/null; then npm install --prefix $(@D) --silent --no-package-lock --ignore-scripts && touch $@; fi

@@ -1,9 +1,10 @@
-"""What `hitl serve` serves: Django on a few threads, with long polling and the MCP gateway."""
+"""What `hitl serve` serves: Django on a few threads, and the routes that wait or stream."""
 
 import asyncio
+import logging
 import signal
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from typing import Any, cast
 
@@ -15,7 +16,9 @@ from hitl_site import wsgi
 
 # isort: split
 # These need Django to be set up.
-from approvals.core.actions.waiting import Watcher
+from agents.protocol.app import PREFIX, protocol_app
+from approvals.core.waiting import Watcher
+from hitl_site.restores.guard import check_at_start
 from hitl_site.web.bodies import with_whole_body
 from hitl_site.web.gateway import load_gateway
 from hitl_site.web.long_polling import with_long_polling
@@ -24,6 +27,7 @@ WEB_THREADS = 8
 
 _watcher = Watcher()
 _gateway = load_gateway(_watcher)
+_protocol = with_whole_body(protocol_app(_watcher, check_at_start))
 # Django's own ASGI handler would start a thread for each request, and read a whole export first.
 _django = cast(ASGIApp, WSGIMiddleware(cast(Any, wsgi.application), workers=WEB_THREADS))
 _pages_and_api = with_whole_body(with_long_polling(_django, _watcher))
@@ -34,18 +38,23 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
         await Router(lifespan=_running).lifespan(scope, receive, send)
     elif _gateway and scope["path"].startswith("/mcp/"):
         await _gateway(scope, receive, send)
+    elif f"{scope['path']}/".startswith(f"{PREFIX}/"):
+        await _protocol(scope, receive, send)
     else:
         await _pages_and_api(scope, receive, send)
 
 
 @asynccontextmanager
 async def _running(_: object) -> AsyncIterator[None]:
-    _before_stopping(partial(asyncio.get_running_loop().call_soon_threadsafe, _watcher.stop))
-    async with AsyncExitStack() as stack:
-        stack.callback(asyncio.create_task(_watcher.run()).cancel)
-        if _gateway:
-            await stack.enter_async_context(_gateway.running())
+    _before_stopping(partial(asyncio.get_running_loop().call_soon_threadsafe, _stop_waiting))
+    async with _gateway.running() if _gateway else nullcontext():
         yield
+
+
+def _stop_waiting() -> None:
+    # Streams are cut off on purpose, since that makes their clients connect again.
+    logging.getLogger("uvicorn.error").addFilter(lambda line: "without completing" not in str(line))
+    _watcher.stop()
 
 
 def _before_stopping(act: Callable[[], object]) -> None:

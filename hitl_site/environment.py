@@ -112,13 +112,32 @@ def base_url() -> SplitResult:
     with _readable_url("HITL_BASE_URL"):
         url = urlsplit(text("HITL_BASE_URL").rstrip("/").lower())
         _ = url.port
-    has_more = url.path or url.query or url.fragment or url.username
-    if url.geturl() and not (url.scheme in ("http", "https") and url.hostname and not has_more):
+    if url.geturl() and not _is_origin(url):
         raise ImproperlyConfigured(
             f"HITL_BASE_URL is {text('HITL_BASE_URL')!r}. "
             "Write it like https://review.example.com, with no path."
         )
     return url
+
+
+def browser_origins() -> list[str]:
+    origins = [given.strip().rstrip("/").lower() for given in text("HITL_CORS_ORIGINS").split(",")]
+    for origin in filter(None, origins):
+        with _readable_url("HITL_CORS_ORIGINS"):
+            url = urlsplit(origin)
+            _ = url.port
+        if not _is_origin(url) or "*" in origin:
+            raise ImproperlyConfigured(
+                f"HITL_CORS_ORIGINS has {origin!r}. Write each like https://chat.example.com, "
+                "with no path, and put commas between them."
+            )
+    # A browser leaves the usual port out.
+    return [re.sub(r"^(http:.*):80$|^(https:.*):443$", r"\1\2", each) for each in origins if each]
+
+
+def _is_origin(url: SplitResult) -> bool:
+    has_more = url.path or url.query or url.fragment or url.username
+    return bool(url.scheme in ("http", "https") and url.hostname and not has_more)
 
 
 def data_dir(*, create: bool) -> Path:

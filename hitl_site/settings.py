@@ -27,10 +27,14 @@ HITL_MCP_SERVERS = environment.path("HITL_MCP_SERVERS")
 # How long the gateway keeps a caller waiting, waits for a server's answer, and waits for a tool.
 # The first two together stay under the minute that most clients allow.
 HITL_MCP_HOLD_SECONDS, HITL_MCP_ANSWER_SECONDS, HITL_MCP_TOOL_SECONDS = 40, 15, 600
+# How often an attached server is asked for pauses, how long it has to answer, and how soon what
+# it could not take is sent again.
+HITL_ATTACHED_LOOK_SECONDS, HITL_ATTACHED_ANSWER_SECONDS, HITL_ATTACHED_RETRY_SECONDS = 1.0, 10, 5
 _base_url = environment.base_url()
 HITL_BASE_URL = _base_url.geturl()
 # `hitl serve` puts its address here, for links where there is no base URL.
 HITL_SERVED_AT = environment.text(environment.SERVED_AT)
+HITL_CORS_ORIGINS = environment.browser_origins()
 HITL_MAIL = bool(environment.text("HITL_EMAIL_URL"))
 globals().update(environment.mail_settings())
 
@@ -54,6 +58,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "hitl_site.health.HealthMiddleware",
     "hitl_site.proxy.BehindProxyMiddleware",
+    "hitl_site.wrong_address.WrongAddressMiddleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",

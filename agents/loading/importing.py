@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from dotenv import load_dotenv
+from dotenv import dotenv_values, load_dotenv
 
 from agents.loading import package_sharing
 from agents.loading.manifest import AgentEntry
@@ -37,6 +37,14 @@ def import_object(entry: AgentEntry) -> Any:
     if not hasattr(module, attribute):
         raise LoadError(f"{source} has nothing named {attribute!r}.")
     return getattr(module, attribute)
+
+
+def variable_of(entry: AgentEntry, name: str) -> str:
+    """As its code would see it, for a process that does not import that."""
+    given = entry.env or {}
+    if isinstance(given, str):
+        given = dotenv_values(entry.manifest.parent / given, encoding="utf-8-sig")
+    return str(os.environ.get(name, given.get(name) or ""))
 
 
 def _apply_env(env: Any, folder: Path) -> None:

@@ -96,6 +96,10 @@ def state_schema(graph: Graph) -> dict[str, Any]:
     return _optional_schema(lambda: StateTypes(graph).json_schema())
 
 
+def output_keys(graph: Graph) -> list[str] | None:
+    return None if isinstance(graph.output_channels, str) else list(graph.output_channels)
+
+
 def _typed_dict_schema(declared: Any) -> dict[str, Any]:
     fields = typing.get_type_hints(declared, include_extras=True)
     readable = typing.cast(Any, TypedDict)(declared.__name__, fields, total=declared.__total__)

@@ -1,12 +1,21 @@
 """Which agents exist, read from `langgraph.json` without importing any of them."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    HttpUrl,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 
 from agents.workflows.document import read_document
 from agents.workflows.source import Source, WorkflowError
@@ -50,6 +59,15 @@ class StoreSettings(_Section):
 
 
 @dataclass(frozen=True)
+class OtherServer:
+    """Where a graph runs that is listed by `url`."""
+
+    url: str
+    assistant_id: str
+    api_key_env: str
+
+
+@dataclass(frozen=True)
 class AgentEntry:
     name: str
     target: str  # file.py:object, module:object or workflow.yaml
@@ -59,6 +77,7 @@ class AgentEntry:
     folders: tuple[str, ...] = ()
     samples: tuple[str, ...] = ()
     store: StoreSettings = field(default_factory=StoreSettings)
+    server: OtherServer | None = None  # in place of a target
 
     @property
     def workflow(self) -> Path | None:
@@ -135,11 +154,12 @@ def _entry(
     if not 0 < len(name) <= MAX_NAME_LENGTH or not name.isprintable():
         raise ManifestError(f"{path}: a graph's name takes 1 to {MAX_NAME_LENGTH} characters.")
     details = spec if isinstance(spec, dict) else {"path": spec}
-    if not isinstance(details.get("path"), str):
+    server = _other_server(f"{path}: graphs.{name}", name, details) if "url" in details else None
+    if not (server or isinstance(details.get("path"), str)):
         raise ManifestError(f'{path}: graphs.{name} needs a path, such as "./shop.py:graph".')
     return AgentEntry(
         name=name,
-        target=_with_slashes(details["path"]),
+        target=_with_slashes(details.get("path", "")),
         manifest=path,
         given_description=str(details.get("description") or ""),
         env=document.get("env"),
@@ -150,7 +170,27 @@ def _entry(
         ),
         samples=_texts(path, details, "samples"),
         store=store,
+        server=server,
     )
+
+
+def _other_server(where: str, name: str, details: dict[str, Any]) -> OtherServer:
+    keys = ("url", "assistant_id", "api_key_env")
+    if unknown := details.keys() - {*keys, "description", "samples"}:
+        raise ManifestError(f"{where} has a url, and takes {', '.join(keys)}, not {min(unknown)}.")
+    given = [details.get(key) or "" for key in keys]
+    if not all(isinstance(value, str) and value.isprintable() for value in given):
+        raise ManifestError(f"{where}: {', '.join(keys)} take text.")
+    url, assistant, variable = (value.strip() for value in given)
+    try:
+        address = HttpUrl(url)
+    except ValidationError:
+        raise ManifestError(f"{where}.url: write it like https://agents.example.com.") from None
+    if address.username or address.password or address.query or address.fragment:
+        raise ManifestError(f"{where}.url takes no password or query. A key goes in api_key_env.")
+    if variable and not re.fullmatch(r"[A-Za-z_]\w{0,63}", variable, re.ASCII):
+        raise ManifestError(f"{where}.api_key_env takes the name of a variable, not its value.")
+    return OtherServer(str(address).rstrip("/"), assistant or name, variable)
 
 
 def _store_settings(path: Path, section: Any) -> StoreSettings:

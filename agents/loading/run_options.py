@@ -20,7 +20,13 @@ class RunOptions:
     interrupt_after: list[str] = field(default_factory=list)
     interactive: bool = False
     keys: dict[str, Any] = field(default_factory=dict)  # fields of ConversationKeys
-    # These two may hold secrets.
+    stream: list[str] = field(default_factory=list)  # LangGraph's modes
+    stream_subgraphs: bool = False
+    recursion_limit: int = 0
+    fork: str = ""  # the earlier checkpoint that it goes on from
+    # These may hold secrets.
+    tags: list[str] = field(default_factory=list, repr=False)
+    metadata: dict[str, Any] = field(default_factory=dict, repr=False)
     context: dict[str, Any] | None = field(default=None, repr=False)
     configurable: dict[str, Any] = field(default_factory=dict, repr=False)
 
@@ -35,17 +41,18 @@ class RunOptions:
 
     def flags(self) -> dict[str, Any]:
         """What may go in the audit log, which is never erased."""
-        return replace(self, context=None, configurable={}).to_json()
+        return replace(self, tags=[], metadata={}, context=None, configurable={}).to_json()
 
     def including(self, later: "RunOptions") -> "RunOptions":
-        return RunOptions(
-            later.workflow or self.workflow,
-            _union(self.interrupt_before, later.interrupt_before),
-            _union(self.interrupt_after, later.interrupt_after),
-            self.interactive or later.interactive,
-            self.keys | later.keys,
-            self.context,
-            self.configurable,
+        return replace(
+            self,
+            workflow=later.workflow or self.workflow,
+            interrupt_before=_union(self.interrupt_before, later.interrupt_before),
+            interrupt_after=_union(self.interrupt_after, later.interrupt_after),
+            interactive=self.interactive or later.interactive,
+            keys=self.keys | later.keys,
+            stream=_union(self.stream, later.stream),
+            stream_subgraphs=self.stream_subgraphs or later.stream_subgraphs,
         )
 
     def override(self, keys: ConversationKeys) -> ConversationKeys:

@@ -4,6 +4,7 @@ from typing import Any
 
 from langgraph.types import Command, StateSnapshot
 
+from agents.loading.run_options import RunOptions
 from agents.runtime.follow_ups import opening_input
 from agents.runtime.hosted_graph import HostedGraph
 from agents.runtime.stops.asking_again import ask_again
@@ -11,6 +12,8 @@ from agents.runtime.stops.breakpoints import ask_about, find_breakpoints
 from agents.runtime.stops.conversation import Conversation
 from agents.runtime.stops.snapshots import paused_nodes
 from agents.runtime.stops.state_edits import Update, pending_update
+from agents.storage.history import delete_after
+from approvals.models import AttachedThread
 
 
 class GraphChanged(Exception):
@@ -24,13 +27,17 @@ def drive(hosted: HostedGraph) -> bool:
     """
     turn, conversation, must_wake = hosted.turn, Conversation(hosted), False
     live: StateSnapshot | None = None
+    needs_no_input = _go_back_for_fork(hosted)
     if _waits_only_in_nodes(hosted) and not conversation.is_held:
         _check_nodes_exist(hosted)
         must_wake = not _send(hosted, None, None)
-    elif must_wake := not turn.is_first and hosted.has_input(live := hosted.live_state()):
+    elif must_wake := needs_no_input or (
+        not turn.is_first and hosted.has_input(live := hosted.live_state())
+    ):
         _check_nodes_exist(hosted)
     else:
         live = None
+        _check_it_began_here(hosted)
         hosted.invoke(opening_input(hosted))
     may_stop_at_end = conversation.is_held or hosted.graph.interrupt_after_nodes
     while may_stop_at_end or not hosted.recorder.ending:
@@ -60,6 +67,17 @@ def drive(hosted: HostedGraph) -> bool:
     return True
 
 
+def _go_back_for_fork(hosted: HostedGraph) -> bool:
+    """A thread has one line of checkpoints. Returns whether this is a fork without input."""
+    turn, saver = hosted.turn, hosted.saver
+    if not (fork := RunOptions.of(turn.run).fork):
+        return False
+    if hosted.recorder.last is None and not hosted.has_input(hosted.live_state()):
+        with turn.fence(), saver.database.transaction(saver.thread) as session:
+            delete_after(session, saver.thread, fork)
+    return turn.run.input is None
+
+
 def _waits_only_in_nodes(hosted: HostedGraph) -> bool:
     """Then there is nothing to look at before waking it, as with most approvals."""
     graph, found = hosted.graph, hosted.turn.found
@@ -76,6 +94,14 @@ def _send(hosted: HostedGraph, message: Any, live: StateSnapshot | None) -> bool
             raise
         return False
     return True
+
+
+def _check_it_began_here(hosted: HostedGraph) -> None:
+    """Or its input would run a second time."""
+    run = hosted.turn.run
+    may_have_begun = not hosted.turn.is_first or run.input is None
+    if may_have_begun and AttachedThread.objects.filter(pk=run.thread).exists():
+        raise GraphChanged("The run began on another server, and its agent now runs here.")
 
 
 def _check_nodes_exist(hosted: HostedGraph) -> None:

@@ -17,11 +17,13 @@ from agents.runtime.gate.database_gate import DatabaseGate
 from agents.runtime.recorder import StepRecorder
 from agents.runtime.registry import LoadedAgent
 from agents.runtime.setup.run_setup import RunSetup
+from agents.runtime.streaming import GraphStream
 from agents.sdk.host import ask_host, open_gate
 from agents.storage.observer import CheckpointObserver
 from agents.storage.savers import saver_for
 from agents.storage.serializer import serializer_for
 from approvals.core.runs.leases import Turn
+from approvals.core.runs.streams import StreamWriter
 
 MAX_STEPS = 1_000  # from one pause to the next, unless the graph sets its own recursion_limit
 _LIMIT_OF_CREATE_AGENT = 9_999
@@ -31,7 +33,7 @@ _ONLY_WORKS_ASYNC = ("Synchronous implementation of", "In an sync context")
 class HostedGraph:
     """A user's graph on our checkpoints."""
 
-    def __init__(self, agent: LoadedAgent, turn: Turn) -> None:
+    def __init__(self, agent: LoadedAgent, turn: Turn, writer: StreamWriter) -> None:
         self.setup = RunSetup(agent, turn)
         self.agent, self.turn = self.setup.agent, turn
         self.context = self.setup.context
@@ -39,9 +41,12 @@ class HostedGraph:
         self.graph = self._hosted(self.agent.source.graph)
         self.recorder = StepRecorder(turn, self.saver)
         self.gate = DatabaseGate(turn, self.saver)
+        self.stream = GraphStream(turn, writer)
         own_limit = (self.graph.config or {}).get("recursion_limit", _LIMIT_OF_CREATE_AGENT)
+        limit = MAX_STEPS if own_limit >= _LIMIT_OF_CREATE_AGENT else own_limit
         self.config: RunnableConfig = self.setup.config | {
-            "recursion_limit": MAX_STEPS if own_limit >= _LIMIT_OF_CREATE_AGENT else own_limit,
+            "recursion_limit": min(limit, RunOptions.of(turn.run).recursion_limit or limit),
+            "callbacks": self.stream.callbacks,
         }
 
     def _hosted(self, graph: Graph) -> Graph:
@@ -63,8 +68,14 @@ class HostedGraph:
     def invoke(self, input: Any) -> None:
         self.saver.observer = CheckpointObserver()
         self.gate = DatabaseGate(self.turn, self.saver)
-        options: dict[str, Any] = {"stream_mode": "checkpoints", "durability": "sync"}
-        options["context"] = self.context
+        self.stream.writer.steps = self.recorder.count
+        options = {
+            "stream_mode": ["checkpoints", *self.stream.modes],
+            "subgraphs": self.stream.subgraphs,
+            "output_keys": self.graph.output_channels,
+            "durability": "sync",
+            "context": self.context,
+        }
         with self.setup.stores.in_use(), self.saver.saving_by_step(), closing(self.gate):
             if self.agent.needs_event_loop:
                 run_async(self._stream_async(input, options))
@@ -87,7 +98,8 @@ class HostedGraph:
             stream: Any = self._hosted(graph).stream(input, self.config, **options)
             with open_gate(self.gate), closing(stream):
                 for event in stream:
-                    self.recorder.on_checkpoint(event)
+                    if checkpoint := self._pass_on(event):
+                        self._record(checkpoint)
 
     async def _stream_async(self, input: Any, options: dict[str, Any]) -> None:
         async with self.agent.source.opened_async() as graph:
@@ -96,7 +108,18 @@ class HostedGraph:
                 try:
                     async with aclosing(stream):
                         async for event in stream:
-                            recorded = ask_host(self.recorder.on_checkpoint, event)
-                            await asyncio.wrap_future(recorded)
+                            if checkpoint := self._pass_on(event):
+                                await asyncio.wrap_future(ask_host(self._record, checkpoint))
                 finally:
                     await gate.finish_calls()
+
+    def _pass_on(self, event: Any) -> dict[str, Any] | None:
+        """Returns a checkpoint of the outermost graph, which is to be recorded."""
+        namespace, mode, data = event if self.stream.subgraphs else cast(Any, ((), *event))
+        if mode != "checkpoints":
+            self.stream.on_event(namespace, mode, data)
+        return data if mode == "checkpoints" and not namespace else None
+
+    def _record(self, checkpoint: dict[str, Any]) -> None:
+        self.recorder.on_checkpoint(checkpoint)
+        self.stream.writer.steps = self.recorder.count

@@ -92,6 +92,8 @@ def load_agent(name: str, workflow: str = "") -> LoadedAgent:
         entry = _entry_for_file(name, Path(workflow)) if workflow else find_agent(name)
     except (Invalid, ManifestError) as error:
         raise LoadError(f"This worker cannot find the agent. {error}") from None
+    if entry.server and not workflow:
+        raise LoadError(f"{name} runs on {entry.server.url}. Use the dashboard or the API for it.")
     key = _key(entry)
     if key not in _loaded:
         with _lock:
@@ -115,6 +117,14 @@ def graphs_beside(entry: AgentEntry) -> dict[str, Graph]:
     return graphs
 
 
+def attached_agent(run: Run) -> AgentEntry | None:
+    """Its entry, if the run's graph is on another server."""
+    with suppress(Invalid, ManifestError):  # loading it reports those
+        entry = find_agent(run.agent)
+        return entry if entry.server and not RunOptions.of(run).workflow else None
+    return None
+
+
 def agent_of(run: Run) -> LoadedAgent:
     agent = load_agent(run.agent, RunOptions.of(run).workflow)
     if agent.is_workflow and not run.steps.exists():
@@ -128,7 +138,7 @@ def agent_of(run: Run) -> LoadedAgent:
 def load_all(fatal: Collection[str] = (), before_each: Callable[[str], object] = str) -> None:
     """At start-up, so that a broken agent is reported before anyone runs it."""
     _fatal.update(fatal)
-    for name in list_agents():
+    for name in (name for name, entry in list_agents().items() if not entry.server):
         before_each(name)
         try:
             load_agent(name)
@@ -171,6 +181,7 @@ def _load(entry: AgentEntry) -> LoadedAgent:
             nodes=agent.nodes,
             input_schema=agent.input_schema,
             state_schema=agent.state_schema,
+            output_keys=inspection.output_keys(agent.source.graph),
         )
         for name, declared, schema in agent.tools:
             catalog.note_tool(entry.name, name, declared, schema)

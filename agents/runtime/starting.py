@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -14,10 +15,13 @@ from approvals.core.errors import Invalid
 from approvals.core.policies import secret_names
 from approvals.core.runs import control
 from approvals.core.secrets import conceal
-from approvals.models import Run, User
+from approvals.models import Run, Thread, User
 from approvals.values.changes import place
 
 Values = dict[str, Any]
+
+# Whoever starts a run on a page is taken to its own page, which shows the reply as it is written.
+FROM_A_PAGE = RunOptions(stream=["messages"], stream_subgraphs=True)
 
 _CREDENTIAL = re.compile(
     r"(token|secret|password|passwd|passphrase|authorization|cookie|credentials?|jwt"
@@ -32,18 +36,25 @@ def start_run(
     user: User,
     *,
     on_behalf_of: str = "",
-    thread: UUID | None = None,
+    thread: UUID | Thread | None = None,
     context: Values | None = None,
     configurable: Values | None = None,
+    options: RunOptions | None = None,
 ) -> Run:
     """A follow-up keeps the context that this account last sent for the same person."""
     _refuse_reserved_keys(context, configurable)
+    start = partial(
+        control.start_run,
+        on_behalf_of=on_behalf_of,
+        thread=thread,
+        options=options.to_json() if options else None,
+    )
     if not (thread or context is not None or configurable):
-        return control.start_run(agent, input, user, on_behalf_of=on_behalf_of)
+        return start(agent, input, user)
     with transaction.atomic():
-        run = control.start_run(agent, input, user, on_behalf_of=on_behalf_of, thread=thread)
+        run = start(agent, input, user)
         same_user = {"started_by": user, "on_behalf_of": run.on_behalf_of}
-        last = _last_options(run, **same_user) if thread else RunOptions()
+        last = _last_options(run, **same_user) if run.continues else RunOptions()
         _store(
             run,
             last.context if context is None else context,
@@ -56,7 +67,12 @@ def start_run(
 def follow_up(earlier: Run, input: Any, user: User) -> Run:
     """A person writes in a conversation. It keeps its settings, and they act as themselves."""
     run = control.start_run(
-        earlier.agent, input, user, on_behalf_of=user.username, thread=earlier.thread
+        earlier.agent,
+        input,
+        user,
+        on_behalf_of=user.username,
+        thread=earlier.thread,
+        options=FROM_A_PAGE.to_json(),
     )
     last = Run.objects.filter(thread=run.thread).exclude(pk=run.pk).latest("created_at")
     options, identity = RunOptions.of(last), user_of(run).identity

@@ -10,21 +10,26 @@ from django.db import InterfaceError, OperationalError
 
 from agents.event_loop import LoopBlocked, leaving_by
 from agents.loading.importing import LoadError
+from agents.runtime.attached.turns import FailedThere, take_attached_turn
 from agents.runtime.driver import GraphChanged, drive
 from agents.runtime.hosted_graph import HostedGraph
-from agents.runtime.registry import agent_of
+from agents.runtime.registry import agent_of, attached_agent
 from agents.runtime.setup.runtime_context import UnfitContext, lacking
+from agents.storage.history import CheckpointGone
 from agents.storage.observer import UnknownNode
 from agents.workflows.source import WorkflowError
 from approvals.core.locks import LeaseLost
 from approvals.core.log_context import keep_out_of_logs, working_on
 from approvals.core.runs import leases
+from approvals.core.runs.streams import StreamWriter
 from approvals.encryption import MissingKey
 
 logger = logging.getLogger(__name__)
 _DATABASE_TROUBLE = (InterfaceError, OperationalError, MissingKey)
 _EXPLAIN_THEMSELVES = (
     LoadError,
+    CheckpointGone,
+    FailedThere,
     GraphChanged,
     UnfitContext,
     UnknownNode,
@@ -44,7 +49,7 @@ def take_turn(turn: leases.Turn) -> bool:
     keep_out_of_logs(turn.run)
     try:
         with leaving_by(partial(leases.let_go_unless_in_a_tool, turn.lease)):
-            return _drive_or_fail(turn)
+            return _drive_or_fail(turn, StreamWriter(turn.lease))
     except (LeaseLost, LoopBlocked) as cause:
         logger.warning("Run %s: stopping, since %s", turn.run.pk, cause)
         leases.let_go(turn.lease)
@@ -55,11 +60,14 @@ def take_turn(turn: leases.Turn) -> bool:
         raise
 
 
-def _drive_or_fail(turn: leases.Turn) -> bool:
+def _drive_or_fail(turn: leases.Turn, stream: StreamWriter) -> bool:
     hosted = None
     try:
-        hosted = HostedGraph(agent_of(turn.run), turn)
+        if entry := attached_agent(turn.run):
+            return take_attached_turn(turn, entry)
+        hosted = HostedGraph(agent_of(turn.run), turn, stream)
         is_finished = drive(hosted)
+        stream.close()
         hosted.saver.delete_superseded()
         if not is_finished:
             hosted.saver.unsaved.save()
@@ -77,7 +85,8 @@ def _drive_or_fail(turn: leases.Turn) -> bool:
         if hosted and hosted.needs_event_loop_after(error):
             agent_of(turn.run).needs_event_loop = True
             turn.is_first = turn.was_parked = False
-            return _drive_or_fail(turn)
+            return _drive_or_fail(turn, stream)
+        stream.close()
         logger.warning("Run %s failed with %s", turn.run.pk, type(error).__name__)
         leases.fail(
             turn.lease,

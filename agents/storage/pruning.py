@@ -20,6 +20,7 @@ def prune_runs(cutoff: datetime, actor: audit.Actor) -> int:
         for threads in pruning.batches_of_threads(cutoff):
             total += pruning.prune_threads(threads, cutoff, actor)
             _delete_checkpoints()
+        pruning.delete_in_batches(pruning.unused_threads(cutoff))
     return total
 
 

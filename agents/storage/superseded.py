@@ -18,8 +18,8 @@ AT_ONCE = 250
 HISTORY = "hitl_history"  # in its metadata: how many checkpoints before it a checkpoint needs
 
 _LIST = (
-    "SELECT checkpoint_ns, checkpoint_id, metadata FROM checkpoints WHERE thread_id = ? "
-    "ORDER BY checkpoint_id DESC"
+    "SELECT checkpoint_ns, checkpoint_id, parent_checkpoint_id, metadata FROM checkpoints "
+    "WHERE thread_id = ? ORDER BY checkpoint_id DESC"
 )
 _DELETE = "DELETE FROM {} WHERE thread_id = ? AND checkpoint_id IN ({})"
 # In PostgreSQL a value is stored apart, and shared by the checkpoints in which it is unchanged.
@@ -33,8 +33,9 @@ _DELETE_UNUSED_VALUES = """
 
 
 @dataclass(frozen=True)
-class _Checkpoint:
+class Kept:
     id: str
+    parent: str | None
     metadata: dict[str, Any]
 
     @property
@@ -42,16 +43,32 @@ class _Checkpoint:
         """For a subgraph's, the checkpoint of the outermost graph that it was made under."""
         return str(self.metadata.get("parents", {}).get("", ""))
 
+    @property
+    def needs_before(self) -> int:
+        """A delta channel is rebuilt from its last snapshot, and all that was written since."""
+        counters = self.metadata.get(DELTA_COUNTERS, {}).values()
+        return int(self.metadata.get(HISTORY, max((steps for _, steps in counters), default=0)))
+
+
+def checkpoints_of(session: Session, thread: str) -> dict[str, list[Kept]]:
+    """By namespace, the latest first."""
+    by_namespace = defaultdict(list)
+    for namespace, id, parent, metadata in session.execute(_LIST, thread):
+        read = json.loads(metadata) if session.is_sqlite else metadata
+        by_namespace[namespace].append(Kept(id, parent, read))
+    return by_namespace
+
 
 def delete_superseded(session: Session, thread: str) -> None:
     """Call in a transaction, holding the thread's run."""
-    by_namespace = defaultdict(list)
-    for namespace, id, metadata in session.execute(_LIST, thread):
-        read = json.loads(metadata) if session.is_sqlite else metadata
-        by_namespace[namespace].append(_Checkpoint(id, read))
+    by_namespace = checkpoints_of(session, thread)
     step = next((checkpoint.id for checkpoint in by_namespace[""]), "")
     kept = {c.id for at, found in by_namespace.items() for c in _needed(at, found, step)}
     gone = [c.id for found in by_namespace.values() for c in found if c.id not in kept]
+    delete_checkpoints(session, thread, gone)
+
+
+def delete_checkpoints(session: Session, thread: str, gone: list[str]) -> None:
     for start in range(0, len(gone), AT_ONCE):
         ids = gone[start : start + AT_ONCE]
         for table in ("checkpoints", "writes" if session.is_sqlite else "checkpoint_writes"):
@@ -60,7 +77,7 @@ def delete_superseded(session: Session, thread: str) -> None:
         session.execute(_DELETE_UNUSED_VALUES, thread)
 
 
-def _needed(namespace: str, latest_first: list[_Checkpoint], step: str) -> Iterator[_Checkpoint]:
+def _needed(namespace: str, latest_first: list[Kept], step: str) -> Iterator[Kept]:
     # A task's id in the namespace makes it one call's, and that call has ended with its step.
     if not latest_first or (":" in namespace and "" < latest_first[0].root < step):
         return
@@ -73,13 +90,6 @@ def _needed(namespace: str, latest_first: list[_Checkpoint], step: str) -> Itera
     for at in {0, *calls.values()}:
         # A breakpoint is known by the checkpoint before it, which takes its own history in turn.
         for each in range(at, min(at + 2, len(latest_first))):
-            yield from _with_history(latest_first[each:])
+            yield from latest_first[each : each + 1 + latest_first[each].needs_before]
     if not namespace:  # a conversation counts its rounds from the last input
         yield from [c for c in latest_first if c.metadata.get("source") == "input"][:1]
-
-
-def _with_history(latest_first: list[_Checkpoint]) -> list[_Checkpoint]:
-    """A delta channel is rebuilt from its last snapshot, and all that was written since."""
-    metadata = latest_first[0].metadata
-    at_most = max((steps for _, steps in metadata.get(DELTA_COUNTERS, {}).values()), default=0)
-    return latest_first[: 1 + metadata.get(HISTORY, at_most)]

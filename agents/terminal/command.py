@@ -12,6 +12,7 @@ from django.db import transaction
 
 from agents.loading.importing import LoadError
 from agents.loading.manifest import ManifestError
+from agents.protocol.loopback import route_clients_here
 from agents.runtime.heart import Heart
 from agents.runtime.registry import LoadedAgent
 from agents.terminal.flags import add_flags
@@ -56,6 +57,7 @@ class TerminalCommand(BaseCommand):
         screen = Screen("stream" if flags["stream"] else flags["display_format"])
         heart = Heart(Holder(), is_worker=False)
         heart.start()
+        route_clients_here()
         try:
             with as_own_worker():
                 user = terminal_user()

@@ -51,7 +51,8 @@ def _start_once(request: PageRequest, agent: str, input: object) -> UUID:
     """A double click, or sending the form again, starts no second run."""
 
     def start() -> UUID:
-        return control.start_run(agent, input, user, on_behalf_of=user.username).pk
+        shown = starting.FROM_A_PAGE
+        return starting.start_run(agent, input, user, on_behalf_of=user.username, options=shown).pk
 
     user, once = request.user, request.POST.get("once")
     # With the input, since the same form may be gone back to and filled in differently.

@@ -7,6 +7,10 @@ class Refusal(Exception):
     status: int
 
 
+class UnknownCaller(Refusal):
+    status = 401
+
+
 class Forbidden(Refusal):
     status = 403
 

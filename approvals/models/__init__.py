@@ -1,6 +1,7 @@
 from approvals.models.accounts import ApiToken, IdempotentRequest, Role, User
 from approvals.models.actions import Action, ActionStatus, CapCharge, Subject
 from approvals.models.analyses import Analysis, AnalysisKind, LearnedModel
+from approvals.models.attached import AttachedRequest, AttachedThread
 from approvals.models.audit import AuditEvent, AuditHead, EventText
 from approvals.models.catalog import Agent, Tool
 from approvals.models.decisions import Decision, EditedField, Note, SavedReason, Verdict
@@ -27,5 +28,7 @@ from approvals.models.review_kinds import Rejection, ReviewKind
 from approvals.models.reviews import Quorum, Review, ReviewStatus
 from approvals.models.runs import PrunedThread, Rating, Run, RunStatus, Step
 from approvals.models.secrets import KeyInUse, Secret
+from approvals.models.streams import StreamBatch
 from approvals.models.tallies import Tally, TallyProgress
+from approvals.models.threads import Thread, ThreadLabel
 from approvals.models.trust import Trust

@@ -12,6 +12,7 @@ class Agent(models.Model):
     nodes = ExactJSONField(default=list)
     input_schema = ExactJSONField(default=dict)
     state_schema = ExactJSONField(default=dict)
+    output_keys = ExactJSONField(null=True, help_text="Null where its output is its whole state.")
 
     def __str__(self) -> str:
         return self.name

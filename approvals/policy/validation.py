@@ -91,7 +91,7 @@ def _problem(details: ErrorDetails) -> Problem:
     path = tuple(part for part in details["loc"] if part != "[key]")
     given = one_line(str(details["input"]), 40)
     if details["type"] == "extra_forbidden":
-        close = get_close_matches(str(path[-1]), _keys(Policy), n=1)
+        close = get_close_matches(str(path[-1]), set(_keys(Policy)) - {path[-1]}, n=1)
         return Problem(path, "Unknown key." + (f" Did you mean {close[0]}?" if close else ""))
     if details["input"] is None:
         return Problem(path, "This is empty. Give it a value, or remove it.")

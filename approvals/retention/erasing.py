@@ -25,6 +25,7 @@ from approvals.models import (
     SavedReason,
     Secret,
     Step,
+    StreamBatch,
     Subject,
     Verdict,
 )
@@ -48,6 +49,7 @@ def erase(runs: Sequence[Run]) -> None:
     GatewayCall.objects.filter(action__run__in=runs).delete()
     Recording.objects.filter(run__in=runs).delete()
     Step.objects.filter(run__in=runs).delete()
+    StreamBatch.objects.filter(run__in=runs).delete()
     Subject.objects.filter(action__run__in=runs).delete()
     Delivery.objects.filter(event__run__in=runs).delete()
 

@@ -25,6 +25,7 @@ from approvals.models import (
     Review,
     ReviewStatus,
     Run,
+    Thread,
 )
 from approvals.retention.erasing import erase
 
@@ -69,6 +70,7 @@ def prune_threads(threads: Collection[UUID], cutoff: datetime, actor: audit.Acto
         prunable(cutoff).filter(thread__in=threads).only("thread", "secret_count", "elsewhere")
     )
     erase(runs)
+    Thread.objects.filter(pk__in={run.thread for run in runs}).delete()
     rows.filter(pk__in=[run.pk for run in runs]).update(pruned_at=timezone.now())
     with_checkpoints = {run.thread for run in runs if not run.elsewhere}
     PrunedThread.objects.bulk_create(PrunedThread(thread) for thread in with_checkpoints)
@@ -78,6 +80,12 @@ def prune_threads(threads: Collection[UUID], cutoff: datetime, actor: audit.Acto
     for run in runs:
         audit.record("run.pruned", run, actor)
     return len(runs)
+
+
+def unused_threads(cutoff: datetime) -> QuerySet[Thread]:
+    """A client made them, and has no run in them that is still whole."""
+    runs = Run.objects.filter(thread=OuterRef("pk"), pruned_at=None)
+    return Thread.objects.filter(~Exists(runs), updated_at__lt=cutoff)
 
 
 def expired_sessions() -> QuerySet[Session]:

@@ -48,7 +48,7 @@ def compiled_once(build: Callable[P, QuerySet[Any, Row]]) -> Callable[P, list[Ro
 
 class _Statement:
     def __init__(self, build: Callable[..., QuerySet[Any, Any]], types: Sequence[type]) -> None:
-        stand_ins = [randbits(63) if kind is int else uuid4().hex for kind in types]
+        stand_ins = [randbits(31) if kind is int else uuid4().hex for kind in types]
         rows = build(*stand_ins)
         self.model, self.locks, self.alias = rows.model, rows.query.select_for_update, rows.db
         self.is_of_models = rows._iterable_class is ModelIterable

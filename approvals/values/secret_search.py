@@ -6,6 +6,7 @@ and the secrets are searched with their spaces and dashes squeezed out.
 
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -25,12 +26,19 @@ _NEVER_QUOTED = re.compile(r"[\w.-]*", re.ASCII)
 _GAPS = " \t\r\n-\u00a0\u2009\u2010\u2011\u2012\u2013\u2014\u202f"
 _WITHOUT_GAPS = dict.fromkeys(map(ord, _GAPS))
 _ANY_GAP = re.compile(f"[{re.escape(_GAPS)}]*")
+_SHORT_GAP = f"[{re.escape(_GAPS)}]{{1,3}}"
 # In one piece or in the usual groups, and not as part of an id or a decimal.
 _LIKE_A_CARD = re.compile(
     r"[2-6](?:(?<![\w].)(?<!\d\..)|(?<=\\[nt].))\d{3}"
-    rf"(?:\d{{10,15}}|(?:[{re.escape(_GAPS)}]{{1,3}}\d{{4}}){{3}}|[ -]\d{{6}}[ -]\d{{4,5}})(?!\w)",
+    rf"(?:\d{{10,15}}|(?:{_SHORT_GAP}\d{{4}}){{3}}|[ -]\d{{6}}[ -]\d{{4,5}})(?!\w)",
     re.ASCII,
 )
+_START_OF_A_CARD = re.compile(
+    r"[2-6](?:(?<!\w.)|(?<=\\[nt].))(?:\d{0,18}|\d{3}"
+    rf"(?:(?:{_SHORT_GAP}\d{{4}}){{0,2}}{_SHORT_GAP}\d{{0,4}}|[ -]\d{{0,6}}(?:[ -]\d{{0,5}})?))\Z",
+    re.ASCII,
+)
+_LONGEST_CARD = 25
 _OF_A_BRAND = re.compile(r"(4\d|5[1-5]|2[2-7]|35|6[0245])(\d{14}|\d{17})|3[47]\d{13}|3[068]\d{12}")
 
 
@@ -74,6 +82,22 @@ class Search:
             is_in_a_word = text[first - 1 : first].isalnum() or text[at : at + 1].isalnum()
             if not (has_gap and is_in_a_word and end - start < _SHORTEST_WITH_GAPS):
                 yield Found(first, at, short[start:end] in self._cards)
+
+    def unfinished_from(self, text: str) -> int:
+        """Where the text's end may be the beginning of a secret or a card, or else its length."""
+        card = _START_OF_A_CARD.search(text, max(0, len(text) - _LONGEST_CARD))
+        found, short, needles = card.start() if card else len(text), squeezed(text), self._sorted
+        for at in range(max(0, len(short) - max(map(len, needles), default=0)), len(short)):
+            # Its first characters are enough to go by, and keep this linear.
+            first = short[at : at + _LONGEST_IN_AUTOMATON]
+            nearest = bisect_left(needles, first)
+            if nearest < len(needles) and needles[nearest].startswith(first):
+                return min(found, _advance(text, 0, at + 1) - 1)
+        return found
+
+    @cached_property
+    def _sorted(self) -> list[str]:
+        return sorted(self._needles | self._long_needles)
 
     def _in_squeezed(self, text: str) -> Iterator[tuple[int, int]]:
         if len(self._automaton):

@@ -110,6 +110,13 @@ class Secrets:
             value, lambda text: _replaced(text, self._search.find(text), lambda *_: mark)
         )
 
+    def places_in(self, text: str) -> list[tuple[int, int]]:
+        return [(start, end) for start, end, _ in self._search.find(text)]
+
+    def unfinished_from(self, text: str) -> int:
+        """For a text that goes on: from where more of it could make a secret."""
+        return self._search.unfinished_from(text)
+
     def _hidden(self, value: Any, names: set[str] | None, has_references: bool) -> Any:
         def hidden(item: Any) -> Any:
             if isinstance(item, str):

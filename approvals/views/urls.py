@@ -49,6 +49,7 @@ urlpatterns = [
     path("incidents/<int:pk>/adopt/", incidents.adopt, name="incident_adopt"),
     path("runs/", runs.run_list, name="runs"),
     path("runs/<uuid:pk>/", runs.run, name="run"),
+    path("runs/<uuid:pk>/writing/<int:steps>/", runs.writing, name="run_writing"),
     path("runs/<uuid:pk>/compare/", runs.compare_steps, name="run_compare"),
     path("runs/<uuid:pk>/cancel/", runs.cancel, name="run_cancel"),
     path("runs/<uuid:pk>/retry/", runs.retry, name="run_retry"),

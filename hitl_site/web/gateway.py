@@ -8,7 +8,7 @@ from django.core.exceptions import ImproperlyConfigured
 from agents.loading.manifest import list_agents
 from approvals.accounts.users import user_for_token
 from approvals.api.rate_limit import count_request
-from approvals.core.actions.waiting import Watcher
+from approvals.core.waiting import Watcher
 from approvals.integrations.mcp.servers import Server, read_servers
 from approvals.models import User
 from approvals.policy.vocabulary import fold

@@ -9,7 +9,7 @@ from uuid import UUID
 from starlette.datastructures import QueryParams
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from approvals.core.actions.waiting import UNDECIDED, Watcher
+from approvals.core.waiting import UNDECIDED, Watcher
 
 _ACTION = re.compile(r"/api/v1/actions/[^/]+")
 
@@ -25,7 +25,7 @@ def with_long_polling(django: ASGIApp, watcher: Watcher) -> ASGIApp:
         while (pending := _pending_id(reply)) and not watcher.is_stopping:
             if (left := began + float(wait) - time.monotonic()) <= 0:
                 break
-            waiting = asyncio.create_task(watcher.wait_while(UNDECIDED, pending, left))
+            waiting = asyncio.create_task(watcher.wait_while(UNDECIDED, (pending,), left))
             leaving = asyncio.create_task(_until_disconnect(receive))
             done, (*others,) = await asyncio.wait([waiting, leaving], return_when="FIRST_COMPLETED")
             for task in others:

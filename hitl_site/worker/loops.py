@@ -10,6 +10,7 @@ from functools import partial
 
 from django.utils import timezone
 
+from agents.runtime.attached.watching import keep_watching
 from agents.runtime.heart import Heart
 from agents.storage.store.expiry import keep_deleting_expired
 from approvals.audit.chain import seal_backlog
@@ -17,6 +18,7 @@ from approvals.core.actions.opinion_endings import end_overdue_opinions
 from approvals.core.actions.rechecking import recheck_waiting
 from approvals.core.kill_switch import wake_freed_actions
 from approvals.core.reviews.deadlines import pass_deadlines
+from approvals.core.runs.streams import delete_old_streams
 from approvals.core.secrets import finish_rewriting
 from approvals.insights.calibration.tallies import tally_up
 from approvals.insights.second_opinion.asking import Asker
@@ -34,6 +36,7 @@ _DUTIES = (
     finish_rewriting,
     withdraw_abandoned_calls,
     tally_up,
+    delete_old_streams,
 )
 SWEEP_EVERY_SECONDS = 1
 
@@ -67,6 +70,7 @@ class Loops:
         loops: dict[str, Callable[[], None]] = {
             "sweep": self._sweep,
             "store-sweep": partial(keep_deleting_expired, self.stopping),
+            "attached-servers": partial(keep_watching, self.stopping),
             "dispatcher": self.dispatcher.run,
             "jobs": self.jobs.run,
             "second-opinions": self.asker.run,

@@ -21,6 +21,7 @@ from uuid import UUID
 from django.db import connection
 
 from agents import event_loop
+from agents.protocol.loopback import route_clients_here
 from agents.runtime.registry import load_all
 from agents.runtime.turns import take_turn
 from agents.storage.databases import close_all
@@ -63,6 +64,7 @@ def run_what_comes(holder: UUID, pipe: Connection) -> None:
             report(Report.BLOCKED if before == seen else Report.PULSE, event_loop.run_on_the_loop())
             time.sleep(PULSE_SECONDS)
 
+    route_clients_here()
     load_all(fatal=pipe.recv(), before_each=partial(report, Report.LOADING))
     ignore_stop_signals()  # an agent may have set handlers of its own
     gc.freeze()

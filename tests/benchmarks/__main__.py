@@ -12,6 +12,7 @@ from tests.support.servers import Postgres, require_program
 
 MEASURES = {
     "latency": cycles.latency,
+    "tokens": cycles.tokens,
     "throughput": cycles.throughput,
     "call": costs.call,
     "writes": costs.writes,

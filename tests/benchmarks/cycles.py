@@ -1,14 +1,11 @@
 """Pause-and-resume cycles, taking turns with Aegra on one PostgreSQL server."""
 
-import os
-import shutil
-import subprocess
-from contextlib import contextmanager, suppress
-from pathlib import Path
+import time
+from contextlib import contextmanager
 from statistics import median
 from uuid import uuid4
 
-import httpx
+from langgraph_sdk import get_sync_client
 
 from tests.benchmarks.rig import (
     PROJECT,
@@ -20,16 +17,13 @@ from tests.benchmarks.rig import (
     seconds_of,
     show,
 )
-from tests.support.servers import free_port
+from tests.support.aegra import PYTHON
+from tests.support.aegra import Aegra as Server
 from tests.support.waiting import wait_for
 
-DECISIONS = 150
+DECISIONS, WARM_UP = 150, 20
 ROUNDS, RUNS_IN_A_ROUND = 7, 60
-AEGRA = Path(os.environ.get("AEGRA_VENV", ".venv-aegra")).absolute() / "bin" / "python"
-NO_AEGRA = """\
-  Aegra is not installed, so these figures stand alone. To compare, with Python 3.12 or later:
-      python3.12 -m venv .venv-aegra
-      .venv-aegra/bin/pip install aegra-api==0.11.0 'setuptools<80'"""
+NO_AEGRA = "  Aegra needs Python 3.12 or later. Without it, these figures stand alone."
 
 
 class Guarded:
@@ -91,34 +85,12 @@ class Aegra:
 
 @contextmanager
 def aegra(postgres, folder, effects):
-    if not AEGRA.exists():
+    if not PYTHON.exists():
         print(NO_AEGRA)
         yield None
         return
-    folder = shutil.copytree(PROJECT, folder / "aegra")
-    port, url = str(free_port()), postgres.new_database().replace("postgres:", "postgresql:")
-    env = {"DATABASE_URL": url, "HOST": "127.0.0.1", "PORT": port}
-    env |= {"OTEL_TARGETS": "", "LOG_LEVEL": "WARNING"}
-    serve = [AEGRA, "-m", "uvicorn", "aegra_api.main:app", "--host", "127.0.0.1", "--port", port]
-    log = folder / "aegra.log"
-    with (
-        log.open("w") as output,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as http,
-        subprocess.Popen(
-            [*serve, "--no-access-log"], env=env, cwd=folder, stdout=output, stderr=output
-        ) as server,
-    ):
-
-        def answers():
-            assert server.poll() is None, log.read_text()
-            with suppress(httpx.TransportError):
-                return http.get("/health").is_success
-
-        try:
-            wait_for(answers, "Aegra to start")
-            yield Aegra(http, Database(url), effects)
-        finally:
-            server.kill()
+    with Server(postgres, PROJECT, folder) as server:
+        yield Aegra(server.start().http, Database(server.database), effects)
 
 
 @contextmanager
@@ -158,10 +130,44 @@ def latency(postgres):
                 times[system].append(1000 * effects.seconds_from(system.resume, paused))
                 system.settle()
     for system, ms in times.items():
-        text = f"p50 {median(ms):.1f} ms, p95 {p95(ms):.1f} ms"
-        if peer and system is not peer:
-            text += f" ({median(ms) / median(times[peer]):.2f}x, {p95(ms) / p95(times[peer]):.2f}x)"
-        show(system.name, text)
+        show(system.name, beside(ms, None if system is peer else times.get(peer)))
+
+
+def tokens(postgres):
+    """From asking for a streamed run to its first token"""
+    with warm_systems(postgres) as (systems, peer, _):
+        site = systems[0].site
+        clients = {
+            "HITL Review": get_sync_client(url=f"{site.url}/langgraph", api_key=site.tokens["app"])
+        }
+        if peer:
+            clients["Aegra"] = get_sync_client(url=str(peer.http.base_url))
+        for agent in ("talking", "talking_async"):
+            times = {name: [] for name in clients}
+            for _ in range(WARM_UP + DECISIONS):
+                for name, client in clients.items():
+                    times[name].append(1000 * seconds_to_first_token(client, agent))
+            theirs = times.get("Aegra", [])[WARM_UP:]
+            for name, ms in times.items():
+                show(f"{name}, {agent}", beside(ms[WARM_UP:], None if name == "Aegra" else theirs))
+
+
+def seconds_to_first_token(client, agent):
+    thread, input = client.threads.create()["thread_id"], {"messages": [("user", "Hello")]}
+    time.sleep(0.05)  # each begins at rest
+    began, modes = time.perf_counter(), ["values", "messages-tuple"]
+    parts = client.runs.stream(thread, agent, input=input, stream_mode=modes)
+    first, *_ = [time.perf_counter() for part in parts if part.event == "messages"]
+    return first - began
+
+
+def beside(ms, theirs):
+    text = f"p50 {median(ms):.1f} ms, p95 {p95(ms):.1f} ms"
+    return (
+        f"{text} ({median(ms) / median(theirs):.2f}x, {p95(ms) / p95(theirs):.2f}x)"
+        if theirs
+        else text
+    )
 
 
 def throughput(postgres):

@@ -74,6 +74,7 @@ def test_a_mistake_is_named(hitl, arguments, typed, message):
             {"DATABASE_URL": "postgres://a:b/c@db/x", "REDIS_URL": "redis://x"},
             "DATABASE_URL cannot be read as an address",
         ),
+        ({"HITL_CORS_ORIGINS": "https://a.example, *"}, "Write each like https://chat.example"),
         ({"HITL_TIME_LIMIT": "1h"}, "Set it to a number of seconds"),
         ({"HITL_LOG_LEVEL": "loud"}, "Use debug, info, warning or error"),
         ({"HITL_EXAMPLES": "maybe"}, "Set it to 1 or 0"),

@@ -66,19 +66,12 @@ class GraphApprovals:
         waits = any(action.status == ActionStatus.PENDING for action in undelivered)
         is_decided = not (waits or any(r.is_open or has_edit_on_its_way(r) for r in own))
         is_free = is_decided and execution.release_together(run, undelivered, self._requests)
-        outcomes = [
-            _outcome(run, action, item) for action, item in zip(actions, items, strict=True)
-        ]
-        for action, outcome in zip(actions, outcomes, strict=True):
-            if outcome is None:
-                cause = f"{action.tool} did not run, and the agent's code takes no refusal."
-                cancel_locked(run, audit.SYSTEM, f"{cause} {action.reason or action.result}")
-                return None
-        if not is_free:
+        outcomes = outcomes_of(run, actions, items)
+        if outcomes is None or not is_free:
             return None
         for action in undelivered:
             self.journal.mark_delivered(action)
-        return list(filter(None, outcomes))
+        return outcomes
 
     def find(self, names: Collection[str]) -> GraphApproval | None:
         """The approval of a model's call, as its tool is about to execute."""
@@ -156,7 +149,6 @@ class _Ask:
 
     def propose(self) -> Action:
         visit, run = self.site.visit, self.lock()
-        policy_decides = active_policy().agent(self.run.agent).policy_decides
         proposal = Proposal(
             id=UUID(self.new.id),
             tool=self.tool,
@@ -168,7 +160,7 @@ class _Ask:
             in_subgraph=visit.in_subgraph,
             identity=self.new.identity.to_json(),
             model_call=self.call.name,
-            needs_review="" if policy_decides and "approve" in self.item.allowed else _ASKED_FOR,
+            needs_review=why_a_person_decides(self.run.agent, self.item),
             earlier=LeftOut(self.journal, self.site, self.new).for_review(run),
         )
         action = admit(run, proposal, asked=self.request)
@@ -193,9 +185,28 @@ class _Ask:
         return Tool.objects.filter(agent=self.run.agent, name=self.tool).first() or Tool()
 
 
+def why_a_person_decides(agent: str, item: Item) -> str:
+    """Empty if the policy may."""
+    may_pass = active_policy().agent(agent).policy_decides and "approve" in item.allowed
+    return "" if may_pass else _ASKED_FOR
+
+
+def outcomes_of(run: LockedRun, actions: list[Action], items: list[Item]) -> list[Outcome] | None:
+    """None if the run had to be stopped."""
+    outcomes = []
+    for action, item in zip(actions, items, strict=True):
+        if (outcome := _outcome(run, action, item)) is None:
+            cause = f"{action.tool} did not run, and the agent's code takes no refusal."
+            cancel_locked(run, audit.SYSTEM, f"{cause} {action.reason or action.result}")
+            return None
+        outcomes.append(outcome)
+    return outcomes
+
+
 def _outcome(run: Run, action: Action, item: Item) -> Outcome | None:
     """None where the call must not run, and the graph allows no reply that says so."""
-    if action.identity.get("executes") or action.status not in (*REFUSED, ActionStatus.ANSWERED):
+    executes = (action.identity or {}).get("executes")
+    if executes or action.status not in (*REFUSED, ActionStatus.ANSWERED):
         is_edited = action.was_edited and "edit" in item.allowed
         return Outcome("edit" if is_edited else "approve", action.tool, run.reveal(action.args))
     if action.status == ActionStatus.ANSWERED and "answer" in item.allowed:

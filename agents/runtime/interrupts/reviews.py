@@ -23,7 +23,7 @@ from approvals.core.locks import review_by_id, review_in
 from approvals.core.policies import active_policy
 from approvals.core.reviews.lifecycle import ReviewRequest, describe, open_review, reopen, set_form
 from approvals.core.secrets import conceal
-from approvals.models import Review, ReviewKind, ReviewStatus
+from approvals.models import Review, ReviewKind, ReviewStatus, Run
 from approvals.policy.payloads import tier_of_payload
 from approvals.values.answers import is_a_no
 
@@ -131,16 +131,11 @@ class InterruptReviews:
                     review_in(lock(), review),
                     f"The last answer does not fit. {' '.join(errors.values())}",
                 )
-        if not all(_has_reply(review) and not has_edit_on_its_way(review) for review in reviews):
+        if not all(has_reply(review) and not has_edit_on_its_way(review) for review in reviews):
             return None
         for review in fresh:
             self.journal.mark_delivered(review)
-        return [
-            Outcome("answer", item.name, content=run.reveal(review.answer))
-            if review.status == ReviewStatus.ANSWERED
-            else Outcome("reject", item.name, content=run.reveal(review.reason))
-            for review, item in zip(reviews, items, strict=True)
-        ]
+        return [answer_in(run, review, item) for review, item in zip(reviews, items, strict=True)]
 
     def _find_or_open(
         self,
@@ -191,6 +186,12 @@ def _is_refused(review: Review) -> bool:
     return expected.is_refusal(review.answer) if expected else is_a_no(review.answer)
 
 
-def _has_reply(review: Review) -> bool:
+def answer_in(run: Run, review: Review, item: Item) -> Outcome:
+    if review.status == ReviewStatus.ANSWERED:
+        return Outcome("answer", item.name, content=run.reveal(review.answer))
+    return Outcome("reject", item.name, content=run.reveal(review.reason))
+
+
+def has_reply(review: Review) -> bool:
     is_declined = review.status == ReviewStatus.REJECTED and not review.rejection_cancels_run
     return is_declined or review.status == ReviewStatus.ANSWERED

@@ -20,7 +20,8 @@ def supplied_values(run: Run) -> dict[str, Any]:
 
 
 def config_for(run: Run, context: dict[str, Any] | None) -> RunnableConfig:
-    sent = RunOptions.of(run).configurable | (context or {})
+    options = RunOptions.of(run)
+    sent = options.configurable | (context or {})
     allowed = {key: value for key, value in sent.items() if not is_reserved(key)}
     if allowed.get("user_id") in (None, ""):
         allowed.pop("user_id", None)
@@ -28,7 +29,8 @@ def config_for(run: Run, context: dict[str, Any] | None) -> RunnableConfig:
         "configurable": supplied_values(run) | allowed,
         # As text, run_id would be stored with each checkpoint, and LangGraph would then take new
         # input in the same run for a reconnection and drop it, even in a graph that a node calls.
-        "metadata": {"hitl_run": str(run.pk), "run_id": run.pk},
+        "metadata": options.metadata | {"hitl_run": str(run.pk), "run_id": run.pk},
+        "tags": options.tags,
     }
 
 

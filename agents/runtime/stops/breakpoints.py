@@ -6,7 +6,7 @@ breakpoint lists counts as waiting until a review releases it.
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, cast
 from uuid import UUID
@@ -46,12 +46,6 @@ class Breakpoint:
     @property
     def key(self) -> str:
         return BREAKPOINT_PREFIX + checkpoint_of(self.snapshot)
-
-    def __str__(self) -> str:
-        sides = (("after", self.after), ("before", self.before))
-        return "Paused " + " and ".join(
-            f"{side} {', '.join(nodes)}" for side, nodes in sides if nodes
-        )
 
 
 def find_breakpoints(hosted: HostedGraph, live: StateSnapshot) -> list[Breakpoint]:
@@ -95,20 +89,27 @@ def ask_about(turn: Turn, saver: Saver, live: StateSnapshot, stops: list[Breakpo
         return any(review.is_open for (review,) in reviews)
 
 
-def _request_at(stop: Breakpoint, live: StateSnapshot) -> ReviewRequest:
-    state, in_subgraph = to_json(stop.snapshot.values), stop.snapshot is not live
-    pending = pending_in(state)
+def request_at_breakpoint(state: Any, before: list[str], after: list[str]) -> ReviewRequest:
+    pending, sides = pending_in(state), (("after", after), ("before", before))
     tier, reasons = tier_of_payload(active_policy(), next(iter((pending or {}).values()), None))
+    where = " and ".join(f"{side} {', '.join(nodes)}" for side, nodes in sides if nodes)
     return ReviewRequest(
         kind=ReviewKind.BREAKPOINT,
-        key=stop.key,
-        checkpoint=checkpoint_of(live),
-        prompt=str(stop),
-        payload={"before": stop.before, "after": stop.after},
+        prompt=f"Paused {where}",
+        payload={"before": before, "after": after},
         pending=pending,
         tier=tier,
         reasons=reasons,
         raised_by_graph=True,
+    )
+
+
+def _request_at(stop: Breakpoint, live: StateSnapshot) -> ReviewRequest:
+    state, in_subgraph = to_json(stop.snapshot.values), stop.snapshot is not live
+    return replace(
+        request_at_breakpoint(state, stop.before, stop.after),
+        key=stop.key,
+        checkpoint=checkpoint_of(live),
         in_subgraph=in_subgraph,
         subgraph_state=state if in_subgraph else None,
     )

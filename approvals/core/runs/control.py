@@ -19,7 +19,7 @@ from approvals.core.policies import active_policy, secret_names
 from approvals.core.reviews.lifecycle import close_review
 from approvals.core.runs.wakeups import due_from, nudge_on_commit
 from approvals.core.secrets import conceal
-from approvals.models import Action, ActionStatus, ReviewStatus, Run, RunStatus, User
+from approvals.models import Action, ActionStatus, ReviewStatus, Run, RunStatus, Thread, User
 from approvals.models.actions import NOT_STARTED
 from approvals.models.reviews import ReviewQuerySet
 from approvals.sql import writes
@@ -44,23 +44,37 @@ def _run(pk: UUID) -> QuerySet[Run]:
     return Run.objects.filter(pk=pk).order_by()
 
 
+def latest_run(thread: UUID) -> Run | None:
+    return next(iter(_latest_in(thread)), None)
+
+
+@compiled_once
+def _latest_in(thread: UUID) -> QuerySet[Run]:
+    return Run.objects.filter(thread=thread, elsewhere=False).defer("input", "traceback")[:1]
+
+
 @writes.batched()
 def start_run(
-    agent: str, input: Any, user: User, *, on_behalf_of: str = "", thread: UUID | None = None
+    agent: str,
+    input: Any,
+    user: User,
+    *,
+    on_behalf_of: str = "",
+    thread: UUID | Thread | None = None,
+    options: dict[str, Any] | None = None,
 ) -> Run:
-    if input is None:
+    """A thread that is given by its id must have a run already. Only a fork needs no input."""
+    if input is None and "fork" not in (options or {}):
         raise Invalid({"input": "A graph cannot start from null. For no input, send {}."})
     if refusal := active_policy().why_not_as(agent, user.username):
         raise Forbidden(refusal)
     person = checked_person(on_behalf_of)
-    run = Run(agent=agent, started_by=user)
-    if thread:
-        previous = _end_of_thread(thread, agent, user)
-        run.thread, run.secret_count, run.continues = thread, previous.secret_count, True
-        # A conversation is read in this order, whatever the clocks of two hosts say.
-        run.created_at = max(timezone.now(), previous.created_at + timedelta(microseconds=1))
+    run = Run(agent=agent, started_by=user, options=options or {})
+    run.thread = thread.pk if isinstance(thread, Thread) else thread or run.thread
+    if thread and (previous := _end_of_thread(run, may_be_empty=isinstance(thread, Thread))):
+        _put_after(previous, run, user)
         # The person whom another account named is not this one's to act for.
-        own = Run.objects.filter(thread=thread, started_by=user)
+        own = Run.objects.filter(thread=run.thread, started_by=user)
         person = person or own.values_list("on_behalf_of", flat=True).first() or ""
     run.on_behalf_of, run.trust, run.due_at = person, trust_for(user, person), due_from()
     schema = next((schema for (schema,) in input_schema_of(agent)), None)
@@ -72,6 +86,20 @@ def start_run(
     return run
 
 
+@writes.batched()
+def take_up_thread(agent: str, thread: UUID, account: User) -> None:
+    """Call with the thread locked, which has paused on another server and has no live run here.
+
+    Nobody is known to have asked for it, so it has no record of trust to go by or to add to.
+    """
+    run = Run(agent=agent, thread=thread, started_by=account, due_at=due_from())
+    if previous := latest_run(thread):
+        _put_after(lock_run(previous.pk), run, audit.SYSTEM)
+    writes.insert(run)
+    audit.record("run.found", run, agent=agent)
+    nudge_on_commit(run)
+
+
 def checked_person(on_behalf_of: str) -> str:
     person = on_behalf_of.strip()
     if len(person) > MAX_PERSON_LENGTH or not person.isprintable():
@@ -79,22 +107,30 @@ def checked_person(on_behalf_of: str) -> str:
     return person
 
 
-def _end_of_thread(thread: UUID, agent: str, user: User) -> Run:
-    lock_name(f"thread:{thread}")
-    runs = Run.objects.filter(thread=thread, elsewhere=False)
-    latest = runs.first()
+def _end_of_thread(new: Run, *, may_be_empty: bool) -> LockedRun | None:
+    lock_name(f"thread:{new.thread}")
+    latest, user = latest_run(new.thread), new.started_by
+    if latest is None and may_be_empty:
+        return None
+    runs = Run.objects.filter(thread=new.thread)
     # A reviewer's follow-up does not take a conversation away from its application.
     if latest is None or not (latest.is_visible_to(user) or runs.filter(started_by=user).exists()):
         raise Invalid({"thread": "There is no such thread."})
-    if latest.agent != agent:
+    if latest.agent != new.agent:
         raise Invalid({"thread": f"This thread belongs to the agent {latest.agent}."})
     previous = lock_run(latest.pk)
     if previous.is_live:
         raise Conflict(f"The thread's last run is still {previous.status}. Wait or cancel it.")
     if previous.pruned_at:
         raise Conflict(_PRUNED)
-    withdraw_open_work(previous, user, "The conversation went on without it.")
     return previous
+
+
+def _put_after(previous: LockedRun, run: Run, actor: audit.Actor) -> None:
+    withdraw_open_work(previous, actor, "The conversation went on without it.")
+    run.secret_count, run.continues = previous.secret_count, True
+    # A conversation is read in this order, whatever the clocks of two hosts say.
+    run.created_at = max(timezone.now(), previous.created_at + timedelta(microseconds=1))
 
 
 @transaction.atomic

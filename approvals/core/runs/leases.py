@@ -138,7 +138,9 @@ def begin(run_id: UUID, holder: UUID, most_crashes: int = MAX_CRASHES) -> Turn |
         run.update(due_at=None)
         return None
     if crashes >= MAX_CRASHES:
-        _fail(run, f"The worker died {crashes} times in a row on this run, so it was stopped.")
+        fail_locked(
+            run, f"The worker died {crashes} times in a row on this run, so it was stopped."
+        )
         return None
     if run.status == RunStatus.RUNNING:
         audit.record("run.recovered", run)
@@ -204,7 +206,7 @@ def fail_hung_run(run_id: UUID, holder: UUID, error: str) -> bool:
             return False
         stays_held = _is_in_a_tool(run)
         if run.status == RunStatus.RUNNING:
-            _fail(run, error, stays_held=stays_held)
+            fail_locked(run, error, stays_held=stays_held)
         elif not stays_held:
             run.update(holder=None)
         return stays_held
@@ -229,10 +231,12 @@ def fail(
             run.update(retryable=False)
             withdraw_open_work(run, audit.SYSTEM, "The graph went on without it.")
         _settle_interrupted_actions(run, run_goes_on=False)
-        _fail(run, error, traceback)
+        fail_locked(run, error, traceback)
 
 
-def _fail(run: LockedRun, error: str, traceback: str = "", *, stays_held: bool = False) -> None:
+def fail_locked(
+    run: LockedRun, error: str, traceback: str = "", *, stays_held: bool = False
+) -> None:
     error, traceback = conceal(run, [error, traceback], has_references=True)
     freed = {} if stays_held else {"holder": None, "due_at": None}
     run.move_to(

@@ -29,6 +29,21 @@ def state_before(run: Run) -> Any:
     return state
 
 
+def states_of_thread(thread: UUID) -> Iterator[tuple[Step, Any]]:
+    """As `states_of`, for all its runs in order."""
+    state: Any = {}
+    for step in _steps_in(thread):
+        state = apply_patch(state if step.number or step.run.continues else {}, step.patch)
+        yield step, state
+
+
+@compiled_once
+def _steps_in(thread: UUID) -> QuerySet[Step]:
+    steps = Step.objects.filter(run__thread=thread).order_by("run__created_at", "number")
+    own = (field.name for field in Step._meta.fields)
+    return steps.select_related("run").only(*own, "run__continues", "run__created_at")
+
+
 @compiled_once
 def _steps_of(run_id: UUID) -> QuerySet[Step]:
     return Step.objects.filter(run=run_id)

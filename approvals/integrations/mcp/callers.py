@@ -12,8 +12,8 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import Message, Receive, Scope, Send
 
-from approvals.core.actions.waiting import in_thread
 from approvals.core.errors import Invalid
+from approvals.core.waiting import in_thread
 from approvals.models import User
 
 SESSION_ID = "mcp-session-id"

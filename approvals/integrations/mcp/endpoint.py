@@ -12,8 +12,8 @@ from mcp.server.context import CallNext, HandlerResult
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from approvals.core.actions.external_actions import Submission
-from approvals.core.actions.waiting import in_thread
 from approvals.core.errors import Invalid, Refusal
+from approvals.core.waiting import in_thread
 from approvals.integrations.mcp import joining, results
 from approvals.integrations.mcp.callers import SESSION_ID, Caller
 from approvals.integrations.mcp.tool_calls import Progress, ToolCalls

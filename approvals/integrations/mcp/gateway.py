@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 import mcp_types as types
 from django.conf import settings
 from django.db import Error
-from django.http.request import split_domain_port, validate_host
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from ninja.errors import Throttled
 from sse_starlette.sse import AppStatus
@@ -18,9 +17,10 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import Message, Receive, Scope, Send
 
-from approvals.core.actions.waiting import Watcher, in_thread
-from approvals.core.errors import Forbidden, NotFound, Refusal
+from approvals.core.addresses import check_address
+from approvals.core.errors import Forbidden, NotFound, Refusal, UnknownCaller
 from approvals.core.policies import active_policy
+from approvals.core.waiting import Watcher, in_thread
 from approvals.integrations.mcp import definitions
 from approvals.integrations.mcp.callers import Caller
 from approvals.integrations.mcp.endpoint import CALLER, Endpoint
@@ -31,10 +31,6 @@ from approvals.models import User
 from approvals.policy.vocabulary import fold
 
 logger = logging.getLogger(__name__)
-
-
-class UnknownCaller(Refusal):
-    status = 401
 
 
 class Gateway:
@@ -94,7 +90,8 @@ class Gateway:
                 await caller.after_reply(caller.has_reply)
 
     def _checked_account(self, name: str, headers: Headers) -> User:
-        _check_address(headers)
+        # The protocol asks for this, so that a web page cannot reach a gateway on localhost.
+        check_address(headers, *(urlsplit(origin).netloc for origin in headers.getlist("origin")))
         scheme, _, token = headers.get("authorization", "").strip().partition(" ")
         if fold(scheme) != "bearer" or (account := self.account_for(token.strip())) is None:
             raise UnknownCaller("Send a valid token as `Authorization: Bearer TOKEN`.")
@@ -119,16 +116,6 @@ async def _list_once_started(upstream: Upstream) -> None:
             await upstream.list_tools()
         if not upstream.is_starting:
             return
-
-
-def _check_address(headers: Headers) -> None:
-    """The protocol asks for this, so that a web page cannot reach a gateway on localhost."""
-    hosts = [headers.get("host", "")]
-    hosts += [urlsplit(origin).netloc for origin in headers.getlist("origin")]
-    if not all(validate_host(split_domain_port(h)[0], settings.ALLOWED_HOSTS) for h in hosts):
-        raise Forbidden("The request's Host or Origin is not this site's. See HITL_BASE_URL.")
-    if settings.SECURE_SSL_REDIRECT and fold(headers.get("x-forwarded-proto", "")) == "http":
-        raise Forbidden(f"Use {settings.HITL_BASE_URL}, which is encrypted.")
 
 
 def _error(status: int, message: str, headers: dict[str, str] | None = None) -> JSONResponse:

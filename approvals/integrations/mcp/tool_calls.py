@@ -12,7 +12,7 @@ import mcp_types as types
 from django.db import Error
 from mcp import MCPError
 
-from approvals.core.actions.waiting import RUNNING, UNDECIDED, Watcher, in_thread
+from approvals.core.waiting import RUNNING, UNDECIDED, Watcher, in_thread
 from approvals.integrations.mcp import joining, results
 from approvals.integrations.mcp.callers import Caller
 from approvals.integrations.mcp.connection import Refused
@@ -119,7 +119,7 @@ class ToolCalls:
         while (left := caller.seconds_left) > 0 and not self.watcher.is_stopping:
             await progress.tick(message)
             seconds = min(left, PROGRESS_EVERY_SECONDS)
-            if await self.watcher.wait_while(state, step.action.pk, seconds):
+            if await self.watcher.wait_while(state, (step.action.pk,), seconds):
                 return not self.watcher.is_stopping
         return False
 

@@ -16,7 +16,7 @@ from mcp.shared.dispatcher import ProgressFnT
 from mcp.shared.exceptions import ConnectionClosedError
 from pydantic import BaseModel, ValidationError
 
-from approvals.core.actions.waiting import in_thread
+from approvals.core.waiting import in_thread
 from approvals.integrations.mcp import definitions
 from approvals.integrations.mcp.connection import Connection, Refused
 from approvals.integrations.mcp.servers import Server

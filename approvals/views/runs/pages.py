@@ -1,3 +1,5 @@
+from hashlib import sha256
+from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
@@ -8,7 +10,7 @@ from django.views.decorators.http import require_GET, require_POST
 from approvals.core.errors import NotFound, Refusal
 from approvals.core.runs import control
 from approvals.core.runs.steps import state_at
-from approvals.models import Rating, Run
+from approvals.models import AttachedThread, Rating, Run, RunStatus
 from approvals.values.diffs import compare
 from approvals.views.access import PageRequest
 from approvals.views.drafts import ends_draft
@@ -17,6 +19,7 @@ from approvals.views.forms.filters import RunFilters
 from approvals.views.live import digest_of, render_live
 from approvals.views.paging import page_of
 from approvals.views.runs.timeline import numbered, timeline_of
+from approvals.views.runs.writing import being_written
 from approvals.views.transcript import transcript_of
 
 RATINGS = ("Bad", "Poor", "Fair", "Good", "Excellent")
@@ -40,7 +43,8 @@ def run(request: PageRequest, pk: UUID) -> HttpResponse:
 def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> HttpResponse:
     in_full = "full" in request.GET
     # Read first: anything that happens while the page is drawn then counts as unseen.
-    last_event, last_step = run.events.values_list("pk").last(), run.steps.values_list("pk").last()
+    last_event = run.events.values_list("pk").last()
+    last_step = run.steps.values_list("number").last()
     shown = [run.status, last_event, last_step]
     if request.htmx and request.headers.get("Seen") == digest_of(shown):
         return HttpResponse(status=204)  # before the state is put together
@@ -58,6 +62,7 @@ def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> 
         "open_reviews": run.reviews.open(),
         "incidents": run.incidents.all() if request.user.can_review else (),
         "is_held": run.actions.filter(held=True).exists(),
+        "attached": AttachedThread.objects.filter(pk=run.thread).first(),
         "steps": numbered(run.steps.defer("patch")),
         "thread": thread,
         "takes_follow_up": is_chat and not run.is_live and run == thread[-1],
@@ -66,8 +71,25 @@ def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> 
         "comment": request.POST.get("comment", own.comment),
         "rating": _posted_rating(request) or own.stars,
     }
+    if run.status in (RunStatus.QUEUED, RunStatus.RUNNING):
+        context |= _writing(run, last_step[0] + 1 if last_step else 0)
     status = refusal.status if refusal else 200
     return render_live(request, "runs/run.html", context, shown=shown, status=status)
+
+
+@require_GET
+def writing(request: PageRequest, pk: UUID, steps: int) -> HttpResponse:
+    """What models have written since the steps that the page shows."""
+    context = _writing(control.find_run(pk, request.user), steps)
+    if request.headers.get("Seen") == context["seen_writing"]:
+        return HttpResponse(status=204)
+    return render(request, "runs/run.html#writing", context)
+
+
+def _writing(run: Run, steps: int) -> dict[str, Any]:
+    texts = being_written(run, steps)
+    seen = sha256(ascii(texts).encode()).hexdigest()[:16]
+    return {"run": run, "steps_shown": steps, "writing": texts, "seen_writing": seen}
 
 
 @require_GET

@@ -16,6 +16,9 @@ LATEST_ENTRIES = 150
 # Events that no step, action, review or decision already tells.
 _EVENTS = {
     "run.started": "{actor} started the run",
+    "run.found": "It was found paused on the agent's own server",
+    "run.sent": "The agent's own server got {what}",
+    "run.moved_on": "It went on over there, without a decision from here",
     "run.completed": "The run completed",
     "run.failed": "The run failed",
     "run.cancelled": "The run was cancelled",
@@ -97,7 +100,7 @@ def _when(action: Action) -> datetime:
 def _told(event: AuditEvent, spot_checks: set[UUID]) -> str:
     if event.kind == "review.expired" and event.review_id in spot_checks:
         return "The spot check lapsed"
-    return _EVENTS[event.kind].format(actor=event.actor)
+    return _EVENTS[event.kind].format(actor=event.actor, what=event.data.get("what"))
 
 
 def _change(step: Step) -> str:

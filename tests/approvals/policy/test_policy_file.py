@@ -39,6 +39,7 @@ def rule(when, more="then: full"):
     ("source", "message"),
     [
         ("\ntreshold: {}", "line 2, treshold: Unknown key. Did you mean thresholds?"),
+        (rule("true", "then: full, approve: 2"), "Unknown key. Did you mean approvals?"),
         ("compliance:\n- gdpr\n- hipaa", "line 3, compliance[1]: 'hipaa' is not known."),
         ("thresholds: {auto_below: 0.8}", "line 1, thresholds: The thresholds are crossed"),
         ("thresholds: {auto_below: 30}", "thresholds.auto_below: Must be 1 or less, not 30."),

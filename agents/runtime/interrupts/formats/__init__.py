@@ -1,6 +1,7 @@
 """One module for each way of asking that a graph's `interrupt()` may use.
 
 A format has `read` and `reply` (see `base.Format`). `question` takes whatever the others do not.
+Those for approvals also have the reverse, `ask` and `outcome_in`, for clients of `/langgraph`.
 """
 
 from typing import Any

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agents.runtime.interrupts.formats.base import Item, Outcome, approval
+from agents.runtime.interrupts.formats.base import Asked, Item, Outcome, approval
 from approvals.models import Rejection
 
 _VERDICTS = {
@@ -28,6 +28,27 @@ def read(value: Any, schema: Any) -> list[Item]:
 
 def reply(outcomes: list[Outcome]) -> Any:
     return [_response(outcome) for outcome in outcomes]
+
+
+def ask(call: Asked) -> dict[str, Any]:
+    return {
+        "action_request": {"action": call.tool, "args": call.args},
+        "config": {flag: verdict in call.verdicts for flag, verdict in _VERDICTS.items()},
+        "description": call.description,
+    }
+
+
+def outcome_in(response: Any) -> Outcome | None:
+    match response:
+        case {"type": "accept" | "edit", "args": {"action": str(tool), "args": dict(args)}}:
+            return Outcome("edit", tool, args)  # which changes nothing, if they are the same
+        case {"type": "accept"} if not response.get("args"):
+            return Outcome("approve")
+        case {"type": "response", "args": content}:
+            return Outcome("answer", content=content)
+        case {"type": "ignore"}:
+            return Outcome("reject")
+    return None
 
 
 def _response(outcome: Outcome) -> dict[str, Any]:

@@ -25,6 +25,16 @@ class Outcome:
     content: Any = None  # a rejection's reason, or an answer
 
 
+@dataclass(frozen=True)
+class Asked:
+    """A call that is put to a client of ours, as a graph would have put it."""
+
+    tool: str
+    args: Any
+    verdicts: Collection[str]
+    description: str
+
+
 class Format(Protocol):
     def read(self, value: Any, schema: Any) -> list[Item]:
         """What the interrupt asks, or nothing if it is not in this format."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agents.runtime.interrupts.formats.base import Item, Outcome, approval
+from agents.runtime.interrupts.formats.base import Asked, Item, Outcome, approval
 
 VERDICTS = {"approve": "approve", "edit": "edit", "reject": "reject", "respond": "answer"}
 
@@ -23,6 +23,35 @@ def read(value: Any, schema: Any) -> list[Item]:
 
 def reply(outcomes: list[Outcome]) -> Any:
     return {"decisions": [decision(outcome) for outcome in outcomes]}
+
+
+def ask(*calls: Asked) -> dict[str, Any]:
+    return {
+        "action_requests": [
+            {"name": call.tool, "args": call.args, "description": call.description}
+            for call in calls
+        ],
+        "review_configs": [
+            {
+                "action_name": call.tool,
+                "allowed_decisions": [name for name, v in VERDICTS.items() if v in call.verdicts],
+            }
+            for call in calls
+        ],
+    }
+
+
+def outcome_in(decision: Any) -> Outcome | None:
+    match decision:
+        case {"type": "approve"} if not {"args", "edited_action"} & decision.keys():
+            return Outcome("approve")
+        case {"type": "edit", "edited_action": {"name": str(tool), "args": dict(args)}}:
+            return Outcome("edit", tool, args)
+        case {"type": "reject"}:
+            return Outcome("reject", content=decision.get("message"))
+        case {"type": "respond", "message": content}:
+            return Outcome("answer", content=content)
+    return None
 
 
 def decision(outcome: Outcome) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agents.runtime.interrupts.formats.base import Item, Outcome, approval
+from agents.runtime.interrupts.formats.base import Asked, Item, Outcome, approval
 from agents.runtime.interrupts.formats.langchain_batched import VERDICTS, decision
 from approvals.values.schemas import resolve
 
@@ -23,3 +23,8 @@ def read(value: Any, schema: Any) -> list[Item]:
 
 def reply(outcomes: list[Outcome]) -> Any:
     return decision(outcomes[0])
+
+
+def ask(call: Asked) -> dict[str, Any]:
+    shown = {"name": call.tool, "args": call.args, "description": call.description}
+    return {"type": "tool_approval", **shown}

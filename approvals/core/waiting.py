@@ -1,4 +1,4 @@
-"""Wait for actions on the event loop, holding no thread and no database connection."""
+"""Wait for actions and runs on the event loop, holding no thread and no database connection."""
 
 import asyncio
 from collections import defaultdict
@@ -6,21 +6,24 @@ from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import Context
-from typing import TypeVar
+from typing import Any, TypeAlias, TypeVar
 from uuid import UUID
 
 from django.db import Error
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from approvals.models import Action, ActionStatus
 
 T = TypeVar("T")
+Row = tuple[Any, ...]  # which begins with its id
+Rows: TypeAlias = "QuerySet[Any, Row]"
 
 LOOK_EVERY_SECONDS = 0.1
 IDS_IN_A_QUERY = 1_000
 DATABASE_THREADS = 4
-UNDECIDED = Q(status=ActionStatus.PENDING) | Q(held=True)
-RUNNING = Q(status=ActionStatus.EXECUTING)
+_ACTIONS = Action.objects.order_by().values_list("pk")
+UNDECIDED = _ACTIONS.filter(Q(status=ActionStatus.PENDING) | Q(held=True))
+RUNNING = _ACTIONS.filter(status=ActionStatus.EXECUTING)
 
 _threads = ThreadPoolExecutor(DATABASE_THREADS, "hitl-database")
 
@@ -35,31 +38,33 @@ class Watcher:
 
     def __init__(self) -> None:
         self.is_stopping = False
-        self._waiters: dict[Q, dict[asyncio.Future[None], UUID]] = defaultdict(dict)
+        self._waiters: dict[Rows, dict[asyncio.Future[None], Row]] = defaultdict(dict)
+        self._looking: asyncio.Task[None] | None = None
 
-    async def wait_while(self, state: Q, action_id: UUID, seconds: float) -> bool:
-        """False if the time ran out. It also returns when the process is stopping."""
+    async def wait_while(self, rows: Rows, row: Row, seconds: float) -> bool:
+        """While that query gives this row, unless the process stops. False if the time ran out."""
         changed = asyncio.get_running_loop().create_future()
-        self._waiters[state][changed] = action_id
+        self._waiters[rows][changed] = row
+        if self._looking is None or self._looking.done():
+            self._looking = asyncio.create_task(self._keep_looking(), context=Context())
         try:
             await asyncio.wait([changed], timeout=seconds)
             return changed.done()
         finally:
-            del self._waiters[state][changed]
+            del self._waiters[rows][changed]
 
     def stop(self) -> None:
         self.is_stopping = True
         for waiters in self._waiters.values():
             _wake(waiters)
 
-    async def run(self) -> None:
-        while True:
-            crowd = sum(map(len, self._waiters.values()))
+    async def _keep_looking(self) -> None:
+        while crowd := sum(map(len, self._waiters.values())):
             await asyncio.sleep(LOOK_EVERY_SECONDS * (1 + crowd / IDS_IN_A_QUERY))
-            for state, waiters in [(s, dict(w)) for s, w in self._waiters.items() if w]:
+            for rows, waiters in [(r, dict(w)) for r, w in self._waiters.items() if w]:
                 with suppress(Error):  # each caller meets the outage itself, when its time is up
-                    still = await in_thread(_still, state, list(set(waiters.values())))
-                    _wake([waiter for waiter, pk in waiters.items() if pk not in still])
+                    still = await in_thread(_still, rows, [*{row[0] for row in waiters.values()}])
+                    _wake([waiter for waiter, row in waiters.items() if row not in still])
 
 
 def _wake(waiters: Collection["asyncio.Future[None]"]) -> None:
@@ -68,7 +73,6 @@ def _wake(waiters: Collection["asyncio.Future[None]"]) -> None:
             waiter.set_result(None)
 
 
-def _still(state: Q, ids: list[UUID]) -> set[UUID]:
-    found = Action.objects.filter(state).order_by().values_list("pk", flat=True)
+def _still(rows: Rows, ids: list[UUID]) -> set[Row]:
     batches = (ids[at : at + IDS_IN_A_QUERY] for at in range(0, len(ids), IDS_IN_A_QUERY))
-    return {pk for batch in batches for pk in found.filter(pk__in=batch)}
+    return {row for batch in batches for row in rows.filter(pk__in=batch)}

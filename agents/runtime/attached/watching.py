@@ -1,0 +1,137 @@
+"""Ask each attached server what has changed, and get a worker to look at it."""
+
+import logging
+import threading
+import time
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from agents.loading.manifest import AgentEntry, ManifestError, list_agents
+from agents.runtime.attached.server import Server, ServerProblem, ThreadThere
+from approvals import audit
+from approvals.accounts.users import add_user
+from approvals.core import catalog
+from approvals.core.locks import lock_name, lock_run
+from approvals.core.runs.control import latest_run, take_up_thread
+from approvals.core.runs.wakeups import wake
+from approvals.models import Agent, AttachedThread, Role, Run, RunStatus, User
+
+# It stands for whoever started a thread over there. Nobody can log in to it.
+ACCOUNT = "unknown@attached-server"
+IDS_IN_A_QUERY = 1_000
+
+logger = logging.getLogger(__name__)
+
+
+def keep_watching(stopping: threading.Event) -> None:
+    """With a thread for each agent, so that a server which hangs delays no other."""
+    threads: dict[str, threading.Thread] = {}
+    while not stopping.is_set():
+        try:
+            attached = [entry for entry in list_agents().values() if entry.server]
+        except ManifestError:  # which is reported wherever an agent is used
+            attached = []
+        for entry in attached:
+            if not (entry.name in threads and threads[entry.name].is_alive()):
+                threads[entry.name] = threading.Thread(target=_round, args=[entry], daemon=True)
+                threads[entry.name].start()
+        stopping.wait(settings.HITL_ATTACHED_LOOK_SECONDS)
+
+
+def look_at(entry: AgentEntry) -> None:
+    server, problem = Server(entry), ""
+    noted = Agent.objects.filter(name=entry.name).values_list("load_error", "nodes").first()
+    try:
+        paused = server.paused_threads()
+        if not paused:  # a misspelt name would look just the same
+            server.check_assistant()
+        _look_at_threads(entry.name, server, paused)
+    except ServerProblem as error:
+        problem = str(error)
+    if noted != (problem, []):
+        catalog.note_agent(
+            entry.name,
+            load_error=problem,
+            nodes=[],
+            input_schema={},
+            state_schema={},
+            output_keys=None,
+        )
+        if problem:
+            logger.warning("The agent %s: %s", entry.name, problem)
+
+
+def _round(entry: AgentEntry) -> None:
+    began = time.monotonic()
+    try:
+        look_at(entry)
+    except Exception:
+        logger.exception("The server of %s could not be looked at", entry.name)
+    time.sleep(min(time.monotonic() - began, 10))  # thousands of pauses must not keep it busy
+
+
+def _look_at_threads(agent: str, server: Server, paused: dict[str, ThreadThere]) -> None:
+    known, ids = AttachedThread.objects.filter(agent=agent), list(paused)
+    waiting = Run.objects.filter(agent=agent, status=RunStatus.WAITING).values("thread")
+    seen: dict[str, str] = {}
+    for at in range(0, len(ids), IDS_IN_A_QUERY):
+        some = known.filter(id_there__in=ids[at : at + IDS_IN_A_QUERY])
+        seen |= dict(some.values_list("id_there", "seen"))
+    problems = []
+    for thread in known.filter(pk__in=waiting):
+        try:
+            if _needs_a_look(thread, server, paused):
+                _wake(thread.pk)
+        except ServerProblem as problem:
+            problems.append(problem)
+            if not problem.status:
+                break
+    for id, there in paused.items():
+        # One that is known may have gone on, and its run ended, since the search.
+        if seen.get(id) != there.stamp and (id not in seen or server.thread(id) == there):
+            _take_up(agent, there, seen.get(id))
+    if problems:
+        raise problems[0]
+
+
+def _needs_a_look(thread: AttachedThread, server: Server, paused: dict[str, ThreadThere]) -> bool:
+    if thread.look_at:
+        return thread.look_at <= timezone.now()
+    try:
+        return (paused.get(thread.id_there) or server.thread(thread.id_there)).stamp != thread.seen
+    except ServerProblem as problem:
+        if problem.status != 404:
+            raise
+        return True
+
+
+@transaction.atomic
+def _wake(thread: UUID) -> None:
+    if (run := latest_run(thread)) and run.status == RunStatus.WAITING:
+        wake(lock_run(run.pk))
+
+
+@transaction.atomic
+def _take_up(agent: str, there: ThreadThere, seen_before: str | None) -> None:
+    """A pause in a thread that has no run here, or none that is live."""
+    lock_name(f"attached:{agent}:{there.thread_id}")
+    thread, is_new = AttachedThread.objects.get_or_create(agent=agent, id_there=there.thread_id)
+    lock_name(f"thread:{thread.pk}")
+    latest = latest_run(thread.pk)
+    thread.refresh_from_db()
+    if latest and latest.pruned_at:  # which cannot go on
+        AttachedThread.objects.filter(pk=thread.pk).delete()
+        thread = AttachedThread.objects.create(agent=agent, id_there=there.thread_id)
+    elif (latest and latest.is_live) or not (is_new or thread.seen == seen_before):
+        return
+    AttachedThread.objects.filter(pk=thread.pk).update(seen=there.stamp)
+    take_up_thread(agent, thread.pk, _account())
+
+
+def _account() -> User:
+    lock_name(f"user:{ACCOUNT}")
+    found = User.objects.filter(username__iexact=ACCOUNT).first()
+    return found or add_user(ACCOUNT, Role.AGENT, actor=audit.SYSTEM)
