@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -131,9 +132,15 @@ def name_for_workflow(file: Path) -> str:
 
 def read_manifest(path: Path) -> dict[str, AgentEntry]:
     try:
-        document = parse_json(path.read_bytes())
+        return dict(_entries_in(path, path.read_bytes()))
     except OSError as error:
         raise ManifestError(f"{path}: {error.strerror}.") from None
+
+
+@lru_cache(maxsize=4)  # it is read for every run and every turn
+def _entries_in(path: Path, content: bytes) -> dict[str, AgentEntry]:
+    try:
+        document = parse_json(content)
     except ValueError as error:
         raise ManifestError(f"{path}: {error}") from None
     graphs = document.get("graphs") if isinstance(document, dict) else None

@@ -26,7 +26,9 @@ HEARTBEAT_SECONDS = 5
 BYTES_AT_ONCE = 256 * 1024
 # A lively stream looks for itself, less often the more of them there are and the longer it has
 # been quiet. After that, one query watches for all.
-LOOK_EVERY_SECONDS, LIVELY_FOR_SECONDS = 0.002, 1.0
+LOOK_EVERY_SECONDS, LIVELY_FOR_SECONDS = 0.001, 1.0
+TO_BEGIN_SECONDS = 0.007  # a worker needs at least that, and looking meanwhile would slow it
+TRUSTED_SECONDS = 0.02  # for so long, a turn that is at work is asked only for its events
 
 _EVENT_ID = re.compile(r"(\d{1,9})-(\d{1,9}|end)", re.ASCII)
 _LATEST_BATCH = StreamBatch.objects.filter(run=OuterRef("pk"), lease=OuterRef("lease"))
@@ -72,10 +74,12 @@ class Follower:
     after: int | None
     modes: Collection[str] = ()
     subgraphs: bool = False
+    is_just_queued: bool = False
 
     def __post_init__(self) -> None:
         self.progress: Progress | None = None
         self.is_over = self._has_state = False
+        self._looked_at = 0.0
         self._turn = self._turn_at(self.place)
 
     def stream(self, *, announces: bool) -> AsyncGenerator[bytes, None]:
@@ -90,6 +94,7 @@ class Follower:
         self, opening: bytes, look: Callable[[], Iterator[bytes]], heartbeat: bytes
     ) -> AsyncGenerator[bytes, None]:
         yield opening
+        await asyncio.sleep(TO_BEGIN_SECONDS if self.is_just_queued else 0)
         changed_at = beat_at = time.monotonic()
         while not self.is_over:
             before = self.progress
@@ -114,26 +119,32 @@ class Follower:
             return
         _lively.add(mark := object())
         try:
-            await asyncio.sleep(max(LOOK_EVERY_SECONDS * len(_lively), quiet_for / 20))
+            pace = max(LOOK_EVERY_SECONDS * (2 * len(_lively) - 1), quiet_for / 20)
+            is_at_work = self.progress.status == RunStatus.RUNNING
+            await asyncio.sleep(pace if is_at_work else max(pace, TO_BEGIN_SECONDS))
         finally:
             _lively.discard(mark)
 
     def _look(self) -> Progress | None:
         """None if nothing is new. Read before the events, so that none is left when it ends."""
         before, self.progress = self.progress, Progress(*_progress(self.run.pk)[0])
+        self._looked_at = time.monotonic()
         return None if self.progress == before else self.progress
 
     def _events(self) -> Iterator[ServerEvent]:
+        if self.progress and self.progress[1:3] == (RunStatus.RUNNING, self._turn.lease):
+            yield from self._turn.read()
+            if not self._turn.has_ended and time.monotonic() < self._looked_at + TRUSTED_SECONDS:
+                return
         if not (now := self._look()):
             return
         while self._turn.lease <= now.lease:
             is_latest = self._turn.lease == now.lease
-            if now.latest_batch is not None or not is_latest:
-                yield from self._turn.read()
+            yield from self._turn.read()
             if is_latest and now.status == RunStatus.RUNNING:
                 return
             yield from self._turn.finish()
-            self._has_state = self._turn.is_whole
+            self._has_state = self._turn.gave_last_state
             self._turn = self._turn_at(Place(self._turn.lease + 1))
         if (interrupts := self._ending(now)) is not None:
             yield from (e._replace(id=f"{now.lease}-end") for e in self._last_events(interrupts))

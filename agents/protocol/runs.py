@@ -114,7 +114,9 @@ def _follower_of(
     call: Call, started: Started, modes: Collection[str] = (), *, subgraphs: bool = False
 ) -> Follower:
     after = started.after if started.goes_on else started.after - 1
-    return Follower(call, started.run, Place(started.after + 1), after, modes, subgraphs)
+    return Follower(
+        call, started.run, Place(started.after + 1), after, modes, subgraphs, is_just_queued=True
+    )
 
 
 def _result(follower: Follower, *, cancels: bool) -> Reply:

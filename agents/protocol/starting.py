@@ -13,7 +13,7 @@ from agents.protocol.states import check_fork, head_of
 from agents.protocol.threads import check_metadata, find_thread, keys_for, make_thread, note_run
 from agents.runtime.starting import start_run
 from approvals.core.errors import Conflict, Invalid
-from approvals.core.locks import lock_name, lock_run
+from approvals.core.locks import lock_run
 from approvals.core.runs import control
 from approvals.models import Run, RunStatus, Thread
 from approvals.sql import writes
@@ -38,37 +38,32 @@ def start(call: Call, given_thread: str | None, asked: NewRun, modes: Collection
     )
     with writes.batched():
         thread = _thread_for(call, given_thread, asked, entry)
-        lock_name(f"thread:{thread.pk}")
-        latest, fork = control.latest_run(thread.pk), asked.given_checkpoint
-        fork = "" if fork and fork == head_of(thread.pk) else fork
+        given = asked.given_checkpoint
+        fork = given if given and given != head_of(thread.pk) else ""
         if asked.command or (asked.input is None and not fork):
+            latest = control.latest_run(thread.pk)
             started = _go_on(call, latest, entry, asked, streams, is_at_head=not fork)
         else:
-            _make_way(call, latest, asked)
+            if asked.multitask_strategy == "interrupt":
+                _cancel_live_run(call, thread)
             started = Started(_begin(call, thread, entry, asked, replace(streams, fork=fork)), 0)
         note_run(thread, entry.name)
     return started
 
 
 def _thread_for(call: Call, given: str | None, asked: NewRun, entry: AgentEntry) -> Thread:
+    """Locked, unless it is new."""
     if given and asked.if_not_exists == "reject":
-        return find_thread(call.user, given)
+        return find_thread(call.user, given, lock=True)
     id = as_id(given, "thread") if given else None
     return make_thread(call.user, id, keys_for(entry.name), may_exist=True)
 
 
-def _make_way(call: Call, latest: Run | None, asked: NewRun) -> None:
-    if latest is None or not latest.is_live:
-        return
-    if asked.multitask_strategy != "interrupt":
-        state = "waits for a decision" if latest.status == RunStatus.WAITING else "is at work"
-        raise Conflict(
-            f"The thread's run {latest.pk} {state}, and this site queues no input behind it. "
-            'Join it, cancel it, or send multitask_strategy "interrupt".'
-        )
-    run = lock_run(control.find_run(latest.pk, call.user).pk)
-    if run.is_live:
-        control.cancel_locked(run, call.user, f"{call.user} went on with new input.")
+def _cancel_live_run(call: Call, thread: Thread) -> None:
+    if (latest := control.latest_run(thread.pk)) and latest.is_live:
+        run = lock_run(control.find_run(latest.pk, call.user).pk)
+        if run.is_live:
+            control.cancel_locked(run, call.user, f"{call.user} went on with new input.")
 
 
 def _begin(

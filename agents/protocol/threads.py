@@ -29,15 +29,17 @@ MOST_METADATA_BYTES, MOST_METADATA_VALUES = 64 * 1024, 500
 routes = Routes()
 
 
-def find_thread(user: User, given: str) -> Thread:
+def find_thread(user: User, given: str, *, lock: bool = False) -> Thread:
     """Even a reviewer finds only their own: a chat page lists whatever its token can see."""
     id = as_id(given, "thread")
+    if lock:
+        lock_name(f"thread:{id}")
     if (thread := _stored(id) or _started_by_api(id)) and thread.owner_id == user.pk:
         return thread
     raise NotFound("There is no such thread.")
 
 
-@writes.batched()
+@writes.joined()
 def make_thread(user: User, id: UUID | None, metadata: Values, *, may_exist: bool) -> Thread:
     if id:
         lock_name(f"thread:{id}")
@@ -90,11 +92,11 @@ def get(call: Call, thread: str) -> Values:
 
 @routes("PATCH", "/threads/{thread}")
 def update(call: Call, thread: str) -> Values:
-    found, added = find_thread(call.user, thread), call.read(ThreadChange).metadata
+    added = call.read(ThreadChange).metadata
     with writes.batched():
-        lock_name(f"thread:{found.pk}")
+        found = find_thread(call.user, thread, lock=True)
+        check_metadata(found.metadata | added)
         _add_metadata(found, added)
-        check_metadata(found.metadata)
     return _shown(call, found)
 
 
@@ -158,7 +160,7 @@ def _insert(thread: Thread) -> Thread:
 
 
 def _add_metadata(thread: Thread, added: Values) -> None:
-    stored = (_stored(thread.pk) or thread).metadata
+    stored = thread.metadata
     old, new = _labels(stored), _labels(stored | added)
     if old - new:
         thread.labels.filter(digest__in=old - new).delete()

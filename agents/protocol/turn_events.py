@@ -4,8 +4,14 @@ from collections import deque
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
-from approvals.core.policies import secret_names
-from approvals.core.runs.streams import BATCHES_AT_ONCE, LAST, Event, batches_from, events_in
+from approvals.core.runs.streams import (
+    BATCHES_AT_ONCE,
+    LAST,
+    SECRET_NAMES,
+    Event,
+    batches_from,
+    events_in,
+)
 from approvals.models import Run
 from approvals.values.changes import apply_patch
 from approvals.values.streamed_text import Chunk, ChunkMask
@@ -25,12 +31,16 @@ class TurnEvents:
     ) -> None:
         self.run, self.lease, self.modes, self.subgraphs = run, lease, modes, subgraphs
         self.seen, self.count = seen, 0  # how many events the client has had, and have been read
-        self.is_whole = False  # it has ended, and gave the state as that was then
-        self._mask: ChunkMask | None = None
+        self.has_ended = False
+        self._mask = ChunkMask(run.secrets.copy(), names=())
         self._values: Any = None
         self._waiting: deque[tuple[int, Event, Chunk | None]] = deque()
         self._metadata: dict[str, Any] = {}  # by message, as are these
         self._sums: dict[str, Any] = {}
+
+    @property
+    def gave_last_state(self) -> bool:
+        return self.has_ended and self._values is not None
 
     def read(self) -> Iterator[ServerEvent]:
         """What has been stored since the last call."""
@@ -38,37 +48,32 @@ class TurnEvents:
             for first, lines, secret_count in batches:
                 if first != self.count:  # its beginning is no longer kept
                     return
-                mask = self._mask_for(secret_count)
+                if secret_count > self._mask.secrets.stored:
+                    self.run.secret_count = secret_count
+                    self._mask.go_on_with(self.run.secrets.copy())
                 for event in events_in(lines):
-                    self._take(event, mask)
+                    self._take(event)
                     yield from self._ready()
             if len(batches) < BATCHES_AT_ONCE:
                 return
 
     def finish(self) -> Iterator[ServerEvent]:
-        if self._mask:
-            self._mask.finish()
+        self._mask.finish()
         return self._ready()
 
-    def _mask_for(self, secret_count: int) -> ChunkMask:
-        if self._mask is None or secret_count > self.run.secret_count:
-            self.run.secret_count = max(secret_count, self.run.secret_count)
-            secrets, names = self.run.secrets.copy(), secret_names(self.run.agent)
-            self._mask = self._mask or ChunkMask(secrets, names)
-            self._mask.go_on_with(secrets, names)
-        return self._mask
-
-    def _take(self, event: Event, mask: ChunkMask) -> None:
+    def _take(self, event: Event) -> None:
         self.count, chunk = self.count + 1, None
-        if event.mode == LAST:
-            self.is_whole = self._values is not None
+        if event.mode == SECRET_NAMES:
+            self._mask.names = event.data
+        elif event.mode == LAST:
+            self.has_ended = True
         elif (event.mode, event.namespace) == ("values", ""):
-            mask.finish()
+            self._mask.finish()
             self._values = apply_patch(self._values, event.data)
             event = event._replace(data=self._values)
         is_asked = event.mode in self.modes or f"{event.mode}-tuple" in self.modes
         if is_asked and (self.subgraphs or not event.namespace):
-            chunk = mask.add(event.data["message"]) if event.mode == "messages" else None
+            chunk = self._mask.add(event.data["message"]) if event.mode == "messages" else None
             self._waiting.append((self.count, event, chunk))
 
     def _ready(self) -> Iterator[ServerEvent]:
@@ -98,7 +103,6 @@ class TurnEvents:
         yield ServerEvent(f"messages/{kind}", [self._added_up(message)])
 
     def _hidden(self, value: Any, **how: Any) -> Any:
-        assert self._mask
         return self._mask.secrets.hide(value, self._mask.names, **how)
 
     def _added_up(self, chunk: dict[str, Any]) -> Any:

@@ -8,6 +8,7 @@ from uuid import UUID
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import get_checkpoint_id
+from langgraph.constants import START
 from langgraph.types import StateSnapshot
 
 from agents.event_loop import run_async
@@ -118,7 +119,8 @@ class HostedGraph:
         namespace, mode, data = event if self.stream.subgraphs else cast(Any, ((), *event))
         if mode != "checkpoints":
             self.stream.on_event(namespace, mode, data)
-        return data if mode == "checkpoints" and not namespace else None
+        is_a_step = mode == "checkpoints" and not namespace and data["next"] != [START]
+        return data if is_a_step else None
 
     def _record(self, checkpoint: dict[str, Any]) -> None:
         self.recorder.on_checkpoint(checkpoint)

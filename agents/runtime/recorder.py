@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from langgraph.constants import START
 from langgraph.types import StateSnapshot
 
 from agents.sdk.plain_json import to_json
@@ -67,7 +66,7 @@ class StepRecorder(StepMaker):
         checkpoint = event["config"]["configurable"]["checkpoint_id"]
         is_new = self.last is None or checkpoint != self.last.checkpoint
         self.ending = event if is_new and not event["next"] else None
-        if is_new and event["next"] not in ([], [START]):
+        if is_new and event["next"]:
             self._store(*self.make(checkpoint, event["values"], event["next"]))
             self.saver.delete_superseded(if_many=True)
 

@@ -36,6 +36,12 @@ from approvals.values.schemas import Schema
 logger = logging.getLogger(__name__)
 
 
+class OnAnotherServer(LoadError):
+    def __init__(self, entry: AgentEntry) -> None:
+        super().__init__(f"{entry.name} runs on another server. Use the dashboard or the API.")
+        self.entry = entry
+
+
 @dataclass
 class LoadedAgent:
     entry: AgentEntry
@@ -93,7 +99,7 @@ def load_agent(name: str, workflow: str = "") -> LoadedAgent:
     except (Invalid, ManifestError) as error:
         raise LoadError(f"This worker cannot find the agent. {error}") from None
     if entry.server and not workflow:
-        raise LoadError(f"{name} runs on {entry.server.url}. Use the dashboard or the API for it.")
+        raise OnAnotherServer(entry)
     key = _key(entry)
     if key not in _loaded:
         with _lock:
@@ -115,14 +121,6 @@ def graphs_beside(entry: AgentEntry) -> dict[str, Graph]:
                 if _key(other) in _loaded or _key(other) not in _failed:
                     graphs[name] = (_loaded.get(_key(other)) or load_agent(name)).source.graph
     return graphs
-
-
-def attached_agent(run: Run) -> AgentEntry | None:
-    """Its entry, if the run's graph is on another server."""
-    with suppress(Invalid, ManifestError):  # loading it reports those
-        entry = find_agent(run.agent)
-        return entry if entry.server and not RunOptions.of(run).workflow else None
-    return None
 
 
 def agent_of(run: Run) -> LoadedAgent:

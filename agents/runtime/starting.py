@@ -16,6 +16,7 @@ from approvals.core.policies import secret_names
 from approvals.core.runs import control
 from approvals.core.secrets import conceal
 from approvals.models import Run, Thread, User
+from approvals.sql import writes
 from approvals.values.changes import place
 
 Values = dict[str, Any]
@@ -51,7 +52,7 @@ def start_run(
     )
     if not (thread or context is not None or configurable):
         return start(agent, input, user)
-    with transaction.atomic():
+    with writes.joined():
         run = start(agent, input, user)
         same_user = {"started_by": user, "on_behalf_of": run.on_behalf_of}
         last = _last_options(run, **same_user) if run.continues else RunOptions()

@@ -18,7 +18,7 @@ from agents.internals.names import INTERRUPT
 from agents.loading.run_options import RunOptions
 from agents.sdk.plain_json import to_json
 from approvals.core.runs.leases import Turn
-from approvals.core.runs.streams import Event, StreamWriter
+from approvals.core.runs.streams import SECRET_NAMES, Event, StreamWriter
 from approvals.values.changes import make_patch
 
 
@@ -28,6 +28,7 @@ class GraphStream:
     def __init__(self, turn: Turn, writer: StreamWriter) -> None:
         options = RunOptions.of(turn.run)
         self.writer, self.modes, self.subgraphs = writer, options.stream, options.stream_subgraphs
+        writer.opening = Event(SECRET_NAMES, data=sorted(turn.secret_names))
         self._values: Any = None
         self._described: set[str | None] = set()  # messages whose metadata has been passed on
 
@@ -44,9 +45,9 @@ class GraphStream:
             self.on_message(path, *data)
         elif mode == "values" and not path:
             before, self._values = self._values, to_json(data)
-            self.writer.add(Event(mode, path, make_patch(before, self._values)))
+            self.writer.add(Event(mode, path, make_patch(before, self._values)), may_wait=True)
         else:
-            self.writer.add(Event(mode, path, to_json(data)))
+            self.writer.add(Event(mode, path, to_json(data)), may_wait=mode != "custom")
 
     def on_message(self, path: str, message: BaseMessage, metadata: dict[str, Any]) -> None:
         data = {"message": to_json(_as_chunk(message))}

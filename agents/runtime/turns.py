@@ -13,7 +13,7 @@ from agents.loading.importing import LoadError
 from agents.runtime.attached.turns import FailedThere, take_attached_turn
 from agents.runtime.driver import GraphChanged, drive
 from agents.runtime.hosted_graph import HostedGraph
-from agents.runtime.registry import agent_of, attached_agent
+from agents.runtime.registry import OnAnotherServer, agent_of
 from agents.runtime.setup.runtime_context import UnfitContext, lacking
 from agents.storage.history import CheckpointGone
 from agents.storage.observer import UnknownNode
@@ -63,9 +63,11 @@ def take_turn(turn: leases.Turn) -> bool:
 def _drive_or_fail(turn: leases.Turn, stream: StreamWriter) -> bool:
     hosted = None
     try:
-        if entry := attached_agent(turn.run):
-            return take_attached_turn(turn, entry)
-        hosted = HostedGraph(agent_of(turn.run), turn, stream)
+        try:
+            agent = agent_of(turn.run)
+        except OnAnotherServer as attached:
+            return take_attached_turn(turn, attached.entry)
+        hosted = HostedGraph(agent, turn, stream)
         is_finished = drive(hosted)
         stream.close()
         hosted.saver.delete_superseded()

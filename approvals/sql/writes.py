@@ -72,6 +72,13 @@ def batched() -> Iterator[None]:
 
 
 @contextmanager
+def joined() -> Iterator[None]:
+    """As `batched`, but in another batch it is part of that. An error must then end both."""
+    with _batch() if _current() else batched():
+        yield
+
+
+@contextmanager
 def sent_with(condition: Write) -> Iterator[None]:
     """For PostgreSQL, outside a transaction. `condition` is a query that raises to undo them."""
     with _batch(condition=condition):

@@ -47,12 +47,12 @@ class ChunkMask:
         self.secrets, self.names = secrets, names
         self._held: dict[Any, dict[Any, list[_Piece]]] = defaultdict(dict)  # by message and place
 
-    def go_on_with(self, secrets: Secrets, names: Collection[str]) -> None:
+    def go_on_with(self, secrets: Secrets) -> None:
         """For when more have been stored. Those that were found here may not be among them yet."""
         for entry in self.secrets.entries[self.secrets.stored :]:
             if entry.role == "secret":
                 secrets.learn(entry.value, entry.name)
-        self.secrets, self.names = secrets, names
+        self.secrets = secrets
 
     def add(self, message: dict[str, Any]) -> Chunk:
         """The chunk may be shown once it has no held pieces."""

@@ -133,7 +133,7 @@ def test_updates_jumps_and_other_settings_are_refused(reviewer, ledger):
         Chat(reviewer, "chat").wait(saying("Hi"), config={"configurable": {"checkpoint_id": "1"}})
     with refused(422, "keeps the one that it began with"):
         chat.resume(APPROVE, context={"shop": "b"})
-    with refused(409, "waits for a decision"):
+    with refused(409, "still waiting"):
         chat.wait(saying("say Never mind"))
     with refused(422, "not at a breakpoint"):
         chat.wait()

@@ -53,7 +53,7 @@ def _latest_in(thread: UUID) -> QuerySet[Run]:
     return Run.objects.filter(thread=thread, elsewhere=False).defer("input", "traceback")[:1]
 
 
-@writes.batched()
+@writes.joined()
 def start_run(
     agent: str,
     input: Any,
@@ -63,9 +63,11 @@ def start_run(
     thread: UUID | Thread | None = None,
     options: dict[str, Any] | None = None,
 ) -> Run:
-    """A thread that is given by its id must have a run already. Only a fork needs no input."""
+    """`thread` is the id of one that has a run, or a locked row. Only a fork needs no input."""
     if input is None and "fork" not in (options or {}):
         raise Invalid({"input": "A graph cannot start from null. For no input, send {}."})
+    if isinstance(thread, UUID):
+        lock_name(f"thread:{thread}")
     if refusal := active_policy().why_not_as(agent, user.username):
         raise Forbidden(refusal)
     person = checked_person(on_behalf_of)
@@ -108,7 +110,6 @@ def checked_person(on_behalf_of: str) -> str:
 
 
 def _end_of_thread(new: Run, *, may_be_empty: bool) -> LockedRun | None:
-    lock_name(f"thread:{new.thread}")
     latest, user = latest_run(new.thread), new.started_by
     if latest is None and may_be_empty:
         return None

@@ -30,7 +30,9 @@ MOST_BYTES_A_TURN = 64 * 2**20
 BYTES_A_BATCH, BATCHES_AT_ONCE = 64 * 1024, 20  # which is all that a reader holds
 DELETED_AT_ONCE = 5_000
 REST_PER_WRITE = 3  # times as long as the write took, which leaves the database to the runs
-LAST = "last"  # the mode of the event that ends a turn's stream, if none of it was lost
+A_MOMENT_SECONDS = 0.02
+# The modes of the event that opens a turn's stream, and of the one that ends it if none was lost.
+SECRET_NAMES, LAST = "secret_names", "last"
 
 Batch = tuple[int, str, int]  # its first event's number, its lines, and its run's secret count
 logger = logging.getLogger(__name__)
@@ -48,18 +50,23 @@ class StreamWriter:
     def __init__(self, lease: Lease) -> None:
         self.lease, self.sender = lease, _sender(os.getpid())
         self.steps = 0  # that the run has stored
+        self.opening = Event(SECRET_NAMES, data=[])  # written only if another follows
         self.has_stopped = False
         self._lines: list[tuple[tuple[int, int], str]] = []  # those with one key share a batch
         self._taken = self._bytes = 0
 
-    def add(self, event: Event) -> None:
+    def add(self, event: Event, *, may_wait: bool = False) -> None:
+        """One that may wait a moment then shares its write with the token that follows it."""
         line = json.dumps(event, separators=(",", ":"))
         with self.sender.changed:
+            if not self._bytes:
+                self._lines.append(((self.steps, 0), json.dumps(self.opening)))
             self._bytes += len(line)
             self.has_stopped |= self._bytes > MOST_BYTES_A_TURN
             if not self.has_stopped:
                 self._lines.append(((self.steps, self._bytes // BYTES_A_BATCH), line))
                 self.sender.unsent.add(self)
+                self.sender.is_urgent |= not may_wait
                 self.sender.changed.notify()
 
     def close(self) -> None:
@@ -84,12 +91,13 @@ class _Sender:
     def __init__(self) -> None:
         self.changed, self._sending = threading.Condition(), threading.Lock()
         self.unsent: set[StreamWriter] = set()
+        self.is_urgent = False
         threading.Thread(target=self._keep_sending, name="hitl-streams", daemon=True).start()
 
     def send(self) -> None:
         with self._sending:
             with self.changed:
-                writers, self.unsent = self.unsent, set()
+                writers, self.unsent, self.is_urgent = self.unsent, set(), False
                 batches = [batch for writer in writers for batch in writer.take_batches()]
             try:
                 writes.insert(*batches)
@@ -102,6 +110,7 @@ class _Sender:
         while True:
             with self.changed:
                 self.changed.wait_for(lambda: self.unsent)
+                self.changed.wait_for(lambda: self.is_urgent, A_MOMENT_SECONDS)
             began = time.monotonic()
             self.send()
             time.sleep(min(REST_PER_WRITE * (time.monotonic() - began), 0.25))

@@ -32,7 +32,7 @@ def test_events_are_stored_in_order_in_batches_of_a_bounded_size(run):
     stream(run, 1, *texts)
 
     batches = list(StreamBatch.objects.order_by("first"))
-    assert [e.data for batch in batches for e in events_in(batch.events)] == [*texts, None]
+    assert [e.data for batch in batches for e in events_in(batch.events)] == [[], *texts, None]
     assert max(len(batch.events) for batch in batches) < streams.BYTES_A_BATCH + 21_000
 
 
