@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+from django.utils import timezone
+
 from agents.loading.manifest import AgentEntry
 from agents.loading.run_options import RunOptions, is_reserved
 from agents.protocol import interrupts
@@ -10,7 +12,7 @@ from agents.protocol.assistants import find_assistant
 from agents.protocol.bodies import NewRun, Values
 from agents.protocol.routing import Call, as_id
 from agents.protocol.states import check_fork, head_of
-from agents.protocol.threads import check_metadata, find_thread, keys_for, make_thread, note_run
+from agents.protocol.threads import check_metadata, find_thread, make_thread
 from agents.runtime.starting import start_run
 from approvals.core.errors import Conflict, Invalid
 from approvals.core.locks import lock_run
@@ -37,7 +39,7 @@ def start(call: Call, given_thread: str | None, asked: NewRun, modes: Collection
         stream=_STATE_MODES + ["messages"] * has_tokens, stream_subgraphs=asked.stream_subgraphs
     )
     with writes.batched():
-        thread = _thread_for(call, given_thread, asked, entry)
+        thread = _thread_for(call, given_thread, asked)
         given = asked.given_checkpoint
         fork = given if given and given != head_of(thread.pk) else ""
         if asked.command or (asked.input is None and not fork):
@@ -47,16 +49,16 @@ def start(call: Call, given_thread: str | None, asked: NewRun, modes: Collection
             if asked.multitask_strategy == "interrupt":
                 _cancel_live_run(call, thread)
             started = Started(_begin(call, thread, entry, asked, replace(streams, fork=fork)), 0)
-        note_run(thread, entry.name)
+        writes.update(thread, {"agent": entry.name, "updated_at": timezone.now()})
     return started
 
 
-def _thread_for(call: Call, given: str | None, asked: NewRun, entry: AgentEntry) -> Thread:
+def _thread_for(call: Call, given: str | None, asked: NewRun) -> Thread:
     """Locked, unless it is new."""
     if given and asked.if_not_exists == "reject":
         return find_thread(call.user, given, lock=True)
     id = as_id(given, "thread") if given else None
-    return make_thread(call.user, id, keys_for(entry.name), may_exist=True)
+    return make_thread(call.user, id, {}, may_exist=True)
 
 
 def _cancel_live_run(call: Call, thread: Thread) -> None:

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 from uuid import UUID, uuid4
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
+from agents.loading.manifest import list_agents
 from agents.protocol.assistants import assistant_id
 from agents.protocol.bodies import NewThread, ThreadChange, ThreadSearch, Values, selected
 from agents.protocol.interrupts import interrupts_of
@@ -49,19 +50,6 @@ def make_thread(user: User, id: UUID | None, metadata: Values, *, may_exist: boo
         if found or _any_run(id):
             raise Conflict("There is already a thread with this id.")
     return _insert(Thread(id or uuid4(), owner=user, metadata=metadata))
-
-
-def keys_for(agent: str) -> Values:
-    """Chat pages find their threads by this metadata."""
-    return {"graph_id": agent, "assistant_id": assistant_id(agent)}
-
-
-def note_run(thread: Thread, agent: str) -> None:
-    """Call with the thread locked."""
-    if (keys := keys_for(agent)).items() <= thread.metadata.items():
-        writes.update(thread, {"updated_at": timezone.now()})
-    else:
-        _add_metadata(thread, keys)
 
 
 @routes("POST", "/threads")
@@ -111,16 +99,20 @@ def check_metadata(metadata: Values) -> None:
 def _matching(user: User, wanted: ThreadSearch) -> QuerySet[Thread]:
     check_metadata(wanted.metadata)
     threads = Thread.objects.filter(owner=user).annotate(status=THREAD_STATUS)
-    for digest in _labels(wanted.metadata):
-        threads = threads.filter(
-            Exists(ThreadLabel.objects.filter(thread=OuterRef("pk"), digest=digest))
-        )
+    for key, value in wanted.metadata.items():
+        labels = ThreadLabel.objects.filter(thread=OuterRef("pk"))
+        has_it = Q(*(Exists(labels.filter(digest=digest)) for digest in _labels({key: value})))
+        if key in ("graph_id", "assistant_id"):
+            agents = [name for name in list_agents() if _keys_for(name)[key] == value]
+            has_it = Q(agent__in=agents) | (Q(agent="") & has_it)
+        threads = threads.filter(has_it)
     threads = threads.filter(status=wanted.status) if wanted.status else threads
     return threads.filter(pk__in=wanted.ids) if wanted.ids else threads
 
 
 def _shown(call: Call, thread: Thread, select: list[str] | None = None) -> Values:
     run, values = latest_run(thread.pk), None
+    metadata = run.secrets.blank(thread.metadata) | _keys_for(run.agent) if run else thread.metadata
     if run and (not select or "values" in select):
         for _, state in states_of_thread(thread.pk):
             values = state
@@ -133,7 +125,7 @@ def _shown(call: Call, thread: Thread, select: list[str] | None = None) -> Value
         "thread_id": thread.pk,
         "created_at": thread.created_at,
         "updated_at": thread.updated_at,
-        "metadata": run.secrets.blank(thread.metadata) if run else thread.metadata,
+        "metadata": metadata,
         "status": status,
         "config": {},
         "values": values,
@@ -142,13 +134,18 @@ def _shown(call: Call, thread: Thread, select: list[str] | None = None) -> Value
     return selected(shown, select)
 
 
+def _keys_for(agent: str) -> Values:
+    """LangGraph's servers add these to a thread's metadata, and chat pages search by them."""
+    return {"graph_id": agent, "assistant_id": assistant_id(agent)}
+
+
 def _started_by_api(id: UUID) -> Thread | None:
     """Such a thread gets its row when it is first asked for."""
     if not (first := next((run for run in _any_run(id) if not run.elsewhere), None)):
         return None
     with writes.batched():
         lock_name(f"thread:{id}")
-        thread = Thread(id, owner_id=first.started_by_id, metadata=keys_for(first.agent))
+        thread = Thread(id, owner_id=first.started_by_id, agent=first.agent)
         thread.created_at = thread.updated_at = first.created_at
         return _stored(id) or _insert(thread)
 

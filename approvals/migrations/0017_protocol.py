@@ -70,6 +70,12 @@ class Migration(migrations.Migration):
             name="Thread",
             fields=[
                 ("id", models.UUIDField(primary_key=True, serialize=False)),
+                (
+                    "agent",
+                    models.CharField(
+                        blank=True, help_text="Empty until its first run.", max_length=150
+                    ),
+                ),
                 ("metadata", approvals.models.fields.EncryptedJSONField(default=dict)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("updated_at", models.DateTimeField(default=django.utils.timezone.now)),

@@ -10,6 +10,7 @@ from approvals.models.fields import EncryptedJSONField
 class Thread(models.Model):
     id = models.UUIDField(primary_key=True)
     owner = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
+    agent = models.CharField(max_length=150, blank=True, help_text="Empty until its first run.")
     metadata = EncryptedJSONField(default=dict)
     created_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(default=timezone.now)

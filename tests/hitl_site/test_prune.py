@@ -13,6 +13,7 @@ from django.urls import reverse
 from django.utils import timezone
 from langgraph.graph import MessagesState
 
+from agents.protocol.threads import make_thread
 from approvals import audit
 from approvals.accounts.users import issue_token
 from approvals.audit.chain import verify
@@ -36,6 +37,8 @@ from approvals.models import (
     Run,
     SavedReason,
     Tally,
+    Thread,
+    ThreadLabel,
 )
 from approvals.retention import pruning
 from tests.support.desk import checkpoints_of, user
@@ -305,3 +308,20 @@ def test_a_mistake_is_named(desk):
         hitl("prune", "--older-than=0")
     with only_process("prune", wait=False), pytest.raises(CommandError, match="Another prune"):
         hitl("prune", "--older-than=1")
+
+
+def test_a_threads_metadata_goes_with_its_runs_or_when_it_has_long_had_none(desk, clock):
+    def thread():
+        return make_thread(user("app", "agent"), None, {"title": PRIVATE}, may_exist=False)
+
+    ended, waiting, _ = thread(), thread(), thread()
+    desk.start(graphs.one_step(lambda state: {}), {}, thread=ended)
+    desk.start(graphs.caller, refund(), thread=waiting)
+
+    prune_later(clock)
+
+    assert (
+        [*Thread.objects.all()]
+        == [label.thread for label in ThreadLabel.objects.all()]
+        == [waiting]
+    )
