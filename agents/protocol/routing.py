@@ -5,7 +5,7 @@ import logging
 import re
 from collections.abc import AsyncGenerator, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
 
 from django.conf import settings
@@ -86,17 +86,22 @@ class CutOff(Exception):
     """A reply that has begun cannot go on. Its client connects again, and is then told why."""
 
 
+class Route(NamedTuple):
+    method: str
+    path: str
+    pattern: re.Pattern[str]
+    handler: Callable[..., Any]
+
+
 class Routes:
     def __init__(self, *others: "Routes") -> None:
-        self.all: list[tuple[str, re.Pattern[str], Callable[..., Any]]] = [
-            route for other in others for route in other.all
-        ]
+        self.all: list[Route] = [route for other in others for route in other.all]
 
     def __call__(self, method: str, path: str) -> Callable[[Handler], Handler]:
         """A handler blocks, takes the call and its path's parts, and returns JSON or a `Reply`."""
 
         def add(handler: Handler) -> Handler:
-            self.all.append((method, compile_path(path)[0], handler))
+            self.all.append(Route(method, path, compile_path(path)[0], handler))
             return handler
 
         return add
@@ -122,7 +127,7 @@ class Routes:
             return error_reply(500, "The review site failed on this request. Its log says why.")
 
     def _handle(self, call: Call) -> Any:
-        for method, pattern, handler in self.all:
+        for method, _, pattern, handler in self.all:
             if method in (call.method, "*") and (found := pattern.match(call.path)):
                 return handler(call, **found.groupdict())
         raise NotFound(f"This site has no route {call.method} {call.path[:200]} under /langgraph.")

@@ -32,6 +32,7 @@ def _refuse(reason: str, call: Call, **_: str) -> None:
     raise Unsupported(reason)
 
 
-routes = Routes(assistants.routes, threads.routes, states.routes, runs.routes)
+SUPPORTED = Routes(assistants.routes, threads.routes, states.routes, runs.routes)
+routes = Routes(SUPPORTED)
 for (method, path), reason in _REFUSED.items():
     routes(method, path)(partial(_refuse, reason))

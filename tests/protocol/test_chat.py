@@ -12,6 +12,7 @@ import pytest
 from langgraph_sdk import get_client
 
 from tests.protocol.rig import APPROVE, Chat, calling, interrupts_in, said, saying, text_in
+from tests.support.manual import examples
 from tests.support.waiting import wait_for
 
 
@@ -80,6 +81,21 @@ def test_a_run_waits_for_a_supervisor_and_is_joined_for_the_rest(served, app, le
         assert said(result.result())[-1] == "Result: Refunded 240"
     assert text_in(app.runs.join_stream(chat.id, chat.run)) == "Result: Refunded 240"
     assert ledger.lines() == [{"amount": 240}]
+
+
+def test_the_manuals_example(served, ledger, capsys):
+    exec(*examples("front-ends.md", "python"), names := {})
+    (said_first,) = calling("refund", ledger.args(amount=77))["messages"]
+
+    with ThreadPoolExecutor() as pool:
+        done = pool.submit(
+            names["chat"], served.url, served.tokens["app"], "support", said_first["content"]
+        )
+        wait_for(lambda: "Waiting for a supervisor" in capsys.readouterr().out)
+        served.decide(served.get("/reviews", status="open", limit=1000).json()["items"][-1])
+        done.result()
+
+    assert capsys.readouterr().out.endswith("Result: Refunded 77")
 
 
 def test_joining_does_not_wait_for_the_callers_own_answer(app):

@@ -6,6 +6,7 @@ from pathlib import Path
 from django.core.management import call_command
 from django.urls import resolve
 
+from agents.protocol.table import SUPPORTED
 from approvals.accounts.users import issue_token
 from approvals.integrations.events import load_events
 from approvals.integrations.topics import FOR_WEBHOOKS
@@ -54,6 +55,7 @@ def test_nothing_promised_is_gone_and_nothing_is_public_by_accident(desk, tmp_pa
         *surface.commands(),
         *surface.python(),
         *surface.routes(),
+        *(f"route {route.method} /langgraph{route.path}" for route in SUPPORTED.all),
         *surface.formats(),
         *surface.variables(),
         *outputs(tmp_path, client, capsys),
