@@ -16,7 +16,7 @@ from agents.loading.manifest import (
 from approvals.values.strict_json import parse_json
 
 _READ = {"$schema", "dependencies", "env", "graphs", "store"}
-_READ_OF_A_GRAPH = {"path", "description", "samples"}
+_READ_OF_A_GRAPH = {"path", "description", "samples", "url", "assistant_id", "api_key_env"}
 _READ_OF_STORE = {
     "index": {*IndexSettings.model_fields},
     "ttl": {*TtlSettings.model_fields, "omit_expired"},  # expired items are always left out
@@ -37,7 +37,10 @@ _WHAT_FOLLOWS = {
         "declares, and do not expire. `hitl prune` removes old ones."
     ),
     "store.path": "Your store is not opened. To use it, compile the graph with it.",
-    "http": "Its app, routes, middleware and CORS rules are not served. No header is passed on.",
+    "http": (
+        "Its app, routes and middleware are not served, and no header is passed on. In place of "
+        "its CORS rules, set HITL_CORS_ORIGINS."
+    ),
     "webhooks": "Webhooks are those that an admin adds to this site.",
     "ui": _NO_UI,
     "ui_config": _NO_UI,

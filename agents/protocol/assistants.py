@@ -53,9 +53,16 @@ def get(call: Call, assistant: str) -> Values:
 def schemas(call: Call, assistant: str) -> dict[str, Any]:
     name = _allowed(call.user, assistant).name
     agent = Agent.objects.filter(name=name).first() or Agent()
-    unknown = dict.fromkeys(("output_schema", "config_schema", "context_schema"))
-    known = {"input_schema": agent.input_schema or None, "state_schema": agent.state_schema or None}
-    return {"graph_id": name, **known, **unknown}
+    state, keys = agent.state_schema, agent.output_keys
+    parts = {k: v for k, v in state.get("properties", {}).items() if keys is None or k in keys}
+    return {
+        "graph_id": name,
+        "input_schema": agent.input_schema or None,
+        "state_schema": state or None,
+        "output_schema": state | {"properties": parts} if parts else None,
+        "config_schema": None,
+        "context_schema": None,  # its keys are among the input's
+    }
 
 
 def _allowed(user: User, given: str) -> AgentEntry:

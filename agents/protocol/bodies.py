@@ -123,6 +123,7 @@ class NewRun(Request):
     stream_mode: Annotated[list[Mode], AS_A_LIST] = ["values"]
     stream_subgraphs: bool = False
     if_not_exists: Literal["create", "reject"] = "reject"
+    # Clients send "enqueue" by default. Nothing is queued here, so on a live run it is refused.
     multitask_strategy: Literal["reject", "enqueue", "interrupt"] = "reject"
     on_disconnect: Literal["cancel", "continue"] = "continue"
     on_completion: Literal["keep"] = "keep"

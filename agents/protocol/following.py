@@ -11,6 +11,7 @@ from uuid import UUID
 from django.db import Error
 from django.db.models import BooleanField, ExpressionWrapper, OuterRef, QuerySet, Subquery
 
+from agents.internals.names import ERROR, INTERRUPT
 from agents.protocol.interrupts import interrupts_of
 from agents.protocol.routing import Call, CutOff, as_json
 from agents.protocol.statuses import IS_PAUSED
@@ -70,7 +71,7 @@ class Follower:
     run: Run
     place: Place
     # The last turn whose pause the client knows of, and waits out. None waits out all of them.
-    # It never waits for what is its own to answer, unless it has just answered.
+    # It never waits for what is its own to answer.
     after: int | None
     modes: Collection[str] = ()
     subgraphs: bool = False
@@ -155,7 +156,7 @@ class Follower:
             return
         if interrupts:
             mode = "updates" if "updates" in self.modes else "values"
-            yield ServerEvent(mode, {"__interrupt__": interrupts})
+            yield ServerEvent(mode, {INTERRUPT: interrupts})
         if "values" in self.modes and (interrupts or not self._has_state):
             yield ServerEvent("values", self._output(interrupts))
         yield ServerEvent("end", {"status": "interrupted" if interrupts else "success"})
@@ -163,7 +164,7 @@ class Follower:
     def _result(self) -> Iterator[bytes]:
         if (now := self._look()) and (interrupts := self._ending(now)) is not None:
             has_failed = self.run.status in (RunStatus.FAILED, RunStatus.CANCELLED)
-            yield as_json({"__error__": self._error()} if has_failed else self._output(interrupts))
+            yield as_json({ERROR: self._error()} if has_failed else self._output(interrupts))
 
     def _ending(self, now: Progress) -> list[Any] | None:
         """The interrupts that it ends with, or None if it goes on."""
@@ -191,7 +192,7 @@ class Follower:
             values = {key: value for key, value in values.items() if key in keys}
         if not interrupts:
             return values
-        return (values if isinstance(values, dict) else {}) | {"__interrupt__": interrupts}
+        return (values if isinstance(values, dict) else {}) | {INTERRUPT: interrupts}
 
     def _error(self) -> dict[str, str]:
         kind, _, message = self.run.error.partition(": ")

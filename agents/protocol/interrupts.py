@@ -17,13 +17,17 @@ from agents.runtime.interrupts.formats import (
 )
 from agents.runtime.interrupts.formats.base import Asked
 from approvals.core.errors import Conflict, Forbidden, Invalid
-from approvals.core.reviews.decisions import Ballot, decide
+from approvals.core.reviews.decisions import Ballot, NeedsConfirmation, decide
 from approvals.core.reviews.permissions import why_not
+from approvals.core.runs.steps import state_under_review
 from approvals.models import Review, ReviewKind, Run, User, Verdict
 from approvals.values.changes import same
+from approvals.values.conversation import conversation_in
 
 NO_REASON = "It was rejected without a reason."
+_AT_THE_GATE = "gate"
 _AN_ID = re.compile("[0-9a-f]{32}")
+_TO_CONFIRM = 'Confirm that you approve {}: add "confirm": true to that decision, beside "type".'
 _SHAPE = 'Send {"decisions": [...]} with one for each call, such as {"type": "approve"}.'
 
 
@@ -58,7 +62,8 @@ def interrupts_of(run: Run, user: User) -> list[Interrupt]:
     step = run.steps.only("next_nodes").last()
     nodes = [path.partition("|")[0] for path in step.next_nodes] if step else []
     found = []
-    for (may_decide, _), reviews in sorted(groups.items(), key=lambda group: not group[0][0]):
+    for (may_decide, pause), group in sorted(groups.items(), key=lambda each: not each[0][0]):
+        reviews = _as_the_model_called(group) if pause == _AT_THE_GATE and group[1:] else group
         id = _id_of(*((review.pk, review.version) for review in reviews))
         value = _asking(reviews) if may_decide else _waiting(reviews[0])
         node = reviews[0].node.partition("|")[0] or "".join(nodes[-1:])
@@ -71,7 +76,9 @@ def interrupts_of(run: Run, user: User) -> list[Interrupt]:
 
 def resume(run: Run, user: User, given: Any, *, names_checkpoint: bool) -> None:
     """Call in a transaction, so that all of its decisions are taken or none."""
-    waiting = [each for each in interrupts_of(run, user) if each.reviews]
+    waiting = interrupts_of(run, user)
+    if waiting and not waiting[0].reviews:
+        raise Conflict(f"{waiting[0].value['message']} Join the run, which goes on by itself.")
     if isinstance(given, dict) and given and all(map(_AN_ID.fullmatch, given)):
         by_id = {each.id: each for each in waiting}
         if gone := given.keys() - by_id.keys():
@@ -131,9 +138,11 @@ def _decide(interrupt: Interrupt, user: User, value: Any) -> None:
     replies = value.get("decisions", [value]) if isinstance(value, dict) else value
     if not isinstance(replies, list) or len(replies) != len(interrupt.reviews):
         raise Invalid({"command.resume": _SHAPE})
-    ballots = [_ballot(*pair) for pair in zip(interrupt.reviews, replies, strict=True)]
-    for review, ballot in zip(interrupt.reviews, ballots, strict=True):
-        decide(review.pk, user, ballot)
+    for review, reply in zip(interrupt.reviews, replies, strict=True):
+        try:
+            decide(review.pk, user, _ballot(review, reply))
+        except NeedsConfirmation as unconfirmed:
+            raise Invalid({"command.resume": _TO_CONFIRM.format(unconfirmed.amount)}) from None
 
 
 def _ballot(review: Review, reply: Any) -> Ballot:
@@ -165,7 +174,31 @@ def _pause_of(review: Review) -> Any:
     format = _format_of(review)
     if format is langchain_batched or (format is agent_inbox and isinstance(review.payload, list)):
         return json.dumps(review.payload)
-    return "gate" if format is None and _takes_decisions(review) else review.pk
+    return _AT_THE_GATE if format is None and _takes_decisions(review) else review.pk
+
+
+def _as_the_model_called(reviews: list[Review]) -> list[Review]:
+    """Parallel calls reach the gate in any order, and a client may go by the model's."""
+    states = (state_under_review(review) for review in reviews if review.in_subgraph)
+    messages = conversation_in(next(states, None) or state_under_review(reviews[0]))
+    calls = next((message.calls for message in reversed(messages) if message.calls), ())
+
+    def position(review: Review) -> int:
+        proposed = review.action.proposed_args if review.action else {}
+        alike = [
+            (-_values_shared(call["args"], proposed), at)
+            for at, call in enumerate(calls)
+            if call["name"] == review.tool and isinstance(call["args"], dict)
+        ]
+        return min(alike, default=(0, len(calls)))[1]
+
+    return sorted(reviews, key=position)
+
+
+def _values_shared(called: dict[str, Any], validated: dict[str, Any]) -> int:
+    """Validation adds defaults, and may have made "5" the number 5.0."""
+    pairs = ((value, validated.get(name)) for name, value in called.items())
+    return sum(a == b or str(a).removesuffix(".0") == str(b).removesuffix(".0") for a, b in pairs)
 
 
 def _asking(reviews: list[Review]) -> Any:
@@ -186,6 +219,8 @@ def _asked(review: Review) -> Asked:
     told = [review.problem, review.prompt or review.title]
     if review.kind == ReviewKind.RERUN or review.earlier:
         told += [review.rules.title_lead, *review.reasons]
+    if review.action and review.needs_confirmation:
+        told.append(_TO_CONFIRM.format(review.action.shown_cost))
     if review.state_edit:
         told.append(f"It also sets {json.dumps(review.state_edit, ensure_ascii=False)}.")
     args = review.args if review.args is not None else review.pending or {}

@@ -162,7 +162,7 @@ def _shown(run: Run, status: str) -> Values:
         "created_at": run.created_at,
         "updated_at": run.ended_at or run.created_at,
         "status": status,
-        "metadata": run.secrets.blank(RunOptions.of(run).metadata),
+        "metadata": run.secrets.copy().hide(RunOptions.of(run).metadata),
         "kwargs": {"input": run.input},
         "multitask_strategy": "reject",
     }

@@ -15,6 +15,7 @@ from agents.protocol.states import check_fork, head_of
 from agents.protocol.threads import check_metadata, find_thread, make_thread
 from agents.runtime.starting import start_run
 from approvals.core.errors import Conflict, Invalid
+from approvals.core.idempotency import made_before, remember
 from approvals.core.locks import lock_run
 from approvals.core.runs import control
 from approvals.models import Run, RunStatus, Thread
@@ -38,7 +39,12 @@ def start(call: Call, given_thread: str | None, asked: NewRun, modes: Collection
     streams = RunOptions(
         stream=_STATE_MODES + ["messages"] * has_tokens, stream_subgraphs=asked.stream_subgraphs
     )
+    key = call.headers.get("idempotency-key")
+    request = key and [call.path, asked.model_dump(mode="json")]
     with writes.batched():
+        if made := made_before(call.user, key, request):
+            run = control.find_run(made, call.user)
+            return Started(run, run.lease - (run.status != RunStatus.QUEUED and run.lease > 0))
         thread = _thread_for(call, given_thread, asked)
         given = asked.given_checkpoint
         fork = given if given and given != head_of(thread.pk) else ""
@@ -50,6 +56,7 @@ def start(call: Call, given_thread: str | None, asked: NewRun, modes: Collection
                 _cancel_live_run(call, thread)
             started = Started(_begin(call, thread, entry, asked, replace(streams, fork=fork)), 0)
         writes.update(thread, {"agent": entry.name, "updated_at": timezone.now()})
+        remember(call.user, key, request, started.run.pk)
     return started
 
 

@@ -20,7 +20,7 @@ from approvals.core.errors import Conflict, Invalid, NotFound
 from approvals.core.locks import lock_name
 from approvals.core.policies import active_version, digest_key
 from approvals.core.runs.control import latest_run
-from approvals.core.runs.steps import states_of_thread
+from approvals.core.runs.steps import latest_state
 from approvals.models import Run, Thread, ThreadLabel, User
 from approvals.sql import writes
 from approvals.sql.compiled import compiled_once
@@ -112,10 +112,11 @@ def _matching(user: User, wanted: ThreadSearch) -> QuerySet[Thread]:
 
 def _shown(call: Call, thread: Thread, select: list[str] | None = None) -> Values:
     run, values = latest_run(thread.pk), None
-    metadata = run.secrets.blank(thread.metadata) | _keys_for(run.agent) if run else thread.metadata
+    metadata = (
+        run.secrets.copy().hide(thread.metadata) | _keys_for(run.agent) if run else thread.metadata
+    )
     if run and (not select or "values" in select):
-        for _, state in states_of_thread(thread.pk):
-            values = state
+        values = latest_state(thread.pk)
     status = (getattr(thread, "status", None) or _status(thread.pk)[0][0]) if run else "idle"
     waiting = interrupts_of(run, call.user) if run and status == "interrupted" else []
     by_task: dict[str, list[Values]] = defaultdict(list)
@@ -174,6 +175,7 @@ def _labels(metadata: Values) -> set[str]:
 def _leaves(value: Any, path: tuple[str | None, ...] = ()) -> Iterator[Any]:
     """So a search finds metadata that contains what it gives, as with PostgreSQL's `@>`."""
     if isinstance(value, dict | list):
+        yield from [(path, type(value).__name__, None)] if path else ()
         for key, item in value.items() if isinstance(value, dict) else ((None, v) for v in value):
             yield from _leaves(item, (*path, key))
     else:

@@ -13,7 +13,6 @@ from agents.runtime.stops.conversation import Conversation
 from agents.runtime.stops.snapshots import paused_nodes
 from agents.runtime.stops.state_edits import Update, pending_update
 from agents.storage.history import delete_after
-from approvals.models import AttachedThread
 
 
 class GraphChanged(Exception):
@@ -100,7 +99,7 @@ def _check_it_began_here(hosted: HostedGraph) -> None:
     """Or its input would run a second time."""
     run = hosted.turn.run
     may_have_begun = not hosted.turn.is_first or run.input is None
-    if may_have_begun and AttachedThread.objects.filter(pk=run.thread).exists():
+    if may_have_begun and run.attached:
         raise GraphChanged("The run began on another server, and its agent now runs here.")
 
 

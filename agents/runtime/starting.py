@@ -61,6 +61,8 @@ def start_run(
             last.context if context is None else context,
             last.configurable if configurable is None else configurable,
         )
+        if options and options.metadata:
+            conceal(run, options.metadata, _secret_names(options.metadata, agent))
     return run
 
 

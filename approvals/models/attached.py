@@ -5,7 +5,7 @@ import uuid
 from django.db import models
 from django.utils import timezone
 
-from approvals.models.runs import Run
+from approvals.models.fields import AnyTextField
 
 
 class AttachedThread(models.Model):
@@ -18,6 +18,9 @@ class AttachedThread(models.Model):
         max_length=100, blank=True, help_text="Its status there, and since when."
     )
     look_at = models.DateTimeField(null=True, help_text="When its run goes on, even if unchanged.")
+    pause = models.CharField(max_length=64, blank=True, help_text="The last that was taken up.")
+    problem = AnyTextField(blank=True, help_text="Why its run could not go on.")
+    refusals = models.PositiveSmallIntegerField(default=0, help_text="By its server, in a row.")
 
     class Meta:
         constraints = [models.UniqueConstraint("agent", "id_there", name="attached_once")]
@@ -25,12 +28,16 @@ class AttachedThread(models.Model):
     def __str__(self) -> str:
         return self.id_there
 
+    @property
+    def is_busy(self) -> bool:
+        return self.seen.startswith("busy ")
+
 
 class AttachedRequest(models.Model):
     """An input or a resume. It is stored before it is sent, and never sent while it is stored."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, help_text="It is sent along.")
-    run = models.ForeignKey(Run, models.CASCADE, related_name="attached_requests", db_index=False)
+    run = models.ForeignKey("Run", models.CASCADE, related_name="+", db_index=False)
     pause = models.CharField(max_length=64, blank=True, help_text="Empty for the run's input.")
     sent_at = models.DateTimeField(default=timezone.now)
     has_arrived = models.BooleanField(default=False)

@@ -14,7 +14,7 @@ from approvals.models.opinions import Opinion
 from approvals.models.review_kinds import RULES, Rejection, ReviewKind, Rules
 from approvals.models.runs import Run
 from approvals.models.states import Stateful, one_of
-from approvals.values.answers import ExpectedAnswer
+from approvals.values.answers import ExpectedAnswer, is_a_no
 from approvals.values.changes import same
 from approvals.values.schemas import schema_errors
 from approvals.values.text import one_line
@@ -222,6 +222,11 @@ class Review(Stateful):
         """A graph's own `interrupt()` that offers neither choices nor a form."""
         is_bare = self.choices is None and self.schema is None
         return self.kind == ReviewKind.QUESTION and self.raised_by_graph and is_bare
+
+    @property
+    def offers_no_as_text(self) -> bool:
+        """Which `if interrupt(...)` would take for a yes."""
+        return any(isinstance(choice, str) and is_a_no(choice) for choice in self.choices or ())
 
     @property
     def left_out(self) -> "list[Action | Review]":

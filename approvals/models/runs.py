@@ -5,8 +5,10 @@ from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from approvals.models.accounts import User
+from approvals.models.attached import AttachedThread
 from approvals.models.fields import AnyTextField, EncryptedJSONField, ExactJSONField
 from approvals.models.secrets import Secret
 from approvals.models.states import Stateful, one_of
@@ -124,6 +126,11 @@ class Run(Stateful):
     @property
     def is_live(self) -> bool:
         return self.status in LIVE
+
+    @cached_property
+    def attached(self) -> AttachedThread | None:
+        """If its graph runs on another LangGraph server."""
+        return AttachedThread.objects.filter(pk=self.thread).first()
 
     @property
     def shown_title(self) -> str:

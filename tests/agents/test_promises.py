@@ -15,6 +15,7 @@ from approvals.core.actions import execution
 from approvals.core.errors import Conflict
 from approvals.core.reviews.decisions import Ballot, decide
 from approvals.core.runs import control, leases, wakeups
+from approvals.core.runs.streams import StreamWriter
 from approvals.models import AuditEvent, Run
 from hitl_site.sdk import ActionRejected, guarded
 from tests.agents.kit import SAFE, approve, final_state, in_a_row, killed_at, retry, returning
@@ -70,7 +71,7 @@ def test_no_resume_value_or_state_approves_a_call(desk, bank):
     Run.objects.update(status="queued", due_at=timezone.now())
 
     turn = leases.begin(run.pk, HOLDER)
-    hosted = HostedGraph(load_agent("agent"), turn)
+    hosted = HostedGraph(load_agent("agent"), turn, StreamWriter(turn.lease))
     for value in (True, "approve", {"approved": True}, {"type": "approve"}):
         hosted.invoke(Command(resume=value))
     leases.let_go(turn.lease)
@@ -171,7 +172,8 @@ def test_a_replaced_worker_cannot_claim_an_effect(desk, bank):
     run = desk.start(paying(bank.pay, 20))
     decide(desk.review(run).pk, user("one"), Ballot("approve", 1, confirm=True))
 
-    replaced = HostedGraph(load_agent("agent"), leases.begin(run.pk, HOLDER))
+    turn = leases.begin(run.pk, HOLDER)
+    replaced = HostedGraph(load_agent("agent"), turn, StreamWriter(turn.lease))
     leases.let_go(replaced.turn.lease)
     successor = leases.begin(run.pk, HOLDER)
     replaced.invoke(None)

@@ -88,6 +88,7 @@ TABLE = [
     ),
     ("/runs/", None, logged_in(200)),
     ("/runs/{waiting}/", None, owner_or_reviewer(200)),
+    ("/runs/{waiting}/writing/0/", None, owner_or_reviewer(200)),
     ("/runs/{waiting}/compare/?to=0", None, owner_or_reviewer(200)),
     ("/runs/{waiting}/cancel/", {}, owner_or_reviewer(302)),
     ("/runs/{failed}/retry/", {}, owner_or_reviewer(302)),

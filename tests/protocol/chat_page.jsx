@@ -8,14 +8,17 @@ const how = { streamMode: ["values"], streamSubgraphs: true, streamResumable: tr
 
 function Chat() {
   const stream = useStream({ ...given, fetchStateHistory: true, reconnectOnMount: true, onThreadId: keep });
-  const asked = stream.interrupt?.value;
-  const [notice, setNotice] = useState();
+  const { id, value } = stream.interrupt ?? {};
+  const isWaiting = value?.type === "waiting_for_review";
+  const asked = isWaiting ? undefined : value;
+  const [joined, setJoined] = useState({});
 
+  // Once for each interrupt: `useStream` still has it after a join that ended in an error.
   useEffect(() => {
-    if (asked?.type !== "waiting_for_review" || stream.isLoading) return;
-    setNotice(asked.message);
-    stream.joinStream(asked.run_id).then(() => setNotice());
-  }, [stream.interrupt?.id, stream.isLoading]);
+    if (!isWaiting || stream.isLoading || joined.id === id) return;
+    setJoined({ id, notice: value.message });
+    stream.joinStream(value.run_id).then(() => setJoined((now) => (now.id === id ? { id } : now)));
+  }, [id, stream.isLoading]);
 
   function send(form) {
     const content = form.get("text");
@@ -24,14 +27,14 @@ function Chat() {
   }
 
   function again() {
-    const { firstSeenState } = stream.getMessagesMetadata(stream.messages.at(-1));
-    stream.submit(undefined, { ...how, checkpoint: firstSeenState.parent_checkpoint });
+    const { firstSeenState } = stream.getMessagesMetadata(stream.messages.at(-1)) ?? {};
+    if (firstSeenState) stream.submit(undefined, { ...how, checkpoint: firstSeenState.parent_checkpoint });
   }
 
   return (
     <form action={send}>
       {stream.messages.map((message) => <p key={message.id} id={message.id} className={message.type}>{message.content}</p>)}
-      <output id="asked">{notice ?? asked?.question}</output>
+      <output id="asked">{joined.notice ?? asked?.question}</output>
       <output id="error">{stream.error?.message}</output>
       <input name="text" disabled={stream.isLoading} />
       <button disabled={stream.isLoading}>Send</button>

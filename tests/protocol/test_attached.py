@@ -16,7 +16,7 @@ from tests.support.site import Site
 from tests.support.waiting import wait_for
 
 KEY = "key-of-the-other-server"
-GRAPHS = ("approving", "asking", "stopping", "side_by_side", "failing")
+GRAPHS = ("approving", "asking", "stopping", "stopping_inside", "side_by_side", "failing")
 CALL = {"action": "pay", "args": {"amount": 5}}
 INBOX = {"action_request": CALL, "config": {"allow_accept": True, "allow_ignore": True}}
 PER_CALL = {"type": "tool_approval", "name": "pay", "args": {"amount": 5}}
@@ -79,9 +79,9 @@ def runs_there(chat):
     return len(chat.client.runs.list(chat.id))
 
 
-def agents_page(site):
+def page(site, path="/agents/"):
     with site.log_in() as browser:
-        return browser.get("/agents/").text
+        return browser.get(path).text
 
 
 def test_a_thread_that_anyone_started_there_is_reviewed_here(site, there, ledger):
@@ -148,15 +148,16 @@ def test_one_that_is_answered_there_closes_here(site, there, ledger):
     assert site.wait_for_run(right["run"], "completed")["state"]["heard"] == ["a", "b"]
 
 
-def test_a_run_is_started_here_and_passes_a_breakpoint(site, ledger):
-    run = site.start_run("stopping", ledger.args(), config={"configurable": {"region": "eu"}})
+@pytest.mark.parametrize(("agent", "before"), [("stopping", 0), ("stopping_inside", 1)])
+def test_a_run_is_started_here_and_passes_a_breakpoint(site, ledger, agent, before):
+    run = site.start_run(agent, ledger.args(), config={"configurable": {"region": "eu"}})
     review = site.wait_for_review(run)
-    assert (review["kind"], ledger.lines()) == ("breakpoint", [])
+    assert (review["kind"], len(ledger.lines())) == ("breakpoint", before)
 
     decide_twice(site, review)
 
     site.wait_for_run(run, "completed")
-    assert [effect["sent"][0] for effect in ledger.lines()] == ["eu"]
+    assert [effect["sent"][0] for effect in ledger.lines()] == ["eu"] * (before + 1)
 
 
 def test_a_client_of_ours_reaches_only_threads_of_its_own_there(site, there, ledger):
@@ -186,36 +187,66 @@ def test_a_failure_or_a_deletion_there_shows_here(site, there, ledger):
 
 def test_a_pause_whose_run_was_cancelled_here_is_not_asked_about_again(site, there, ledger):
     chat, later = Chat(there, "asking"), Chat(there, "asking")
-    chat.wait(ledger.args(asks=["Sure?"]))
-    decide_twice(site, *next_reviews(site), "reject", reason="No")
+    chat.wait(ledger.args(asks=[{"question": "Sure?", "choices": ["Yes", "No"]}]))
+    (review,) = next_reviews(site)
+    assert "may take any text for a yes" in page(site, f"/reviews/{review['id']}/")
+    decide_twice(site, review, "reject", reason="No")
 
     there.threads.update(chat.id, metadata={"title": "Renamed"})
     later.wait(ledger.args(asks=["Later?"]))
 
     assert [review["payload"] for review in next_reviews(site)] == ["Later?"]
     assert (chat.status, runs_there(chat)) == ("interrupted", 1)
+    assert "Turn " not in page(site, f"/runs/{review['run']}/")
+    assert "W020" not in site.log.read_text()
 
 
 def test_a_decision_waits_out_a_server_that_cannot_be_reached(site, there, ledger):
     chat, refusals = Chat(there, "asking"), [429, 409]
     chat.wait(ledger.args(asks=[BATCHED]))
     (review,) = next_reviews(site)
-    assert "has no graph &#x27;askign&#x27;" in agents_page(site)
+    assert "has no graph &#x27;askign&#x27;" in page(site)
 
     site.relay.close()
     try:
         decide_twice(site, review)
-        wait_for(lambda: "cannot be reached" in agents_page(site), "the page to say so")
+        wait_for(lambda: "cannot be reached" in page(site), "the page to say so")
     finally:
         site.relay.on_run = lambda forward: refusals.pop() if refusals else forward()
         site.relay.open()
 
     site.wait_for_run(review["run"], "completed")
     assert (len(ledger.lines()), runs_there(chat), refusals) == (1, 2, [])
-    wait_for(lambda: "cannot be reached" not in agents_page(site), "the page to recover")
+    wait_for(lambda: "cannot be reached" not in page(site), "the page to recover")
 
 
-@pytest.mark.parametrize("fault", ["kill", "502"])
+def test_a_server_that_refuses_only_resumes_shows_on_both_pages(site, there, ledger):
+    Chat(there, "asking").wait(ledger.args(asks=[BATCHED]))
+    (review,) = next_reviews(site)
+    site.relay.on_run = lambda forward: 403
+
+    decide_twice(site, review)
+
+    wait_for(lambda: "answers 403" in page(site), "the page to say so")
+    wait_for(lambda: "answers 403" in page(site, f"/runs/{review['run']}/"), "the run's page")
+    site.relay.on_run = lambda forward: forward()
+    site.wait_for_run(review["run"], "completed")
+
+
+def test_a_doubt_ends_when_the_thread_is_answered_there(site, there, ledger):
+    chat = Chat(there, "asking")
+    chat.wait(ledger.args(asks=[BATCHED, "Next?"]))
+    site.relay.on_run = lambda forward: 503
+    decide_twice(site, *next_reviews(site))
+    assert next_reviews(site)[0]["kind"] == "unknown_outcome"
+
+    chat.resume({"decisions": [{"type": "reject"}]})
+
+    wait_for(lambda: [review["payload"] for review in open_reviews(site)] == ["Next?"])
+    assert runs_there(chat) == 2
+
+
+@pytest.mark.parametrize("fault", ["kill", 502, 200])
 @pytest.mark.parametrize("has_arrived", [True, False], ids=["after", "before"])
 def test_a_resume_whose_fate_is_unknown_is_not_sent_again(site, there, ledger, has_arrived, fault):
     chat, is_sent = Chat(there, "asking"), threading.Event()
@@ -229,7 +260,7 @@ def test_a_resume_whose_fate_is_unknown_is_not_sent_again(site, there, ledger, h
         for process in site.processes if fault == "kill" else ():
             signal_all(process.pid, signal.SIGKILL)
         is_sent.set()
-        return 502
+        return 502 if fault == "kill" else fault
 
     site.relay.on_run = lose
     with suppress(httpx.TransportError):
@@ -242,8 +273,10 @@ def test_a_resume_whose_fate_is_unknown_is_not_sent_again(site, there, ledger, h
     if not has_arrived:
         (doubt,) = next_reviews(site)
         assert (doubt["kind"], runs_there(chat)) == ("unknown_outcome", 1)
-        with site.log_in() as browser:
-            assert chat.id in browser.get(f"/reviews/{doubt['id']}/").text
+        assert chat.id in page(site, f"/reviews/{doubt['id']}/")
+        site.decide(doubt, "answer", answer={"happened": True})
+        (doubt,) = next_reviews(site)
+        assert "shows no run since" in doubt["reasons"][0]
         decide_twice(site, doubt, "answer", answer={"happened": False})
 
     (second,) = next_reviews(site)

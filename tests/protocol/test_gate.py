@@ -72,6 +72,18 @@ def test_a_reviewers_resume_is_their_decision_on_each_call(served, reviewer, led
     assert [review["status"] for review in reviews] == ["approved", "approved", "rejected"]
 
 
+def test_parallel_calls_are_listed_as_the_model_made_them(reviewer, ledger):
+    chat, amounts = Chat(reviewer, "support"), [50, "20", 40, 10, 60, 30]
+
+    (asked,) = chat.wait(calling("refund", *(ledger.args(amount=a) for a in amounts)))[
+        "__interrupt__"
+    ]
+
+    assert [call["args"]["amount"] for call in asked["value"]["action_requests"]] == [
+        *map(int, amounts)
+    ]
+
+
 def test_a_resume_meets_the_policys_demands(served, reviewer, ledger):
     chat = Chat(reviewer, "support")
     chat.wait(calling("refund", ledger.args(amount=5000)))

@@ -70,7 +70,6 @@ def chat_with(embedded, front_end, chromium):
             return page
 
         yield open_chat
-        expect(page.locator("#error")).to_be_empty()
 
 
 def send(page, text):
@@ -96,6 +95,7 @@ def test_use_stream_shows_tokens_survives_a_reload_and_makes_a_reply_again(chat_
     expect(page.locator(f"[id='{first}']")).to_have_count(0)
     expect(page.get_by_role("textbox")).to_be_enabled()
     expect(page.locator(".ai")).to_have_text(["One two three", "Four", "Five", "Six"])
+    expect(page.locator("#error")).to_be_empty()
 
 
 def test_use_stream_answers_a_question_and_waits_for_a_supervisor(embedded, chat_with, ledger):
@@ -112,7 +112,15 @@ def test_use_stream_answers_a_question_and_waits_for_a_supervisor(embedded, chat
 
     expect(page.locator(".ai").last).to_have_text("Result: Refunded 240")
     expect(page.locator("#asked")).to_be_empty()
-    expect(page.get_by_role("textbox")).to_be_enabled()
+    expect(page.locator("#error")).to_be_empty()
+
+    send(page, calling("refund", ledger.args(amount=250))["messages"][0]["content"])
+    expect(page.locator("#asked")).to_contain_text("Waiting for a supervisor")
+    (review,) = embedded.get("/reviews", status="open").json()["items"]
+    embedded.post(f"/runs/{review['run']}/cancel")
+    expect(page.locator("#error")).to_have_text("reviewer cancelled the run.")
+    send(page, "say Hello")
+    expect(page.locator(".ai").last).to_have_text("Hello")
 
 
 @pytest.mark.parametrize("started", ["by a client", "by the API", "on a page"])

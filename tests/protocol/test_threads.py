@@ -37,6 +37,7 @@ def test_threads_keep_their_ids_and_are_found_by_their_metadata(app):
     assert found(sort_by="updated_at") == found(sort_order="asc") == [id, other.id]
     assert found(limit=1, offset=1) == found(status="interrupted") == found(ids=[id]) == [id]
     assert found({"graph_id": "booking"}) == found({"user": {"id": 7.0, "tags": ["b"]}}) == [id]
+    assert found({"user": {}}) == [id]
     assert found({"user": {"id": "7"}}) == app.threads.search(metadata={"team": "none"}) == []
     assert app.threads.count(metadata={"team": team}, status="idle") == 1
     assert app.threads.search(ids=[id], select=["status"]) == [{"status": "interrupted"}]
@@ -52,6 +53,32 @@ def test_a_run_gets_its_context_config_and_person(served, reviewer, ledger):
     assert reviewer.runs.get(chat.id, chat.run)["metadata"] == {"ticket": 5}
     with pytest.raises(Exception, match="Recursion limit of 1 "):
         chat.wait(ledger.args(asks=[]), config={"recursion_limit": 1})
+
+
+def test_a_request_with_the_same_idempotency_key_makes_one_run(app):
+    chat, once = Chat(app, "chat"), {"Idempotency-Key": str(uuid4())}
+
+    assert chat.wait(saying("say Hi"), headers=once) == chat.wait(saying("say Hi"), headers=once)
+    assert len(app.runs.list(chat.id)) == 1
+    with pytest.raises(httpx.HTTPStatusError, match="a different request"):
+        chat.wait(saying("say Bye"), headers=once)
+
+
+def test_a_conversation_that_is_sent_back_keeps_its_secrets(reviewer, ledger):
+    chat, card = Chat(reviewer, "asking"), "4111 1111 1111 1111"
+    shown = chat.wait(
+        ledger.args(asks=[], heard=[{"id": "1", "card": card}]),
+        metadata={"api_key": "sk-12345", "card": card},
+    )
+    (item,) = shown["heard"]
+
+    with pytest.raises(httpx.HTTPStatusError, match=r"input.heard\[0\].card: It holds a masked"):
+        chat.wait({"heard": [item | {"card": f"Mail me {item['card']}"}]})
+    chat.wait({"heard": [item | {"seen": True}, item["card"]]})
+
+    _, again, copied = ledger.lines()[-1]["heard"]
+    assert (again["card"], copied) == (card, item["card"])
+    assert not {card, "sk-12345"} & {*reviewer.runs.list(chat.id)[-1]["metadata"].values()}
 
 
 def test_a_reply_is_made_again_and_a_message_is_edited(app):

@@ -1,6 +1,7 @@
 """PostgreSQL and Redis, started for the tests on free loopback ports."""
 
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -18,9 +19,11 @@ from tests.support.waiting import wait_for
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Below the ports that outgoing connections take, since it is only used a moment later."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", 11_000 + secrets.randbelow(21_000)))
+            return probe.getsockname()[1]
 
 
 def require_program(name, package, also_in=()):

@@ -19,6 +19,8 @@ from approvals.core.secrets import conceal
 from approvals.models import Action, ActionStatus, Review
 from approvals.policy.payloads import tier_of_payload
 
+_STOPPED = "It stands still on its server: at a breakpoint, or after a change to its state"
+
 
 @dataclass
 class Pause:
@@ -93,10 +95,11 @@ class Pause:
         state, key = self.snapshot.state, f"breakpoint:{self.id}"
         if not (review := self.run.reviews.filter(key=key).first()):
             request = request_at_breakpoint(state.values, before=state.next, after=[])
-            request = replace(request, key=key, checkpoint=self.id)
+            request = replace(request, key=key, checkpoint=self.id, why=_STOPPED)
             review = open_review(self.run, request.concealed(self.run, self.names))
         if review.is_open:
             return None
         if review.state_edit:  # the policy's, for this verdict
             return {"command": {"update": self.run.reveal(review.state_edit)}}
-        return {"checkpoint": {"checkpoint_id": state.checkpoint_id}}
+        # Aegra wants this key. With an id in it, a subgraph would start again from its top.
+        return {"checkpoint": {}}

@@ -9,7 +9,7 @@ from agents.runtime.attached.server import Server, ServerProblem, Snapshot, Valu
 from approvals import audit
 from approvals.core.actions import execution
 from approvals.core.locks import LockedRun, locked_run, review_in
-from approvals.core.reviews.lifecycle import ReviewRequest, close_review, open_review
+from approvals.core.reviews.lifecycle import ReviewRequest, close_review, open_review, reopen
 from approvals.core.runs.leases import Turn
 from approvals.models import ActionStatus, AttachedRequest, ReviewKind, ReviewStatus
 
@@ -28,17 +28,27 @@ def send(turn: Turn, server: Server, thread: str, request: AttachedRequest, body
         _note_arrival(run, request)
 
 
-def settle(run: LockedRun, request: AttachedRequest, snapshot: Snapshot) -> bool:
+def settle(run: LockedRun, request: AttachedRequest, snapshot: Snapshot, url: str) -> bool:
     """For one whose fate is unknown. Returns whether it is known now."""
     review = run.reviews.filter(key=_key_of(request)).first()
-    is_answered = review and review.status == ReviewStatus.ANSWERED
-    if any(there.mark == str(request.pk) for there in snapshot.runs):
+    has_moved = snapshot.pause != request.pause if request.pause else bool(snapshot.runs)
+    if snapshot.has_run_marked(request.pk):
         _note_arrival(run, request)
-    elif review and is_answered:
-        (_note_arrival if review.answer["happened"] else _forget)(run, request)
+    elif timezone.now() < may_arrive_until(request):
+        return False
+    elif request.pause and has_moved and snapshot.shows_all_marks:
+        _forget(run, request)  # someone else has answered, so it is not sent again
+    elif review is None:
+        open_review(run, _question(request, snapshot, url))
+        return False
+    elif review.status != ReviewStatus.ANSWERED:
+        return False
+    elif not review.answer["happened"]:
+        _forget(run, request)
+    elif has_moved:
+        _note_arrival(run, request)
     else:
-        if not review and timezone.now() > may_arrive_until(request):
-            open_review(run, _question(request, snapshot))
+        reopen(review_in(run, review), "Its server shows no run since then, and still waits.")
         return False
     return True
 
@@ -51,9 +61,7 @@ def _note_arrival(run: LockedRun, request: AttachedRequest) -> None:
     stored = AttachedRequest.objects.filter(pk=request.pk, has_arrived=False)
     if stored.update(has_arrived=True):
         audit.record("run.sent", run, what=str(request))
-    for review in run.reviews.open().filter(key=_key_of(request)):
-        reason = "Its server has shown since that it arrived."
-        close_review(review_in(run, review), ReviewStatus.CANCELLED, audit.SYSTEM, reason)
+    _close_question(run, request, "Its server has shown since that it arrived.")
 
 
 def _forget(run: LockedRun, request: AttachedRequest) -> None:
@@ -63,16 +71,23 @@ def _forget(run: LockedRun, request: AttachedRequest) -> None:
             execution.take_back(action)
             if not run.is_live:
                 execution.cancel(action, audit.SYSTEM, run.error)
+    _close_question(run, request, "Its server has shown since that it did not arrive.")
 
 
-def _question(request: AttachedRequest, snapshot: Snapshot) -> ReviewRequest:
+def _close_question(run: LockedRun, request: AttachedRequest, reason: str) -> None:
+    for review in run.reviews.open().filter(key=_key_of(request)):
+        close_review(review_in(run, review), ReviewStatus.CANCELLED, audit.SYSTEM, reason)
+
+
+def _question(request: AttachedRequest, snapshot: Snapshot, url: str) -> ReviewRequest:
     return ReviewRequest(
         ReviewKind.UNKNOWN_OUTCOME,
         key=_key_of(request),
+        payload=f"Did the agent's server get {request}?",
         prompt=(
-            f"Did the agent's server get {request}? It was sent at {request.sent_at:%H:%M:%S} UTC, "
-            f"and no answer came. Look there for a run that began then on the thread "
-            f"{snapshot.thread.thread_id}. If it did not happen, it is sent again."
+            f"It was sent to {url} on {request.sent_at:%Y-%m-%d at %H:%M:%S} UTC, and nothing has "
+            f"confirmed it. The thread {snapshot.thread.thread_id} there lists no run for it yet. "
+            "Check that none is on its way, as in a proxy's queue, before you have it sent again."
         ),
     )
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from hashlib import sha256
@@ -87,6 +88,10 @@ class RunThere(BaseModel):
         return (self.config or {}).get("configurable") or {}
 
 
+class _Started(BaseModel):
+    run_id: str
+
+
 class InterruptThere(BaseModel):
     id: str
     value: Any = None
@@ -128,6 +133,15 @@ class Snapshot:
     def is_busy(self) -> bool:
         return any(run.status in ("pending", "running") for run in self.runs)
 
+    def has_run_marked(self, mark: UUID) -> bool:
+        return any(run.mark == str(mark) for run in self.runs)
+
+    @property
+    def shows_all_marks(self) -> bool:
+        """Then a request whose mark is not among them has started no run."""
+        given = (run.metadata is not None or run.config is not None for run in self.runs)
+        return all(given) and len(self.runs) < LATEST_RUNS
+
     @property
     def pause(self) -> str:
         """With the latest run, since a node that asks again does so under the same id."""
@@ -147,6 +161,13 @@ class Server:
             self._ask(Values, "GET", f"/assistants/{name}")
         elif not self._ask(list[Values], "POST", "/assistants/search", {"graph_id": name}):
             raise ServerProblem(f"{self.given.url} has no graph {name!r}. Check assistant_id.")
+
+    def is_well(self) -> bool:
+        """A proxy with no server behind it may answer anything, such as a 404 or a page."""
+        with suppress(ServerProblem):
+            self.check_assistant()
+            return True
+        return False
 
     def paused_threads(self) -> dict[str, ThreadThere]:
         found: dict[str, ThreadThere] = {}
@@ -180,7 +201,7 @@ class Server:
         body = {"assistant_id": self.given.assistant_id, "multitask_strategy": "reject"} | body
         body |= {"metadata": {MARK: str(mark)}, "config": config | {"configurable": configurable}}
         sent = {key: value for key, value in body.items() if value is not None}
-        self._send("POST", f"{_path_of(thread)}/runs", sent)
+        self._ask(_Started, "POST", f"{_path_of(thread)}/runs", sent)
 
     @property
     def _filter(self) -> Values:
@@ -197,9 +218,8 @@ class Server:
             cause = f"{place(error.errors()[0]['loc']) or 'the reply'}: {error.errors()[0]['msg']}."
         except ValueError as error:
             cause = str(error)
-        raise ServerProblem(
-            f"{self.given.url} does not answer like a LangGraph server. {cause}", 200
-        )
+        unlike = f"{self.given.url} does not answer like a LangGraph server. {cause}"
+        raise ServerProblem(unlike, 200, may_have_arrived=True)
 
     def _send(self, method: str, path: str, body: Values | None) -> bytes:
         url, key, content = self.given.url, self._key(), bytearray()
@@ -207,7 +227,7 @@ class Server:
         sent = None if body is None else json.dumps(body)
         timeout = settings.HITL_ATTACHED_ANSWER_SECONDS
         try:
-            with _client(os.getpid()).stream(
+            with _client(os.getpid(), path.endswith("/runs")).stream(
                 method, url + path, content=sent, headers=headers, timeout=timeout
             ) as reply:
                 for part in reply.iter_bytes():
@@ -248,6 +268,7 @@ _adapter = cache(TypeAdapter)
 
 
 @cache
-def _client(pid: int) -> httpx.Client:
-    """A new connection each time, since one that had gone stale would leave a resume in doubt."""
-    return httpx.Client(limits=httpx.Limits(max_keepalive_connections=0))
+def _client(pid: int, starts_runs: bool) -> httpx.Client:
+    """A run is started on a new connection, since one that had gone stale would leave a doubt."""
+    kept = 0 if starts_runs else 20
+    return httpx.Client(limits=httpx.Limits(max_keepalive_connections=kept, keepalive_expiry=2))

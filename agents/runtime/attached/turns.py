@@ -17,10 +17,10 @@ from approvals.core.locks import LockedRun
 from approvals.core.policies import any_secret_names
 from approvals.core.runs import leases
 from approvals.core.runs.control import cancel_locked, withdraw
+from approvals.core.secrets import conceal
 from approvals.models import (
     AttachedRequest,
     AttachedThread,
-    Review,
     ReviewKind,
     Run,
     RunStatus,
@@ -30,6 +30,7 @@ from approvals.sql import writes
 from approvals.values.changes import make_patch
 from approvals.values.conversation import opening_line
 
+MOST_DOUBLINGS = 8
 MOVED_ON = "It was answered on the agent's own server, or the thread went on without it."
 
 
@@ -44,15 +45,17 @@ def take_attached_turn(turn: leases.Turn, entry: AgentEntry) -> bool:
     try:
         work.catch_up()
     except ServerProblem as problem:
-        if problem.is_lasting:
+        if problem.is_lasting and work.server.is_well():
             raise FailedThere(str(problem)) from None
-        work.look_again(in_seconds=settings.HITL_ATTACHED_RETRY_SECONDS)
+        work.note_problem(problem)
+    else:
+        work.stored.update(problem="", refusals=0)
     return work.goes_on and leases.park(turn)
 
 
 def _thread_of(run: Run) -> AttachedThread:
-    if thread := AttachedThread.objects.filter(pk=run.thread).first():
-        return thread
+    if run.attached:
+        return run.attached
     if Step.objects.filter(run__thread=run.thread).exists():
         raise FailedThere("This conversation began here, and its agent is now on another server.")
     return AttachedThread.objects.create(id=run.thread, agent=run.agent, id_there=str(uuid4()))
@@ -63,8 +66,15 @@ class _AttachedTurn:
         self.turn, self.server, self.thread, self.goes_on = turn, server, thread, True
         self.stored = AttachedThread.objects.filter(pk=thread.pk)
 
-    def look_again(self, at: datetime | None = None, in_seconds: float = 0) -> None:
-        self.stored.update(look_at=at or timezone.now() + timedelta(seconds=in_seconds))
+    def look_again(self, at: datetime | None = None) -> None:
+        self.stored.update(look_at=at or timezone.now())
+
+    def note_problem(self, problem: ServerProblem) -> None:
+        """A server that is down is not tried until it is back. One that refuses is, ever less."""
+        refusals = min(self.thread.refusals + bool(problem.status), MOST_DOUBLINGS)
+        wait = timedelta(seconds=settings.HITL_ATTACHED_RETRY_SECONDS * 2 ** max(refusals - 1, 0))
+        text = conceal(self.turn.run, str(problem))
+        self.stored.update(problem=text, refusals=refusals, look_at=timezone.now() + wait)
 
     def catch_up(self) -> None:
         if not self.thread.seen:
@@ -72,9 +82,8 @@ class _AttachedTurn:
         try:
             snapshot = self.server.snapshot(self.thread.id_there)
         except ServerProblem as problem:
-            if problem.status != 404:
+            if not (problem.status == 404 and self.server.is_well()):
                 raise
-            self.server.check_assistant()  # or else it is the server that has gone, or its proxy
             snapshot = None
         with self.turn.locked() as run:
             pause, body = "", None
@@ -94,7 +103,7 @@ class _AttachedTurn:
     def _what_to_send(self, run: LockedRun, snapshot: Snapshot) -> tuple[str, Values] | None:
         sent = {request.pause: request for request in AttachedRequest.objects.filter(run=run)}
         for request in [request for request in sent.values() if not request.has_arrived]:
-            if not sending.settle(run, request, snapshot):
+            if not sending.settle(run, request, snapshot, self.server.given.url):
                 if (until := sending.may_arrive_until(request)) > timezone.now():
                     self.look_again(at=until)
                 return None
@@ -111,6 +120,7 @@ class _AttachedTurn:
         self._record(run, snapshot)
         if snapshot.pause in sent or self._ends(run, snapshot):
             return None
+        self.stored.update(pause=snapshot.pause)
         resume = Pause(run, snapshot).resume()
         return (snapshot.pause, resume | _settings_of(snapshot)) if resume else None
 
@@ -151,10 +161,6 @@ class _AttachedTurn:
             leases.complete(run, has_open_work=True)
         elif last and (last.status, snapshot.thread.status) == ("interrupted", "idle"):
             cancel_locked(run, audit.SYSTEM, "It was cancelled on its own server.")
-        elif Review.objects.filter(run__thread=run.thread, checkpoint=snapshot.pause).exclude(
-            run=run
-        ):
-            cancel_locked(run, audit.SYSTEM, "An earlier run has already put this pause to people.")
         return not run.is_live
 
 

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from agents.loading.manifest import AgentEntry, ManifestError, list_agents
@@ -18,6 +19,7 @@ from approvals.core.locks import lock_name, lock_run
 from approvals.core.runs.control import latest_run, take_up_thread
 from approvals.core.runs.wakeups import wake
 from approvals.models import Agent, AttachedThread, Role, Run, RunStatus, User
+from approvals.models.runs import LIVE
 
 # It stands for whoever started a thread over there. Nobody can log in to it.
 ACCOUNT = "unknown@attached-server"
@@ -48,7 +50,7 @@ def look_at(entry: AgentEntry) -> None:
         paused = server.paused_threads()
         if not paused:  # a misspelt name would look just the same
             server.check_assistant()
-        _look_at_threads(entry.name, server, paused)
+        problem = _look_at_threads(entry.name, server, paused)
     except ServerProblem as error:
         problem = str(error)
     if noted != (problem, []):
@@ -73,28 +75,41 @@ def _round(entry: AgentEntry) -> None:
     time.sleep(min(time.monotonic() - began, 10))  # thousands of pauses must not keep it busy
 
 
-def _look_at_threads(agent: str, server: Server, paused: dict[str, ThreadThere]) -> None:
+def _look_at_threads(agent: str, server: Server, paused: dict[str, ThreadThere]) -> str:
+    """Returns a problem that one of them has, if any does."""
     known, ids = AttachedThread.objects.filter(agent=agent), list(paused)
     waiting = Run.objects.filter(agent=agent, status=RunStatus.WAITING).values("thread")
     seen: dict[str, str] = {}
     for at in range(0, len(ids), IDS_IN_A_QUERY):
         some = known.filter(id_there__in=ids[at : at + IDS_IN_A_QUERY])
         seen |= dict(some.values_list("id_there", "seen"))
-    problems = []
+    problems: list[str] = []
     for thread in known.filter(pk__in=waiting):
+        problems += [thread.problem] if thread.refusals else []
         try:
             if _needs_a_look(thread, server, paused):
                 _wake(thread.pk)
         except ServerProblem as problem:
-            problems.append(problem)
             if not problem.status:
-                break
+                raise
+            problems.append(str(problem))
     for id, there in paused.items():
-        # One that is known may have gone on, and its run ended, since the search.
-        if seen.get(id) != there.stamp and (id not in seen or server.thread(id) == there):
+        if seen.get(id) != there.stamp and (
+            id not in seen or _is_a_new_pause(server, known, there)
+        ):
             _take_up(agent, there, seen.get(id))
-    if problems:
-        raise problems[0]
+    return next(iter(problems), "")
+
+
+def _is_a_new_pause(server: Server, known: QuerySet[AttachedThread], there: ThreadThere) -> bool:
+    """It may have gone on since the search, or only its title may have changed."""
+    stored = known.filter(id_there=there.thread_id)
+    if Run.objects.filter(thread__in=stored, status__in=LIVE).exists():
+        return False
+    snapshot = server.snapshot(there.thread_id)
+    return snapshot.thread == there and not stored.filter(pause=snapshot.pause).update(
+        seen=there.stamp
+    )
 
 
 def _needs_a_look(thread: AttachedThread, server: Server, paused: dict[str, ThreadThere]) -> bool:

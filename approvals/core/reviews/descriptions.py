@@ -14,6 +14,8 @@ from approvals.values.wording import in_a_line, labelled, summary_of
 def title_of(review: Review) -> str:
     if review.action:
         return review.rules.title_lead + str(review.action)
+    if review.kind == ReviewKind.UNKNOWN_OUTCOME:  # its prompt says where to look
+        return one_line(review.payload, 160)
     text = review.payload if review.kind == ReviewKind.OUTPUT else review.prompt
     if review.pending:
         text = f"{text}: {in_short(review.pending)}"

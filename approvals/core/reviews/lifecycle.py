@@ -55,6 +55,7 @@ class ReviewRequest:
     verdicts: Sequence[str] | None = None
     tier: Tier = "quick"
     reasons: Sequence[str] = ()
+    why: str = ""  # in place of what its kind says
     raised_by_graph: bool = False
     in_subgraph: bool = False
     subgraph_state: Any = None
@@ -104,7 +105,7 @@ def open_review(run: LockedRun, request: ReviewRequest, action: Action | None = 
         pending=request.pending,
         requester_answers=kind == ReviewKind.QUESTION and settings.requester_answers,
         tier="full" if rules.is_always_full else request.tier,
-        reasons=[*request.reasons, *filter(None, [rules.why])],
+        reasons=[*request.reasons, *filter(None, [request.why or rules.why])],
         checkpoint=request.checkpoint,
         in_subgraph=request.in_subgraph,
         subgraph_state=request.subgraph_state,

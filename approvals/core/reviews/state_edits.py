@@ -5,7 +5,7 @@ from typing import Any
 from approvals.core.errors import Invalid
 from approvals.core.reviews.typed_values import check_storable, with_references
 from approvals.core.runs.steps import state_at
-from approvals.models import Agent, AttachedThread, Review
+from approvals.models import Agent, Review
 from approvals.values.changes import same
 from approvals.values.conversation import unanswered_calls
 from approvals.values.schemas import schema_errors
@@ -15,7 +15,7 @@ def why_state_is_fixed(review: Review) -> str | None:
     """None if the state can be edited at this review."""
     if review.rules.why_state_is_fixed:
         return review.rules.why_state_is_fixed
-    if review.run.elsewhere or AttachedThread.objects.filter(pk=review.run.thread).exists():
+    if review.run.elsewhere or review.run.attached:
         return "This agent runs elsewhere, and keeps its own state."
     if review.in_subgraph:
         return "The run is paused inside a subgraph or a task, whose state cannot be edited."
@@ -39,8 +39,9 @@ def editable_schema(review: Review) -> dict[str, Any]:
 
 def state_has_key(review: Review, key: str) -> bool:
     schema = state_schema_of(review)
-    is_attached = not schema and AttachedThread.objects.filter(pk=review.run.thread).exists()
-    takes_any = is_attached or bool(schema.get("additionalProperties"))  # its server will say
+    takes_any = bool(
+        schema.get("additionalProperties") or review.run.attached
+    )  # as far as is known
     return takes_any or key in schema.get("properties", {})
 
 

@@ -17,6 +17,7 @@ from approvals.core.errors import Conflict, Forbidden, Invalid, NotFound
 from approvals.core.locks import LockedRun, lock_name, lock_run, review_in
 from approvals.core.policies import active_policy, secret_names
 from approvals.core.reviews.lifecycle import close_review
+from approvals.core.runs.steps import latest_state
 from approvals.core.runs.wakeups import due_from, nudge_on_commit
 from approvals.core.secrets import conceal
 from approvals.models import Action, ActionStatus, ReviewStatus, Run, RunStatus, Thread, User
@@ -26,6 +27,8 @@ from approvals.sql import writes
 from approvals.sql.compiled import compiled_once
 from approvals.values.conversation import opening_line
 from approvals.values.schemas import passwords_in
+from approvals.values.secrets import has_reference
+from approvals.values.sent_back import ChangedAroundSecret, with_secrets_back
 
 MAX_PERSON_LENGTH = 200
 MAX_COMMENT_LENGTH = 10_000
@@ -75,6 +78,7 @@ def start_run(
     run.thread = thread.pk if isinstance(thread, Thread) else thread or run.thread
     if thread and (previous := _end_of_thread(run, may_be_empty=isinstance(thread, Thread))):
         _put_after(previous, run, user)
+        input = _with_secrets_back(run, input) if run.secret_count else input
         # The person whom another account named is not this one's to act for.
         own = Run.objects.filter(thread=run.thread, started_by=user)
         person = person or own.values_list("on_behalf_of", flat=True).first() or ""
@@ -125,6 +129,16 @@ def _end_of_thread(new: Run, *, may_be_empty: bool) -> LockedRun | None:
     if previous.pruned_at:
         raise Conflict(_PRUNED)
     return previous
+
+
+def _with_secrets_back(run: Run, input: Any) -> Any:
+    """Or the masks would take their place in the graph's state."""
+    try:
+        state = latest_state(run.thread) if has_reference(input) else None
+        return with_secrets_back(input, state, run.secrets, ("input",))
+    except ChangedAroundSecret as where:
+        advice = "It holds a masked secret. Send it back unchanged, or with the real value."
+        raise Invalid({str(where): advice}) from None
 
 
 def _put_after(previous: LockedRun, run: Run, actor: audit.Actor) -> None:

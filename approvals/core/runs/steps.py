@@ -1,5 +1,6 @@
 """The graph's state over time, as workers stored it."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 from uuid import UUID
@@ -35,6 +36,11 @@ def states_of_thread(thread: UUID) -> Iterator[tuple[Step, Any]]:
     for step in _steps_in(thread):
         state = apply_patch(state if step.number or step.run.continues else {}, step.patch)
         yield step, state
+
+
+def latest_state(thread: UUID) -> Any:
+    """None if it has no step yet."""
+    return next((state for _, state in deque(states_of_thread(thread), maxlen=1)), None)
 
 
 @compiled_once

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_GET, require_POST
 from approvals.core.errors import NotFound, Refusal
 from approvals.core.runs import control
 from approvals.core.runs.steps import state_at
-from approvals.models import AttachedThread, Rating, Run, RunStatus
+from approvals.models import Rating, Run, RunStatus
 from approvals.values.diffs import compare
 from approvals.views.access import PageRequest
 from approvals.views.drafts import ends_draft
@@ -62,7 +62,6 @@ def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> 
         "open_reviews": run.reviews.open(),
         "incidents": run.incidents.all() if request.user.can_review else (),
         "is_held": run.actions.filter(held=True).exists(),
-        "attached": AttachedThread.objects.filter(pk=run.thread).first(),
         "steps": numbered(run.steps.defer("patch")),
         "thread": thread,
         "takes_follow_up": is_chat and not run.is_live and run == thread[-1],

@@ -99,6 +99,9 @@ def act(state):
 
 asking = line(Asking, ask_each, act, output=Heard)
 stopping = line(Asking, act, interrupt_before=["act"])
+stopping_inside = line(
+    Asking, ("inner", line(Asking, ("first", act), act, interrupt_before=["act"]))
+)
 side_by_side = (
     StateGraph(Asking)
     .add_node("left", lambda state: {"heard": [interrupt("Left?")]})
