@@ -33,6 +33,10 @@ class Unsupported(Refusal):
     status = 405  # the SDKs would try a 501 again
 
 
+class TooLarge(Refusal):
+    status = 413
+
+
 @dataclass
 class Call:
     method: str
@@ -58,7 +62,7 @@ class Call:
 
     def _json(self) -> dict[str, Any]:
         if len(self.body) > (limit := settings.DATA_UPLOAD_MAX_MEMORY_SIZE):
-            raise Invalid({"body": f"It may be up to {limit >> 20} MB."})
+            raise TooLarge(f"A body may be up to {limit >> 20} MB.")
         try:
             given = parse_json(self.body or "{}")
         except ValueError as error:

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.benchmarks import callers, costs, crowds, cycles, size
+from tests.benchmarks import callers, costs, crowds, cycles, size, streams
 from tests.support.servers import Postgres, require_program
 
 MEASURES = {
@@ -22,6 +22,7 @@ MEASURES = {
     "backlog": crowds.backlog,
     "waiting": callers.waiting,
     "gateway": callers.gateway,
+    "streams": streams.streams,
     "replays": costs.replays,
     "sealing": costs.sealing,
     "arguments": size.arguments,

@@ -150,6 +150,7 @@ def test_every_listed_checkpoint_of_a_long_thread_can_be_forked_from(app):
         (lambda c, t: c.runs.create(t, "chat", input={}, webhook="/a"), 422, "admin sets up"),
         (lambda c, t: c.runs.create(t, "chat", input={}, after_seconds=5), 422, "after_seconds"),
         (lambda c, t: c.http.post("/threads", json=[]), 422, "JSON object"),
+        (lambda c, t: c.runs.create(t, "chat", input={"a": "x" * 2**24}), 413, "16 MB"),
         (lambda c, t: c.http.get("/nothing"), 404, "no route GET /nothing"),
     ],
 )

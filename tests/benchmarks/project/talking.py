@@ -4,6 +4,7 @@ import asyncio
 import time
 
 from langchain_core.language_models import FakeListChatModel
+from langgraph.config import get_stream_writer
 from langgraph.graph import START, MessagesState, StateGraph
 
 
@@ -36,3 +37,13 @@ sync, asynchronous = (
     StateGraph(MessagesState).add_node("reply", node).add_edge(START, "reply").compile()
     for node in (reply, reply_async)
 )
+
+
+def tick(state):
+    """Each event says when it was made."""
+    for _ in range(state["events"]):
+        get_stream_writer()([time.time(), "x" * state["size"]])
+        time.sleep(state["apart"])
+
+
+ticking = StateGraph(dict).add_node(tick).add_edge(START, "tick").compile()
