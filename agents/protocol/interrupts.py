@@ -87,7 +87,8 @@ def resume(run: Run, user: User, given: Any, *, names_checkpoint: bool) -> None:
             _decide(by_id[id], user, value)
         return
     interrupt = _only_one(waiting, user)
-    if _takes_decisions(interrupt.reviews[0]):
+    # A repeated approval must not be taken for the answer to a question, either.
+    if _takes_decisions(interrupt.reviews[0]) or (isinstance(given, dict) and "decisions" in given):
         _check_it_was_seen(run, interrupt, names_checkpoint=names_checkpoint)
     _decide(interrupt, user, given)
 

@@ -116,6 +116,15 @@ def test_an_approval_that_comes_twice_does_not_pass_the_next_call(reviewer, ledg
     assert [reply["type"] for (reply,) in heard] == ["accept", "ignore"]
 
 
+def test_nor_is_it_taken_for_the_answer_to_a_question(reviewer, ledger):
+    chat, call = Chat(reviewer, "asking"), {"type": "tool_approval", "name": "pay", "args": {}}
+    chat.wait(ledger.args(asks=[call, "Delete it all?"]))
+    chat.resume(APPROVE)
+
+    with refused(409, "say which interrupt"):
+        chat.resume(APPROVE)
+
+
 def test_parallel_questions_are_answered_by_id(reviewer, ledger):
     chat = Chat(reviewer, "side_by_side")
     ids = {each["value"]: each["id"] for each in chat.wait(ledger.args())["__interrupt__"]}

@@ -14,9 +14,9 @@ from approvals.values.wording import in_a_line, labelled, summary_of
 def title_of(review: Review) -> str:
     if review.action:
         return review.rules.title_lead + str(review.action)
-    if review.kind == ReviewKind.UNKNOWN_OUTCOME:  # its prompt says where to look
-        return one_line(review.payload, 160)
     text = review.payload if review.kind == ReviewKind.OUTPUT else review.prompt
+    if review.kind == ReviewKind.UNKNOWN_OUTCOME:  # its prompt may only say where to look
+        text = review.payload or text
     if review.pending:
         text = f"{text}: {in_short(review.pending)}"
     return one_line(text, 160) or review.get_kind_display()
