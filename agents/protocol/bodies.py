@@ -28,6 +28,8 @@ _REFUSED = {
 
 
 class Request(Body):
+    """The SDKs send null or an empty value for what is unset."""
+
     @model_validator(mode="before")
     @classmethod
     def _without_empty_extras(cls, given: Any) -> Any:

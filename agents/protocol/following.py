@@ -1,4 +1,4 @@
-"""Follow a run until it ends or pauses. A reader takes what it can, and nothing is kept for it."""
+"""Follow a run until it ends or pauses, reading only as fast as the client takes it."""
 
 import asyncio
 import re

@@ -50,13 +50,13 @@ class Call:
     user: User = field(init=False)
 
     def read(self, model: type[Model]) -> Model:
-        """The body, or else the query. The SDKs send null or nothing for what is unset."""
+        """The body, or else the query."""
         if self.method == "GET" or self.path.endswith("/cancel"):
             given = {key: _one_or_all(self.query.getlist(key)) for key in self.query}
         else:
             given = self._json()
         try:
-            return model.model_validate({k: v for k, v in given.items() if v is not None})
+            return model.model_validate(given)
         except ValidationError as error:
             raise Invalid(dict(map(_explained, error.errors()))) from None
 
@@ -119,8 +119,7 @@ class Routes:
         except Refusal as refusal:
             return error_reply(refusal.status, str(refusal), getattr(refusal, "errors", {}))
         except Throttled as error:
-            limit = f"A token may make {settings.HITL_REQUESTS_PER_MINUTE:,} requests a minute."
-            reply = error_reply(429, limit)
+            reply = error_reply(429, str(error))
             reply.headers["Retry-After"] = str(error.wait)
             return reply
         except (Error, MissingKey) as error:

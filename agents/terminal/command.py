@@ -22,9 +22,8 @@ from agents.terminal.screen import Screen
 from agents.terminal.session import Exit, Session, Update
 from agents.workflows.source import WorkflowError
 from approvals import audit
-from approvals.accounts.users import add_user
+from approvals.accounts.users import account_named
 from approvals.core.errors import Forbidden, Refusal
-from approvals.core.locks import lock_name
 from approvals.core.runs.holders import Holder
 from approvals.core.runs.wakeups import as_own_worker
 from approvals.models import Role, Run, User
@@ -84,11 +83,10 @@ class TerminalCommand(BaseCommand):
 def terminal_user() -> User:
     """Never a login of the same name, whose groups anyone with that system user would gain."""
     name = re.sub(r"[^\w.@+-]", "_", _system_user()) + TERMINAL_SUFFIX
-    lock_name(f"user:{name}")
-    user = User.objects.filter(username__iexact=name).first()
-    if user and not user.is_active:
+    user = account_named(name, Role.REVIEWER, audit.TERMINAL)
+    if not user.is_active:
         raise Forbidden(f"The account {user} has been deactivated.")
-    return user or add_user(name, Role.REVIEWER, actor=audit.TERMINAL)
+    return user
 
 
 def _system_user() -> str:

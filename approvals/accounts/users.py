@@ -50,6 +50,12 @@ def add_user(
     return user
 
 
+def account_named(name: str, role: str, actor: audit.Actor) -> User:
+    """For one that the site makes when it is first needed. Call in a transaction."""
+    lock_name(f"user:{name}")
+    return User.objects.filter(username__iexact=name).first() or add_user(name, role, actor=actor)
+
+
 def check_an_admin_remains(user: User, changes: Mapping[str, Any]) -> None:
     """Call in the transaction that makes the changes, or two admins could remove each other."""
     if changes.get("role", Role.ADMIN) == Role.ADMIN and changes.get("is_active", True):

@@ -47,8 +47,7 @@ def _unknown_caller(request: HttpRequest, error: AuthenticationError) -> HttpRes
 
 
 def _too_often(request: HttpRequest, error: Throttled) -> HttpResponse:
-    limit = settings.HITL_REQUESTS_PER_MINUTE
-    reply = error_reply(429, f"A token may make {limit:,} requests a minute.")
+    reply = error_reply(429, str(error))
     reply["Retry-After"] = str(error.wait)
     return reply
 

@@ -31,6 +31,11 @@ _OPTIONS = {
 logger = logging.getLogger(__name__)
 
 
+class TooOften(Throttled):
+    def __str__(self) -> str:
+        return f"A token may make {settings.HITL_REQUESTS_PER_MINUTE:,} requests a minute."
+
+
 def count_request(token: str) -> None:
     minute, second = divmod(int(time.time()), 60)
     key = f"hitl:requests:{token_digest(token)}:{minute}"
@@ -39,7 +44,7 @@ def count_request(token: str) -> None:
     if settings.CELERY_BROKER_URL.startswith("redis"):
         count = max(count, _shared_counts(settings.CELERY_BROKER_URL).add_one(key))
     if count > settings.HITL_REQUESTS_PER_MINUTE:
-        raise Throttled(wait=60 - second)
+        raise TooOften(wait=60 - second)
 
 
 class SharedCounts:

@@ -118,8 +118,7 @@ class StateThere(BaseModel):
     @property
     def interrupts(self) -> list[tuple[str, InterruptThere]]:
         """With their nodes. A task that has finished still lists those that it was answered."""
-        waiting = (t for t in self.tasks if t.name in self.next or not (t.result or self.next))
-        waiting = (task for task in waiting if not task.result)
+        waiting = (t for t in self.tasks if not t.result and (t.name in self.next or not self.next))
         return [(task.name, each) for task in waiting for each in task.interrupts or ()]
 
 

@@ -13,17 +13,17 @@ from django.utils import timezone
 from agents.loading.manifest import AgentEntry, ManifestError, list_agents
 from agents.runtime.attached.server import Server, ServerProblem, ThreadThere
 from approvals import audit
-from approvals.accounts.users import add_user
+from approvals.accounts.users import account_named
 from approvals.core import catalog
 from approvals.core.locks import lock_name, lock_run
 from approvals.core.runs.control import latest_run, take_up_thread
 from approvals.core.runs.wakeups import wake
-from approvals.models import Agent, AttachedThread, Role, Run, RunStatus, User
+from approvals.core.waiting import IDS_IN_A_QUERY
+from approvals.models import Agent, AttachedThread, Role, Run, RunStatus
 from approvals.models.runs import LIVE
 
 # It stands for whoever started a thread over there. Nobody can log in to it.
 ACCOUNT = "unknown@attached-server"
-IDS_IN_A_QUERY = 1_000
 
 logger = logging.getLogger(__name__)
 
@@ -143,10 +143,4 @@ def _take_up(agent: str, there: ThreadThere, seen_before: str | None) -> None:
     elif (latest and latest.is_live) or not (is_new or thread.seen == seen_before):
         return
     AttachedThread.objects.filter(pk=thread.pk).update(seen=there.stamp)
-    take_up_thread(agent, thread.pk, _account())
-
-
-def _account() -> User:
-    lock_name(f"user:{ACCOUNT}")
-    found = User.objects.filter(username__iexact=ACCOUNT).first()
-    return found or add_user(ACCOUNT, Role.AGENT, actor=audit.SYSTEM)
+    take_up_thread(agent, thread.pk, account_named(ACCOUNT, Role.AGENT, audit.SYSTEM))

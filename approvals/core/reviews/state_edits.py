@@ -39,10 +39,8 @@ def editable_schema(review: Review) -> dict[str, Any]:
 
 def state_has_key(review: Review, key: str) -> bool:
     schema = state_schema_of(review)
-    takes_any = bool(
-        schema.get("additionalProperties") or review.run.attached
-    )  # as far as is known
-    return takes_any or key in schema.get("properties", {})
+    takes_any = schema.get("additionalProperties") or review.run.attached  # as far as is known
+    return bool(takes_any) or key in schema.get("properties", {})
 
 
 def checked_state_edit(review: Review, submitted: dict[str, Any]) -> dict[str, Any] | None:

@@ -69,8 +69,8 @@ class Gateway:
             challenge = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else None
             return await _error(refusal.status, str(refusal), challenge)(scope, receive, send)
         except Throttled as error:
-            limit = f"A token may make {settings.HITL_REQUESTS_PER_MINUTE:,} requests a minute."
-            return await _error(429, limit, {"Retry-After": str(error.wait)})(scope, receive, send)
+            later = {"Retry-After": str(error.wait)}
+            return await _error(429, str(error), later)(scope, receive, send)
         except Error as error:
             logger.error("The gateway cannot use the database: %s", error)
             outage = _error(503, "The review site cannot use its database just now.")

@@ -12,9 +12,11 @@ LATEST_REPLIES = 5
 
 def being_written(run: Run, steps: int) -> list[str]:
     """Since that many steps were stored."""
+    if run.status == RunStatus.QUEUED:  # what is stored is of its turn before
+        return []
     batches = StreamBatch.objects.filter(run=run, lease=run.lease, steps__gte=steps)
     stored = list(batches.order_by("first").values_list("events", "run__secret_count"))
-    if not stored or run.status == RunStatus.QUEUED:  # those are of its turn before
+    if not stored:
         return []
     run.secret_count = max(run.secret_count, stored[-1][1])
     mask = ChunkMask(run.secrets.copy(), secret_names(run.agent))
