@@ -19,8 +19,9 @@ from hitl_site.outages import outage_behind
 COMMANDS = {
     "serve": "Serve the dashboard and the API. Try `hitl serve --demo`",
     "worker": "Work on runs, in production mode",
-    "adduser": "Add an admin, a reviewer or an agent's account",
+    "adduser": "Add an admin, a reviewer, an auditor or an agent's account",
     "token": "Print a new API token",
+    "recover": "Print a link that logs a person in once",
     "run": "Run an agent or a workflow file in this terminal",
     "resume": "Go on with a parked run, or retry a failed one",
     "policy": "Export the policy, or import a new version",

@@ -140,6 +140,25 @@ def _is_origin(url: SplitResult) -> bool:
     return bool(url.scheme in ("http", "https") and url.hostname and not has_more)
 
 
+def provider() -> tuple[str, str, str]:
+    """The issuer, the client's id and its secret. All are empty without single sign-on."""
+    names = ("HITL_OIDC_ISSUER", "HITL_OIDC_CLIENT_ID", "HITL_OIDC_CLIENT_SECRET")
+    issuer, client_id, secret = map(text, names)
+    if 0 < len(missing := [name for name in names if not text(name)]) < len(names):
+        raise ImproperlyConfigured(
+            f"{missing[0]} is not set. Set all of {', '.join(names)}, or none."
+        )
+    issuer = issuer.removesuffix("/.well-known/openid-configuration").rstrip("/")
+    with _readable_url("HITL_OIDC_ISSUER"):
+        url = urlsplit(issuer)
+    is_local = url.scheme == "http" and url.hostname in ("localhost", "127.0.0.1", "::1")
+    if issuer and not (is_local or (url.scheme == "https" and url.hostname)):
+        raise ImproperlyConfigured(
+            f"HITL_OIDC_ISSUER is {issuer!r}. Write it like https://example.okta.com."
+        )
+    return issuer, client_id, secret
+
+
 def data_dir(*, create: bool) -> Path:
     folder = Path(text("HITL_DATA_DIR") or ".hitl").expanduser().resolve()
     if create:

@@ -23,9 +23,10 @@ _SECRET_FORMS = (
     _PASSWORD_IN_URL,
     re.compile(r"(hitl_)[\w-]{43}(?![\w-])"),
     re.compile(r"(whsec_)[\w+/=]+"),
+    re.compile(r"\b(xoxb-|xapp-)[\w-]+"),
     re.compile(r"(\bBearer )[\w.~+/=-]{8,}", re.IGNORECASE),
     re.compile(r"(\bpassword=)[^\s&]+", re.IGNORECASE),
-    re.compile(r"((?:/|%2F)reset(?:/|%2F))[\w-]+(?:/|%2F)[\w-]+"),
+    re.compile(r"((?:/|%2F)(?:reset|link)(?:/|%2F))[\w-]+(?:/|%2F)[\w-]+"),
     re.compile(r"(Failing row contains )(?s:.*?)\)\.$", re.MULTILINE),  # PostgreSQL quotes it all
 )
 

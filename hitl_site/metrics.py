@@ -11,6 +11,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.metrics_core import GaugeMetricFamily as Gauge
 
 from approvals.accounts.users import user_for_token
+from approvals.core.errors import Forbidden
 from approvals.core.heartbeats import last_sweep, living_workers
 from approvals.models import KillSwitch, Review, ReviewKind, ReviewStatus, Run, RunStatus
 from approvals.views.errors import plain_error
@@ -23,13 +24,16 @@ _DECIDED = (ReviewStatus.APPROVED, ReviewStatus.REJECTED, ReviewStatus.ANSWERED)
 
 def metrics(request: HttpRequest) -> HttpResponse:
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    user = user_for_token(token.strip()) if scheme.lower() == "bearer" else None
+    try:
+        user = user_for_token(token.strip()) if scheme.lower() == "bearer" else None
+    except Forbidden as error:
+        return plain_error(403, str(error))
     if user is None:
         refusal = plain_error(401, "Send a reviewer's token as Authorization: Bearer TOKEN.")
         refusal["WWW-Authenticate"] = "Bearer"
         return refusal
-    if not user.can_review:
-        return plain_error(403, "Metrics need the token of a reviewer or an admin.")
+    if not user.can_read:
+        return plain_error(403, "Metrics need the token of an auditor, a reviewer or an admin.")
     return HttpResponse(generate_latest(_Collector()), CONTENT_TYPE_PLAIN_0_0_4)
 
 

@@ -35,6 +35,8 @@ HITL_BASE_URL = _base_url.geturl()
 # `hitl serve` puts its address here, for links where there is no base URL.
 HITL_SERVED_AT = environment.text(environment.SERVED_AT)
 HITL_CORS_ORIGINS = environment.browser_origins()
+HITL_OIDC_ISSUER, HITL_OIDC_CLIENT_ID, HITL_OIDC_CLIENT_SECRET = environment.provider()
+HITL_SLACK_API = "https://slack.com/api/"
 HITL_MAIL = bool(environment.text("HITL_EMAIL_URL"))
 globals().update(environment.mail_settings())
 
@@ -51,6 +53,11 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "allauth",
+    "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
     "axes",
     "django_htmx",
     "template_partials",
@@ -69,6 +76,7 @@ MIDDLEWARE = [
     "django_htmx.middleware.HtmxMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
     "approvals.views.middleware.PageMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
@@ -111,7 +119,10 @@ LOGGING = {
         **{name: {"level": "WARNING"} for name in ("apprise", "urllib3", "httpx", "httpcore")},
         # These log whole messages, and an upstream server's address.
         **{name: {"level": "CRITICAL"} for name in ("mcp.client", "httpx2", "httpcore2")},
-        **{name: {"level": "WARNING"} for name in ("mcp", "sse_starlette")},
+        **{
+            name: {"level": "WARNING"}
+            for name in ("mcp", "sse_starlette", "slack_bolt", "slack_sdk")
+        },
     },
 }
 
@@ -127,6 +138,14 @@ _SQLITE = {
 }
 DATABASES = {"default": environment.postgres() if HITL_PRODUCTION else _SQLITE}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "LOCATION": "hitl_cache",
+        "OPTIONS": {"MAX_ENTRIES": 100_000},
+    },
+    "process": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"},
+}
 
 # How often a worker says that it is alive, and how many times it may fail to.
 HITL_BEAT_SECONDS, HITL_MISSED_BEATS = 1.0, 6
@@ -214,5 +233,20 @@ AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_ENABLE_ADMIN = False
 AXES_SENSITIVE_PARAMETERS = ["current_password", "new_password1", "new_password2"]
 AXES_LOCKOUT_CALLABLE = "approvals.views.account.throttle.keep_response"
 PASSWORD_RESET_TIMEOUT = 3_600
-LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
+LOGIN_URL = LOGOUT_REDIRECT_URL = "account_login"
 LOGIN_REDIRECT_URL = "queue"
+_SIGNING_IN = "approvals.accounts.signing_in"
+ACCOUNT_ADAPTER = f"{_SIGNING_IN}.adapters.AccountAdapter"
+ACCOUNT_AUTHENTICATED_LOGIN_REDIRECTS = False  # some changes ask for a new login
+ACCOUNT_EMAIL_VERIFICATION = "none"
+# The first counts by network address, which a proxy makes the same for all. The other is for codes.
+ACCOUNT_RATE_LIMITS = {"login": None, "login_failed": "5/15m/key"}
+ACCOUNT_SESSION_REMEMBER = True
+MFA_ADAPTER = f"{_SIGNING_IN}.adapters.SecondFactorAdapter"
+MFA_RECOVERY_CODES_SHOW_ONCE = True
+MFA_SUPPORTED_TYPES = ["totp", "webauthn", "recovery_codes"]
+MFA_TOTP_ISSUER = "HITL Review"
+MFA_TOTP_TOLERANCE = 1
+SOCIALACCOUNT_ADAPTER = f"{_SIGNING_IN}.oidc.ProviderAdapter"
+SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"provider_class": f"{_SIGNING_IN}.oidc.Provider"}}
+SOCIALACCOUNT_REQUESTS_TIMEOUT = 10

@@ -7,6 +7,7 @@ urlpatterns = [
     path("", include("approvals.views.urls")),
     path("", include("agents.web.urls")),
     path("api/v1/", include(api_urls())),
+    path("scim/v2/", include("approvals.api.scim")),
     path("mcp/<path:name>", no_gateway),
     path("mcp", no_gateway),
     path("admin/", admin.site.urls),

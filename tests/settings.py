@@ -18,6 +18,7 @@ from hitl_site.settings import DATABASES, HITL_DATA_DIR  # noqa: E402
 HITL_EXAMPLES = False
 HITL_STARTING_POLICY = None
 HITL_AGENTS = None
+HITL_SLACK_API = "http://127.0.0.1:9/"  # a test that wants Slack starts a stand-in
 WHITENOISE_AUTOREFRESH = True  # or each test client would first list every static file
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 

@@ -18,7 +18,8 @@ from agents.protocol.table import routes
 from approvals.accounts.users import user_for_token
 from approvals.api.rate_limit import count_request
 from approvals.core.addresses import check_address
-from approvals.core.errors import UnknownCaller
+from approvals.core.errors import Forbidden, UnknownCaller
+from approvals.core.visibility import READ_ONLY
 from approvals.core.waiting import Watcher, in_thread
 from approvals.models import User
 
@@ -71,6 +72,8 @@ def _token_in(headers: Headers) -> str:
 def _caller(headers: Headers) -> User:
     check_address(headers)
     if user := user_for_token(_token_in(headers)):
+        if user.is_auditor:  # who has no threads to read
+            raise Forbidden(f"{READ_ONLY} Read runs at /api/v1/runs.")
         return user
     raise UnknownCaller("Send one of this site's API tokens as the API key (`x-api-key`).")
 

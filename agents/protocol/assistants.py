@@ -9,6 +9,7 @@ from agents.protocol.bodies import AssistantSearch, Values, selected
 from agents.protocol.routing import Call, Routes
 from approvals.core.errors import Forbidden, NotFound
 from approvals.core.policies import active_policy
+from approvals.core.visibility import why_not_use
 from approvals.models import Agent, User
 from approvals.policy.vocabulary import fold
 
@@ -67,7 +68,7 @@ def schemas(call: Call, assistant: str) -> dict[str, Any]:
 
 def _allowed(user: User, given: str) -> AgentEntry:
     entry = find_assistant(given)
-    if refusal := active_policy().why_not_as(entry.name, user.username):
+    if refusal := why_not_use(user, entry.name, active_policy()):
         raise Forbidden(refusal)
     return entry
 
@@ -77,7 +78,7 @@ def _matching(user: User, wanted: AssistantSearch) -> list[Values]:
     return [
         shown
         for name, entry in list_agents().items()
-        if not policy.why_not_as(name, user.username)
+        if not why_not_use(user, name, policy)
         and fold(wanted.graph_id or name) == fold(name)
         and fold(wanted.name) in fold(name)
         and wanted.metadata.items() <= (shown := _shown(entry))["metadata"].items()

@@ -13,8 +13,9 @@ from agents.protocol.table import routes
 from approvals.api.rate_limit import count_request
 from approvals.core.errors import UnknownCaller
 from approvals.core.log_context import current_run_id
+from approvals.core.visibility import as_application
 from approvals.core.waiting import Watcher, in_thread
-from approvals.models import Role, Run, User
+from approvals.models import Run, User
 
 
 def route_clients_here() -> None:
@@ -54,8 +55,7 @@ def _answer(call: "partial[Call]", headers: dict[str, str], run_id: UUID | None)
         if not run:
             raise UnknownCaller("get_client() works only inside a run of an active account.")
         headers["hitl-on-behalf-of"] = run.on_behalf_of  # a graph cannot name someone else
-        run.started_by.role = Role.AGENT  # never saved
-        return run.started_by
+        return as_application(run.started_by)
 
     admit = partial(count_request, f"run {run_id}")
     return routes.answer(call(headers=headers, find_user=find_user, admit=admit))

@@ -21,6 +21,7 @@ from approvals.core.locks import lock_name
 from approvals.core.policies import active_version, digest_key
 from approvals.core.runs.control import latest_run
 from approvals.core.runs.steps import latest_state
+from approvals.core.visibility import visibility_of
 from approvals.models import Run, Thread, ThreadLabel, User
 from approvals.sql import writes
 from approvals.sql.compiled import compiled_once
@@ -35,9 +36,13 @@ def find_thread(user: User, given: str, *, lock: bool = False) -> Thread:
     id = as_id(given, "thread")
     if lock:
         lock_name(f"thread:{id}")
-    if (thread := _stored(id) or _started_by_api(id)) and thread.owner_id == user.pk:
+    if (thread := _stored(id) or _started_by_api(id)) and _is_theirs(thread, user):
         return thread
     raise NotFound("There is no such thread.")
+
+
+def _is_theirs(thread: Thread, user: User) -> bool:
+    return thread.owner_id == user.pk and thread.agent not in visibility_of(user).hidden
 
 
 @writes.joined()
@@ -45,7 +50,7 @@ def make_thread(user: User, id: UUID | None, metadata: Values, *, may_exist: boo
     if id:
         lock_name(f"thread:{id}")
         found = _stored(id) or _started_by_api(id)
-        if found and may_exist and found.owner_id == user.pk:
+        if found and may_exist and _is_theirs(found, user):
             return found
         if found or _any_run(id):
             raise Conflict("There is already a thread with this id.")
@@ -98,7 +103,8 @@ def check_metadata(metadata: Values) -> None:
 
 def _matching(user: User, wanted: ThreadSearch) -> QuerySet[Thread]:
     check_metadata(wanted.metadata)
-    threads = Thread.objects.filter(owner=user).annotate(status=THREAD_STATUS)
+    threads = visibility_of(user).hidden.left_out_of(Thread.objects.filter(owner=user))
+    threads = threads.annotate(status=THREAD_STATUS)
     for key, value in wanted.metadata.items():
         labels = ThreadLabel.objects.filter(thread=OuterRef("pk"))
         has_it = Q(*(Exists(labels.filter(digest=digest)) for digest in _labels({key: value})))

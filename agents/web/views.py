@@ -12,8 +12,9 @@ from agents.runtime import starting
 from agents.web.forms import StartForm, user_turn
 from approvals.core.errors import Invalid, NotFound, Refusal
 from approvals.core.idempotency import make_once
-from approvals.core.policies import secret_names
+from approvals.core.policies import active_policy, secret_names
 from approvals.core.runs import control
+from approvals.core.visibility import visibility_of
 from approvals.models import Agent, Tool
 from approvals.views.access import PageRequest
 from approvals.views.drafts import ends_draft
@@ -26,7 +27,12 @@ def agent_list(request: PageRequest) -> HttpResponse:
     found, tools = Agent.objects.in_bulk(), defaultdict(list)
     for tool in Tool.objects.all():
         tools[tool.agent].append(tool)
-    agents = [(entry, found.get(name), tools[name]) for name, entry in list_agents().items()]
+    visible = visibility_of(request.user, active_policy())
+    agents = [
+        (entry, found.get(name), tools[name])
+        for name, entry in list_agents().items()
+        if visible.knows_of(name)
+    ]
     return render(request, "agents/list.html", {"agents": agents})
 
 
@@ -34,7 +40,7 @@ def agent_list(request: PageRequest) -> HttpResponse:
 @ends_draft
 def start(request: PageRequest, name: str) -> HttpResponse:
     entry, agent = list_agents().get(name), Agent.objects.filter(name=name).first()
-    if entry is None:
+    if entry is None or not visibility_of(request.user).knows_of(name):
         raise NotFound(f"There is no agent named {name!r}.")
     samples = {str(index): text for index, text in enumerate(entry.samples)}
     sample = "" if request.POST else samples.get(request.GET.get("sample", ""), "")

@@ -1,25 +1,26 @@
-"""Make and change users, their groups and their API tokens."""
+"""Make and change users and their API tokens."""
 
 import hashlib
 import secrets
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from django.contrib.auth.models import Group
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet, Subquery
 from django.utils import timezone
 
 from approvals import audit
 from approvals.core import grants
-from approvals.core.errors import Conflict, Invalid
+from approvals.core.errors import Conflict, Forbidden, Invalid
 from approvals.core.locks import lock_name
-from approvals.core.policies import active_policy
 from approvals.core.reviews.permissions import group_named
-from approvals.models import ApiToken, Quorum, Review, Role, User
+from approvals.models import ApiToken, Role, SignInSettings, User
+from approvals.models.signing_in import lacks_second_factor
 from approvals.sql.compiled import compiled_once
+
+_FIELDS = ("email", "email_is_verified", "role", "is_active", "deactivated_by", "back_on")
 
 
 @transaction.atomic
@@ -61,18 +62,32 @@ def check_an_admin_remains(user: User, changes: Mapping[str, Any]) -> None:
     if changes.get("role", Role.ADMIN) == Role.ADMIN and changes.get("is_active", True):
         return
     lock_name("admins")
-    admins = User.objects.filter(role=Role.ADMIN, is_active=True)
-    if [admin for admin in admins if admin.has_usable_password()] == [user]:
+    admins, passwords = (
+        User.objects.filter(role=Role.ADMIN, is_active=True),
+        SignInSettings.current().passwords,
+    )
+    connected = set(admins.filter(socialaccount__isnull=False))
+    if [a for a in admins if a in connected or (passwords and a.has_usable_password())] == [user]:
         raise Conflict(f"{user} is the last admin who can log in. Make another admin first.")
 
 
 @transaction.atomic
 def change_user(user: User, actor: audit.Actor, changes: Mapping[str, Any]) -> User:
-    """Takes email, role, is_active and groups. Returns the user as stored."""
+    """Takes groups and what `_FIELDS` lists. Returns the user as stored."""
     check_an_admin_remains(user, changes)
+    return change_as_provider_says(user, actor, changes)
+
+
+@transaction.atomic
+def change_as_provider_says(user: User, actor: audit.Actor, changes: Mapping[str, Any]) -> User:
+    """Even for the last admin: someone who has left must lose their access."""
     user = User.objects.select_for_update(no_key=True).get(pk=user.pk)
     before, could_review = _details(user), user.can_review
-    fields = [name for name in ("email", "role", "is_active") if name in changes]
+    if "is_active" in changes:
+        changes = {"deactivated_by": "", **changes}
+    if changes.get("email", user.email) != user.email:
+        changes = {"email_is_verified": False, **changes}
+    fields = [name for name in _FIELDS if name in changes]
     for name in fields:
         setattr(user, name, changes[name])
     if not user.is_active:  # saving would revoke them too, but without an event for each
@@ -96,42 +111,16 @@ def set_password(user: User, password: str, actor: audit.Actor) -> None:
     audit.record("user.password_set", actor=actor, user=user.username)
 
 
-@transaction.atomic
-def add_group(name: str, actor: audit.Actor) -> Group:
-    group = group_named(name)
-    audit.record("group.added", actor=actor, group=group.name)
-    return group
-
-
-@transaction.atomic
-def set_membership(user: User, group: Group, actor: audit.Actor, *, member: bool) -> None:
-    (user.groups.add if member else user.groups.remove)(group)
-    kind = "group.joined" if member else "group.left"
-    audit.record(kind, actor=actor, group=group.name, user=user.username)
-
-
-def group_is_in_use(group: Group) -> bool:
-    policy = active_policy()
-    named = [policy.review.escalate_to, *(rule.group for rule in policy.rules)]
-    return (
-        group.name.casefold() in {name.casefold() for name in named if name}
-        or User.objects.filter(groups=group).exists()
-        or Quorum.objects.filter(group=group).exists()
-        or Review.objects.filter(escalated_to=group).exists()
-    )
-
-
-@transaction.atomic
-def remove_group(group: Group, actor: audit.Actor) -> None:
-    if group_is_in_use(group):
-        raise Conflict(f"{group} has members, or the policy or a review names it.")
-    audit.record("group.removed", actor=actor, group=group.name)
-    group.delete()
-
-
 def _details(user: User) -> dict[str, Any]:
     groups = sorted(user.groups.values_list("name", flat=True))
-    return {"email": user.email, "role": user.role, "active": user.is_active, "groups": groups}
+    return {
+        "email": user.email,
+        "email_is_verified": user.email_is_verified,
+        "role": user.role,
+        "active": user.is_active,
+        "groups": groups,
+        "back_on": str(user.back_on or ""),
+    }
 
 
 @transaction.atomic
@@ -149,12 +138,20 @@ def revoke_token(token: ApiToken, actor: audit.Actor) -> None:
 
 
 def user_for_token(token: str) -> User | None:
-    return next(iter(_owner_of(token_digest(token))), None)
+    user: Any = next(iter(_owner_of(token_digest(token))), None)
+    if user and lacks_second_factor(user, user.token_made_at, user.second_factor_roles):
+        raise Forbidden(
+            f"The role of {user} needs a second factor, and this token was made without one. "
+            "Log in, set one up, and make a new token."
+        )
+    return user  # type: ignore[no-any-return]
 
 
 @compiled_once
 def _owner_of(digest: str) -> QuerySet[User]:
-    return User.objects.filter(is_active=True, tokens__digest=digest, tokens__revoked_at=None)
+    owners = User.objects.filter(is_active=True, tokens__digest=digest, tokens__revoked_at=None)
+    roles = Subquery(SignInSettings.objects.values("second_factor_roles"))
+    return owners.annotate(token_made_at=F("tokens__created_at"), second_factor_roles=roles)
 
 
 def token_digest(token: str) -> str:

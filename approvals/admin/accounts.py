@@ -1,17 +1,19 @@
-"""Users, groups and API tokens."""
+"""Users and API tokens."""
 
 from typing import Any
 
 from django import forms
+from django.conf import settings
 from django.contrib import admin, messages
 from django.contrib.auth import password_validation, update_session_auth_hash
-from django.contrib.auth.models import Group
+from django.db.models import Exists, OuterRef
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import path, reverse
 from django.views.decorators.http import require_POST
 
 from approvals.accounts import shown_once, staffing, users
+from approvals.accounts.signing_in import admission, second_factors
 from approvals.admin.base import (
     ModelForm,
     OnlyWhatWasChanged,
@@ -23,6 +25,7 @@ from approvals.admin.base import (
 from approvals.core.errors import Conflict
 from approvals.form_fields import password_field
 from approvals.models import ApiToken, User
+from approvals.models.accounts import Deactivator
 
 
 class UserForm(OnlyWhatWasChanged):
@@ -32,9 +35,23 @@ class UserForm(OnlyWhatWasChanged):
         help_text="Empty keeps the present one. A user who has none can only use tokens.",
     )
     password_again = password_field("New password again", required=False)
+    remove_second_factor = forms.BooleanField(
+        label="Remove their second factor",
+        required=False,
+        help_text="For someone who has lost it. Their logins end.",
+    )
+    disconnect = forms.BooleanField(
+        label="Disconnect from the provider",
+        required=False,
+        help_text="For someone whom the provider has made anew. Their logins end.",
+    )
 
     class Meta:
-        widgets = {"role": forms.RadioSelect, "groups": forms.CheckboxSelectMultiple}
+        widgets = {
+            "role": forms.RadioSelect,
+            "groups": forms.CheckboxSelectMultiple,
+            "back_on": forms.DateInput({"type": "date"}),
+        }
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -81,7 +98,7 @@ class UserAdmin(TeamPage):
     adding = "Add a user"
     introduction = "A user is never deleted, so that every decision keeps its name."
     form = UserForm
-    list_display = ["username", "role_name", "member_of", "email", "is_active"]
+    list_display = ["username", "role_name", "member_of", "email", "signs_in", "is_active"]
     list_filter = ["is_active", "groups"]
     search_fields = ["username", "email"]
     search_help_text = "By name or email."
@@ -95,14 +112,46 @@ class UserAdmin(TeamPage):
         return ", ".join(sorted(group.name for group in user.groups.all())) or "-"
 
     def get_queryset(self, request: HttpRequest) -> Any:
-        return super().get_queryset(request).prefetch_related("groups")
+        connected = Exists(admission.connected().filter(pk=OuterRef("pk")))
+        return (
+            super()
+            .get_queryset(request)
+            .annotate(is_connected=connected)
+            .prefetch_related("groups")
+        )
+
+    @admin.display(description="Logs in with")
+    def signs_in(self, user: Any) -> str:
+        ways = {
+            "password": user.has_usable_password(),
+            "provider": user.is_connected,
+            "second factor": user.second_factor_since,
+        }
+        return ", ".join(way for way, is_used in ways.items() if is_used).capitalize() or "-"
+
+    @admin.display(description="From the provider")
+    def provider_says(self, user: User) -> str:
+        if user.deactivated_by:
+            return f"{Deactivator(user.deactivated_by).label}."
+        return "Each login through it replaces their address, role and groups."
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
-        active = ["is_active"] if obj else []
-        return ["username", "email", "role", "groups", *active, "new_password", "password_again"]
+        shown = {
+            "email_is_verified": settings.HITL_OIDC_ISSUER and not (obj and obj.is_connected),
+            "provider_says": obj and (obj.is_connected or obj.deactivated_by),
+            "role": True,
+            "groups": True,
+            "is_active": obj,
+            "back_on": obj,
+            "new_password": True,
+            "password_again": True,
+            "remove_second_factor": obj and obj.second_factor_since,
+            "disconnect": obj and obj.is_connected,
+        }
+        return ["username", "email", *(name for name, is_shown in shown.items() if is_shown)]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
-        return ["username"] if obj else []  # audit events name people by it
+        return ["username", "provider_says"] if obj else []  # audit events name people by the first
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         return db_field.formfield(**kwargs)  # without the pop-up for adding a group
@@ -111,7 +160,17 @@ class UserAdmin(TeamPage):
         actor = admin_of(request)
         if not change:
             obj.pk = users.add_user(obj.username, obj.role, actor=actor).pk
-        user = users.change_user(obj, actor, form.changes)
+        changes = form.changes
+        if form.cleaned_data.get("email_is_verified") and {"email", "email_is_verified"} & {
+            *changes
+        }:
+            # The address that the admin saw, which its owner may have changed since.
+            changes |= {"email": form.cleaned_data["email"], "email_is_verified": True}
+        user = users.change_user(obj, actor, changes)
+        if changes.get("remove_second_factor"):
+            second_factors.remove_all(user, actor)
+        if changes.get("disconnect"):
+            admission.disconnect(user, actor)
         if password := form.cleaned_data["new_password"]:
             users.set_password(user, password, actor)
             if user == actor:
@@ -124,55 +183,6 @@ class UserAdmin(TeamPage):
 
     def save_related(self, *_: Any, **__: Any) -> None:
         """The service has set the groups."""
-
-
-class GroupForm(OnlyWhatWasChanged):
-    members = forms.ModelMultipleChoiceField(
-        User.objects.deciders(), required=False, widget=forms.CheckboxSelectMultiple
-    )
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        if self.instance.pk:
-            self.initial["members"] = list(User.objects.deciders().filter(groups=self.instance))
-
-    def clean_name(self) -> str:
-        name: str = self.cleaned_data["name"]
-        if Group.objects.filter(name__iexact=name).exists():
-            raise forms.ValidationError("There is already a group with this name.")
-        return name
-
-
-class GroupAdmin(TeamPage):
-    title = "Groups"
-    adding = "Add a group"
-    introduction = "A rule or an escalation can send a review to a group. Groups grant no rights."
-    form = GroupForm
-    fields = ["name", "members"]
-    ordering = ["name"]
-    list_display = ["name", "reviewers"]
-
-    def reviewers(self, group: Group) -> str:
-        return ", ".join(map(str, User.objects.deciders().filter(groups=group))) or "Nobody"
-
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
-        return ["name"] if obj else []  # published policies name it
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return obj is not None and not users.group_is_in_use(obj)
-
-    def save_model(self, request: HttpRequest, obj: Group, form: Any, change: bool) -> None:
-        actor = admin_of(request)
-        group = obj if change else users.add_group(obj.name, actor)
-        obj.pk = group.pk
-        shown = request.POST.getlist("initial-members")
-        wanted = {str(user.pk) for user in form.cleaned_data["members"]}
-        for user in User.objects.deciders():
-            if (str(user.pk) in wanted) != (str(user.pk) in shown):
-                users.set_membership(user, group, actor, member=str(user.pk) in wanted)
-
-    def delete_model(self, request: HttpRequest, obj: Group) -> None:
-        users.remove_group(obj, admin_of(request))
 
 
 class TokenForm(ModelForm):

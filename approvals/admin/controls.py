@@ -31,7 +31,7 @@ class KillSwitchForm(ModelForm):
 
     def clean(self) -> None:
         agent, tool = self.cleaned_data.get("agent"), self.cleaned_data.get("tool")
-        if agent and tool and tool not in catalog.tool_names(agent):
+        if agent and tool and tool not in catalog.tool_names([agent]):
             self.add_error("tool", f"{agent} has no tool {tool}, so this would stop nothing.")
 
 

@@ -76,19 +76,30 @@ class DestinationForm(OnlyWhatWasChanged):
 
 
 class ChannelForm(DestinationForm):
-    url_help = "The incoming webhook address that Slack, Teams or Discord gives, or an Apprise URL."
+    url_help = (
+        "For the Slack app, a channel's id or link. Otherwise, the incoming webhook address that "
+        "Slack, Teams or Discord gives, or an Apprise URL."
+    )
     topics = _topics_field("Post when", FOR_PEOPLE)
     group = forms.ModelChoiceField(
         Group.objects.order_by("name"),
         required=False,
-        empty_label="All reviews",
-        help_text="With a group, only the reviews routed or escalated to it are posted.",
+        empty_label="None",
+        help_text="With a group, it gets that group's agents and the reviews routed or escalated "
+        "to it. With none, it gets every agent that belongs to no group.",
     )
 
 
 class WebhookForm(DestinationForm):
     url_help = "Each event is posted here as signed JSON."
     topics = _topics_field("Events", FOR_WEBHOOKS)
+    group = forms.ModelChoiceField(
+        Group.objects.order_by("name"),
+        required=False,
+        empty_label="None",
+        help_text="With a group, it gets that group's agents. With none, it gets every agent "
+        "that belongs to no group.",
+    )
 
 
 class DestinationAdmin(Page):
@@ -98,9 +109,8 @@ class DestinationAdmin(Page):
         return super().get_queryset(request).filter(medium=self.medium).select_related("group")
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
-        group = ["group"] if self.medium == Medium.CHANNEL else []
         stored = ["is_active", *self.get_readonly_fields(request, obj)] if obj else []
-        return ["name", "new_url", *group, "topics", *stored]
+        return ["name", "new_url", "group", "topics", *stored]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
         return ["state"] if obj and (obj.why_off or obj.is_paused) else []
@@ -194,7 +204,7 @@ class ChannelAdmin(DestinationAdmin):
     list_display = ["name", "state", "health", "buttons", "service", "reviews"]
 
     def reviews(self, channel: Destination) -> str:
-        return f"Those for {channel.group}" if channel.group else "All"
+        return f"Those for {channel.group}" if channel.group else "All but teams'"
 
 
 class WebhookAdmin(DestinationAdmin):
@@ -203,7 +213,7 @@ class WebhookAdmin(DestinationAdmin):
     introduction = "Tell another system when a review opens or is decided, or a run ends."
     medium = Medium.WEBHOOK
     form = WebhookForm
-    list_display = ["name", "state", "health", "buttons", "host", "events"]
+    list_display = ["name", "state", "health", "buttons", "host", "group", "events"]
 
     def host(self, webhook: Destination) -> str:
         return webhook.service

@@ -17,12 +17,13 @@ _TASKS = {
         ("policy_tools", "Tools", "What each tool costs, and whether it can be undone."),
         ("policy_mcp_servers", "MCP servers", "Accept their tools' facts, and see changes."),
         ("policy_rules", "Rules", "Exceptions, such as two approvers for a large refund."),
-        ("policy_agents", "Agents", "Each one's procedure, accounts and answer buttons."),
+        ("policy_agents", "Agents", "Each one's groups, accounts, procedure and buttons."),
         ("policy_second_opinion", "Second opinion", "A model reads each held action first."),
     ],
     "Check and publish": [
         ("policy_try", "Try an action", "See its tier and reasons before anything changes."),
         ("policy_draft", "Draft", "Compare it with the policy in force, then publish."),
+        ("policy_proposals", "Proposals", "What waits for a second admin to agree."),
         ("approvals_policyversion_changelist", "Versions", "Who changed what. Roll back here."),
     ],
     "Step in": [
@@ -31,12 +32,15 @@ _TASKS = {
     ],
     "Set up the team": [
         ("approvals_user_changelist", "Users", "Roles, passwords and deactivation."),
-        ("auth_group_changelist", "Groups", "Whom rules and escalations send reviews to."),
+        ("auth_group_changelist", "Groups", "Teams, their members and their working hours."),
+        ("sign_in", "Signing in", "Single sign-on, second factors and leavers."),
+        ("approvals_providergroup_changelist", "Provider groups", "Who gets which role at login."),
         ("approvals_apitoken_changelist", "API tokens", "Issue and revoke."),
         ("approvals_savedreason_changelist", "Saved reasons", "Ready-made reasons to reject."),
     ],
     "Send notifications": [
         ("approvals_channel_changelist", "Channels", "Slack, Teams and the like, by group."),
+        ("slack", "Slack", "Let people decide in the message."),
         ("approvals_webhook_changelist", "Webhooks", "Signed events for your other systems."),
         ("approvals_delivery_changelist", "Deliveries", "What was sent or failed. Resend here."),
     ],
@@ -57,13 +61,14 @@ class Link:
     badge: str
 
 
-def navigation(request: HttpRequest, draft: Draft) -> dict[str, list[Link]]:
+def navigation(request: HttpRequest, draft: Draft, proposals: int) -> dict[str, list[Link]]:
     tools = tool_rows(draft)
     unknown, changed = sum(t.is_unknown for t in tools), sum(t.has_changed for t in tools)
     badges = {
         "policy_tools": f"{unknown} unknown" if unknown else "",
         "policy_mcp_servers": f"{changed} changed" if changed else "",
         "policy_draft": counted(len(draft.changes), "change") if draft.changes else "",
+        "policy_proposals": f"{proposals} waiting" if proposals else "",
     }
     switched_off = Destination.objects.exclude(why_off="").values_list("medium", flat=True)
     for medium, count in Counter(switched_off).items():

@@ -11,17 +11,21 @@ from django.urls import path, reverse
 from django.utils.decorators import method_decorator
 
 from approvals import models
+from approvals.accounts import staffing
 from approvals.admin import (
     accounts,
     autonomy,
     controls,
     deliveries,
     destinations,
+    groups,
     records,
+    signing_in,
+    slack,
     versions,
 )
 from approvals.admin.navigation import navigation
-from approvals.admin.policy import backtesting, editing, mcp_servers, publishing, trying
+from approvals.admin.policy import backtesting, editing, mcp_servers, proposals, publishing, trying
 from approvals.core.drafts import current_draft
 from approvals.core.errors import Forbidden
 
@@ -31,7 +35,8 @@ PAGES = {
     models.SavedReason: controls.SavedReasonAdmin,
     models.Trust: autonomy.AutonomyAdmin,
     models.User: accounts.UserAdmin,
-    Group: accounts.GroupAdmin,
+    Group: groups.GroupAdmin,
+    models.ProviderGroup: signing_in.MappingAdmin,
     models.ApiToken: accounts.TokenAdmin,
     models.Channel: destinations.ChannelAdmin,
     models.Webhook: destinations.WebhookAdmin,
@@ -54,6 +59,11 @@ ROUTES: list[tuple[str, Callable[..., HttpResponse], str]] = [
     ("policy/try/", trying.try_action, "policy_try"),
     ("policy/draft/", publishing.draft, "policy_draft"),
     ("policy/draft/backtest/", backtesting.progress, "policy_backtest"),
+    ("policy/proposals/", proposals.proposals, "policy_proposals"),
+    ("policy/proposals/<int:pk>/", proposals.settle, "policy_proposal"),
+    ("sign-in/", signing_in.sign_in, "sign_in"),
+    ("sign-in/scim-token/", signing_in.scim_token, "scim_token"),
+    ("slack/", slack.slack, "slack"),
 ]
 
 
@@ -74,9 +84,13 @@ class Site(AdminSite):
         draft = current_draft()
         return super().each_context(request) | {
             "draft": draft,
+            "proposals_waiting": (waiting := models.PolicyProposal.objects.count()),
             "all_stopped": models.KillSwitch.objects.covering("", "").exists(),
-            "navigation": navigation(request, draft),
+            "navigation": navigation(request, draft, waiting),
         }
+
+    def index(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return super().index(request, {"stuck": staffing.stuck_reviews()})
 
     @method_decorator(login_not_required)
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:

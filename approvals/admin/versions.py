@@ -11,6 +11,7 @@ from django.views.decorators.http import require_POST
 
 from approvals.admin.base import ReadOnlyPage, admin_of
 from approvals.admin.policy.backtesting import UNWARNED, incident_context, was_warned_of
+from approvals.admin.policy.publishing import after_submitting
 from approvals.core import policies, publishing
 from approvals.core.errors import Conflict
 from approvals.models import PolicyVersion
@@ -87,6 +88,8 @@ class VersionAdmin(ReadOnlyPage):
             causes = " ".join(explain(invalid.problems, entries_of(earlier.policy)))
             messages.error(request, f"Version {number} cannot be published again. {causes}")
         else:
+            if not isinstance(version, PolicyVersion):
+                return after_submitting(request, version)
             messages.success(request, f"Rolled back to version {number}, as version {version.pk}.")
         return redirect("admin:approvals_policyversion_changelist")
 

@@ -6,10 +6,13 @@ from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponseBase
+from django.urls import reverse
 from ninja.security import HttpBearer
 
 from approvals.accounts.users import user_for_token
 from approvals.api.rate_limit import count_request
+from approvals.core.errors import Forbidden
+from approvals.core.visibility import READ_ONLY
 from approvals.models import User
 
 View = Callable[..., HttpResponseBase]
@@ -24,7 +27,13 @@ class BearerToken(HttpBearer):
         user = user_for_token(token)
         if user:
             count_request(token)
+        if user and user.is_auditor and not _only_reads(request):
+            raise Forbidden(READ_ONLY)
         return user
+
+
+def _only_reads(request: HttpRequest) -> bool:
+    return request.method == "GET" or request.path == reverse("api:assess")
 
 
 def login_or_token_required(view: View) -> View:

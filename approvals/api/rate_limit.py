@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 
 from django.conf import settings
-from django.core.cache import cache as own_counts
+from django.core.cache import caches
 from kombu import Connection
 from ninja.errors import Throttled
 
@@ -39,6 +39,7 @@ class TooOften(Throttled):
 def count_request(token: str) -> None:
     minute, second = divmod(int(time.time()), 60)
     key = f"hitl:requests:{token_digest(token)}:{minute}"
+    own_counts = caches["process"]
     own_counts.add(key, 0, timeout=_KEEP_SECONDS)
     count = own_counts.incr(key)
     if settings.CELERY_BROKER_URL.startswith("redis"):

@@ -2,17 +2,17 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from django.conf import settings
-from django.db.models import Q
 from ninja import Query, Router, Status
 from pydantic import BaseModel, Field, StrictBool, StrictInt
 
 from approvals.api.access import ApiRequest
 from approvals.api.bodies import Body, IdempotencyKey, replies
+from approvals.api.paging import Page, PageQuery, later_than, next_page
 from approvals.core.idempotency import make_once
 from approvals.core.reviews.decisions import NO_ANSWER, Ballot, decide
 from approvals.core.reviews.lifecycle import find_review
 from approvals.core.runs.steps import state_under_review
+from approvals.core.visibility import visibility_of
 from approvals.models import Action, Review, ReviewKind, ReviewStatus, User
 from approvals.policy.vocabulary import AnyCase
 from approvals.retention.erasing import REMOVED
@@ -59,7 +59,7 @@ class ReviewReply(BaseModel):
 
     @classmethod
     def of(cls, review: Review, user: User) -> "ReviewReply":
-        opinion = review.opinion if user.can_review else None
+        opinion = review.opinion if user.can_read else None
         state = state_under_review(review)
         if review.is_open and review.state_edit:
             state = state | review.state_edit  # what an approval of this version would set
@@ -89,16 +89,14 @@ class ReviewReply(BaseModel):
         )
 
 
-class ReviewFilter(BaseModel):
+class ReviewFilter(PageQuery):
     status: Annotated[ReviewStatus | None, AnyCase] = None
     run: UUID | None = None
-    limit: int = Field(50, ge=1, le=1_000)
     after: UUID | None = Field(None, description="The id of the last review already seen.")
 
 
-class ReviewPage(BaseModel):
+class ReviewPage(Page):
     items: list[ReviewReply]
-    next: str | None = Field(description="The address of the next page.")
 
 
 class DecisionBody(Body):
@@ -119,24 +117,17 @@ class DecisionBody(Body):
 @router.get("/reviews", response=replies(200, ReviewPage, 404))
 def list_reviews(request: ApiRequest, wanted: Query[ReviewFilter]) -> ReviewPage:
     """The oldest first. An agent's account sees those of its own runs."""
-    reviews = Review.objects.visible_to(request.auth).filter(
-        **wanted.model_dump(include={"status", "run"}, exclude_none=True)
+    reviews = (
+        visibility_of(request.auth)
+        .reviews()
+        .filter(**wanted.model_dump(include={"status", "run"}, exclude_none=True))
     )
     if wanted.after:
-        last = find_review(wanted.after, request.auth)
-        reviews = reviews.filter(
-            Q(created_at__gt=last.created_at) | Q(created_at=last.created_at, pk__gt=last.pk)
-        )
+        reviews = reviews.filter(later_than(find_review(wanted.after, request.auth)))
     reviews = reviews.select_related("run", "action__opinion").prefetch_related("run__steps")
     found = list(reviews[: wanted.limit + 1])
     items = [ReviewReply.of(review, request.auth) for review in found[: wanted.limit]]
-    next_page = None
-    if len(found) > wanted.limit:
-        query = request.GET.copy()
-        query["after"] = str(items[-1].id)
-        path = f"{request.path}?{query.urlencode()}"
-        next_page = request.build_absolute_uri(settings.HITL_BASE_URL + path)
-    return ReviewPage(items=items, next=next_page)
+    return ReviewPage(items=items, next=next_page(request, found, wanted.limit, lambda r: r.pk))
 
 
 @router.get("/reviews/{id}", response=replies(200, ReviewReply, 404))

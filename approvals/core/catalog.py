@@ -1,5 +1,6 @@
 """Keep the list of agents and tools that workers have seen."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from django.db.models import QuerySet
@@ -62,6 +63,6 @@ def agent_as_known(name: str, policy: Policy) -> str:
     return min((known for (known,) in seen if fold(known) == fold(name)), default=name)
 
 
-def tool_names(agent: str = "") -> list[str]:
-    tools = Tool.objects.filter(agent=agent) if agent else Tool.objects.all()
+def tool_names(agents: Iterable[str] | None = None) -> list[str]:
+    tools = Tool.objects.all() if agents is None else Tool.objects.filter(agent__in=agents)
     return sorted(set(tools.values_list("name", flat=True)))

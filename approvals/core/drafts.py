@@ -114,14 +114,15 @@ def discard(user: User, stamp: str, key: str | None = None) -> None:
 
 
 @transaction.atomic
-def publish(user: User, stamp: str, comment: str = "") -> PolicyVersion:
+def publish(user: User, stamp: str, comment: str = "") -> publishing.Submitted:
     draft = _locked_as_seen(stamp)
     if not draft.changes:
         raise Conflict("The draft has no changes to publish.")
     authors = {key: change.edited_by for key, change in draft.changes.items()}
-    version = publishing.publish(draft.policy(), user, comment, authors=authors)
-    DraftChange.objects.all().delete()
-    return version
+    submitted = publishing.submit(draft.policy(), user, comment, authors=authors)
+    if isinstance(submitted, PolicyVersion):
+        DraftChange.objects.all().delete()
+    return submitted
 
 
 def _locked_as_seen(stamp: str) -> Draft:

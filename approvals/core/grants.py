@@ -118,7 +118,8 @@ def covering(action: Action, reading: evaluator.Reading) -> OpenGrant | None:
     )
     locked = theirs.select_for_update(no_key=True, of=["self"]).select_related("given_by")
     for grant in locked:
-        if _is_similar(action, reading, grant, limits):
+        is_on_team = policy.is_on_team(grant.given_by.groups.all(), action.agent)
+        if is_on_team and _is_similar(action, reading, grant, limits):
             spent = counting.total_spent(policy, grant.actions.all())
             total = min(grant.total, limits.total)
             if spent is not None and spent + reading.facts.cost <= total:

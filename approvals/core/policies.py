@@ -12,7 +12,17 @@ from django.db.models import Count, Exists, QuerySet, Subquery
 from approvals import audit
 from approvals.core.catalog import agent_names, known_tools, tools_of
 from approvals.core.locks import lock_name
-from approvals.models import DigestKey, KillSwitch, LearnedModel, PolicyVersion, Run, Tool, User
+from approvals.models import (
+    Destination,
+    DigestKey,
+    KillSwitch,
+    LearnedModel,
+    PolicyVersion,
+    Role,
+    Run,
+    Tool,
+    User,
+)
 from approvals.policy.document import Policy
 from approvals.policy.facts import Call
 from approvals.policy.policy_file import load_policy
@@ -88,6 +98,8 @@ def site_now() -> Site:
         accounts=list(User.objects.values_list("username", flat=True)),
         outside_callers=callers,
         in_force=active_policy(),
+        admins=deciders.filter(role=Role.ADMIN).count(),
+        has_shared_destinations=Destination.objects.filter(user=None, group=None).exists(),
     )
 
 

@@ -2,22 +2,35 @@
 
 from django.utils import timezone
 
-from approvals.core.reviews.permissions import why_not
+from approvals.core.reviews.permissions import deciders_for, why_not
+from approvals.core.visibility import visibility_of
 from approvals.integrations.events import NotificationEvent
 from approvals.integrations.topics import FOR_WEBHOOKS, topics_of
-from approvals.models import Destination, Review, RunStatus, Topic, User
+from approvals.models import Destination, Review, RunStatus, SlackMessage, Topic, User
 from approvals.models.deliveries import KEEP_LOG_FOR
+from approvals.policy.document import Policy
 
 
 def should_hear(destination: Destination, topic: Topic, notice: NotificationEvent) -> bool:
     if topic == Topic.RESOLUTION:
         return destination.is_pager and _needs_resolution(destination, notice)
+    if topic == Topic.UPDATE:
+        return destination.is_in_slack_app and _has_message(destination, notice)
     if topic not in topics_of(destination):
         return False
+    if not is_for_team(destination, notice.run.agent, notice.policy):
+        return False
+    has_team = bool(notice.policy.agent(notice.run.agent).groups)
     if topic in FOR_WEBHOOKS:
-        return True
+        return has_team or destination.group is None
+    return _is_news_for(destination, topic, notice, has_team=has_team)
+
+
+def _is_news_for(
+    destination: Destination, topic: Topic, notice: NotificationEvent, *, has_team: bool
+) -> bool:
     user, review = destination.user, notice.review
-    if user and not (user.can_review and user.email):
+    if user and not (user.can_review and user.email and not user.is_away):
         return False
     if topic == Topic.SUSPENSION:
         return True
@@ -26,8 +39,30 @@ def should_hear(destination: Destination, topic: Topic, notice: NotificationEven
     if not _needs_attention(review, topic):
         return False
     if user:
-        return _concerns(user, review, topic)
-    return destination.group is None or destination.group in [*review.groups, review.escalated_to]
+        return _concerns(user, review, topic) or (user.is_staff and _has_nobody(review, notice))
+    return has_team or destination.group in [None, *review.groups, review.escalated_to]
+
+
+def is_for_team(destination: Destination, agent: str, policy: Policy) -> bool:
+    """A channel or a webhook sees what a member of its group would. With no group, no team's."""
+    if destination.user:
+        return agent not in visibility_of(destination.user, policy).hidden
+    return policy.is_on_team(filter(None, [destination.group]), agent)
+
+
+def _has_nobody(review: Review, notice: NotificationEvent) -> bool:
+    """Admins hear of a team's review that nobody who is here may decide."""
+    if not notice.policy.agent(review.agent).groups:
+        return False
+    people = deciders_for(review.agent).prefetch_related("groups")
+    return all(person.is_away or why_not(person, review) for person in people)
+
+
+def _has_message(channel: Destination, notice: NotificationEvent) -> bool:
+    """In this order, since a message is stored before its delivery counts as sent."""
+    coming = channel.deliveries.filter(due_at__isnull=False, event__review=notice.review)
+    posted = SlackMessage.objects.filter(destination=channel, review=notice.review)
+    return coming.exists() or posted.exists()
 
 
 def _needs_resolution(pager: Destination, notice: NotificationEvent) -> bool:
@@ -51,8 +86,14 @@ def _concerns(user: User, review: Review, topic: Topic) -> bool:
         return True
     if user in review.approvers:
         return False
-    if topic == Topic.REMINDER and review.claimed_by not in (None, *review.approvers):
-        return user == review.claimed_by
-    if topic == Topic.ESCALATION and review.escalated_to:
-        return review.escalated_to in user.memberships
+    claimant, group = review.claimed_by, review.escalated_to
+    if (
+        topic == Topic.REMINDER
+        and claimant
+        and not (claimant.is_away or claimant in review.approvers)
+    ):
+        return user == claimant
+    if topic == Topic.ESCALATION and group and group not in user.memberships:
+        members = User.objects.deciders().filter(groups=group)
+        return bool(members) and all(member.is_away for member in members)
     return True

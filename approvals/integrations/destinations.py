@@ -11,9 +11,21 @@ from django.utils import timezone
 from approvals import audit
 from approvals.core.errors import Conflict
 from approvals.integrations.chat import transport as channel
+from approvals.integrations.slack.setup import channel_id_in
+from approvals.integrations.transport import BadAddress
 from approvals.integrations.webhook import transport as webhook
 from approvals.integrations.webhook.payloads import envelope
-from approvals.models import ON_REQUEST, Delivery, DeliveryStatus, Destination, Medium, Topic, User
+from approvals.models import (
+    ON_REQUEST,
+    Delivery,
+    DeliveryStatus,
+    Destination,
+    Medium,
+    SlackApp,
+    Topic,
+    User,
+)
+from approvals.models.deliveries import SLACK_APP
 
 OLD_SECRET_SIGNS_FOR = timedelta(hours=24)
 NOT_PAUSED = {"paused_until": None, "pauses": 0}
@@ -21,7 +33,11 @@ NOT_PAUSED = {"paused_until": None, "pauses": 0}
 
 def service_of(medium: str, url: str) -> str:
     """What may be shown of a URL. Raises BadAddress if nothing can be sent to it."""
-    return webhook.service_of(url) if medium == Medium.WEBHOOK else channel.service_of(url)
+    if medium == Medium.WEBHOOK:
+        return webhook.service_of(url)
+    if channel_id_in(url) and not SlackApp.objects.exists():
+        raise BadAddress("That is a Slack channel. Set up the app first, under Slack.")
+    return SLACK_APP if channel_id_in(url) else channel.service_of(url)
 
 
 @transaction.atomic

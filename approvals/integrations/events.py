@@ -3,8 +3,10 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from approvals.core.policies import active_policy
 from approvals.integrations.topics import FOR_WEBHOOKS
 from approvals.models import TOPICS_OF_EVENT, AuditEvent, Review, ReviewKind, Run, Topic
+from approvals.policy.document import Policy
 
 # These too can be megabytes, and a digest shows neither.
 _BULKY_IN_REVIEW = ("answer", "state_edit")
@@ -15,6 +17,7 @@ class NotificationEvent:
     event: AuditEvent
     run: Run
     review: Review | None
+    policy: Policy
 
     @property
     def topics(self) -> list[Topic]:
@@ -41,4 +44,7 @@ def load_events(event_ids: Collection[int]) -> dict[int, NotificationEvent]:
         .defer(*_BULKY_IN_REVIEW)
         .in_bulk({event.review_id for event in events} - {None})
     )
-    return {e.pk: NotificationEvent(e, runs[e.run_id], reviews.get(e.review_id)) for e in events}
+    policy = active_policy()
+    return {
+        e.pk: NotificationEvent(e, runs[e.run_id], reviews.get(e.review_id), policy) for e in events
+    }

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from django.db import Error
+from django.db.models import QuerySet
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils import timezone
@@ -19,6 +20,7 @@ from approvals.integrations.events import load_events
 from approvals.integrations.links import link
 from approvals.integrations.mail import password_reset
 from approvals.integrations.mail import transport as mail
+from approvals.integrations.slack import posting
 from approvals.integrations.transport import BadAddress, Refused, Undelivered
 from approvals.integrations.webhook import transport as webhook
 from approvals.models import ON_REQUEST, Delivery, DeliveryStatus, Destination, Medium, Topic
@@ -64,6 +66,8 @@ def _send_next(destination: Destination) -> bool:
         _attempt(destination, [first], partial(_tell, destination, wording.TEST))
     elif first.topic == Topic.PASSWORD_RESET:
         _send_reset_link(destination, first)
+    elif destination.is_in_slack_app:
+        _send_to_slack(destination, first, due)
     else:
         _send_news(destination, list(due.exclude(topic__in=ON_REQUEST)[:LARGEST_DIGEST]))
     return True
@@ -86,6 +90,21 @@ def _send_alerts(destination: Destination, delivery: Delivery) -> None:
         _attempt(destination, [delivery], send)
     else:
         _skip([delivery])
+
+
+def _send_to_slack(destination: Destination, first: Delivery, due: QuerySet[Delivery]) -> None:
+    topic = Topic(first.topic)
+    (notice,) = load_events([first.event_id or 0]).values()
+    if not should_hear(destination, topic, notice):
+        _skip([first])
+    elif notice.review is None or topic == Topic.SUSPENSION:
+        message = wording.compose([(topic, notice)], wording.CHAT)
+        _attempt(destination, [first], partial(_tell, destination, message))
+    else:
+        # It is drawn as it is now, which settles every update that waits.
+        updates = due.filter(topic=Topic.UPDATE, event__review=notice.review).exclude(pk=first.pk)
+        show = partial(posting.show_review, destination, topic, notice.review)
+        _attempt(destination, [first, *updates], show)
 
 
 def _send_news(destination: Destination, deliveries: Sequence[Delivery]) -> None:
@@ -112,6 +131,8 @@ def _tell(destination: Destination, message: wording.Message) -> None:
         context = {"body": message.body, "account": link(reverse("account"))}
         body = render_to_string("mail/message.txt", context)
         mail.send(destination.user.email, message.subject, body)
+    elif destination.is_in_slack_app:
+        posting.tell(destination, message)
     else:
         channel.send(destination.url, message.subject, message.body)
 

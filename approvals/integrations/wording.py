@@ -59,7 +59,7 @@ def _single(topic: Topic, notice: NotificationEvent, style: Style) -> Message:
             "Such actions now wait for a person, until an admin resumes it."
         ]
     elif notice.review:
-        paragraphs = [*_request(topic, notice.review, style), _deadline(topic, notice.review)]
+        paragraphs = [*_request(topic, notice.review, style), deadline(topic, notice.review)]
     else:
         error = style.quote(notice.run.error, 300)
         paragraphs = [f"A run of {style.quote(notice.run.agent, 60)} failed: {error}"]
@@ -103,15 +103,15 @@ def _escalation(review: Review, style: Style) -> str:
     return f"It was escalated to {style.quote(group.name, 60)}." if group else "It was escalated."
 
 
-def _deadline(topic: Topic, review: Review) -> str:
+def deadline(topic: Topic, review: Review) -> str:
     is_refused = not review.rules.expiry_cancels_run(review)
     if topic == Topic.EXPIRY:
         result = "it was refused" if is_refused else "the run was cancelled"
         return f"Nobody decided in time, so {result}."
-    if (deadline := review.expires_at) is None:
+    if (ends := review.expires_at) is None:
         return "It stays open until someone answers."
     result = "it is refused" if is_refused else "the run is cancelled"
-    return f"If nobody decides by {deadline.day} {deadline:%b, %H:%M} UTC, {result}."
+    return f"If nobody decides by {ends.day} {ends:%b, %H:%M} UTC, {result}."
 
 
 def _bullets(lines: Iterable[str], style: Style) -> list[str]:

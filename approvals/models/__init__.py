@@ -22,13 +22,16 @@ from approvals.models.gateway import CancelledRequest, GatewayCall, McpServer
 from approvals.models.grants import Grant
 from approvals.models.incidents import Incident, IncidentStatus, Preventable, Severity
 from approvals.models.opinions import Opinion, StoredAnswer, Suspension
-from approvals.models.policies import DraftChange, KillSwitch, PolicyVersion
+from approvals.models.policies import DraftChange, KillSwitch, PolicyProposal, PolicyVersion
 from approvals.models.recordings import DigestKey, Recording
 from approvals.models.review_kinds import Rejection, ReviewKind
 from approvals.models.reviews import Quorum, Review, ReviewStatus
 from approvals.models.runs import PrunedThread, Rating, Run, RunStatus, Step
 from approvals.models.secrets import KeyInUse, Secret
+from approvals.models.signing_in import CacheEntry, DirectoryEntry, ProviderGroup, SignInSettings
+from approvals.models.slack import SlackApp, SlackIdentity, SlackMessage
 from approvals.models.streams import StreamBatch
 from approvals.models.tallies import Tally, TallyProgress
 from approvals.models.threads import Thread, ThreadLabel
 from approvals.models.trust import Trust
+from approvals.models.working_hours import WorkingHours

@@ -24,8 +24,8 @@ AREAS = {
     "incidents": ("Incidents", "^incident"),
     "policy": ("Policy", "^(policy|draft|autonomy|model|grant)"),
     "kill_switch": ("Kill switches", "^kill_switch"),
-    "team": ("Team", "^(user|group|token|saved_reason)"),
-    "notifications": ("Notifications", "^(mail|channel|webhook|delivery)"),
+    "team": ("Team", "^(user|group|token|saved_reason|sign_in|provider_group)"),
+    "notifications": ("Notifications", "^(mail|channel|webhook|delivery|slack)"),
 }
 MAY_QUOTE_SECRETS = (
     *("run.started", "run.failed", "action.retried", "action.unknown"),

@@ -28,6 +28,8 @@ class Topic(models.TextChoices):
     SUSPENSION = "suspension", "Suspended exemption"
     # For a pager, which need not ask for it.
     RESOLUTION = "resolution"
+    # For a message that the Slack app has posted, likewise.
+    UPDATE = "update"
     # For webhooks.
     REVIEW_OPENED = "review.opened", "review.opened"
     REVIEW_DECIDED = "review.decided", "review.decided"
@@ -39,7 +41,7 @@ class Topic(models.TextChoices):
 
 ON_REQUEST = (Topic.TEST, Topic.PASSWORD_RESET)
 # By the kind of audit event. No other kind enters the outbox.
-TOPICS_OF_EVENT = {
+TOPICS_OF_EVENT: dict[str, tuple[Topic, ...]] = {
     "review.opened": (Topic.NEW_REVIEW, Topic.REVIEW_OPENED),
     "review.reopened": (Topic.NEW_REVIEW, Topic.REVIEW_OPENED),
     "review.rerouted": (Topic.NEW_REVIEW, Topic.REVIEW_OPENED),
@@ -58,6 +60,15 @@ TOPICS_OF_EVENT = {
     "run.retried": (Topic.RESOLUTION,),
     "exemption.suspended": (Topic.SUSPENSION,),
 }
+# Whatever changes what a review's message in Slack shows or offers.
+for _kind in (
+    *("review.expired", "review.approved", "review.rejected", "review.answered"),
+    *("review.cancelled", "review.reopened", "review.edited", "review.tightened"),
+    *("review.settings_changed", "review.extended", "review.noted", "review.claimed"),
+    *("review.unclaimed", "review.claim_lapsed", "decision.made", "decision.withdrawn"),
+):
+    TOPICS_OF_EVENT[_kind] = (*TOPICS_OF_EVENT.get(_kind, ()), Topic.UPDATE)
+SLACK_APP = "Slack app"  # the service of a channel whose `url` is a Slack channel's id
 
 
 class OutboxEntry(models.Model):
@@ -119,6 +130,10 @@ class Destination(models.Model):
     @property
     def is_pager(self) -> bool:
         return self.medium == Medium.CHANNEL and self.service == "PagerDuty"
+
+    @property
+    def is_in_slack_app(self) -> bool:
+        return self.medium == Medium.CHANNEL and self.service == SLACK_APP
 
     @property
     def is_paused(self) -> bool:

@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-from approvals.models.accounts import Role, User
+from approvals.models.accounts import DECIDERS, User
 from approvals.models.actions import Action
 from approvals.models.reviews import Review
 from approvals.values.money import Money
@@ -10,7 +10,7 @@ from approvals.values.money import Money
 class GrantQuerySet(models.QuerySet["Grant"]):
     def unrevoked(self) -> "GrantQuerySet":
         """One ends too when its giver can no longer review."""
-        givers = self.filter(given_by__is_active=True).exclude(given_by__role=Role.AGENT)
+        givers = self.filter(given_by__is_active=True, given_by__role__in=DECIDERS)
         return givers.filter(revoked_at=None)
 
     def in_force(self) -> "GrantQuerySet":

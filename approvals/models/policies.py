@@ -36,6 +36,27 @@ class PolicyVersion(models.Model):
         return _parse(self.document)
 
 
+class PolicyProposal(models.Model):
+    """A policy that is published once a second admin agrees."""
+
+    document = models.TextField()
+    replaces = models.PositiveIntegerField(help_text="The version that was in force.")
+    comment = AnyTextField(blank=True)
+    authors = ExactJSONField(default=dict)
+    proposed_by = models.CharField(max_length=200)
+    proposed_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return f"Proposal {self.pk}"
+
+    @property
+    def policy(self) -> Policy:
+        return _parse(self.document)
+
+
 class DraftChange(models.Model):
     """One unpublished change to the policy in force. Together they are the draft."""
 

@@ -52,9 +52,6 @@ class ReviewQuerySet(models.QuerySet["Review"]):
     def open_spot_checks(self) -> "ReviewQuerySet":
         return self.filter(OPEN, kind=ReviewKind.SPOT_CHECK)
 
-    def visible_to(self, user: User) -> "ReviewQuerySet":
-        return self if user.can_review else self.filter(run__started_by=user)
-
     def routed_to(self, user: User) -> "ReviewQuerySet":
         """Those that name no group, or one of the user's."""
         routes = Quorum.objects.filter(review=OuterRef("pk"), group__isnull=False)

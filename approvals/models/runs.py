@@ -28,11 +28,6 @@ class RunStatus(models.TextChoices):
 LIVE = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.WAITING)
 
 
-class RunQuerySet(models.QuerySet["Run"]):
-    def visible_to(self, user: User) -> "RunQuerySet":
-        return self if user.can_review else self.filter(started_by=user)
-
-
 class Run(Stateful):
     TRANSITIONS = {
         "queued": {"running", "cancelled"},
@@ -83,7 +78,6 @@ class Run(Stateful):
     mid_step = models.BooleanField(default=False)
     crashes = models.PositiveSmallIntegerField(default=0)
 
-    objects = RunQuerySet.as_manager()
     is_nudged = False  # a message about it is on its way
     _secrets: Secrets | None = None
 
@@ -158,9 +152,6 @@ class Run(Stateful):
 
     def is_held_under(self, lease: int) -> bool:
         return self.holder is not None and self.lease == lease
-
-    def is_visible_to(self, user: User) -> bool:
-        return user.can_review or self.started_by_id == user.pk
 
     def was_requested_by(self, user: User) -> bool:
         names = {user.username.casefold(), user.person, user.email.casefold()} - {""}

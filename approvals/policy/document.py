@@ -1,7 +1,7 @@
 """The policy as a whole: what a policy file holds and a published version stores."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
@@ -85,6 +85,12 @@ class Policy(Frozen):
         description="Each forces a review by someone other than the requester. "
         "They are starting points, not certification.",
     )
+    second_admin: bool = Field(
+        False,
+        title="A second admin must agree to publish",
+        description="That goes for rollbacks and imports too, and for turning this off. "
+        "The kill switch never waits.",
+    )
     review: ReviewSettings = ReviewSettings()
     spot_check_rate: Share = Field(
         Decimal("0.05"),
@@ -152,6 +158,21 @@ class Policy(Frozen):
 
     def agent(self, name: str) -> AgentEntry:
         return self.agents.get(name) or self._agents_in_any_case.get(fold(name)) or AgentEntry()
+
+    @cached_property
+    def teams(self) -> dict[str, frozenset[str]]:
+        """The groups of each agent that has any. All names are in lower case."""
+        entries = self._agents_in_any_case.items()
+        return {name: frozenset(map(fold, e.groups)) for name, e in entries if e.groups}
+
+    def is_on_team(self, groups: Iterable[object], agent: str) -> bool:
+        teams = self.teams.get(fold(agent))
+        return teams is None or not teams.isdisjoint(fold(str(group)) for group in groups)
+
+    def may_be_quoted(self, agent: str, *, to_team_of: str) -> bool:
+        """Whether everyone who sees the second agent's work also sees the first's."""
+        readers = self.teams.get(fold(to_team_of), [""])
+        return all(self.is_on_team([group], agent) for group in readers)
 
     def why_not_as(self, agent: str, account: str) -> str | None:
         """None if the account may start this agent, or act under its name."""

@@ -131,6 +131,11 @@ class AgentEntry(Frozen):
         description="The only accounts that may start it or act under its name. "
         "They can then use no agent that does not list them.",
     )
+    groups: tuple[Name, ...] = Field(
+        (),
+        description="Only members of these groups see its work, decide it and start it. "
+        "Left empty, every reviewer does.",
+    )
     requester_answers: bool = Field(
         False, description="Whoever started a run can answer its questions, never its approvals."
     )

@@ -32,6 +32,8 @@ class Site:
     # The accounts that have sent actions from elsewhere, by the agent that they named.
     outside_callers: Mapping[str, Collection[str]] = field(default_factory=dict)
     in_force: Policy = field(default_factory=Policy)
+    admins: int = 2
+    has_shared_destinations: bool = False  # channels or webhooks with no group
 
 
 def find_warnings(policy: Policy, site: Site) -> list[Problem]:
@@ -49,6 +51,8 @@ def find_warnings(policy: Policy, site: Site) -> list[Problem]:
         *_changed_currency(policy, site.in_force),
         *_unfounded_opinion_rules(policy, site, tools),
         *missing_accounts(policy, site),
+        *_new_teams(policy, site),
+        *_no_second_admin(policy, site),
         *_too_few_people(policy, {fold(group): size for group, size in site.deciders.items()}),
     ]
     return list(dict.fromkeys(found))
@@ -269,9 +273,30 @@ def _spared_by(rule: Rule) -> set[str]:
     return {n for n in names if may_match(rule.when, {"agent": n}) == rule.exempt}
 
 
+def _new_teams(policy: Policy, site: Site) -> Iterator[Problem]:
+    known = {fold(name) for name in (*site.agents, *site.in_force.agents)}
+    for name, entry in policy.agents.items():
+        path = ("agents", name, "groups")
+        if entry.groups and (meant := _nearest(fold(name), known)):
+            yield Problem(path, f"There is no agent {name}, so this hides nothing.{meant}")
+        if entry.groups and site.has_shared_destinations and not site.in_force.agent(name).groups:
+            cause = f"Channels and webhooks that have no group will no longer hear of {name}."
+            yield Problem(path, cause)
+
+
+def _no_second_admin(policy: Policy, site: Site) -> Iterator[Problem]:
+    if policy.second_admin and site.admins < 2:
+        yield Problem(("second_admin",), "Nothing can be published until there is a second admin.")
+
+
 def _too_few_people(policy: Policy, deciders: Mapping[str, int]) -> Iterator[Problem]:
     demands: list[tuple[Path, str | None, int]] = [
         (("review", "escalate_to"), policy.review.escalate_to, 1),
+        *(
+            (("agents", name, "groups"), group, 1)
+            for name, entry in policy.agents.items()
+            for group in entry.groups
+        ),
         *(
             (("rules", index, "group" if rule.group else "approvals"), rule.group, rule.approvals)
             for index, rule in enumerate(policy.rules)

@@ -30,6 +30,7 @@ def _only(allowed: Callable[[User], bool], refusal: str) -> Callable[[View], Vie
     return user_passes_test(check)
 
 
+readers_only = _only(lambda user: user.can_read, "This is for reviewers, auditors and admins.")
 reviewers_only = _only(lambda user: user.can_review, "This is for reviewers and admins.")
 admins_only = _only(lambda user: user.is_staff, "Only an admin can do this.")
 

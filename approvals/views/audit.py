@@ -15,14 +15,18 @@ from approvals.audit.export import FORMATS
 from approvals.audit.search import Search
 from approvals.audit.wording import sentence
 from approvals.core.errors import Invalid
-from approvals.models import AuditEvent, AuditHead, Run
+from approvals.models import AuditHead, Run
 from approvals.models.audit import AREAS
-from approvals.views.access import PageRequest, reviewers_only
+from approvals.views.access import PageRequest, readers_only
 from approvals.views.forms.filters import Filters
 from approvals.views.paging import page_of
 
 ZONE_COOKIE = "hitl_zone"  # set by audit.js. Without scripts, pages show times in UTC too
 _MEDIA_TYPES = {"jsonl": "application/jsonl", "csv": "text/csv; charset=utf-8"}
+_ONLY_OWN_TEAMS = (
+    "This has the runs that you may see. Changes to the policy and to users show only to those "
+    "who see every agent."
+)
 _zones = cache(available_timezones)
 
 
@@ -42,7 +46,7 @@ class AuditFilters(Filters):
         return bool(self.exact("from", "to"))
 
     def find(self) -> Search:
-        events = AuditEvent.objects.all()
+        events = self.visible.events()
         if area := self.data["area"]:
             events = events.filter(kind__regex=AREAS[area][1]) if area in AREAS else events.none()
         if self.data.get("from"):
@@ -72,7 +76,7 @@ class Row:
 
 
 @require_GET
-@reviewers_only
+@readers_only
 def log(request: PageRequest) -> HttpResponse:
     filters = AuditFilters(request)
     search = filters.find()
@@ -82,7 +86,7 @@ def log(request: PageRequest) -> HttpResponse:
         "filters": filters,
         "page": page,
         "rows": [Row(e, sentence(e), e.event in first) for e in entries_for(page.rows)],
-        "notes": search.notes,
+        "notes": [*search.notes, *[_ONLY_OWN_TEAMS] * bool(filters.visible.hidden)],
         "has_simulated_history": Run.objects.filter(simulated=True).exists,
         "head": AuditHead.objects.first(),
     }
@@ -90,7 +94,7 @@ def log(request: PageRequest) -> HttpResponse:
 
 
 @require_GET
-@reviewers_only
+@readers_only
 def export(request: PageRequest, format: str) -> HttpResponseBase:
     lines = FORMATS[format](AuditFilters(request).find().events)
     download = {"Content-Disposition": f'attachment; filename="audit.{format}"'}

@@ -23,10 +23,10 @@ from approvals.insights.calibration.following import (
 )
 from approvals.insights.calibration.records import Record
 from approvals.insights.calibration.report import Report
-from approvals.models import Review, Run, User
+from approvals.models import Run, User
 from approvals.policy.validation import InvalidPolicy
 from approvals.templatetags.display import time_left
-from approvals.views.access import PageRequest, admins_only, reviewers_only
+from approvals.views.access import PageRequest, admins_only, readers_only
 from approvals.views.forms.filters import Filters, SpotCheckFilters
 from approvals.views.live import render_live
 from approvals.views.paging import page_of
@@ -55,11 +55,11 @@ class CalibrationFilters(Filters):
     def selection(self) -> Selection:
         days = self.data["days"] or str(USUAL_DAYS)
         if days == "all":
-            return Selection(None, **self.exact("agent", "tool"))
+            return Selection(None, hidden=self.visible.hidden, **self.exact("agent", "tool"))
         if not (days.isdecimal() and len(days) < 5 and 1 <= int(days) <= MOST_DAYS):
             raise Invalid({"days": f"Use a number from 1 to {MOST_DAYS:,}, or all."})
         since = timezone.now().date() - timedelta(days=int(days) - 1)
-        return Selection(since, **self.exact("agent", "tool"))
+        return Selection(since, hidden=self.visible.hidden, **self.exact("agent", "tool"))
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class ToolRow:
 
 
 @require_GET
-@reviewers_only
+@readers_only
 def calibration(request: PageRequest) -> HttpResponse:
     filters = CalibrationFilters(request.GET, request.user)
     selection, draft = filters.selection(), drafts.current_draft()
@@ -82,7 +82,10 @@ def calibration(request: PageRequest) -> HttpResponse:
         "rows": rows,
         "exempted": [row.record for row in rows if row.step == "published"],
         "spot_check_rate": float(draft.active.policy.spot_check_rate),
-        "checks_waiting": Review.objects.open_spot_checks().filter(**selection.only).count(),
+        "checks_waiting": filters.visible.reviews()
+        .open_spot_checks()
+        .filter(**selection.only)
+        .count(),
         "is_simulated": _includes_simulated_runs(selection),
     }
     return render(request, "calibration/page.html" + ("#live" if request.htmx else ""), context)
@@ -129,7 +132,7 @@ def to_the_draft(request: PageRequest, words: str) -> HttpResponse:
 
 
 @require_GET
-@reviewers_only
+@readers_only
 def spot_checks(request: PageRequest) -> HttpResponse:
     filters = SpotCheckFilters(request.GET, request.user)
     page = page_of(request, filters.reviews().for_listing())

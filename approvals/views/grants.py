@@ -11,21 +11,24 @@ from django.utils import timezone
 from django.views.decorators.http import require_GET, require_POST
 
 from approvals.core import grants
+from approvals.core.errors import NotFound
 from approvals.core.policies import active_policy
+from approvals.core.visibility import visibility_of
 from approvals.models import Grant
 from approvals.models.actions import REFUSED
 from approvals.policy import evaluator
 from approvals.policy.document import Policy
-from approvals.views.access import PageRequest, reviewers_only
+from approvals.views.access import PageRequest, readers_only, reviewers_only
 from approvals.views.forms.grant import shared_in_words
 from approvals.views.paging import page_of
 
 
 @require_GET
-@reviewers_only
+@readers_only
 def listing(request: PageRequest) -> HttpResponse:
     policy, counts = active_policy(), ~Q(actions__status__in=REFUSED, actions__attempts=0)
-    found = Grant.objects.select_related("given_by", "review__run", "review__action").annotate(
+    visible = visibility_of(request.user).grants()
+    found = visible.select_related("given_by", "review__run", "review__action").annotate(
         is_live=Exists(Grant.objects.in_force().filter(pk=OuterRef("pk"))),
         calls=Count("actions", filter=counts),
         spent=Sum("actions__cost", filter=counts, default=0),
@@ -61,6 +64,8 @@ def _as_proposed(subject: str, args: Mapping[str, Any]) -> str:
 @require_POST
 @reviewers_only
 def revoke(request: PageRequest, pk: int) -> HttpResponse:
+    if not visibility_of(request.user).grants().filter(pk=pk).exists():
+        raise NotFound("There is no such grant.")
     grants.revoke(pk, request.user)
     messages.success(request, "Revoked. Such calls wait for a review again.")
     return redirect("grants")

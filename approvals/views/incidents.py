@@ -12,13 +12,14 @@ from django.views.decorators.http import require_GET, require_http_methods, requ
 from approvals.core import drafts
 from approvals.core.errors import Conflict, NotFound, Refusal
 from approvals.core.runs.control import find_run
+from approvals.core.visibility import Visibility, visibility_of
 from approvals.insights.calibration.following import add_to_draft, reassess
 from approvals.insights.incidents import log as incidents
 from approvals.insights.incidents.proposals import proposals_for, suspect_of
 from approvals.models import Action, Incident, IncidentStatus, Preventable, Run
 from approvals.values.changes import same
 from approvals.values.money import Money
-from approvals.views.access import PageRequest, admins_only, reviewers_only
+from approvals.views.access import PageRequest, admins_only, readers_only, reviewers_only
 from approvals.views.calibration import to_the_draft
 from approvals.views.forms.incidents import (
     FreeIncidentForm,
@@ -30,7 +31,7 @@ from approvals.views.paging import page_of
 
 
 @require_GET
-@reviewers_only
+@readers_only
 def log(request: PageRequest) -> HttpResponse:
     filters = IncidentFilters(request.GET, request.user)
     found = filters.incidents()
@@ -49,9 +50,12 @@ def log(request: PageRequest) -> HttpResponse:
 @require_http_methods(["GET", "POST"])
 @reviewers_only
 def new(request: PageRequest, run: UUID | None = None, action: UUID | None = None) -> HttpResponse:
-    about = _find_action(action) if action else find_run(run, request.user) if run else None
+    visible = visibility_of(request.user)
+    about = (
+        _find_action(action, visible) if action else find_run(run, request.user) if run else None
+    )
     posted = request.POST if request.method == "POST" else None
-    form = IncidentForm(posted) if about else FreeIncidentForm(posted)
+    form = IncidentForm(posted) if about else FreeIncidentForm(posted, visible)
     if form.is_valid():
         names = {name: form.cleaned_data.get(name, "") for name in ("agent", "tool")}
         return redirect(incidents.open_incident(request.user, form.findings(), about, **names))
@@ -59,8 +63,8 @@ def new(request: PageRequest, run: UUID | None = None, action: UUID | None = Non
     return render(request, "incidents/new.html", context, status=422 if form.is_bound else 200)
 
 
-def _find_action(action_id: UUID) -> Action:
-    if action := Action.objects.filter(pk=action_id).first():
+def _find_action(action_id: UUID, visible: Visibility) -> Action:
+    if action := visible.actions().filter(pk=action_id).first():
         return action
     raise NotFound("There is no such action.")
 
@@ -70,9 +74,9 @@ def _subject(about: Action | Run | None) -> dict[str, Any]:
 
 
 @require_http_methods(["GET", "POST"])
-@reviewers_only
+@readers_only
 def incident(request: PageRequest, pk: int) -> HttpResponse:
-    found = incidents.find_incident(pk)
+    found = incidents.find_incident(pk, request.user)
     if request.method == "GET":
         return _page(
             request, found, IncidentUpdateForm(initial=_as_shown(found), currency=found.currency)
@@ -84,7 +88,7 @@ def incident(request: PageRequest, pk: int) -> HttpResponse:
     try:
         incidents.update_incident(pk, request.user, form.findings(), status, version)
     except Refusal as refusal:
-        found = incidents.find_incident(pk)
+        found = incidents.find_incident(pk, request.user)
         form.data["version"] = found.version  # type: ignore[index]  # saving again is a choice
         return _page(request, found, form, refusal, refusal.status)
     messages.success(request, "The incident is saved.")
@@ -124,7 +128,7 @@ def _page(
 @admins_only
 def adopt(request: PageRequest, pk: int) -> HttpResponse:
     draft = drafts.current_draft()
-    for change in proposals_for(incidents.find_incident(pk), draft.in_force):
+    for change in proposals_for(incidents.find_incident(pk, request.user), draft.in_force):
         if change.key == request.POST.get("key"):
             add_to_draft(request.user, draft, change)
             return to_the_draft(request, change.words)

@@ -8,14 +8,14 @@ from approvals.insights.learning.evaluation import FOLDS, TradeOff
 from approvals.insights.learning.retraining import judged_so_far
 from approvals.insights.learning.training import TooLittleHistory, is_enough
 from approvals.models import Analysis, AnalysisKind, LearnedModel, Run
-from approvals.views.access import PageRequest, reviewers_only
+from approvals.views.access import PageRequest, readers_only
 from approvals.views.trade_offs import TICKS, line_of
 
 SHARE_QUOTED = 0.7
 
 
 @require_GET
-@reviewers_only
+@readers_only
 def learned_risk(request: PageRequest) -> HttpResponse:
     model = LearnedModel.objects.defer("weights", "held_out").last()
     training = Analysis.objects.filter(kind=AnalysisKind.TRAINING).first()

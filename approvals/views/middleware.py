@@ -1,17 +1,21 @@
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
+from django.urls import reverse
 from django.utils.cache import add_never_cache_headers, patch_vary_headers
 
 from approvals.core.errors import Refusal
 from approvals.core.heartbeats import is_any_worker_alive
 from approvals.core.runs.wakeups import MOST_COUNTED, backlog
+from approvals.core.visibility import READ_ONLY, visibility_of
 from approvals.insights.second_opinion import suspension
-from approvals.models import KillSwitch
+from approvals.models import KillSwitch, SignInSettings
 from approvals.views import unsent_forms
+from approvals.views.account.second_factor import check_login
 from approvals.views.errors import error_page, plain_error
 
 
@@ -19,7 +23,14 @@ class PageMiddleware(LoginRequiredMiddleware):
     """What every page shares: it needs a login, is never cached, and explains a refusal."""
 
     def process_view(self, request: HttpRequest, *view: Any) -> Any:
-        return super().process_view(request, *view) or unsent_forms.after_login(request)
+        if not getattr(view[0], "login_required", True):
+            return unsent_forms.after_login(request)
+        return (
+            check_login(request)
+            or super().process_view(request, *view)
+            or unsent_forms.after_login(request)
+            or _refuse_auditors_form(request)
+        )
 
     def handle_no_permission(self, request: HttpRequest, view_func: Callable[..., Any]) -> Any:
         if request.headers.get("HX-Request"):
@@ -40,11 +51,25 @@ class PageMiddleware(LoginRequiredMiddleware):
         return response
 
 
+def _refuse_auditors_form(request: Any) -> HttpResponse | None:
+    """Here, so that no new form can forget to. Only their own account is theirs to change."""
+    is_own = request.path.startswith((reverse("account"), reverse("logout")))
+    is_refused = request.user.is_auditor and request.method not in ("GET", "HEAD") and not is_own
+    return error_page(request, 403, READ_ONLY) if is_refused else None
+
+
+def _kill_switches(request: Any) -> list[KillSwitch]:
+    switches = KillSwitch.objects.engaged().select_related("engaged_by")
+    user = request.user
+    return [s for s in switches if user.is_authenticated and visibility_of(user).knows_of(s.agent)]
+
+
 def every_page(request: HttpRequest) -> dict[str, Any]:
     return {
-        "kill_switches": KillSwitch.objects.engaged().select_related("engaged_by"),
+        "kill_switches": partial(_kill_switches, request),
         "is_any_worker_alive": is_any_worker_alive,  # called only by a page that has banners
         "suspensions": suspension.in_force,
+        "sign_in_settings": SignInSettings.current,
         "backlog": backlog,
         "most_counted": MOST_COUNTED,
         "in_production": settings.HITL_PRODUCTION,

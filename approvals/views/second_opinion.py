@@ -8,21 +8,22 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_POST
 
 from approvals.core.policies import active_policy
+from approvals.core.visibility import visibility_of
 from approvals.insights.second_opinion import suspension, usage
 from approvals.insights.second_opinion.evidence import evidence_for
-from approvals.models import Opinion
 from approvals.models.opinions import SIMULATED
 from approvals.policy.vocabulary import fold
-from approvals.views.access import PageRequest, admins_only, reviewers_only
+from approvals.views.access import PageRequest, admins_only, readers_only
 from approvals.views.trade_offs import TICKS, line_of
 
 
 @require_GET
-@reviewers_only
+@readers_only
 def second_opinion(request: PageRequest) -> HttpResponse:
     policy = active_policy()
     limits = policy.second_opinion
-    opinions = Opinion.objects.all() if limits.model else Opinion.objects.none()
+    visible = visibility_of(request.user).opinions()
+    opinions = visible if limits.model else visible.none()
     agents = usage.agents_in(opinions)
     asked = fold(request.GET.get("agent", ""))
     agent = next((name for name in agents if fold(name) == asked), next(iter(agents), ""))
@@ -31,7 +32,7 @@ def second_opinion(request: PageRequest) -> HttpResponse:
         "agents": agents,
         "agent": agent,
         "is_simulated": limits.model == SIMULATED,
-        "usage": usage.recent() if limits.model else None,
+        "usage": usage.recent(opinions) if limits.model else None,
     }
     if agent:
         reader = policy.reader_for(agent)

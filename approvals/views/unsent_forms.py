@@ -19,7 +19,7 @@ _UNSENT = "unsent"
 
 def to_login(request: HttpRequest) -> HttpResponse:
     if request.path in (reverse("logout"), reverse("admin:logout")):
-        return redirect("login")
+        return redirect("account_login")
     messages.warning(request, f"Your login had ended. {_heading(request)}.")
     return redirect_to_login(f"{request.path}?{urlencode({_UNSENT: way_back(request)})}")
 
@@ -42,7 +42,7 @@ def wrong_method(request: HttpRequest, allowed: str) -> HttpResponse:
 
 def _page(request: HttpRequest, cause: str, back: str) -> HttpResponse:
     is_ours = url_has_allowed_host_and_scheme(back, {request.get_host()})
-    if not is_ours or urlsplit(back).path == reverse("login"):
+    if not is_ours or urlsplit(back).path == reverse("account_login"):
         back = reverse("queue")
     context = {
         "heading": _heading(request),

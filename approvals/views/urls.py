@@ -1,5 +1,6 @@
+from allauth.mfa.base.views import authenticate
 from django.contrib.auth.views import LogoutView
-from django.urls import path
+from django.urls import include, path
 
 from approvals.views import (
     audit,
@@ -9,8 +10,9 @@ from approvals.views import (
     kill_switch,
     learned_risk,
     second_opinion,
+    slack,
 )
-from approvals.views.account import login, profile
+from approvals.views.account import login, profile, provider, second_factor
 from approvals.views.reviews import bulk, navigation, page, queue, team
 from approvals.views.runs import pages as runs
 
@@ -62,12 +64,22 @@ urlpatterns = [
     path("account/password/", profile.change_password, name="account_password"),
     path("account/tokens/", profile.create_token, name="account_tokens"),
     path("account/tokens/<int:pk>/revoke/", profile.revoke_token, name="account_token_revoke"),
+    path("account/away/", profile.set_away, name="account_away"),
+    path("account/second-factor/", include(second_factor.urlpatterns)),
+    path("account/provider/", provider.connect, name="provider_connect"),
+    path("account/slack/", slack.link, name="slack_link"),
+    path("account/slack/unlink/", slack.unlink, name="slack_unlink"),
+    path("slack/events", slack.receive, name="slack"),
     path("reset/", login.ask_for_reset, name="password_reset"),
     path(
         "reset/<uidb64>/<token>/",
         login.ChooseNewPassword.as_view(),
         name="password_reset_confirm",
     ),
-    path("login/", login.Login.as_view(), name="login"),
+    path("login/", login.Login.as_view(), name="account_login"),
+    path("login/second-factor/", authenticate, name="mfa_authenticate"),
+    path("login/provider/", provider.start, name="provider_login"),
+    path("login/provider/callback/", provider.callback, name="provider_callback"),
+    path("login/link/<int:pk>/<token>/", login.recover, name="recover"),
     path("logout/", LogoutView.as_view(), name="logout"),
 ]

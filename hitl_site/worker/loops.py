@@ -24,6 +24,7 @@ from approvals.insights.calibration.tallies import tally_up
 from approvals.insights.second_opinion.asking import Asker
 from approvals.integrations.dispatcher import Dispatcher
 from approvals.integrations.mcp.joining import withdraw_abandoned_calls
+from approvals.integrations.slack.socket_mode import keep_connected
 from hitl_site.restores.guard import check_again
 from hitl_site.worker.jobs import Jobs
 
@@ -72,6 +73,7 @@ class Loops:
             "store-sweep": partial(keep_deleting_expired, self.stopping),
             "attached-servers": partial(keep_watching, self.stopping),
             "dispatcher": self.dispatcher.run,
+            "slack": partial(keep_connected, self.stopping),
             "jobs": self.jobs.run,
             "second-opinions": self.asker.run,
         }

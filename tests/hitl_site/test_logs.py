@@ -91,6 +91,12 @@ def test_tokens_and_reset_links_are_hidden(db, log):
     assert log().endswith(": Got hitl_[hidden] at /reset/[hidden]/\n")
 
 
+def test_recovery_links_and_the_tokens_of_a_slack_app_are_hidden(log):
+    logger.error("Got xoxb-1-a and xapp-1-b at %s", reverse("recover", args=[7, "d1x-9f"]))
+
+    assert log().endswith(": Got xoxb-[hidden] and xapp-[hidden] at /login/link/[hidden]/\n")
+
+
 @pytest.mark.parametrize(
     ("text", "shown"),
     [

@@ -63,7 +63,7 @@ def _value(control):
     if control.name == "select":
         option = control.find("option", selected=True) or control.option
         return option.get("value", option.get_text())
-    return control.get("value", "")
+    return control.get("value", "on" if control.get("type") == "checkbox" else "")
 
 
 def open_page(address, as_user=None, **headers):

@@ -8,8 +8,9 @@ from django.views.decorators.http import require_http_methods
 
 from approvals.admin.base import admin_of, render_page
 from approvals.admin.policy.backtesting import UNWARNED, backtest_context, was_warned_of
-from approvals.core import drafts, policies
+from approvals.core import drafts, policies, publishing
 from approvals.core.errors import Conflict
+from approvals.models import PolicyProposal
 from approvals.policy.validation import InvalidPolicy
 from approvals.policy.wording import diff_rows, explain, summary, title_of
 
@@ -36,14 +37,20 @@ def draft(request: HttpRequest) -> HttpResponse:
             messages.error(request, f"The draft was not published. {UNWARNED}")
         elif form.is_valid():
             stamp, comment = request.POST.get("stamp", ""), form.cleaned_data["comment"]
-            version = drafts.publish(admin_of(request), stamp, comment)
-            messages.success(request, f"Published version {version.pk}. The next action gets it.")
-            return redirect("admin:approvals_policyversion_changelist")
+            return after_submitting(request, drafts.publish(admin_of(request), stamp, comment))
     except Conflict as conflict:
         messages.error(request, f"{conflict} Nothing was done: this is how it stands now.")
     except InvalidPolicy:
         messages.error(request, "The draft was not published.")
     return _page(request, form)
+
+
+def after_submitting(request: HttpRequest, submitted: publishing.Submitted) -> HttpResponse:
+    messages.success(request, publishing.outcome_of(submitted))
+    waits = isinstance(submitted, PolicyProposal)
+    return redirect(
+        "admin:policy_proposals" if waits else "admin:approvals_policyversion_changelist"
+    )
 
 
 def _hides_an_incident(request: HttpRequest) -> bool:

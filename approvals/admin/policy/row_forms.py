@@ -119,6 +119,11 @@ class AgentForm(RowForm):
             "not apply.",
             ["accounts"],
         ),
+        (
+            "Whose work it is",
+            "Admins see every agent's work, and decide it only in their own groups.",
+            ["groups"],
+        ),
         ("Tools", "", ["policy_decides"]),
         (
             "Second opinion",
@@ -144,6 +149,10 @@ class AgentForm(RowForm):
     accounts = ListField(
         AgentEntry.model_fields["accounts"],
         help_text=f"{AgentEntry.model_fields['accounts'].description} Separate them with commas.",
+    )
+    groups = ListField(
+        AgentEntry.model_fields["groups"],
+        help_text=f"{AgentEntry.model_fields['groups'].description} Separate them with commas.",
     )
     requester_answers = forms.BooleanField(
         label="The requester answers",
@@ -189,6 +198,7 @@ class AgentForm(RowForm):
             verdicts["reject"] = given["reject"]
         return {
             "accounts": given["accounts"] or None,
+            "groups": given["groups"] or None,
             "requester_answers": given["requester_answers"] or None,
             "answers": given["answers"] or None,
             "node_answers": given["node_answers"] or None,

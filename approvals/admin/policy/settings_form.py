@@ -49,6 +49,7 @@ class SettingsForm(DraftForm):
         ("Cost bands", "An action's cost falls into one of four bands.", _keys("cost_bands")),
         ("Levels", "How much each fact counts towards the score, from 0 to 1.", _keys("levels")),
         ("Formula", "How the levels become one score.", _keys("formula")),
+        ("Publishing", "", ["second_admin"]),
     ]
 
     def __init__(self, data: Any, draft: Draft) -> None:

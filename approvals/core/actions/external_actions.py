@@ -21,6 +21,7 @@ from approvals.core.policies import active_policy, any_secret_names
 from approvals.core.reviews.lifecycle import ReviewRequest
 from approvals.core.runs.control import cancel_locked, checked_person
 from approvals.core.runs.wakeups import wake
+from approvals.core.visibility import visibility_of, why_not_use
 from approvals.models import (
     Action,
     ActionStatus,
@@ -78,7 +79,7 @@ def submit(user: User, call: Submission) -> Action:
 def prepare(user: User, call: Submission, listed_schema: Schema | None = None) -> Prepared:
     """Only the MCP gateway has a `listed_schema`, from the server that will run the tool."""
     person, policy = checked_person(call.on_behalf_of), active_policy()
-    if refusal := policy.why_not_as(call.agent, user.username):
+    if refusal := why_not_use(user, call.agent, policy):
         raise Forbidden(refusal)
     gateway = listed_schema is not None
     agent = call.agent if gateway else catalog.agent_as_known(call.agent, policy)
@@ -228,7 +229,9 @@ def _hidden_context(run: Run, context: Any, names: set[str], session: str) -> An
 
 
 def _find(action_id: UUID, user: User) -> Action:
-    visible = Action.objects.all() if user.can_review else Action.objects.filter(account=user)
+    visible = visibility_of(user).actions()
+    if visibility_of(user).hidden:  # someone who has left its team can still report their own call
+        visible |= Action.objects.filter(account=user, run__elsewhere=True)
     if action := visible.select_related("run").filter(pk=action_id).first():
         return action
     raise NotFound("There is no such action.")

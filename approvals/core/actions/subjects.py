@@ -35,11 +35,11 @@ def subject_keys(action: Action) -> set[str]:
     return keys
 
 
-def related_actions(action: Action) -> QuerySet[Action]:
+def related_actions(action: Action, among: QuerySet[Action]) -> QuerySet[Action]:
     """Other recent actions on the same subjects, the latest first."""
     about_the_same = Subject.objects.filter(key__in=subject_keys(action)).values("action")
     return (
-        Action.objects.filter(pk__in=about_the_same, created_at__gt=action.created_at - RECENT)
+        among.filter(pk__in=about_the_same, created_at__gt=action.created_at - RECENT)
         .exclude(pk=action.pk)
         .order_by("-created_at")
     )

@@ -10,7 +10,7 @@ from approvals.core.locks import LockedReview, lock_review
 from approvals.core.policies import active_policy
 from approvals.core.reviews import outcomes
 from approvals.core.reviews.permissions import group_named
-from approvals.core.reviews.teamwork import mark_escalated
+from approvals.core.reviews.teamwork import can_take_over, mark_escalated
 from approvals.models import Review
 from approvals.models.reviews import OPEN
 
@@ -51,7 +51,10 @@ def _remind(review: Review) -> None:
 
 def _escalate(review: Review) -> None:
     name = active_policy().review.escalate_to
-    mark_escalated(review, audit.SYSTEM, group_named(name) if name else None)
+    group = group_named(name) if name else None
+    if group and not can_take_over(group, review):
+        group = None  # so that those who can decide it hear that it is late
+    mark_escalated(review, audit.SYSTEM, group)
 
 
 def _lapse_claim(review: Review) -> None:

@@ -11,7 +11,7 @@ from django.utils import timezone
 from approvals import audit
 from approvals.core import grants, publishing, secrets
 from approvals.core.actions.rechecking import recheck_review
-from approvals.core.errors import Conflict, Forbidden, Invalid
+from approvals.core.errors import Conflict, Forbidden, Invalid, NotFound
 from approvals.core.locks import LockedReview, lock_review, run_of
 from approvals.core.policies import active_version, secret_names
 from approvals.core.reviews import outcomes
@@ -20,6 +20,7 @@ from approvals.core.reviews.pace import pace_of, previous_vote
 from approvals.core.reviews.permissions import has_quorum, why_not
 from approvals.core.reviews.typed_values import check_storable
 from approvals.core.runs.wakeups import nudge_early
+from approvals.core.visibility import visibility_of
 from approvals.models import Decision, Review, ReviewKind, User, Verdict
 from approvals.policy.document import Policy
 from approvals.sql import writes
@@ -41,6 +42,7 @@ class Ballot:
     answer: Any = NO_ANSWER
     confirm: bool = False
     grant: grants.GrantRequest | None = None
+    via: str = ""  # for the audit log, where that is not the site itself
 
 
 class NeedsConfirmation(Invalid):
@@ -53,6 +55,8 @@ class NeedsConfirmation(Invalid):
 def decide(review_id: UUID, user: User, ballot: Ballot) -> Review:
     """Returns the review, which stays open if it needs more approvers or another look."""
     review, version = lock_review(review_id), active_version()
+    if review.agent in visibility_of(user, version.policy).hidden:
+        raise NotFound("There is no such review.")
     if review.is_open:
         nudge_early(run_of(review))
         recheck_review(review, version)
@@ -219,6 +223,7 @@ def _vote(review: Review, user: User, ballot: Ballot, reason: str) -> list[Decis
     if not review.is_spot_check:  # there nothing is decided: closing it records the finding
         action = review.action
         what = {"action": str(action), **audit.cost_of(action)} if action else {}
+        what |= {"via": ballot.via} if ballot.via else {}
         audit.record(
             "decision.made", review, user, verdict=ballot.verdict, version=review.version, **what
         )

@@ -18,6 +18,7 @@ from approvals.core.reviews.descriptions import closing_words, gist_for, keyword
 from approvals.core.reviews.permissions import group_named
 from approvals.core.runs.steps import latest_step_number
 from approvals.core.secrets import conceal
+from approvals.core.visibility import visibility_of
 from approvals.models import (
     Action,
     ActionStatus,
@@ -29,13 +30,15 @@ from approvals.models import (
     TallyProgress,
     User,
     Verdict,
+    WorkingHours,
 )
 from approvals.models.review_kinds import RULES
 from approvals.models.reviews import FINDING_EVENTS
 from approvals.policy.document import Policy
 from approvals.policy.rows import AgentEntry
-from approvals.policy.vocabulary import Tier
+from approvals.policy.vocabulary import Tier, fold
 from approvals.sql import writes
+from approvals.values import working_hours
 from approvals.values.text import one_line
 
 LONGEST_PROBLEM = 1_000
@@ -80,7 +83,7 @@ class ReviewRequest:
 
 
 def find_review(review_id: UUID, user: User) -> Review:
-    if review := Review.objects.visible_to(user).with_details().filter(pk=review_id).first():
+    if review := visibility_of(user).reviews().with_details().filter(pk=review_id).first():
         return review
     raise NotFound("There is no such review.")
 
@@ -136,13 +139,26 @@ def schedule(review: Review, policy: Policy, now: datetime) -> None:
     if not review.rules.blocks_its_run:  # so nobody is chased
         review.urgent_at = review.expires_at = now + policy.review.expire_after
         return
-    timing = policy.review
-    review.remind_at = now + timing.remind_after
-    review.escalate_at = now + timing.escalate_after
-    review.expires_at = now + timing.expire_after if review.rules.expires else None
+    timing, weeks = policy.review, _working_weeks(review, policy)
+    review.remind_at = working_hours.after(now, timing.remind_after, weeks)
+    review.escalate_at = working_hours.after(now, timing.escalate_after, weeks)
+    expires_at = working_hours.after(now, timing.expire_after, weeks)
+    review.expires_at = expires_at if review.rules.expires else None
     if review.expires_at and review.run.wanted_until:
         review.expires_at = min(review.expires_at, review.run.wanted_until)
     review.urgent_at = review.expires_at or now
+
+
+def _working_weeks(review: Review, policy: Policy) -> list[working_hours.Week]:
+    """Of the groups that rules name, or else the agent's. None if one of them always works."""
+    action = review.action if review.rules.lets_a_call_run else None
+    routed = {fold(d.group) for d in action.assessment.approvers if d.group} if action else None
+    if not (groups := routed or policy.teams.get(fold(review.agent))):
+        return []
+    found = [
+        h for h in WorkingHours.objects.select_related("group") if fold(h.group.name) in groups
+    ]
+    return [hours.week for hours in found] if len(found) == len(groups) else []
 
 
 def describe(review: Review) -> None:

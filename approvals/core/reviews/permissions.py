@@ -1,14 +1,23 @@
 """Who may decide a review."""
 
 from django.contrib.auth.models import Group
+from django.db.models import QuerySet
 
 from approvals.core.errors import Invalid
+from approvals.core.policies import active_policy
+from approvals.core.visibility import READ_ONLY, visibility_of
 from approvals.models import Quorum, Review, ReviewKind, User, Verdict
+
+_OTHER_TEAM = "Only members of the groups that this agent belongs to can decide this."
 
 
 def why_not(user: User, review: Review, verdict: str = Verdict.APPROVE) -> str | None:
     """None if the user may give this verdict."""
-    run = review.run
+    run, visibility = review.run, visibility_of(user)
+    if user.is_auditor:
+        return READ_ONLY
+    if review.agent in visibility.hidden:
+        return _OTHER_TEAM
     if (
         review.kind == ReviewKind.QUESTION
         and review.requester_answers
@@ -17,6 +26,8 @@ def why_not(user: User, review: Review, verdict: str = Verdict.APPROVE) -> str |
         return None
     if not user.can_review:
         return "An agent's account cannot decide reviews."
+    if review.agent in visibility.of_other_teams:
+        return _OTHER_TEAM
     if groups := review.groups:
         allowed = [*groups, *filter(None, [review.escalated_to])]
         if not set(allowed) & user.memberships:
@@ -30,11 +41,11 @@ def why_not(user: User, review: Review, verdict: str = Verdict.APPROVE) -> str |
 
 
 def has_quorum(review: Review) -> bool:
-    """Call after a vote. Someone deactivated since their own vote no longer counts."""
+    """Call after a vote. Someone since deactivated, or no longer in the team, does not count."""
     quorums = Quorum.objects.filter(review=review) if review.may_have_quorums else ()
     if not quorums:
         return True
-    voters = User.objects.deciders().filter(pk__in=[user.pk for user in review.approvers])
+    voters = deciders_for(review.agent).filter(pk__in=[user.pk for user in review.approvers])
     for quorum in quorums:
         counted = voters
         if quorum.group_id:
@@ -42,6 +53,14 @@ def has_quorum(review: Review) -> bool:
         if counted.distinct().count() < quorum.count:
             return False
     return True
+
+
+def deciders_for(agent: str) -> QuerySet[User]:
+    policy, deciders = active_policy(), User.objects.deciders()
+    if not policy.agent(agent).groups:
+        return deciders
+    teams = [group for group in Group.objects.all() if policy.is_on_team([group], agent)]
+    return deciders.filter(pk__in=User.objects.filter(groups__in=teams).values("pk"))
 
 
 def group_named(name: str) -> Group:

@@ -14,7 +14,7 @@ from approvals.core.errors import Conflict, Forbidden, Invalid
 from approvals.core.locks import lock_review
 from approvals.core.policies import active_policy
 from approvals.core.reviews.decisions import MAX_REASON_LENGTH, check_open
-from approvals.core.reviews.permissions import why_not
+from approvals.core.reviews.permissions import deciders_for, why_not
 from approvals.core.secrets import conceal
 from approvals.models import Note, Review, User, Verdict
 
@@ -54,6 +54,8 @@ def _assign(review: Review, assignee: User | None, actor: User) -> None:
         return
     if refusal := why_not(assignee, review):
         raise Forbidden(refusal if assignee == actor else f"{assignee} cannot decide this review.")
+    if assignee.is_away and assignee != actor:
+        raise Conflict(f"{assignee} is away.")
     if assignee in review.approvers:
         who = "You have" if assignee == actor else f"{assignee} has"
         raise Conflict(f"{who} already approved this version. It needs someone else.")
@@ -86,7 +88,15 @@ def escalate(review_id: UUID, user: User, group: Group | None) -> None:
             "A rule routed this review, so only an admin can escalate it to a group "
             "other than the policy's."
         )
+    if group and not can_take_over(group, review):
+        raise Conflict(f"Nobody in {group} sees this agent's work.")
     mark_escalated(review, user, group)
+
+
+def can_take_over(group: Group, review: Review) -> bool:
+    """An escalation never shows a team's work to anyone outside it."""
+    has_team = active_policy().agent(review.agent).groups
+    return not has_team or deciders_for(review.agent).filter(groups=group).exists()
 
 
 def mark_escalated(review: Review, actor: audit.Actor, group: Group | None) -> None:

@@ -20,6 +20,7 @@ from approvals.core.reviews.lifecycle import close_review
 from approvals.core.runs.steps import latest_state
 from approvals.core.runs.wakeups import due_from, nudge_on_commit
 from approvals.core.secrets import conceal
+from approvals.core.visibility import visibility_of, why_not_use
 from approvals.models import Action, ActionStatus, ReviewStatus, Run, RunStatus, Thread, User
 from approvals.models.actions import NOT_STARTED
 from approvals.models.reviews import ReviewQuerySet
@@ -37,7 +38,7 @@ _PRUNED = "This conversation's content has been removed, so it cannot go on. Sta
 
 def find_run(run_id: UUID, user: User) -> Run:
     for run in _run(run_id):
-        if run.is_visible_to(user):
+        if visibility_of(user).sees(run):
             return run
     raise NotFound("There is no such run.")
 
@@ -71,7 +72,7 @@ def start_run(
         raise Invalid({"input": "A graph cannot start from null. For no input, send {}."})
     if isinstance(thread, UUID):
         lock_name(f"thread:{thread}")
-    if refusal := active_policy().why_not_as(agent, user.username):
+    if refusal := why_not_use(user, agent, active_policy()):
         raise Forbidden(refusal)
     person = checked_person(on_behalf_of)
     run = Run(agent=agent, started_by=user, options=options or {})
@@ -119,7 +120,9 @@ def _end_of_thread(new: Run, *, may_be_empty: bool) -> LockedRun | None:
         return None
     runs = Run.objects.filter(thread=new.thread)
     # A reviewer's follow-up does not take a conversation away from its application.
-    if latest is None or not (latest.is_visible_to(user) or runs.filter(started_by=user).exists()):
+    if latest is None or not (
+        visibility_of(user).sees(latest) or runs.filter(started_by=user).exists()
+    ):
         raise Invalid({"thread": "There is no such thread."})
     if latest.agent != new.agent:
         raise Invalid({"thread": f"This thread belongs to the agent {latest.agent}."})

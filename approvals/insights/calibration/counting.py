@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from django.db.models import Count, F, FloatField, Q, QuerySet, Sum, Value
 from django.db.models.functions import Coalesce, TruncDate
 
+from approvals.core.visibility import Agents
 from approvals.insights.calibration.review_dimensions import DECIDED, DIMENSIONS, VERY_FAST
 from approvals.models import Action, Decision, EditedField, Review, ReviewKind, Verdict
 
@@ -33,10 +34,11 @@ class Stretch:
     start: datetime | None
     end: datetime | None = None
     only: dict[str, str] = field(default_factory=dict)  # an agent, a tool, or both
+    hidden: Agents = field(default_factory=Agents)
 
     def within(self, rows: QuerySet[Any], time: str, through: str = "") -> QuerySet[Any]:
         limits = {f"{time}__gte": self.start, f"{time}__lt": self.end, **self.only}
-        return rows.filter(
+        return self.hidden.left_out_of(rows, f"{through}agent").filter(
             Q(**{f"{through}{time}__isnull": False}),
             **{through + name: value for name, value in limits.items() if value is not None},
         )

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 from django.db.models import Sum
 from django.urls import reverse
 
+from approvals.core.visibility import Agents
 from approvals.insights.calibration.counting import Stretch, count
 from approvals.insights.calibration.tallies import read_steadily
 from approvals.models import ReviewKind, Tally
@@ -38,6 +39,7 @@ class Selection:
     since: date | None = None
     agent: str = ""
     tool: str = ""
+    hidden: Agents = field(default_factory=Agents)  # from whoever is looking
 
     @property
     def start(self) -> datetime | None:
@@ -102,8 +104,9 @@ def counts_for(selection: Selection) -> Counts:
 
 def _read(selection: Selection, tallied_until: datetime | None) -> Counts:
     start = max(filter(None, [selection.start, tallied_until]), default=None)
-    fresh = count(Stretch(start, only=selection.only))
+    fresh = count(Stretch(start, only=selection.only, hidden=selection.hidden))
     stored = Tally.objects.filter(day__gte=selection.since or date.min, **selection.only)
+    stored = selection.hidden.left_out_of(stored)
 
     sums = stored.values_list(*Row._fields[:5]).annotate(sum=Sum("total"), spent=Sum("seconds"))
     rows = set(map(Row._make, sums.exclude(measure__in=_RANKED)))

@@ -53,7 +53,11 @@ class Report:
     def __init__(self, selection: Selection) -> None:
         self.selection, self._counts = selection, counts_for(selection)
         incidents = Incident.objects.open().about(selection.agent, selection.tool).order_by()
-        by_tool = incidents.values_list("agent", "tool").annotate(Count("pk"))
+        by_tool = (
+            selection.hidden.left_out_of(incidents)
+            .values_list("agent", "tool")
+            .annotate(Count("pk"))
+        )
         self._incidents = Counter({(agent, tool): total for agent, tool, total in by_tool})
         self.overall = Record(selection, self._counts.rows, self._incidents.total())
 
@@ -159,6 +163,7 @@ class Report:
         """Of the runs that began in the period. Few are rated, so they need no tally."""
         selection = replace(self.selection, tool="")  # a rating is of a whole run
         rated = Run.objects.filter(rating__isnull=False, **selection.only).order_by()
+        rated = selection.hidden.left_out_of(rated)
         if selection.start:
             rated = rated.filter(created_at__gte=selection.start)
         found = dict(rated.values_list("rating").annotate(Count("pk")))

@@ -74,7 +74,8 @@ def _longest_streaks(selection: Selection) -> dict[str, Decision]:
     since = selection.start or start_of(date.min)
     rank = Window(RowNumber(), partition_by=F("user"), order_by=["-streak", "-id"])
     ends = (
-        Decision.objects.filter(streak__gte=LONG_STREAK, created_at__gte=since)
+        selection.hidden.left_out_of(Decision.objects.all(), "review__agent")
+        .filter(streak__gte=LONG_STREAK, created_at__gte=since)
         .annotate(rank=rank, name=F("user__username"))
         .filter(rank=1)
         .only("streak", "created_at")

@@ -14,6 +14,7 @@ from approvals.core.errors import Conflict, Forbidden, NotFound
 from approvals.core.locks import lock_run
 from approvals.core.policies import active_policy
 from approvals.core.secrets import conceal
+from approvals.core.visibility import visibility_of
 from approvals.insights.second_opinion import suspension
 from approvals.models import (
     Action,
@@ -40,8 +41,8 @@ class Findings:
     fix: str = ""
 
 
-def find_incident(number: int) -> Incident:
-    incidents = Incident.objects.select_related("run__trust", "action", "opened_by")
+def find_incident(number: int, user: User) -> Incident:
+    incidents = visibility_of(user).incidents().select_related("run__trust", "action", "opened_by")
     if incident := incidents.filter(pk=number).first():
         return incident
     raise NotFound("There is no such incident.")
@@ -77,7 +78,7 @@ def open_incident(
 def update_incident(
     number: int, user: User, findings: Findings, status: str, version: int
 ) -> Incident:
-    if run_id := find_incident(number).run_id:
+    if run_id := find_incident(number, user).run_id:
         lock_run(run_id)  # always before a trust, as everywhere else
     incident = Incident.objects.select_for_update().get(pk=number)
     if incident.version != version:

@@ -38,7 +38,7 @@ def question_on(action: Action, policy: Policy, subgraph_state: Any = None) -> Q
         parents = entries_in(outer, run=str(run.pk))[len(messages) if is_shared else 0 :]
         said = [*parents, *entries_in(subgraph_state)]
         messages = inner if is_shared else [*messages, *inner]
-    record = [*said, *_earlier_calls(action, messages)]
+    record = [*said, *_earlier_calls(action, messages, policy)]
     who = (action.agent, action.on_behalf_of)
     call = call_fields(*who, action.created_at, action.tool, action.proposed_args)
     known = of_session(action.session).entries if run.elsewhere else []
@@ -46,7 +46,7 @@ def question_on(action: Action, policy: Policy, subgraph_state: Any = None) -> Q
     return question_about(call, record, procedure, Secrets([*run.secrets.entries, *known]), names)
 
 
-def _earlier_calls(action: Action, messages: list[Message]) -> Iterator[Entry]:
+def _earlier_calls(action: Action, messages: list[Message], policy: Policy) -> Iterator[Entry]:
     """Those of its session that the conversation does not show."""
     if not action.has_own_session:
         return
@@ -60,6 +60,8 @@ def _earlier_calls(action: Action, messages: list[Message]) -> Iterator[Entry]:
     for other in earlier.defer("replay").iterator(100):
         if _take_match(shown.get(other.tool, []), other.proposed_args):
             continue
+        if not policy.may_be_quoted(other.agent, to_team_of=action.agent):
+            continue  # the opinion could repeat it
         fields = {"from": "tool", "tool": other.tool} | _outcome(other, action)
         if (length := length + len(as_text(fields))) > LONGEST:
             raise TooLong

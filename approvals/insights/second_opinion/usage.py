@@ -19,10 +19,14 @@ class Usage:
     latest_problem: Opinion | None
 
 
-def recent() -> Usage:
+def recent(among: QuerySet[Opinion] | None = None) -> Usage:
+    opinions = Opinion.objects.all() if among is None else among
     since = timezone.now() - timedelta(days=DAYS)
-    periods = {"Today": asked_today(), f"{DAYS} days": Opinion.objects.filter(asked_at__gte=since)}
-    ended = Opinion.objects.filter(ends_by=None).defer("why").order_by("-due_at")
+    periods = {
+        "Today": opinions & asked_today(),
+        f"{DAYS} days": opinions.filter(asked_at__gte=since),
+    }
+    ended = opinions.filter(ends_by=None).defer("why").order_by("-due_at")
     latest = ended.first()
     return Usage(
         {name: _totals(asked) for name, asked in periods.items()},

@@ -26,7 +26,7 @@ class _LinkTokens(PasswordResetTokenGenerator):
     def _make_hash_value(self, user: Any, timestamp: int) -> str:
         """So that a link from before a deactivation stays dead after it."""
         usual = super()._make_hash_value(user, timestamp)
-        return f"{usual} {user.times_deactivated}" if user.times_deactivated else usual
+        return f"{usual} {user.logins_ended}" if user.logins_ended else usual
 
 
 link_tokens = _LinkTokens()

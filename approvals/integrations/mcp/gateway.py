@@ -20,6 +20,7 @@ from starlette.types import Message, Receive, Scope, Send
 from approvals.core.addresses import check_address
 from approvals.core.errors import Forbidden, NotFound, Refusal, UnknownCaller
 from approvals.core.policies import active_policy
+from approvals.core.visibility import why_not_use
 from approvals.core.waiting import Watcher, in_thread
 from approvals.integrations.mcp import definitions
 from approvals.integrations.mcp.callers import Caller
@@ -98,7 +99,7 @@ class Gateway:
         if name not in self.endpoints:
             raise NotFound("HITL_MCP_SERVERS lists no server of this name.")
         server = self.endpoints[name].upstream.name
-        if refusal := active_policy().why_not_as(server, account.username):
+        if refusal := why_not_use(account, server, active_policy()):
             raise Forbidden(refusal)
         return account
 

@@ -20,7 +20,7 @@ class Command(BaseCommand):
             required=True,
             type=str.lower,
             choices=Role.values,
-            help="An agent starts runs, a reviewer also decides, "
+            help="An agent starts runs, an auditor only reads, a reviewer decides, "
             "and an admin also changes the policy and users.",
         )
         parser.add_argument(

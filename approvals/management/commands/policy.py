@@ -10,6 +10,7 @@ from approvals.core import policies, publishing
 from approvals.core.drafts import current_draft
 from approvals.insights.backtest import stored
 from approvals.management.policy_files import read_policy
+from approvals.models import PolicyVersion
 from approvals.policy.document import Policy
 from approvals.policy.entries import entries_of
 from approvals.policy.policy_file import dump_policy
@@ -37,13 +38,16 @@ class Command(BaseCommand):
         policy = read_policy(file)
         self._warn_of_incidents(policy)
         active, warnings = policies.active_version(), policies.warnings_for(policy)
-        version = publishing.publish(policy, audit.TERMINAL, f"Imported from {file.name}")
-        self.stdout.write(f"Published version {version.number}.")
+        version = publishing.submit(policy, audit.TERMINAL, f"Imported from {file.name}")
+        if isinstance(version, PolicyVersion):
+            self.stdout.write(f"Published version {version.number}.")
+        else:
+            self.stdout.write(publishing.outcome_of(version))
         for line in _changes(active.policy, policy):
             self.stdout.write(spell_out(line))
         for warning in warnings:
             self.stderr.write(spell_out(f"Warning: {warning}"))
-        if changes := current_draft().changes:
+        if isinstance(version, PolicyVersion) and (changes := current_draft().changes):
             self.stderr.write(
                 f"The draft in admin keeps its {counted(len(changes), 'unpublished change')}, "
                 "now on top of this version."

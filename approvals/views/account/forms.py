@@ -20,6 +20,15 @@ class MailForm(forms.Form):
     )
 
 
+class AwayForm(forms.Form):
+    back_on = forms.DateField(
+        label="Away, and back on",
+        required=False,
+        widget=forms.DateInput({"type": "date"}),
+        help_text="Until that day, in UTC, you get no mail and no review is passed to you.",
+    )
+
+
 class NewPasswordForm(forms.Form):
     new_password1 = password_field(
         "New password", help_text="At least 8 characters. Not a common one, nor only digits."

@@ -1,4 +1,4 @@
-"""A person's own address, mail, password and tokens."""
+"""A person's own address, mail, absence, password and tokens."""
 
 from typing import Any
 
@@ -11,12 +11,14 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST, require_safe
 
 from approvals.accounts import shown_once, users
+from approvals.accounts.signing_in import admission
 from approvals.core.errors import Conflict, NotFound
 from approvals.integrations import destinations
 from approvals.integrations.topics import topics_of
-from approvals.models import Delivery, DeliveryStatus, Destination
+from approvals.models import Delivery, DeliveryStatus, Destination, SignInSettings, SlackApp
+from approvals.models.signing_in import lacks_second_factor
 from approvals.views.access import PageRequest, reviewers_only
-from approvals.views.account.forms import EmailForm, MailForm, PasswordForm
+from approvals.views.account.forms import AwayForm, EmailForm, MailForm, PasswordForm
 from approvals.views.account.throttle import remember_browser
 
 
@@ -50,6 +52,16 @@ def choose_mail(request: PageRequest) -> HttpResponse:
     return _done(
         request, f"Your choice is saved, and a test is on its way to {request.user.email}."
     )
+
+
+@require_POST
+@reviewers_only
+def set_away(request: PageRequest) -> HttpResponse:
+    form = AwayForm(request.POST)
+    if not form.is_valid():
+        return _page(request, 422, away_form=form)
+    user = users.change_user(request.user, request.user, form.cleaned_data)
+    return _done(request, "You are marked as away." if user.is_away else "You are marked as here.")
 
 
 @require_POST
@@ -91,12 +103,20 @@ def _page(request: PageRequest, status: int = 200, **refused_form: Any) -> HttpR
     user = request.user
     mailbox = Destination.objects.filter(user=user).first() or Destination(user=user)
     tried = Delivery.objects.filter(destination__user=user, attempted_at__isnull=False)
+    tokens = list(user.tokens.filter(revoked_at=None).order_by("-created_at"))
+    roles = SignInSettings.current().second_factor_roles
     context = {
+        "refused_tokens": [t for t in tokens if lacks_second_factor(user, t.created_at, roles)],
         "email_form": EmailForm(request, initial={"email": user.email}),
         "mail_form": MailForm(initial={"topics": topics_of(mailbox)}),
         "password_form": PasswordForm(request),
+        "away_form": AwayForm(initial={"back_on": user.back_on if user.is_away else None}),
+        "has_password": user.has_usable_password() and SignInSettings.current().passwords,
+        "has_provider": bool(settings.HITL_OIDC_ISSUER),
+        "is_connected": admission.is_connected(user),
+        "has_slack": SlackApp.objects.exists(),
         "mail_is_on": settings.HITL_MAIL,
         "last_mail": tried.exclude(status=DeliveryStatus.SKIPPED).order_by("attempted_at").last(),
-        "tokens": user.tokens.filter(revoked_at=None).order_by("-created_at"),
+        "tokens": tokens,
     }
     return render(request, "account/account.html", context | refused_form, status=status)

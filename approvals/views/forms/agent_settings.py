@@ -27,7 +27,7 @@ class _SettingsForm(forms.Form):
             return False
         comment = f"Set on the page of a {self.review.kind} of {self.review.agent}"
         try:
-            publishing.change_entry(
+            self.submitted = publishing.change_entry(
                 "agents", self.review.agent, self.changes_to, self.user, comment
             )
         except InvalidPolicy as invalid:

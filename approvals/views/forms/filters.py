@@ -11,8 +11,8 @@ from django.db.models.functions import Coalesce
 from django.http import QueryDict
 from django.utils import timezone
 
-from approvals.core import catalog
 from approvals.core.errors import Invalid
+from approvals.core.visibility import visibility_of
 from approvals.insights.calibration.review_dimensions import DECIDED, DIMENSIONS, VERY_FAST
 from approvals.models import (
     Decision,
@@ -76,6 +76,7 @@ class Filters(forms.Form):
     def __init__(self, query: QueryDict, user: User) -> None:
         super().__init__({name: storable(query.get(name, "")).strip() for name in query})
         self.user, self.row_search = user, Search(self.data.get("q", ""))
+        self.visible = visibility_of(user)
         self.fields["q"].widget.attrs["placeholder"] = "Search"
 
     def offer(self, name: str, anything: str, choices: Iterable[tuple[str, Any]]) -> None:
@@ -88,10 +89,10 @@ class Filters(forms.Form):
         self.fields[name] = forms.ChoiceField(choices=options, required=False)
 
     def offer_agents(self) -> None:
-        self.offer("agent", "Any agent", ((name, name) for name in catalog.agent_names()))
+        self.offer("agent", "Any agent", ((name, name) for name in self.visible.agents()))
 
     def offer_tools(self) -> None:
-        self.offer("tool", "Any tool", ((name, name) for name in catalog.tool_names()))
+        self.offer("tool", "Any tool", ((name, name) for name in self.visible.tools()))
 
     def accept(self, *names: str) -> None:
         """Those that only a link sets. They are kept while the others change."""
@@ -167,7 +168,7 @@ class QueueFilters(ReviewFilters):
         return Q(risk__lt=risk) | (Q(risk=risk) & later)
 
     def reviews(self) -> ReviewQuerySet:
-        reviews = self.matching(Review.objects.open().order_by("urgent_at", "id"))
+        reviews = self.matching(self.visible.reviews().open().order_by("urgent_at", "id"))
         if self.order:
             reviews = reviews.alias(risk=_RISKS[self.order])
             reviews = reviews.order_by(F("risk").desc(), "urgent_at", "id")
@@ -191,7 +192,7 @@ class SpotCheckFilters(ReviewFilters):
             self.data = {**self.data, name: ""}
 
     def reviews(self) -> ReviewQuerySet:
-        return self.matching(Review.objects.open_spot_checks().order_by("urgent_at", "id"))
+        return self.matching(self.visible.reviews().open_spot_checks().order_by("urgent_at", "id"))
 
 
 class HistoryFilters(ReviewFilters):
@@ -202,7 +203,7 @@ class HistoryFilters(ReviewFilters):
         self.accept(*(name for name in NARROWINGS if name != "rating"))
 
     def reviews(self) -> ReviewQuerySet:
-        reviews = narrowed(Review.objects.filter(closed_at__isnull=False), self.data)
+        reviews = narrowed(self.visible.reviews().filter(closed_at__isnull=False), self.data)
         if status := self.data["status"]:
             reviews = reviews.filter(ENDINGS[status][1]) if status in ENDINGS else reviews.none()
         return self.matching(reviews.order_by("-closed_at", "-id"))
@@ -217,7 +218,7 @@ class RunFilters(Filters):
         self.accept("since", "rating")
 
     def runs(self) -> QuerySet[Run]:
-        runs = Run.objects.visible_to(self.user)
+        runs = self.visible.runs()
         if since := day_in(self.data):
             runs = runs.filter(created_at__gte=start_of(since))
         if self.data.get("rating"):

@@ -6,9 +6,9 @@ from django import forms
 from django.db.models import Q, QuerySet
 from django.http import QueryDict
 
-from approvals.core import catalog
 from approvals.core.policies import active_policy
 from approvals.core.reviews.decisions import MAX_REASON_LENGTH
+from approvals.core.visibility import Visibility
 from approvals.insights.incidents.log import Findings
 from approvals.models import Incident, IncidentStatus, Preventable, Severity, User
 from approvals.policy.vocabulary import MAX_AMOUNT, plain_amount
@@ -26,7 +26,7 @@ class IncidentFilters(Filters):
         self.offer("severity", "Any severity", Severity.choices)
 
     def incidents(self) -> QuerySet[Incident]:
-        found = Incident.objects.about(self.data["agent"], self.data["tool"])
+        found = self.visible.incidents().about(self.data["agent"], self.data["tool"])
         found = found.filter(**self.exact("status", "severity"))
         return found.filter(
             *(Q(what_happened__icontains=word) | Q(fix__icontains=word) for word in self.words)
@@ -82,12 +82,14 @@ class IncidentForm(forms.Form):
 class FreeIncidentForm(IncidentForm):
     """For an incident about nothing that is stored here."""
 
-    agent = forms.ChoiceField(required=False)
+    agent = forms.ChoiceField(
+        required=False, help_text="Without one, every team sees the incident."
+    )
     tool = forms.ChoiceField(required=False, help_text="With a tool, a rule can be proposed.")
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        for field, names in (("agent", catalog.agent_names()), ("tool", catalog.tool_names())):
+    def __init__(self, posted: Any, visible: Visibility) -> None:
+        super().__init__(posted)
+        for field, names in (("agent", visible.agents()), ("tool", visible.tools())):
             choices = [("", "None in particular"), *((name, name) for name in names)]
             cast(forms.ChoiceField, self.fields[field]).choices = choices
 

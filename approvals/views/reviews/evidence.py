@@ -9,6 +9,7 @@ from typing import Any
 
 from approvals.core.actions.subjects import is_likely_duplicate, related_actions
 from approvals.core.runs.steps import change_under_review
+from approvals.core.visibility import Visibility
 from approvals.models import Action, ActionStatus, Decision, Review, ReviewKind, ReviewStatus, Tool
 from approvals.policy.scoring import describe_facts
 from approvals.values.diffs import Diff, compare
@@ -37,7 +38,8 @@ class Precedents:
 
 
 class Evidence:
-    def __init__(self, review: Review, *, in_full: bool) -> None:
+    def __init__(self, review: Review, visible: Visibility, *, in_full: bool) -> None:
+        self.visible = visible
         self.review, self.action, self.in_full = review, review.action, in_full
         self.previous_state, self.state = change_under_review(review)
 
@@ -123,7 +125,9 @@ class Evidence:
     def _related(self) -> list[Action]:
         if self.action is None:
             return []
-        return list(related_actions(self.action).defer("replay")[:RELATED_CHECKED])
+        return list(
+            related_actions(self.action, self.visible.actions()).defer("replay")[:RELATED_CHECKED]
+        )
 
     @property
     def related(self) -> list[Action]:
@@ -139,7 +143,7 @@ class Evidence:
         review, action = self.review, self.action
         if action is None or review.kind != ReviewKind.APPROVAL:
             return None
-        closed = Review.objects.filter(
+        closed = self.visible.reviews().filter(
             agent=review.agent, tool=review.tool, kind=review.kind, closed_at__isnull=False
         )
         decided = closed.exclude(pk=review.pk).exclude(status=ReviewStatus.CANCELLED)

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_GET
 
 from approvals.core.reviews.lifecycle import find_review
 from approvals.models import Review
-from approvals.views.access import PageRequest, can_vote, reviewers_only
+from approvals.views.access import PageRequest, can_vote, readers_only
 from approvals.views.forms.filters import HistoryFilters, QueueFilters, SpotCheckFilters
 
 _LOOK_AHEAD = 50
@@ -54,7 +54,7 @@ def onward_from(request: PageRequest, review: Review, *, forwards: bool = True) 
 
 
 @require_GET
-@reviewers_only
+@readers_only
 def step_through(request: PageRequest, pk: UUID, forwards: bool) -> HttpResponse:
     return redirect(onward_from(request, find_review(pk, request.user), forwards=forwards))
 
@@ -71,17 +71,14 @@ def _next_open(request: PageRequest, review: Review, forwards: bool) -> Review |
     """The nearest review that this person can take, under the queue's filters. It wraps round."""
     user = request.user
     filters = (SpotCheckFilters if review.is_spot_check else QueueFilters)(request.GET, user)
-    reviews = (
-        filters.reviews()
-        .routed_to(user)
-        .filter(~Q(claim_expires_at__gt=timezone.now()) | Q(assignee=user))
-        .exclude(pk=review.pk)
-        .for_listing()
-    )
+    reviews = filters.reviews().exclude(pk=review.pk).for_listing()
+    if not user.is_auditor:  # who takes none, and reads them all
+        is_free = ~Q(claim_expires_at__gt=timezone.now()) | Q(assignee=user)
+        reviews = reviews.routed_to(user).filter(is_free)
     later = filters.after(review)
     reviews, ahead = (reviews, later) if forwards else (reviews.reverse(), ~later)
     for stretch in (reviews.filter(ahead), reviews):
         for candidate in stretch[:_LOOK_AHEAD]:
-            if not candidate.is_overdue and can_vote(user, candidate):
+            if not candidate.is_overdue and (user.is_auditor or can_vote(user, candidate)):
                 return candidate
     return None

@@ -10,8 +10,10 @@ from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
+from approvals.core import publishing
 from approvals.core.errors import Conflict, Forbidden, Invalid, Refusal
 from approvals.core.locks import lock_name
+from approvals.core.policies import active_policy
 from approvals.core.reviews.decisions import (
     NeedsConfirmation,
     always_rerun,
@@ -22,7 +24,8 @@ from approvals.core.reviews.decisions import (
 from approvals.core.reviews.lifecycle import find_review
 from approvals.core.reviews.noticing import Noticed, Unnoticed, having_noticed
 from approvals.core.reviews.permissions import why_not
-from approvals.models import Review, ReviewStatus, SavedReason, User, Verdict
+from approvals.core.visibility import visibility_of
+from approvals.models import PolicyProposal, Review, ReviewStatus, SavedReason, User, Verdict
 from approvals.templatetags.display import time_left
 from approvals.values.text import one_line
 from approvals.views.access import PageRequest, reviewers_only
@@ -50,7 +53,10 @@ def review(request: PageRequest, pk: UUID) -> HttpResponse:
             return _save_settings(request, review)
         if not form.decides:
             return _page(request, review, request.POST)
-        return _go_on(request, _decide(review, request.user, form), seen=review)
+        decided = _decide(review, request.user, form)
+        if form.do == "always" and active_policy().second_admin:
+            messages.warning(request, "Declaring the tool resumable takes a second admin too.")
+        return _go_on(request, decided, seen=review)
     except NeedsConfirmation as asked:
         return ask_to_confirm(request, asked.amount)
     except Refusal as refusal:
@@ -75,7 +81,10 @@ def _save_settings(request: PageRequest, review: Review) -> HttpResponse:
         raise Forbidden("Only an admin can set how an agent is answered.")
     if not settings.publish():
         return _page(request, review, request.POST, settings=settings)
-    messages.success(request, "Saved, for this review and others like it.")
+    if isinstance(settings.submitted, PolicyProposal):
+        messages.warning(request, publishing.outcome_of(settings.submitted))
+    else:
+        messages.success(request, "Saved, for this review and others like it.")
     return _back_to(request, review)
 
 
@@ -162,7 +171,7 @@ def _page(
 def _context(request: PageRequest, review: Review, posted: QueryDict, seen: str) -> dict[str, Any]:
     """What the page and its live parts share."""
     user = request.user
-    team = team_context(request, review) if user.can_review else {}
+    team = team_context(request, review) if user.can_read else {}
     has_approved = user in review.approvers
     cannot_approve, cannot_reject = why_not(user, review), why_not(user, review, Verdict.REJECT)
     has_form = review.is_open and not review.is_overdue and not cannot_reject
@@ -170,7 +179,7 @@ def _context(request: PageRequest, review: Review, posted: QueryDict, seen: str)
     context = {
         "run": review.run,
         "seen": seen,
-        "evidence": Evidence(review, in_full="full" in request.GET),
+        "evidence": Evidence(review, visibility_of(user), in_full="full" in request.GET),
         "has_approved": has_approved,
         "cannot_approve": cannot_approve,
         "cannot_reject": cannot_reject,

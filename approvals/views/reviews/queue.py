@@ -4,10 +4,11 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET
 
+from approvals.accounts import staffing
 from approvals.core.reviews.noticing import Noticed
-from approvals.models import Grant, Review, SavedReason
+from approvals.models import Review, SavedReason
 from approvals.templatetags.display import time_left
-from approvals.views.access import PageRequest, can_vote, reviewers_only
+from approvals.views.access import PageRequest, can_vote, readers_only
 from approvals.views.forms.filters import HistoryFilters, QueueFilters
 from approvals.views.live import render_live
 from approvals.views.paging import page_of
@@ -15,7 +16,7 @@ from approvals.views.paging import page_of
 
 @require_GET
 def queue(request: PageRequest) -> HttpResponse:
-    if not request.user.can_review:
+    if not request.user.can_read:
         return redirect("runs")  # everyone lands here after logging in
     filters = QueueFilters(request.GET, request.user)
     page = page_of(request, filters.reviews().for_listing().prefetch_related("notes__author"))
@@ -39,13 +40,16 @@ def queue(request: PageRequest) -> HttpResponse:
         return [(r, r.is_quick_to_decide and can_vote(request.user, r)) for r in page.rows]
 
     context = {"filters": filters, "page": page, "rows": rows, "saved": SavedReason.objects.all()}
-    context["has_spot_checks"] = Review.objects.open_spot_checks().exists  # not asked by a poll
-    context["has_grants"] = Grant.objects.exists
+    context["has_spot_checks"] = (
+        filters.visible.reviews().open_spot_checks().exists
+    )  # not asked by a poll
+    context["has_grants"] = filters.visible.grants().exists
+    context["unseen"] = staffing.stuck_in_teams if request.user.is_staff else ()
     return render_live(request, "reviews/queue.html", context, shown=[page.total, shown])
 
 
 @require_GET
-@reviewers_only
+@readers_only
 def history(request: PageRequest) -> HttpResponse:
     filters = HistoryFilters(request.GET, request.user)
     page = page_of(request, filters.reviews().for_listing())

@@ -17,6 +17,8 @@ from approvals.core.policies import active_policy
 from approvals.core.reviews import teamwork
 from approvals.core.reviews.lifecycle import find_review
 from approvals.core.reviews.noticing import Noticed
+from approvals.core.reviews.permissions import deciders_for
+from approvals.core.visibility import visibility_of
 from approvals.models import Review, User
 from approvals.views.access import PageRequest, can_vote, go_back, reviewers_only
 from approvals.views.forms.controls import unix_lines
@@ -29,12 +31,17 @@ Row = TypeVar("Row", bound=Model)
 
 def team_context(request: PageRequest, review: Review) -> dict[str, Any]:
     prefetch_related_objects([review], "notes__author", "decisions__user")
-    others = User.objects.deciders().exclude(pk=request.user.pk).prefetch_related("groups")
-    groups = Group.objects.filter(members__in=User.objects.deciders()).distinct()
-    usual = active_policy().review.escalate_to or ""
+    policy, deciders = active_policy(), deciders_for(review.agent)
+    others = deciders.exclude(pk=request.user.pk).prefetch_related("groups")
+    for person in others:
+        visibility_of(person, policy)  # or each would read the policy again
+    groups = Group.objects.filter(members__in=deciders).distinct()
+    usual = policy.review.escalate_to or ""
     is_limited = bool(review.groups) and not request.user.is_staff
     return {
-        "colleagues": [person for person in others if can_vote(person, review)],
+        "colleagues": [
+            person for person in others if can_vote(person, review) and not person.is_away
+        ],
         "can_claim": can_vote(request.user, review),
         "groups": [g for g in groups if not is_limited or g.name.casefold() == usual.casefold()],
         "usual_group": usual,
@@ -48,6 +55,7 @@ def team_context(request: PageRequest, review: Review) -> dict[str, Any]:
 @reviewers_only
 def team(request: PageRequest, pk: UUID) -> HttpResponse:
     """For htmx, only the team's panel is redrawn, so an edit in progress stays as typed."""
+    find_review(pk, request.user)
     refusal, note = None, unix_lines(request.POST.get("note", ""))
     try:
         _carry_out(request, pk, note)

@@ -10,6 +10,7 @@ from django.views.decorators.http import require_GET, require_POST
 from approvals.core.errors import NotFound, Refusal
 from approvals.core.runs import control
 from approvals.core.runs.steps import state_at
+from approvals.core.visibility import visibility_of
 from approvals.models import Rating, Run, RunStatus
 from approvals.values.diffs import compare
 from approvals.views.access import PageRequest
@@ -49,7 +50,7 @@ def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> 
     if request.htmx and request.headers.get("Seen") == digest_of(shown):
         return HttpResponse(status=204)  # before the state is put together
     state = state_at(run) if last_step else run.input
-    thread = list(Run.objects.visible_to(request.user).filter(thread=run.thread).only("pk"))[::-1]
+    thread = list(visibility_of(request.user).runs().filter(thread=run.thread).only("pk"))[::-1]
     is_chat = isinstance(state, dict) and "messages" in state and not run.elsewhere
     ratings = list(run.ratings.select_related("user"))
     own = next((rating for rating in ratings if rating.user == request.user), Rating())
@@ -60,11 +61,14 @@ def run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) -> 
         "transcript": transcript_of(run, state, in_full=in_full),
         "timeline": timeline_of(run, in_full=in_full),
         "open_reviews": run.reviews.open(),
-        "incidents": run.incidents.all() if request.user.can_review else (),
+        "incidents": run.incidents.all() if request.user.can_read else (),
         "is_held": run.actions.filter(held=True).exists(),
         "steps": numbered(run.steps.defer("patch")),
         "thread": thread,
-        "takes_follow_up": is_chat and not run.is_live and run == thread[-1],
+        "takes_follow_up": is_chat
+        and not run.is_live
+        and run == thread[-1]
+        and not request.user.is_auditor,
         "rating_words": RATINGS,
         "ratings": ratings,
         "comment": request.POST.get("comment", own.comment),

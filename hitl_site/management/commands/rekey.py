@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models import BinaryField, ExpressionWrapper, F, TextField
 
 from agents.storage.encrypting import encrypt_storage
+from approvals.accounts.signing_in import second_factors
 from approvals.encryption import is_current, key_ids
 from approvals.models import KeyInUse
 from approvals.models.fields import Encrypted
@@ -24,7 +25,7 @@ class Command(BaseCommand):
         note_key()
         fields = {field for model in apps.get_models() for field in model._meta.fields}
         total = sum(_reencrypt(field) for field in fields if isinstance(field, Encrypted))
-        total += encrypt_storage()
+        total += encrypt_storage() + second_factors.reencrypt()
         KeyInUse.objects.exclude(pk=key_ids()[0]).delete()
         self.stdout.write(
             f"Encrypted {counted(total, 'value')} anew. Only the first key is needed from now on, "

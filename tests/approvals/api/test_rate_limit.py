@@ -3,7 +3,7 @@ import time
 from contextlib import ExitStack
 
 import pytest
-from django.core.cache import cache
+from django.core.cache import caches
 
 from approvals.api import rate_limit
 from hitl_site import environment
@@ -30,7 +30,7 @@ def start_redis(settings, time_machine):
 
 
 def as_another_process():
-    cache.clear()
+    caches["process"].clear()
     rate_limit._shared_counts.cache_clear()
 
 

@@ -63,7 +63,7 @@ def test_a_workflows_input_is_checked_before_a_run_is_made(app, settings, tmp_pa
 
 
 def test_a_wrong_method_is_an_error_like_any_other(app):
-    reply = app.get("/runs")
+    reply = app.get("/actions")
 
     assert (reply.status_code, reply["Allow"]) == (405, "POST")
     assert reply.json() == {"detail": "This route takes POST, not GET.", "errors": {}}

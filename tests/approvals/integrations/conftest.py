@@ -8,10 +8,12 @@ from requests.adapters import HTTPAdapter
 from approvals.core.reviews.deadlines import pass_deadlines
 from approvals.integrations import destinations
 from approvals.integrations.dispatcher import Dispatcher
+from approvals.integrations.slack import setup
 from approvals.integrations.topics import FOR_PEOPLE, FOR_WEBHOOKS
 from approvals.models import Medium
 from tests.support.desk import user
 from tests.support.receivers import MailServer, Receiver
+from tests.support.slack import BOT_TOKEN, SIGNING_SECRET, Slack
 
 SITE = "https://review.example.com"
 
@@ -88,3 +90,11 @@ def webhook(receiver, name="orders", topics=FOR_WEBHOOKS):
 def channel(to, name="support", topics=FOR_PEOPLE, **more):
     url = to if isinstance(to, str) else to.url.replace("http://", "json://")
     return destinations.add(Medium.CHANNEL, "test", name=name, url=url, topics=[*topics], **more)
+
+
+@pytest.fixture
+def slack(settings):
+    with Slack() as server:
+        settings.HITL_SLACK_API = server.url
+        setup.connect("test", BOT_TOKEN, SIGNING_SECRET, "")
+        yield server

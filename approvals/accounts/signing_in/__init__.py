@@ -1,0 +1,1 @@
+"""Logins, through django-allauth: passwords, single sign-on and second factors."""

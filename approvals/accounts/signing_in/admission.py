@@ -1,0 +1,140 @@
+"""Find or make the account of someone whom the provider has logged in, and give it its rights."""
+
+import re
+from dataclasses import dataclass
+from itertools import count
+
+from allauth.socialaccount.models import SocialAccount
+from django.contrib.auth.models import Group
+from django.db import transaction
+from django.db.models import Q, QuerySet
+
+from approvals import audit
+from approvals.accounts import directory, users
+from approvals.accounts.signing_in.claims import Claims, provider_id
+from approvals.core.errors import Forbidden
+from approvals.core.locks import lock_name
+from approvals.models import ProviderGroup, Role, User
+from approvals.models.accounts import PEOPLE, TERMINAL_SUFFIX, Deactivator
+from approvals.policy.vocabulary import fold
+
+ACTOR = "single sign-on"
+_NO_ROLE = "None of your groups at the provider has access here. Ask an admin to map one."
+_DEACTIVATED = "Your account has been deactivated."
+_MAY_BE_THEIRS = (
+    "An account here has your name or address, and nothing shows that it is yours. Log in to it "
+    "and press Connect under Account, or ask an admin to give it your address, marked as verified."
+)
+
+
+@dataclass(frozen=True)
+class Rights:
+    role: str
+    groups: set[Group]
+
+
+def rights_for(claims: Claims) -> Rights | None:
+    names = {
+        ProviderGroup.Kind.GROUP.value: claims.groups,
+        ProviderGroup.Kind.ADDRESS.value: {fold(claims.address)}
+        if claims.address_is_verified
+        else (),
+        ProviderGroup.Kind.DOMAIN.value: {claims.domain},
+    }
+    mappings = ProviderGroup.objects.prefetch_related("groups")
+    theirs = [mapping for mapping in mappings if fold(mapping.name) in names[mapping.kind]]
+    role = next((role for role in reversed(PEOPLE) if any(m.role == role for m in theirs)), None)
+    if role is None:
+        return None
+    # Or someone who reviews for one team and audits another could decide for both.
+    counted = [m for m in theirs if role == Role.AUDITOR or m.role != Role.AUDITOR]
+    return Rights(role.value, {group for mapping in counted for group in mapping.groups.all()})
+
+
+def admit(claims: Claims, joining: int | None = None) -> User:
+    """`joining` is the id of a user who is logged in, and has asked to be connected."""
+    with transaction.atomic():
+        lock_name(directory.LOCK)
+        if directory.has_left(claims.to_keep.values()):
+            raise Forbidden(_DEACTIVATED)
+        known, rights = (
+            connected().filter(socialaccount__uid=claims.subject).first(),
+            rights_for(claims),
+        )
+        if known and joining not in (None, known.pk):
+            raise Forbidden("That identity is already connected to another account here.")
+        if known and not known.is_active and known.deactivated_by != Deactivator.MAPPING:
+            raise Forbidden(_DEACTIVATED)
+        if rights:
+            return _give(known or _connect(claims, rights, joining), claims, rights)
+        if known:  # which ends their tokens and Slack too, and must outlast the refusal
+            ended = {"is_active": False, "deactivated_by": Deactivator.MAPPING}
+            users.change_as_provider_says(known, ACTOR, ended)
+    raise Forbidden(_NO_ROLE)
+
+
+def is_connected(user: User) -> bool:
+    return connected().filter(pk=user.pk).exists()
+
+
+@transaction.atomic
+def disconnect(user: User, actor: audit.Actor) -> None:
+    """For someone whom the provider has made anew, under another subject."""
+    if SocialAccount.objects.filter(user=user).delete()[0]:
+        audit.record("user.disconnected", actor=actor, user=user.username)
+        user.end_logins()
+
+
+def connected() -> QuerySet[User]:
+    return User.objects.filter(socialaccount__provider=provider_id())
+
+
+def _give(user: User, claims: Claims, rights: Rights) -> User:
+    changes = {"role": rights.role, "groups": rights.groups, "is_active": True}
+    if claims.address:
+        changes |= {"email": claims.address, "email_is_verified": claims.address_is_verified}
+    return users.change_as_provider_says(user, ACTOR, changes)
+
+
+def _connect(claims: Claims, rights: Rights, joining: int | None) -> User:
+    user = User.objects.get(pk=joining) if joining else _existing_account(claims)
+    if user is None:
+        user = users.add_user(_free_name(claims), rights.role, actor=ACTOR)
+    elif not user.is_active:
+        raise Forbidden(_DEACTIVATED)
+    elif is_connected(user):
+        raise Forbidden("This account is already connected to another identity.")
+    users.check_an_admin_remains(user, {"role": rights.role})
+    SocialAccount.objects.create(
+        user=user, provider=provider_id(), uid=claims.subject, extra_data=claims.to_keep
+    )
+    audit.record("user.connected", actor=ACTOR, user=user.username, subject=claims.subject)
+    return user
+
+
+def _existing_account(claims: Claims) -> User | None:
+    """Joined only by an address that both sides have verified.
+
+    Where one may be theirs, no second is made: with two accounts, one person is two approvers.
+    """
+    free = User.objects.people().exclude(pk__in=connected().values("pk"))
+    if claims.address_is_verified:
+        same = free.filter(email__iexact=claims.address, email_is_verified=True)
+        if len(same) == 1:
+            return same[0]
+    for name in filter(None, (claims.name, claims.address)):
+        if free.filter(Q(username__iexact=name) | Q(email__iexact=name)).exists():
+            raise Forbidden(_MAY_BE_THEIRS)
+    return None
+
+
+def _free_name(claims: Claims) -> str:
+    wanted = User.normalize_username(claims.name or claims.address or claims.subject)
+    stem = re.sub(r"[^\w.@+-]", "_", wanted)[:140]
+    names = (f"{stem}-{n}" if n > 1 else stem for n in count(1))
+    return next(name for name in names if not _is_taken(name))
+
+
+def _is_taken(name: str) -> bool:
+    is_the_sites = fold(name) == audit.SYSTEM or fold(name).endswith(TERMINAL_SUFFIX)
+    return is_the_sites or User.objects.filter(username__iexact=name).exists()
