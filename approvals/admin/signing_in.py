@@ -34,7 +34,7 @@ class SettingsForm(OnlyWhatWasChanged):
         labels = {"passwords": "People can log in with a password"}
         help_texts = {
             "passwords": "Turning this off ends every login that was made with one. "
-            "If the provider fails, `hitl recover NAME` is the way back in.",
+            "If the provider fails, run “hitl recover NAME” on the server.",
             "groups_claim": "Where the provider lists a person's groups, such as groups, roles "
             "or realm_access.roles.",
         }
