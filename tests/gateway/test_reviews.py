@@ -21,7 +21,7 @@ def site(mode, tmp_path_factory):
             {"bank": BANK, "vault": BANK},
             [f"bank.{tool}" for tool in ("note", "slow", "big", "environment", "refuse", "fail")],
             facts={"pay": {"cost": "args.amount", "secret": ["pin"]}},
-            agents={"vault": {"accounts": ["finance1"]}},
+            agents={"vault": {"accounts": ["finance1", "reviewer"], "groups": ["finance"]}},
             rules=[
                 {
                     "name": "no casinos",
@@ -215,6 +215,15 @@ def test_who_may_connect(site, change, status, cause):
     reply = site.http.send(site.rpc("tools/list", **change))
 
     assert (reply.status_code, cause in reply.text) == (status, True)
+
+
+def test_a_person_reaches_only_the_servers_of_their_teams(site):
+    def tools_for(name):
+        token = f"Bearer {site.tokens[name]}"
+        return site.http.send(site.rpc("tools/list", server="vault", Authorization=token)).text
+
+    assert '"name":"pay"' in tools_for("finance1")
+    assert "none of the groups" in tools_for("reviewer")
 
 
 def test_a_tool_that_changes_unannounced_stops_running_alone(site):

@@ -3,7 +3,7 @@
 import httpx
 import pytest
 
-from tests.protocol.rig import APPROVE, Chat, calling, client_of, said, saying
+from tests.protocol.rig import APPROVE, PROJECT, Chat, calling, client_of, said, saying
 
 
 @pytest.fixture
@@ -229,3 +229,24 @@ def test_a_stream_ends_when_its_token_is_revoked(served, ledger):
 
     with refused(401, "API token"):
         list(joined)
+
+
+def test_another_teams_agent_and_ones_past_threads_with_it_are_out_of_reach(site):
+    site.env["HITL_AGENTS"] = str(PROJECT / "langgraph.json")
+    outsider, member = client_of(site.start(), "reviewer"), client_of(site, "finance1")
+    before = Chat(outsider, "chat")
+    before.wait(saying("say Hello"))
+    site.hitl("adduser", "auditor", "--role", "auditor")
+    site.tokens["auditor"] = site.hitl("token", "auditor").stdout.strip()
+
+    (site.folder / "policy.yaml").write_text("agents: {chat: {groups: [finance]}}")
+    site.hitl("policy", "import", "policy.yaml")
+
+    assert said(Chat(member, "chat").wait(saying("say Hi"))) == ["say Hi", "Hi"]
+    assert outsider.assistants.search(graph_id="chat") == outsider.threads.search() == []
+    with refused(404, "no such"):
+        outsider.threads.get_state(before.id)
+    with refused(403, "none of the groups"):
+        Chat(outsider, "chat").wait(saying("say Hi"))
+    with refused(403, "An auditor"):
+        Chat(client_of(site, "auditor"), "support")
