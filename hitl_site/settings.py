@@ -243,6 +243,7 @@ ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_RATE_LIMITS = {"login": None, "login_failed": "5/15m/key"}
 ACCOUNT_SESSION_REMEMBER = True
 MFA_ADAPTER = f"{_SIGNING_IN}.adapters.SecondFactorAdapter"
+MFA_FORMS = {"activate_totp": "approvals.views.account.second_factor.AddAppForm"}
 MFA_RECOVERY_CODES_SHOW_ONCE = True
 MFA_SUPPORTED_TYPES = ["totp", "webauthn", "recovery_codes"]
 MFA_TOTP_ISSUER = "HITL Review"

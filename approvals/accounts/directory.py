@@ -1,12 +1,15 @@
-"""What SCIM says of people. It makes no account: it ends the access of those who have left."""
+"""What SCIM says of people. It makes no account: it ends the access of those who have left.
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+An entry is tied to an account when their names meet, and stays so, since names change and pass to
+other people. Any name will do, verified or not: a tie only takes access away, or gives that back.
+"""
+
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from uuid import UUID
 
-from allauth.socialaccount.models import SocialAccount
 from django.db import transaction
+from django.db.models import Q, QuerySet
 
 from approvals.accounts import users
 from approvals.core.errors import Conflict, NotFound
@@ -35,12 +38,10 @@ def find(pk: UUID) -> DirectoryEntry:
 
 @transaction.atomic
 def add(person: Person) -> DirectoryEntry:
-    """Reactivates nobody, since the name may have passed to another person."""
     lock_name(LOCK)
     _free(person.user_name)
     entry = DirectoryEntry.objects.create(**vars(person))
-    if not entry.is_active:
-        _deactivate(_names_of(entry))
+    _apply(entry)
     return entry
 
 
@@ -50,13 +51,15 @@ def replace(pk: UUID, person: Person) -> DirectoryEntry:
     entry = find(pk)
     before, was_active = _names_of(entry), entry.is_active
     _free(person.user_name, but=pk)
+    if was_active:
+        _tie_accounts(entry)  # while it still has the old names
     vars(entry).update(vars(person))
+    entry.former_names = sorted({*entry.former_names, *before} - _names_of(entry))
     entry.save()
-    if not entry.is_active:
-        _deactivate(before | _names_of(entry))  # Entra renames a user as it deletes them
-    elif not was_active:
-        for user in _accounts(_names_of(entry)):
-            if user.deactivated_by == Deactivator.SCIM:
+    _apply(entry)
+    if entry.is_active and not was_active:
+        for user in entry.accounts.filter(deactivated_by=Deactivator.SCIM):
+            if not user.directory_entries.filter(is_active=False).exists():
                 users.change_as_provider_says(user, ACTOR, {"is_active": True})
     return entry
 
@@ -67,13 +70,21 @@ def delete(pk: UUID) -> None:
     entry = find(pk)
     entry.is_active, entry.is_deleted = False, True
     entry.save()
-    _deactivate(_names_of(entry))
+    _apply(entry)
 
 
-def has_left(names: Iterable[str]) -> bool:
-    wanted = _folded(names)
-    theirs = [entry for entry in DirectoryEntry.objects.all() if wanted & _names_of(entry)]
-    return bool(theirs) and not any(entry.is_active for entry in theirs)
+def entries_for(identity: Mapping[str, str]) -> list[DirectoryEntry]:
+    """`identity` is what a login keeps of the provider's claims."""
+    names = _names_in(identity)
+    return [entry for entry in DirectoryEntry.objects.all() if names & _names_of(entry)]
+
+
+def unlisted() -> list[User]:
+    """The people whom no entry would deactivate."""
+    entries = DirectoryEntry.objects.filter(is_deleted=False)
+    listed = {name for entry in entries for name in _names_of(entry)}
+    untied = _open_accounts().filter(is_active=True).exclude(directory_entries__in=entries)
+    return [user for user in untied if listed.isdisjoint(_names_of_account(user))]
 
 
 def _free(user_name: str, but: UUID | None = None) -> None:
@@ -84,27 +95,46 @@ def _free(user_name: str, but: UUID | None = None) -> None:
         raise Conflict("There is already a user with this userName.")
 
 
-def _deactivate(names: set[str]) -> None:
-    for user in _accounts(names):
-        if user.is_active or user.deactivated_by == Deactivator.MAPPING:
+def _apply(entry: DirectoryEntry) -> None:
+    _tie_accounts(entry)
+    if not entry.is_active:
+        for user in _open_accounts().filter(directory_entries=entry):
             ended = {"is_active": False, "deactivated_by": Deactivator.SCIM}
             users.change_as_provider_says(user, ACTOR, ended)
 
 
-def _accounts(names: set[str]) -> Iterator[User]:
-    """Any name will do, verified or not, since a match only ever takes access away or back."""
-    at_provider: dict[int, list[str]] = defaultdict(list)
-    for user_id, said in SocialAccount.objects.values_list("user", "extra_data"):
-        at_provider[user_id] += said.values()
-    for user in User.objects.people():
-        # Without the provider's word, a change of address would be a way to stay.
-        others = at_provider.get(user.pk) or user.former_emails
-        if names & _folded([user.username, user.email, *others]):
-            yield user
+def _tie_accounts(entry: DirectoryEntry) -> None:
+    names = _names_of(entry)
+    entry.accounts.add(*(user for user in _open_accounts() if names & _names_of_account(user)))
+
+
+def _open_accounts() -> QuerySet[User]:
+    """Not a leaver's, or whoever is given their address would bring it back."""
+    can_return = Q(is_active=True) | Q(deactivated_by=Deactivator.MAPPING)
+    people = User.objects.people().filter(can_return).order_by("username")
+    return people.prefetch_related("socialaccount_set", "directory_entries")
+
+
+def _names_of_account(user: User) -> set[str]:
+    identities = [found.extra_data for found in user.socialaccount_set.all()]  # type: ignore[attr-defined]
+    if identities:
+        names = _folded([user.email]).union(*map(_names_in, identities))
+    else:  # with former addresses, or a change of address would be a way to stay
+        names = _folded([user.username, user.email, *user.former_emails])
+    return names.difference(*(entry.former_names for entry in user.directory_entries.all()))
+
+
+def _names_in(identity: Mapping[str, str]) -> set[str]:
+    return _folded(identity.values()) | _ids([identity["sub"], identity["oid"]])
 
 
 def _names_of(entry: DirectoryEntry) -> set[str]:
-    return _folded([entry.user_name, entry.external_id, *entry.addresses])
+    return _folded([entry.user_name, *entry.addresses]) | _ids([entry.external_id])
+
+
+def _ids(given: Iterable[str]) -> set[str]:
+    """Kept apart from names, since Entra's `externalId` can be a nickname that is anyone's here."""
+    return {f"id {each}" for each in _folded(given)}
 
 
 def _folded(names: Iterable[str]) -> set[str]:

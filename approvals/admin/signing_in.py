@@ -1,18 +1,20 @@
 """Single sign-on, second factors and SCIM."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django import forms
 from django.conf import settings
 from django.contrib import admin, messages
 from django.contrib.auth.models import Group
+from django.core.validators import validate_domain_name, validate_email
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
-from approvals.accounts import shown_once
-from approvals.accounts.signing_in import configuration, sessions
+from approvals.accounts import directory, shown_once
+from approvals.accounts.signing_in import admission, configuration, sessions
 from approvals.admin.base import ModelForm, OnlyWhatWasChanged, Page, admin_of, render_page
 from approvals.models import DirectoryEntry, ProviderGroup, SignInSettings, User
 from approvals.models.accounts import PEOPLE
@@ -73,6 +75,8 @@ def sign_in(request: HttpRequest) -> HttpResponse:
         with_second_factor=people.exclude(second_factor_since=None).count(),
         scim_address=request.build_absolute_uri(reverse("scim_users")).removesuffix("/Users"),
         scim_token=shown_once.take(request),
+        unconnected=people.exclude(pk__in=admission.connected().values("pk")),
+        unlisted=directory.unlisted,
         scim_people=DirectoryEntry.objects.filter(is_deleted=False).count(),
     )
 
@@ -85,6 +89,12 @@ def scim_token(request: HttpRequest) -> HttpResponse:
         return redirect("admin:sign_in")
     token = configuration.replace_scim_token(admin_of(request))
     return shown_once.redirect_to_show(request, reverse("admin:sign_in"), token)
+
+
+_CHECKS: dict[str, Callable[[str], None]] = {
+    ProviderGroup.Kind.ADDRESS: validate_email,
+    ProviderGroup.Kind.DOMAIN: validate_domain_name,
+}
 
 
 class MappingForm(ModelForm):
@@ -109,7 +119,12 @@ class MappingForm(ModelForm):
         if not (given.get("role") or given.get("groups")):
             self.add_error("role", "Choose a role, a group, or both.")
         if given.get("kind") == ProviderGroup.Kind.DOMAIN and "name" in given:
-            given["name"] = given["name"].removeprefix("@") or given["name"]
+            given["name"] = given["name"].removeprefix("@")
+        if "name" in given and (check := _CHECKS.get(given.get("kind", ""))):
+            try:
+                check(given["name"])
+            except forms.ValidationError as error:
+                self.add_error("name", error)
 
 
 class MappingAdmin(Page):

@@ -227,6 +227,7 @@ def _reply(body: dict[str, Any], status: int = 200) -> HttpResponse:
 
 urlpatterns = [
     path("Users", users, name="scim_users"),
+    path("Users/", users),
     path("Users/<uuid:pk>", user, name="scim_user"),
     path("Groups", groups),
     path("ServiceProviderConfig", configuration),

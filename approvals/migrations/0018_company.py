@@ -36,6 +36,13 @@ class Migration(migrations.Migration):
                 ("user_name", models.CharField(max_length=255)),
                 ("external_id", models.CharField(blank=True, max_length=255)),
                 ("addresses", approvals.models.fields.ExactJSONField(default=list)),
+                ("former_names", approvals.models.fields.ExactJSONField(default=list)),
+                (
+                    "accounts",
+                    models.ManyToManyField(
+                        related_name="directory_entries", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
                 ("is_active", models.BooleanField(default=True)),
                 (
                     "is_deleted",
@@ -120,6 +127,14 @@ class Migration(migrations.Migration):
                 ("passwords", models.BooleanField(default=True)),
                 ("second_factor_roles", approvals.models.fields.ExactJSONField(default=list)),
                 ("groups_claim", models.CharField(default="groups", max_length=200)),
+                (
+                    "working_claim",
+                    models.CharField(
+                        blank=True,
+                        help_text="The last under which a login had groups.",
+                        max_length=200,
+                    ),
+                ),
                 ("scim_token_digest", models.CharField(blank=True, max_length=64)),
             ],
             options={

@@ -19,6 +19,9 @@ class SignInSettings(models.Model):
     passwords = models.BooleanField(default=True)
     second_factor_roles = ExactJSONField(default=list)
     groups_claim = models.CharField(max_length=200, default="groups")
+    working_claim = models.CharField(
+        max_length=200, blank=True, help_text="The last under which a login had groups."
+    )
     scim_token_digest = models.CharField(max_length=64, blank=True)
 
     class Meta:
@@ -83,6 +86,8 @@ class DirectoryEntry(models.Model):
     user_name = models.CharField(max_length=255)
     external_id = models.CharField(max_length=255, blank=True)
     addresses = ExactJSONField(default=list)
+    former_names = ExactJSONField(default=list)
+    accounts = models.ManyToManyField(User, related_name="directory_entries")
     is_active = models.BooleanField(default=True)
     is_deleted = models.BooleanField(default=False, help_text="Kept, to go on refusing them.")
     created_at = models.DateTimeField(default=timezone.now)

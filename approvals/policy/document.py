@@ -108,7 +108,8 @@ class Policy(Frozen):
         """`rules:` with nothing after it is null in YAML."""
         if not isinstance(given, dict):
             return given
-        return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
+        may_be_empty = cls.model_fields.keys() - {"second_admin"}  # whoever names that wants it
+        return {k: v for k, v in given.items() if v is not None or k not in may_be_empty}
 
     @field_validator("agents", "tools", "rates", mode="before")
     @classmethod

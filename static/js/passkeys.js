@@ -15,6 +15,8 @@ form.addEventListener("submit", async (event) => {
     const needsAName = error.name === "SecurityError" || !window.isSecureContext;
     form.querySelector("[data-passkey-error]").textContent = needsAName
       ? "Passkeys work only under an https host name, or localhost."
-      : `The browser gave no passkey. ${error.message}`;
+      : error.name === "InvalidStateError"
+        ? "This device already has a passkey for your account."
+        : "The browser gave no passkey: it was cancelled, took too long, or this device has none.";
   }
 });

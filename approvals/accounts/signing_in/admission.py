@@ -14,16 +14,20 @@ from approvals.accounts import directory, users
 from approvals.accounts.signing_in.claims import Claims, provider_id
 from approvals.core.errors import Forbidden
 from approvals.core.locks import lock_name
-from approvals.models import ProviderGroup, Role, User
+from approvals.models import ProviderGroup, Role, SignInSettings, User
 from approvals.models.accounts import PEOPLE, TERMINAL_SUFFIX, Deactivator
 from approvals.policy.vocabulary import fold
 
 ACTOR = "single sign-on"
 _NO_ROLE = "None of your groups at the provider has access here. Ask an admin to map one."
-_DEACTIVATED = "Your account has been deactivated."
-_MAY_BE_THEIRS = (
-    "An account here has your name or address, and nothing shows that it is yours. Log in to it "
-    "and press Connect under Account, or ask an admin to give it your address, marked as verified."
+_DEACTIVATED = "Your account here has been deactivated. An admin can turn it on again."
+_HAS_LEFT = "The provider has told this site, through SCIM, that you are deactivated."
+_MAY_BE_THEIRS = "An account here has your name or address, and nothing shows that it is yours."
+_ASK_AN_ADMIN = "An admin can give it your address, marked as verified."
+_CONNECT = "If it has a password, log in with that and press Connect under Account."
+_HAS_ANOTHER_IDENTITY = (
+    "An account here has your address, and is connected to another identity at the provider. "
+    "If it is yours, an admin can disconnect it. If not, they can deactivate it."
 )
 
 
@@ -35,7 +39,7 @@ class Rights:
 
 def rights_for(claims: Claims) -> Rights | None:
     names = {
-        ProviderGroup.Kind.GROUP.value: claims.groups,
+        ProviderGroup.Kind.GROUP.value: claims.groups or (),
         ProviderGroup.Kind.ADDRESS.value: {fold(claims.address)}
         if claims.address_is_verified
         else (),
@@ -55,22 +59,36 @@ def admit(claims: Claims, joining: int | None = None) -> User:
     """`joining` is the id of a user who is logged in, and has asked to be connected."""
     with transaction.atomic():
         lock_name(directory.LOCK)
-        if directory.has_left(claims.to_keep.values()):
-            raise Forbidden(_DEACTIVATED)
-        known, rights = (
-            connected().filter(socialaccount__uid=claims.subject).first(),
-            rights_for(claims),
-        )
+        entries = directory.entries_for(claims.to_keep)
+        if entries and not any(entry.is_active for entry in entries):
+            raise Forbidden(_HAS_LEFT)
+        known = connected().filter(socialaccount__uid=claims.subject).first()
         if known and joining not in (None, known.pk):
-            raise Forbidden("That identity is already connected to another account here.")
+            raise Forbidden(
+                f"That identity is already connected to the account {known}. "
+                "An admin can disconnect it from that, and deactivate it."
+            )
         if known and not known.is_active and known.deactivated_by != Deactivator.MAPPING:
             raise Forbidden(_DEACTIVATED)
-        if rights:
-            return _give(known or _connect(claims, rights, joining), claims, rights)
+        if rights := rights_for(claims):
+            user = _give(known or _connect(claims, rights, joining), claims, rights)
+            user.directory_entries.add(*(entry for entry in entries if entry.is_active))
+            return user
+        _check_claim_is_sent(claims)
         if known:  # which ends their tokens and Slack too, and must outlast the refusal
             ended = {"is_active": False, "deactivated_by": Deactivator.MAPPING}
             users.change_as_provider_says(known, ACTOR, ended)
     raise Forbidden(_NO_ROLE)
+
+
+def _check_claim_is_sent(claims: Claims) -> None:
+    """Providers leave an empty claim out, so only a name that has never worked is in doubt."""
+    settings = SignInSettings.current()
+    if claims.groups is None and settings.working_claim not in ("", settings.groups_claim):
+        raise Forbidden(
+            f"The provider sent no claim named “{settings.groups_claim}”. An admin can correct "
+            f"that name, which was “{settings.working_claim}”, under Signing in."
+        )
 
 
 def is_connected(user: User) -> bool:
@@ -90,6 +108,10 @@ def connected() -> QuerySet[User]:
 
 
 def _give(user: User, claims: Claims, rights: Rights) -> User:
+    settings = SignInSettings.current()
+    if claims.groups and settings.working_claim != settings.groups_claim:
+        SignInSettings.objects.update_or_create(defaults={"working_claim": settings.groups_claim})
+    SocialAccount.objects.filter(user=user).update(extra_data=claims.to_keep)
     changes = {"role": rights.role, "groups": rights.groups, "is_active": True}
     if claims.address:
         changes |= {"email": claims.address, "email_is_verified": claims.address_is_verified}
@@ -105,9 +127,8 @@ def _connect(claims: Claims, rights: Rights, joining: int | None) -> User:
     elif is_connected(user):
         raise Forbidden("This account is already connected to another identity.")
     users.check_an_admin_remains(user, {"role": rights.role})
-    SocialAccount.objects.create(
-        user=user, provider=provider_id(), uid=claims.subject, extra_data=claims.to_keep
-    )
+    SocialAccount.objects.create(user=user, provider=provider_id(), uid=claims.subject)
+    user.end_logins()  # those by a password, which asks the provider nothing
     audit.record("user.connected", actor=ACTOR, user=user.username, subject=claims.subject)
     return user
 
@@ -123,8 +144,12 @@ def _existing_account(claims: Claims) -> User | None:
         if len(same) == 1:
             return same[0]
     for name in filter(None, (claims.name, claims.address)):
-        if free.filter(Q(username__iexact=name) | Q(email__iexact=name)).exists():
-            raise Forbidden(_MAY_BE_THEIRS)
+        without_address = Q(username__iexact=name.partition("@")[0], email="", is_active=True)
+        if free.filter(Q(username__iexact=name) | Q(email__iexact=name) | without_address).exists():
+            ways = [_CONNECT] * SignInSettings.current().passwords + [_ASK_AN_ADMIN]
+            raise Forbidden(" ".join([_MAY_BE_THEIRS, *ways]))
+        if connected().filter(email__iexact=name, is_active=True).exists():
+            raise Forbidden(_HAS_ANOTHER_IDENTITY)
     return None
 
 

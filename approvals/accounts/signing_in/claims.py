@@ -29,7 +29,7 @@ class Claims:
     address: str
     address_is_verified: bool
     domain: str  # Google's
-    groups: frozenset[str]
+    groups: frozenset[str] | None  # None if there was no such claim
 
     @classmethod
     def read(cls, said: Mapping[str, Any], groups_claim: str) -> "Claims":
@@ -42,6 +42,7 @@ class Claims:
             )
         groups = _at(said, groups_claim)
         listed = groups if isinstance(groups, list) else [groups]
+        named = frozenset(filter(None, (fold(_text(group)) for group in listed)))
         address = _address(_text(said.get("email")))
         # Entra has its own claim for it.
         is_verified = said.get("email_verified", said.get("xms_edov")) in (True, "true")
@@ -52,7 +53,7 @@ class Claims:
             address=address,
             address_is_verified=bool(address) and is_verified,
             domain=fold(_text(said.get("hd"))),
-            groups=frozenset(filter(None, (fold(_text(group)) for group in listed))),
+            groups=None if groups is None else named,
         )
 
     @property

@@ -12,6 +12,7 @@ from allauth.socialaccount.providers.openid_connect.provider import OpenIDConnec
 from allauth.socialaccount.providers.openid_connect.views import OpenIDConnectOAuth2Adapter
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.functional import cached_property
 from requests import RequestException
@@ -154,14 +155,17 @@ class ProviderAdapter(DefaultSocialAccountAdapter):
     def on_authentication_error(
         self, request: HttpRequest, provider: Any, *_: Any, **about: Any
     ) -> None:
-        if "state" not in about["extra_context"] and "error" in request.GET:
+        is_unasked = "state" not in about["extra_context"]
+        if is_unasked and "code" in request.GET and request.user.is_authenticated:
+            raise ImmediateHttpResponse(redirect("queue"))  # the browser's Back button
+        if is_unasked and "error" in request.GET:
             cause = "The provider did not log you in."  # anyone could have written the rest
-        elif "state" not in about["extra_context"]:
+        elif is_unasked:
             cause = "This login was not started in this browser, has been used, or is too old."
         elif isinstance(about["exception"], RequestException):
             cause = "The provider could not be reached."
         elif about["exception"]:
-            cause = "The provider refused to give a token. Check the client's id and secret."
+            cause = "The provider gave no token. Most often the client's id or secret is wrong."
         else:
             said = request.GET.get("error_description") or request.GET.get("error", "nothing")
             cause = f"The provider did not log you in. It said: {one_line(said, 300)}"

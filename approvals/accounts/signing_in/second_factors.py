@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from allauth.core import ratelimit
 from allauth.mfa import signals
 from allauth.mfa.models import Authenticator
 from django.db import transaction
@@ -39,6 +40,7 @@ def remove_all(user: User, actor: audit.Actor) -> None:
     if Authenticator.objects.filter(user=user).delete()[0]:
         _record("user.second_factor_removed", user, actor, "second factors")
         user.end_logins()
+        ratelimit.clear(HttpRequest(), action="login_failed", key=f"mfa-auth-user-{user.pk}")
 
 
 @transaction.atomic

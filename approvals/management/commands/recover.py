@@ -5,9 +5,11 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from approvals import audit
+from approvals.accounts import users
 from approvals.accounts.signing_in import recovery, second_factors
 from approvals.integrations.links import link
 from approvals.models import User
+from approvals.models.accounts import Deactivator
 from approvals.values.text import period
 
 
@@ -21,10 +23,17 @@ class Command(BaseCommand):
         )
 
     def handle(self, *, name: str, remove_second_factor: bool, **_: Any) -> None:
-        user = User.objects.people().filter(username__iexact=name.strip(), is_active=True).first()
+        user = User.objects.people().filter(username__iexact=name.strip()).first()
         if user is None:
             raise CommandError(
-                f"No active person is named {name!r}. Add one with: hitl adduser NAME --role admin"
+                f"No person is named {name!r}. Add one with: hitl adduser NAME --role admin"
+            )
+        if user.deactivated_by == Deactivator.MAPPING:  # which may be what is wrongly set up
+            user = users.change_user(user, audit.TERMINAL, {"is_active": True})
+        elif not user.is_active:
+            raise CommandError(
+                f"{user} was deactivated by {'SCIM' if user.deactivated_by else 'an admin'}. "
+                "If no admin is left, add one with: hitl adduser NAME --role admin"
             )
         if remove_second_factor:
             second_factors.remove_all(user, audit.TERMINAL)

@@ -13,7 +13,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
 from approvals.accounts import users
-from approvals.accounts.signing_in import recovery, sessions
+from approvals.accounts.signing_in import admission, recovery, sessions
 from approvals.core.errors import Forbidden
 from approvals.integrations.mail import password_reset
 from approvals.models import SignInSettings
@@ -21,6 +21,7 @@ from approvals.views.account.forms import AddressForm, NewPasswordForm
 from approvals.views.account.throttle import LOCKED_OUT, is_locked_out, remember_browser
 
 PASSWORDS_ARE_OFF = "Passwords are turned off on this site. Use single sign-on."
+_IS_CONNECTED = "This account is connected to the provider, so it logs in with single sign-on."
 
 
 class LoginForm(allauth_forms.LoginForm):
@@ -43,7 +44,9 @@ class Login(allauth_views.LoginView):
             return super().post(request, *args, **kwargs)
         return self._refuse(LoginForm(), PASSWORDS_ARE_OFF, 403)
 
-    def form_valid(self, form: Any) -> HttpResponse:
+    def form_valid(self, form: Any) -> Any:
+        if admission.is_connected(form.user):  # a password would keep a role that they have lost
+            return self._refuse(form, _IS_CONNECTED, 403)
         sessions.end_earlier_login(self.request)
         return remember_browser(super().form_valid(form), form.user)
 

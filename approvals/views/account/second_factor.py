@@ -1,8 +1,13 @@
 """allauth's pages for second factors, and the check that a login has had one."""
 
+from typing import Any
+
+from allauth.core import context
 from allauth.mfa.base import views as base
 from allauth.mfa.recovery_codes import views as codes
 from allauth.mfa.totp import views as totp
+from allauth.mfa.totp.forms import ActivateTOTPForm
+from allauth.mfa.totp.internal.auth import SECRET_SESSION_KEY, get_totp_secret
 from allauth.mfa.webauthn import views as passkeys
 from django.contrib.auth import logout
 from django.http import HttpRequest, HttpResponse
@@ -12,6 +17,15 @@ from django.urls import path, reverse, reverse_lazy
 from approvals.accounts.signing_in import sessions
 from approvals.models import SignInSettings, User
 from approvals.views.errors import plain_error
+
+
+class AddAppForm(ActivateTOTPForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """It keeps its key, since a phone may reload the page while the app is open."""
+        key = get_totp_secret()
+        super().__init__(*args, **kwargs)
+        self.secret = context.request.session[SECRET_SESSION_KEY] = key
+
 
 _remove_passkey = passkeys.RemoveWebAuthnView.as_view(success_url=reverse_lazy("mfa_index"))
 

@@ -9,7 +9,7 @@ from django.core.management import CommandError, call_command
 from django.test import Client
 from django.utils import timezone
 
-from approvals.accounts.signing_in import configuration
+from approvals.accounts.signing_in import admission, configuration
 from approvals.accounts.users import change_user, issue_token
 from approvals.models import AuditEvent, ProviderGroup, SignInSettings, User
 from hitl_site import environment
@@ -176,6 +176,8 @@ def test_the_way_back_works_once_and_only_in_the_browser_that_left(provider):
     assert "code_challenge_method=S256" in leaving
     assert "not started in this browser" in at(back).text
     assert is_logged_in(at(back, browser))
+    assert at(back, browser).url == "/"
+    browser.logout()
     assert "has been used" in at(back, browser).text
 
 
@@ -208,8 +210,8 @@ def test_typing_someone_elses_address_does_not_catch_their_login(provider):
     assert not is_logged_in(by_provider(provider, **DANA))
 
 
-def test_a_person_connects_their_own_account_and_keeps_password_and_token(provider):
-    token = issue_token(account(), "test")
+def test_a_person_connects_their_own_account_which_then_logs_in_only_that_way(provider):
+    token, earlier = issue_token(account(), "test"), by_password()
     provider.add("sub-1", **DANA | {"preferred_username": "dana"})
     assert "press Connect" in by_provider(provider).text
     leaving = by_password().follow("a[href='/account/provider/']").press("Connect")
@@ -219,7 +221,32 @@ def test_a_person_connects_their_own_account_and_keeps_password_and_token(provid
     assert "Single sign-on connected" in page.text
     assert (rights_of("dana"), status_with(token)) == (("reviewer", ["support"]), 200)
     assert is_logged_in(by_provider(provider))
+    assert "logs in with single sign-on" in (refused := by_password()).text
+    assert (is_logged_in(refused), is_logged_in(earlier)) == (False, False)
+    admission.disconnect(User.objects.get(), "test")
     assert is_logged_in(by_password())
+
+
+def test_nobody_gets_a_second_account(provider):
+    account("carol")
+    by_provider(provider, **DANA)
+
+    without_address = by_provider(provider, "sub-2", **DANA | {"email": "Carol@corp.example"})
+    made_anew = by_provider(provider, "sub-3", **DANA)
+
+    assert ("press Connect" in without_address.text, User.objects.count()) == (True, 2)
+    assert "an admin can disconnect it" in made_anew.text
+
+
+def test_a_claim_whose_name_was_mistyped_takes_nobodys_access(provider):
+    earlier = by_provider(provider, **DANA)
+    configuration.change({"groups_claim": "group"}, "test")
+
+    assert "no claim named “group”" in by_provider(provider).text
+    assert is_logged_in(earlier)
+    configuration.change({"groups_claim": "groups"}, "test")
+    by_provider(provider, email="dana@corp.example")
+    assert not is_logged_in(earlier)
 
 
 def test_connecting_does_not_take_away_the_last_admin(provider):
@@ -287,8 +314,18 @@ def test_the_command_line_is_the_way_back_in():
 
     assert SignInSettings.current().passwords
     assert "no longer works" in at(link).text
-    with pytest.raises(CommandError, match="No active person"):
+    with pytest.raises(CommandError, match="No person"):
         recovery_link("nobody")
+
+
+def test_the_command_line_lets_in_whom_a_wrong_mapping_shut_out_and_no_leaver(provider):
+    by_provider(provider, **DANA)
+    by_provider(provider, **DANA | {"groups": []})
+    account("gone", is_active=False)
+
+    assert is_logged_in(at(recovery_link("dana@corp.example")).press("Log in"))
+    with pytest.raises(CommandError, match="deactivated by an admin"):
+        recovery_link("gone")
 
 
 def test_an_admin_maps_a_group():
@@ -300,6 +337,8 @@ def test_an_admin_maps_a_group():
 
     assert "Choose a role" in send(name="x")
     assert "already mapped" in send(name=" SUPPORT ", role="admin")
+    assert "valid email" in send(kind="address", name="not an address", role="admin")
+    assert "valid domain" in send(kind="domain", name="https://x.example/", role="admin")
     send(name=" Leads ", role="admin")
 
     assert ProviderGroup.objects.get(name="Leads").role == "admin"

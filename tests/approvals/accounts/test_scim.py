@@ -118,13 +118,60 @@ def test_it_reactivates_only_whom_it_deactivated(scim):
     assert list(User.objects.filter(is_active=True)) == [dana]
 
 
-def test_a_name_that_passes_to_a_new_person_does_not_bring_the_old_account_back(scim):
-    account("dana@corp.example")
-    scim(listed(scim), "DELETE", {})
+RENAMED = ("PUT", {"userName": "d.ng@corp.example", "externalId": "dng"})
 
-    listed(scim, DANA | {"externalId": "sub-2"})
+
+@pytest.mark.parametrize("leaving", [[LEAVING["deleted"]], [LEAVING["Okta"], RENAMED]])
+def test_a_name_that_passes_to_a_new_person_does_not_bring_the_old_account_back(scim, leaving):
+    account("dana@corp.example")
+    path = listed(scim)
+    for request_ in leaving:
+        scim(path, *request_)
+
+    scim(listed(scim, DANA | {"externalId": "sub-2", "active": False}), *RETURNING)
 
     assert not User.objects.get().is_active
+
+
+def test_someone_who_was_renamed_before_they_left_is_found(scim):
+    path = listed(scim)
+    account("dana@corp.example")
+
+    scim(path, *RENAMED)
+    scim(path, *LEAVING["Entra"])
+
+    assert not User.objects.get().is_active
+
+
+def test_someone_whom_only_their_login_has_renamed_is_found(scim, provider):
+    mapped("support")
+    path = listed(scim, {"userName": "dana@corp.example"})
+    for name in ("dana@corp.example", "d.ng@corp.example"):
+        by_provider(provider, preferred_username=name, groups=["support"])
+
+    scim(path, *LEAVING["Entra"])
+
+    assert not User.objects.get().is_active
+
+
+def test_a_leaver_takes_along_nobody_who_once_had_their_name(scim, provider):
+    mapped("support")
+    for name in ("maiden", "married"):
+        by_provider(provider, "sub-9", preferred_username=name, groups=["support"])
+    account("dana@corp.example"), account("dave")
+    scim(listed(scim), *RENAMED)
+
+    for name in ("maiden", "dana@corp.example"):
+        scim(listed(scim, {"userName": name, "externalId": "dave"}), *LEAVING["Okta"])
+
+    assert not User.objects.filter(is_active=False).exists()
+
+
+def test_admin_names_those_whom_it_cannot_reach(scim):
+    account(role="admin", email="dana@corp.example"), account("carol")
+    listed(scim)
+
+    assert by_password(address="/admin/sign-in/").text_of(".notice.warn").endswith("there: carol")
 
 
 def test_a_provider_looks_people_up_before_it_adds_them(scim):

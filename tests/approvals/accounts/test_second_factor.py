@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from approvals.accounts.signing_in import configuration
 from approvals.accounts.users import add_user, issue_token
-from approvals.models import AuditEvent, KillSwitch
+from approvals.models import AuditEvent, KillSwitch, User
 from tests.approvals.accounts.conftest import (
     account,
     at,
@@ -77,6 +77,19 @@ def test_five_wrong_codes_stop_guessing_from_any_browser(dana):
         by_password().press("Log in", {"code": "000000"})
 
     assert "Too many wrong codes" in by_password().press("Log in", {"code": code_for(key)}).text
+    call_command("recover", "dana", "--remove-second-factor")
+    assert add_app(by_password())[0] != key
+
+
+def test_reloading_the_page_keeps_the_key_that_was_scanned(dana):
+    page = by_password(address="/account/second-factor/app/")
+    key = page.text_of("#key")
+
+    page.open(page.url).press("Add the app", {"code": code_for(key)})
+
+    assert User.objects.get().second_factor_since
+    page.open("/account/second-factor/app/remove/").press("Remove it")
+    assert page.open("/account/second-factor/app/").text_of("#key") != key
 
 
 def test_adding_one_ends_the_logins_that_never_had_it(dana):

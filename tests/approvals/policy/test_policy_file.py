@@ -81,6 +81,7 @@ def rule(when, more="then: full"):
         ("agents: {a: {answers: {Go: .inf}}}", "agents.a.answers.Go"),
         ("rules: []\nrules: []", "line 2: The key 'rules' is already on line 1."),
         ("tools: {note: }", "tools.note: This is empty."),
+        ("second_admin:", "second_admin: This is empty."),
         ("confirm_from: 1:30", "'1:30' is not a number"),
         ("confirm_from: !!int ten", "Not valid YAML"),
         ("rules: [", "Not valid YAML"),
