@@ -1,4 +1,5 @@
 import gc
+import io
 import os
 import shutil
 from importlib import import_module
@@ -9,6 +10,7 @@ from unittest import mock
 import pytest
 from django.conf import settings as django_settings
 from django.contrib.contenttypes.management import create_contenttypes
+from django.core.management import call_command
 from django.db import connection, transaction
 from django.db.models.signals import post_migrate
 from playwright.sync_api import sync_playwright
@@ -110,6 +112,20 @@ def _tables_can_be_emptied(triggers):
 
     with mock.patch.object(operations, "execute_sql_flush", flush_unprotected):
         yield
+
+
+@pytest.fixture
+def rekey(transactional_db, settings):
+    """Moves all data to a new key, and back afterwards, since checkpoints outlive their test."""
+    old = settings.HITL_ENCRYPTION_KEYS
+
+    def move_to(keys=(b"n" * 32,)):
+        settings.HITL_ENCRYPTION_KEYS = [*keys, *settings.HITL_ENCRYPTION_KEYS]
+        call_command("rekey", stdout=io.StringIO())
+        settings.HITL_ENCRYPTION_KEYS = [*keys]
+
+    yield move_to
+    move_to(old)
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 """Which agents exist, read from `langgraph.json` without importing any of them."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -110,12 +111,14 @@ def list_agents() -> dict[str, AgentEntry]:
     return found
 
 
-def find_agent(name: str) -> AgentEntry:
+def find_agent(name: str, may_name: Callable[[str], bool] = lambda _: True) -> AgentEntry:
+    """`may_name` says which agents the error can list."""
     agents = list_agents()
     if name not in agents:
         name = next((known for known in agents if fold(known) == fold(name)), name)
     if name not in agents:
-        known = f"Known agents: {', '.join(agents)}." if agents else NO_AGENTS
+        listed = ", ".join(filter(may_name, agents)) or "none that you may use"
+        known = f"Known agents: {listed}." if agents else NO_AGENTS
         raise Invalid({"agent": f"There is no agent named {name!r}. {known}"})
     return agents[name]
 

@@ -96,13 +96,13 @@ def list_runs(request: ApiRequest, wanted: Query[RunFilter]) -> RunPage:
 @router.post("/runs", response=replies(201, RunReply, 403, 409, 413))
 def start_run(request: ApiRequest, body: RunBody, key: IdempotencyKey = None) -> Status[RunReply]:
     def start() -> Run:
-        agent, person = find_agent(body.agent.strip()), body.on_behalf_of or ""
+        agent = find_agent(body.agent.strip(), visibility_of(user).knows_of)
         agent.check_input(body.input)
         return starting.start_run(
             agent.name,
             body.input,
             user,
-            on_behalf_of=person,
+            on_behalf_of=body.on_behalf_of or "",
             thread=body.thread,
             context=body.context,
             configurable=body.config.configurable if body.config else None,

@@ -116,7 +116,7 @@ def _open_accounts() -> QuerySet[User]:
 
 
 def _names_of_account(user: User) -> set[str]:
-    identities = [found.extra_data for found in user.socialaccount_set.all()]  # type: ignore[attr-defined]
+    identities = [found.extra_data for found in user.socialaccount_set.all()]
     if identities:
         names = _folded([user.email]).union(*map(_names_in, identities))
     else:  # with former addresses, or a change of address would be a way to stay

@@ -78,7 +78,7 @@ def _short_of_approvers(
         .annotate(Count("pk"))
         .order_by()
     )
-    stuck: Counter[tuple[str | None, int, int]] = Counter()
+    stuck: Counter[tuple[str, str | None, int, int]] = Counter()
     for group, name, needed, escalated_to, independent, agent, account, person, total in demands:
         run = Run(started_by=accounts[account], on_behalf_of=person)
         able = sum(
@@ -87,10 +87,11 @@ def _short_of_approvers(
             if group is None or {group, escalated_to} & {own.pk for own in user.memberships}
         )
         if able < (needed or 1):
-            stuck[name, needed or 1, able] += total
-    for (name, needed, able), total in stuck.items():
+            stuck[agent if fold(agent) in team_of else "", name, needed or 1, able] += total
+    for (agent, name, needed, able), total in stuck.items():
         approvers = counted(needed, "approver") + (f" from {name}" if name else "")
+        way = " Only those in the agent's groups count. Add some, or escalate." if agent else ""
         yield (
-            f"{counted(total, 'waiting review')} cannot be approved: it takes {approvers}, "
-            f"and {f'only {able}' if able else 'nobody'} may approve."
+            f"{counted(total, 'waiting review')}{agent and f' of {agent}'} cannot be approved: it "
+            f"takes {approvers}, and {f'only {able}' if able else 'nobody'} may approve.{way}"
         )

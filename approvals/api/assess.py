@@ -8,6 +8,7 @@ from approvals.api.bodies import Body, replies
 from approvals.core.actions.assessing import try_call
 from approvals.core.errors import Invalid
 from approvals.core.policies import active_policy
+from approvals.core.visibility import visibility_of
 from approvals.policy.cel.syntax import has_loop
 from approvals.policy.facts import ConfidenceFact, CostFact, CurrencyFact, Declaration, ImpactFact
 from approvals.policy.vocabulary import AnyCase, Name, Reversibility, Tag, Tier
@@ -57,7 +58,9 @@ def assess(request: ApiRequest, body: AssessBody) -> AssessReply:
     Nothing is stored. A fact in the body stands in for the one that the tool declares, and the
     policy's `tools` section overrides both.
     """
-    found = try_call(active_policy(), body.tool, body.args or {}, facts=body.facts())
+    policy = active_policy()
+    knows_of = visibility_of(request.auth, policy).knows_of
+    found = try_call(policy, body.tool, body.args or {}, facts=body.facts(), knows_of=knows_of)
     if found.unknown_facts:
         raise Invalid({fact: f"{cause}." for fact, cause in found.unknown_facts.items()})
     return AssessReply(score=float(found.score), tier=found.tier, reasons=list(found.reasons))

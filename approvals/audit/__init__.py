@@ -44,9 +44,15 @@ def record(
     writes.insert(event)
     if free_text:
         writes.insert(EventText(event=event, values=free_text), after_others=True)
-    if kind in TOPICS_OF_EVENT:
+    if _is_news(kind, about):
         writes.insert(OutboxEntry(event=event), after_others=True)
     recorded.send(AuditEvent, event=event)
+
+
+def _is_news(kind: str, about: object) -> bool:
+    if kind == "decision.made" and isinstance(about, Review):
+        return about.may_have_quorums  # any other vote closes its review, which is told of
+    return kind in TOPICS_OF_EVENT
 
 
 def cost_of(action: Action) -> dict[str, str]:

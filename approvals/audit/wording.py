@@ -49,6 +49,8 @@ _SENTENCES = {
     "review.claim_lapsed": "The claim of {assignee} on {it} lapsed",
     "review.noted": "{who} added a note to {it}",
     "review.settings_changed": "A new policy changed how {it} is answered",
+    "review.moved": "A new policy changed which groups see the review of {it}",
+    "decision.lapsed": "{voter} may no longer decide, so their approval of {it} lapsed",
     "decision.withdrawn": "{who} withdrew a vote on {it}",
     "spot_check.found_right": "In a spot check afterwards, {who} found {it} right",
     "spot_check.found_wrong": "In a spot check afterwards, {who} found {it} wrong",

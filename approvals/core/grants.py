@@ -6,7 +6,7 @@ from datetime import timedelta
 from decimal import Decimal
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from approvals import audit
@@ -94,10 +94,20 @@ def revoke(number: int, actor: audit.Actor, reason: str = "") -> Grant:
 
 def revoke_all_of(user: User, actor: audit.Actor) -> None:
     """Revoke for good, or reactivating the reviewer would bring their grants back."""
-    in_use = Q(expires_at__gt=timezone.now()) | Q(actions__status=ActionStatus.APPROVED)
-    live = Grant.objects.filter(in_use, given_by=user, revoked_at=None).distinct()
-    for number in live.values_list("pk", flat=True):
+    for number in _in_use().filter(given_by=user).values_list("pk", flat=True):
         revoke(number, actor, f"{user} can no longer review")
+
+
+def revoke_outside_teams(policy: Policy, actor: audit.Actor) -> None:
+    """Call when groups have changed."""
+    for grant in _in_use().select_related("given_by", "review") if policy.teams else ():
+        if not policy.is_on_team(grant.given_by.groups.all(), grant.review.agent):
+            revoke(grant.pk, actor, f"{grant.given_by} is no longer in the agent's groups")
+
+
+def _in_use() -> QuerySet[Grant]:
+    live = Q(expires_at__gt=timezone.now()) | Q(actions__status=ActionStatus.APPROVED)
+    return Grant.objects.filter(pk__in=Grant.objects.filter(live, revoked_at=None).values("pk"))
 
 
 def covering(action: Action, reading: evaluator.Reading) -> OpenGrant | None:

@@ -27,6 +27,7 @@ from approvals.policy.document import Policy
 from approvals.policy.facts import Call
 from approvals.policy.policy_file import load_policy
 from approvals.policy.validation import Problem
+from approvals.policy.vocabulary import fold
 from approvals.policy.warnings import EVERYONE, Site, find_warnings
 from approvals.sql import writes
 from approvals.sql.compiled import compiled_once
@@ -94,6 +95,10 @@ def site_now() -> Site:
     return Site(
         tools=known_tools(),
         deciders={EVERYONE: deciders.count(), **dict(groups)},
+        memberships={
+            frozenset(fold(group.name) for group in user.groups.all())
+            for user in deciders.prefetch_related("groups")
+        },
         agents=agent_names(),
         accounts=list(User.objects.values_list("username", flat=True)),
         outside_callers=callers,

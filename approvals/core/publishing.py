@@ -8,12 +8,13 @@ from typing import Any
 from django.db import transaction
 
 from approvals import audit
+from approvals.core import grants
 from approvals.core.actions import counting, rechecking
 from approvals.core.catalog import known_tools
 from approvals.core.errors import Conflict, Forbidden, NotFound
 from approvals.core.locks import lock_name
 from approvals.core.policies import active_policy, active_version, site_now, store_version
-from approvals.core.reviews.agent_settings import reach_waiting_reviews
+from approvals.core.reviews.agent_settings import hand_to_new_teams, reach_waiting_reviews
 from approvals.models import DraftChange, PolicyProposal, PolicyVersion, Role, User
 from approvals.policy.document import Policy
 from approvals.policy.entries import differences, entries_of
@@ -39,6 +40,8 @@ def publish(
     checked = parse_policy(policy.to_json(), known_tools())
     version = store_version(active.number + 1, checked, actor, comment, authors)
     reach_waiting_reviews(active.policy, checked, actor)
+    hand_to_new_teams(active.policy, checked, actor)
+    grants.revoke_outside_teams(checked, actor)
     counting.charge_history(checked, active.policy)
     # Again, for the actions that were being assessed under the old version meanwhile.
     recent = version.published_at - timedelta(minutes=1)
@@ -105,6 +108,10 @@ def why_not_agree(user: User, proposal: PolicyProposal) -> str | None:
     if not user.is_staff or proposal.proposed_by == user.username:
         return "You proposed this, so another admin must agree."
     return None
+
+
+def waits_for(user: User) -> bool:
+    return user.is_staff and any(not why_not_agree(user, p) for p in PolicyProposal.objects.all())
 
 
 @transaction.atomic

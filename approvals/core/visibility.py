@@ -6,7 +6,7 @@ only for their own teams. An application's account sees the runs that it started
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -18,7 +18,18 @@ from django.db.models.lookups import In
 from approvals.core import catalog
 from approvals.core.errors import Forbidden
 from approvals.core.policies import active_policy
-from approvals.models import Action, AuditEvent, Grant, Incident, Opinion, Review, Role, Run, User
+from approvals.models import (
+    Action,
+    AuditEvent,
+    Grant,
+    Incident,
+    Opinion,
+    Review,
+    Role,
+    Run,
+    Tool,
+    User,
+)
 from approvals.models.grants import GrantQuerySet
 from approvals.models.incidents import IncidentQuerySet
 from approvals.models.reviews import ReviewQuerySet
@@ -82,6 +93,9 @@ class Visibility:
         is_limited = self.user.role in (Role.REVIEWER, Role.AUDITOR) and not self.user.is_terminal
         return self.of_other_teams if is_limited else Agents()
 
+    def groups_of(self, agent: str) -> Sequence[str]:
+        return (self._policy or active_policy()).agent(agent).groups
+
     def sees(self, run: Run) -> bool:
         if self.user.can_read:
             return run.agent not in self.hidden
@@ -93,6 +107,11 @@ class Visibility:
             return agent not in self.hidden
         policy = self._policy or active_policy()
         return not (policy.agent(agent).groups and policy.why_not_as(agent, self.user.username))
+
+    def knows_of_tool(self, tool: str) -> bool:
+        """False for one that only other teams' agents have."""
+        agents = Tool.objects.filter(name__iexact=tool).values_list("agent", flat=True)
+        return not (tool and self.hidden and agents) or any(map(self.knows_of, agents))
 
     def agents(self) -> list[str]:
         return [name for name in catalog.agent_names() if self.knows_of(name)]

@@ -45,6 +45,7 @@ TOPICS_OF_EVENT: dict[str, tuple[Topic, ...]] = {
     "review.opened": (Topic.NEW_REVIEW, Topic.REVIEW_OPENED),
     "review.reopened": (Topic.NEW_REVIEW, Topic.REVIEW_OPENED),
     "review.rerouted": (Topic.NEW_REVIEW, Topic.REVIEW_OPENED),
+    "review.moved": (Topic.NEW_REVIEW, Topic.REVIEW_OPENED),
     "review.reminded": (Topic.REMINDER,),
     "review.escalated": (Topic.ESCALATION,),
     "review.expired": (Topic.EXPIRY, Topic.REVIEW_DECIDED, Topic.RESOLUTION),
@@ -66,6 +67,7 @@ for _kind in (
     *("review.cancelled", "review.reopened", "review.edited", "review.tightened"),
     *("review.settings_changed", "review.extended", "review.noted", "review.claimed"),
     *("review.unclaimed", "review.claim_lapsed", "decision.made", "decision.withdrawn"),
+    *("review.moved", "decision.lapsed"),
 ):
     TOPICS_OF_EVENT[_kind] = (*TOPICS_OF_EVENT.get(_kind, ()), Topic.UPDATE)
 SLACK_APP = "Slack app"  # the service of a channel whose `url` is a Slack channel's id

@@ -175,6 +175,9 @@ class Policy(Frozen):
         readers = self.teams.get(fold(to_team_of), [""])
         return all(self.is_on_team([group], agent) for group in readers)
 
+    def closed_to_team_of(self, agent: str) -> list[str]:
+        return [name for name in self.teams if not self.may_be_quoted(name, to_team_of=agent)]
+
     def why_not_as(self, agent: str, account: str) -> str | None:
         """None if the account may start this agent, or act under its name."""
         if accounts := self.agent(agent).accounts:

@@ -120,6 +120,7 @@ class Reading:
     """All that follows from the call alone. It tells the caller which caps to look up."""
 
     policy: Policy
+    call: Call
     facts: Facts
     levels: CriterionLevels
     score: Decimal
@@ -198,7 +199,7 @@ def _read(policy: Policy, call: Call) -> Reading:
     scored = (declaration.confidence, declaration.impact)
     unscored = {name: value for name, value in call.args.items() if f"args.{name}" not in scored}
     return Reading(
-        policy, facts, levels, score, exemptions, tuple(floors), unknown, variables, unscored
+        policy, call, facts, levels, score, exemptions, tuple(floors), unknown, variables, unscored
     )
 
 
@@ -208,7 +209,7 @@ def conclude(reading: Reading, context: Context) -> Assessment:
     floors = [*reading.floors, *[Floor("quick", _TOOL_CHANGED)] * context.tool_changed]
     if lowered.tier == "auto" and not lowered.exemption:
         # Even if a floor already asks for a quick review, since the cap asks for a full one.
-        floors += _session_floors(policy, facts, context)
+        floors += _session_floors(reading, context)
     if (floors or lowered.tier != "auto") and (granted := _granted(reading, context)):
         lowered, floors = granted, []
     floors.sort(key=lambda floor: -rank(floor.tier))
@@ -263,22 +264,28 @@ def _lower(reading: Reading, context: Context) -> _Lowered:
         if exemption.rule.name.casefold() in context.suspended:
             missed.append(f"The exemption “{exemption.rule.name}” is suspended")
             continue
-        applies, reason = exemption.verdict(policy, facts.cost, context.cap_spend)
+        applies, reason = exemption.verdict(
+            policy, reading.call.agent, facts.cost, context.cap_spend
+        )
         if applies:
             return _Lowered(exemption.rule.then, "exemption", (*missed, reason), exemption)
         missed.append(reason)
     return replace(so_far, reasons=(*so_far.reasons, *missed))
 
 
-def _session_floors(policy: Policy, facts: Facts, context: Context) -> list[Floor]:
+def _session_floors(reading: Reading, context: Context) -> list[Floor]:
+    policy, facts, call = reading.policy, reading.facts, reading.call
     if not facts.cost:
         return []
     if context.session_spend is None:
         return [Floor("full", "This session has spent in a currency that now has no rate")]
     if (spend := context.session_spend + facts.cost) <= policy.session_spend_cap:
         return []
+    # Agents elsewhere can share a session, and another team's spending is not to be shown.
+    is_shared = call.is_outside and policy.closed_to_team_of(call.agent)
+    total = "" if is_shared else f"to {policy.money(spend)}, "
     reason = (
-        f"It would take this session's unapproved spend to {policy.money(spend)}, "
+        f"It would take this session's unapproved spend {total}"
         f"past the cap of {policy.money(policy.session_spend_cap)}"
     )
     return [Floor("full", reason)]

@@ -8,7 +8,14 @@ from decimal import Decimal
 from typing import Any
 
 from approvals.policy.cel import operations
-from approvals.policy.cel.evaluation import Doubt, TurnsOnCase, Variables, matches, value_of
+from approvals.policy.cel.evaluation import (
+    Doubt,
+    TurnsOnCase,
+    Variables,
+    matches,
+    may_match,
+    value_of,
+)
 from approvals.policy.cel.syntax import ExpressionError, Node, parse
 from approvals.policy.document import Policy
 from approvals.policy.facts import Call
@@ -34,7 +41,7 @@ class Exemption:
         return used is None or used + cost > self.rule.cap.total
 
     def verdict(
-        self, policy: Policy, cost: Decimal, spent: Mapping[str, Decimal | None]
+        self, policy: Policy, agent: str, cost: Decimal, spent: Mapping[str, Decimal | None]
     ) -> tuple[bool, str]:
         """Whether it applies, and the reason either way."""
         name, cap = f"“{self.rule.name}”", self.rule.cap
@@ -47,13 +54,18 @@ class Exemption:
             return False, f"The exemption {name} has no cap, so it cannot cover spending"
         if (used := spent.get(self.cap_key, Decimal(0))) is None:
             return False, f"The cap of {name} counts spend in a currency that now has no rate"
-        standing = (
-            f"this {noun_for(cap.per) or 'allowance'} has had {policy.money(used)} "
-            f"of {policy.money(cap.total)} in the last {period(cap.within).removeprefix('1 ')}"
-        )
+        noun, within = noun_for(cap.per) or "allowance", period(cap.within).removeprefix("1 ")
+        total = policy.money(cap.total)
+        standing = f"this {noun} has had {policy.money(used)} of {total} in the last {within}"
+        if self._counts_other_teams(policy, agent):
+            standing = f"this {noun} may have {total} in {period(cap.within)}, from all teams"
         if self.is_over_its_cap(cost, spent):
             return False, f"Over the cap of {name}: {standing}"
         return True, f"{granted}: {standing}"
+
+    def _counts_other_teams(self, policy: Policy, agent: str) -> bool:
+        others = policy.closed_to_team_of(agent)
+        return any(may_match(self.rule.when, {"agent": other}) for other in others)
 
 
 def matching_exemptions(policy: Policy, call: Call, variables: Variables) -> Iterator[Exemption]:

@@ -27,6 +27,7 @@ class Site:
     tools: Sequence[KnownTool] = ()
     # How many people can decide in each group, and under `EVERYONE` in all.
     deciders: Mapping[str, int] = field(default_factory=dict)
+    memberships: Collection[frozenset[str]] = ()  # each decider's groups, folded
     agents: Collection[str] = ()
     accounts: Collection[str] = ()
     # The accounts that have sent actions from elsewhere, by the agent that they named.
@@ -52,6 +53,7 @@ def find_warnings(policy: Policy, site: Site) -> list[Problem]:
         *_unfounded_opinion_rules(policy, site, tools),
         *missing_accounts(policy, site),
         *_new_teams(policy, site),
+        *_groups_outside_teams(policy, site, tools),
         *_no_second_admin(policy, site),
         *_too_few_people(policy, {fold(group): size for group, size in site.deciders.items()}),
     ]
@@ -282,6 +284,17 @@ def _new_teams(policy: Policy, site: Site) -> Iterator[Problem]:
         if entry.groups and site.has_shared_destinations and not site.in_force.agent(name).groups:
             cause = f"Channels and webhooks that have no group will no longer hear of {name}."
             yield Problem(path, cause)
+
+
+def _groups_outside_teams(
+    policy: Policy, site: Site, tools: Sequence[KnownTool]
+) -> Iterator[Problem]:
+    for index, rule in enumerate(policy.rules):
+        members = [groups for groups in site.memberships if fold(rule.group or "") in groups]
+        for agent in sorted({t.agent for t in tools if members and t.may_match(policy, rule)}):
+            if not any(policy.is_on_team(groups, agent) for groups in members):
+                cause = f"Nobody in {rule.group} sees the work of {agent}, so none can decide it."
+                yield Problem(("rules", index, "group"), cause)
 
 
 def _no_second_admin(policy: Policy, site: Site) -> Iterator[Problem]:

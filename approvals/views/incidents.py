@@ -108,6 +108,7 @@ def _page(
     status: int = 200,
 ) -> HttpResponse:
     draft, suspect = drafts.current_draft(), suspect_of(incident)
+    sees_all = not visibility_of(request.user).hidden
     can_be_tried = not (incident.run and incident.run.pruned_at)
     context = {
         "incident": incident,
@@ -118,7 +119,7 @@ def _page(
         "today": can_be_tried and suspect and reassess(draft.active.policy, suspect),
         "proposals": [
             (change, same(change.value, draft.entries.get(change.key)))
-            for change in proposals_for(incident, draft.in_force)
+            for change in proposals_for(incident, draft.in_force, with_caps=sees_all)
         ],
     }
     return render(request, "incidents/incident.html", context, status=status)

@@ -59,9 +59,11 @@ def _refuse_auditors_form(request: Any) -> HttpResponse | None:
 
 
 def _kill_switches(request: Any) -> list[KillSwitch]:
+    if not request.user.is_authenticated:
+        return []
     switches = KillSwitch.objects.engaged().select_related("engaged_by")
-    user = request.user
-    return [s for s in switches if user.is_authenticated and visibility_of(user).knows_of(s.agent)]
+    visible = visibility_of(request.user)
+    return [s for s in switches if visible.knows_of(s.agent) and visible.knows_of_tool(s.tool)]
 
 
 def every_page(request: HttpRequest) -> dict[str, Any]:

@@ -53,7 +53,7 @@ def test_each_thing_a_colleague_does_appears_and_typing_goes_on(first, second, w
     appears("#decisions", "Approved by finance1")
     first.goto(review["page"])
     first.get_by_role("button", name="Withdraw my approval").click()
-    appears("#decisions", "Approval withdrawn by finance1")
+    appears("#decisions", "Withdrawn approval given by finance1")
 
     expect(second.get_by_label("Reason, which")).to_have_value("x" * 7)
     expect(second.get_by_label("Note for colleagues")).to_have_value("Half a note")

@@ -1,5 +1,6 @@
 """Look up the history that the evaluator needs, and ask it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from decimal import ROUND_DOWN, Decimal
 from typing import Any
@@ -92,6 +93,7 @@ def try_call(
     context: Context | None = None,
     learned_risk: float | None = None,
     second_opinion: float | None = None,
+    knows_of: Callable[[str], bool] = lambda _: True,
 ) -> Assessment:
     """Assess a call that nobody made. `facts` stand in for those that the tool declares.
 
@@ -99,9 +101,9 @@ def try_call(
     """
     agent, _, name = tool.rpartition(".")
     known = Tool.objects.filter(Q(name=tool) | Q(agent__iexact=agent.strip(), name=name))
-    unseen = Tool(agent=agent, name=name)
+    unseen = Tool(agent=agent if knows_of(agent) else "", name=name)
     results = []
-    for found in known or [unseen]:
+    for found in [each for each in known if knows_of(each.agent)] or [unseen]:
         declared = found.declaration.overridden_by(facts) if found.declaration else facts
         is_outside = not found.schema  # a worker would have stored one
         call = Call(found.name, args, found.agent, on_behalf_of, declared, learned_risk, is_outside)

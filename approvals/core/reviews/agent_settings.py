@@ -1,8 +1,9 @@
-"""What the policy says of an agent's questions and breakpoints, put on their reviews."""
+"""What the policy says of an agent's team, questions and breakpoints, put on its reviews."""
 
 from approvals import audit
 from approvals.core.catalog import agent_names
 from approvals.core.locks import lock_review
+from approvals.core.visibility import Agents
 from approvals.models import Review, ReviewKind
 from approvals.policy.document import Policy
 from approvals.policy.rows import AgentEntry
@@ -18,6 +19,13 @@ def apply_agent_settings(review: Review, settings: AgentEntry) -> None:
         offers = (settings.node_answers.get(review.node), settings.answers)
         fitting = (o for o in offers if o and not any(map(review.problem_with, o.values())))
         review.buttons = dict(next(fitting, expected.buttons if expected else {}))
+
+
+def hand_to_new_teams(old: Policy, new: Policy, actor: audit.Actor) -> None:
+    """The event tells those who now see a waiting review, and empties the others' messages."""
+    if moved := Agents(frozenset(name for name, _ in old.teams.items() ^ new.teams.items())):
+        for review in Review.objects.open().filter(moved.named_in("agent")).only("run", "action"):
+            audit.record("review.moved", review, actor)
 
 
 def reach_waiting_reviews(old: Policy, new: Policy, actor: audit.Actor) -> None:

@@ -27,7 +27,7 @@ def why_not(user: User, review: Review, verdict: str = Verdict.APPROVE) -> str |
     if not user.can_review:
         return "An agent's account cannot decide reviews."
     if review.agent in visibility.of_other_teams:
-        return _OTHER_TEAM
+        return f"Only members of {' or '.join(visibility.groups_of(review.agent))} can decide this."
     if groups := review.groups:
         allowed = [*groups, *filter(None, [review.escalated_to])]
         if not set(allowed) & user.memberships:

@@ -23,8 +23,11 @@ def suspect_of(incident: Incident) -> Action | None:
     return next(iter(lowered or riskiest), None)
 
 
-def proposals_for(incident: Incident, in_force: Entries) -> list[Change]:
-    """Each is tried on the action, and kept only if it asks more than the policy in force."""
+def proposals_for(incident: Incident, in_force: Entries, *, with_caps: bool = True) -> list[Change]:
+    """Each is tried on the action, and kept only if it asks more than the policy in force.
+
+    A lower cap tells what had been spent, which may be by other teams too.
+    """
     if incident.run and incident.run.pruned_at:
         return []  # its arguments are gone
     action = suspect_of(incident)
@@ -37,7 +40,7 @@ def proposals_for(incident: Incident, in_force: Entries) -> list[Change]:
         return []
     return [
         change
-        for change in _candidates(action, now, policy, in_force)
+        for change in _candidates(action, now, policy, in_force, with_caps=with_caps)
         if _strictness(reassess(change.applied_to(in_force), action)) > _strictness(now)
     ]
 
@@ -48,7 +51,7 @@ def _strictness(assessment: Assessment) -> tuple[int, int]:
 
 
 def _candidates(
-    action: Action, now: Assessment, policy: Policy, in_force: Entries
+    action: Action, now: Assessment, policy: Policy, in_force: Entries, *, with_caps: bool
 ) -> Iterator[Change]:
     agent, tool, cost = action.agent, action.tool, now.facts.cost
     if now.tier == "full":
@@ -58,7 +61,7 @@ def _candidates(
         yield rule_for("two-approvers", agent, tool, words, also, then="full", approvals=2)
         return
     yield _full_review(agent, tool)
-    if not cost:
+    if not (cost and with_caps):
         return
     rule = next((r for r in policy.rules if r.name in now.rules and r.cap), None)
     if rule and rule.cap and now.cap_keys:

@@ -12,7 +12,6 @@ from django.utils import timezone
 from django.utils.http import urlsafe_base64_encode
 
 from approvals import audit
-from approvals.accounts.signing_in.admission import is_connected
 from approvals.core.locks import lock_name
 from approvals.integrations.destinations import mailbox_of
 from approvals.integrations.links import link
@@ -64,8 +63,7 @@ def send_link(user: User) -> None:
 
 def _can_reset(user: User) -> bool:
     # A token-only account must not gain a password this way.
-    has_password = user.has_usable_password() and not is_connected(user)
-    return user.is_active and bool(user.email) and has_password
+    return user.is_active and bool(user.email) and user.has_usable_password()
 
 
 def _lifetime() -> timedelta:

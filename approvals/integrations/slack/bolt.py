@@ -85,7 +85,8 @@ def _commanded(ack: Ack, command: dict[str, Any]) -> None:
                 user = linking.link_member(code, command["user_id"], command.get("user_name", ""))
                 text = f"You now decide here as {user}."
             case _:
-                text = f"You decide here as {linking.user_for(command['user_id'])}."
+                user = linking.user_for(command["user_id"])
+                text = f"You decide here as {user}. Change that at {linking.account_page()}"
     except Refusal as refusal:
         text = str(refusal)
     ack(text=text)

@@ -36,7 +36,7 @@ def link_member(code: str, member_id: str, name: str) -> User:
     pk, login = cache.get(_key(code), (None, None))
     user = User.objects.deciders().filter(pk=pk).first()
     if user is None or user.get_session_auth_hash() != login:
-        raise Forbidden(f"That code is wrong, used or too old. Get another at {_account_page()}")
+        raise Forbidden(f"That code is wrong, used or too old. Get another at {account_page()}")
     cache.delete(_key(code))
     for earlier in SlackIdentity.objects.filter(Q(user=user) | Q(member_id=member_id)):
         unlink(earlier.user, user)
@@ -54,11 +54,11 @@ def unlink(user: User, actor: audit.Actor) -> None:
 def user_for(member_id: str) -> User:
     linked = SlackIdentity.objects.filter(member_id=member_id, user__is_active=True)
     if (identity := linked.select_related("user").first()) is None:
-        raise Forbidden(f"Your Slack account is not linked yet. Link it at {_account_page()}")
+        raise Forbidden(f"Your Slack account is not linked yet. Link it at {account_page()}")
     roles = SignInSettings.current().second_factor_roles
     if lacks_second_factor(identity.user, identity.linked_at, roles):
         raise Forbidden(
-            f"Your role needs a second factor. Set one up, then link again at {_account_page()}"
+            f"Your role needs a second factor. Set one up, then link again at {account_page()}"
         )
     return identity.user
 
@@ -67,5 +67,5 @@ def _key(code: str) -> str:
     return f"slack:code:{sha256(code.strip('`').upper().encode()).hexdigest()}"
 
 
-def _account_page() -> str:
+def account_page() -> str:
     return link(reverse("account"))

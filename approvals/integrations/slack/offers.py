@@ -36,7 +36,8 @@ def offer_for(review: Review) -> Offer:
     ready = [*review.buttons.items()] or [(choice_label(c), c) for c in review.choices or ()]
     expected = review.expected_answer
     takes_text = review.choices is None and not (expected and not expected.takes_text)
-    if len(ready) > MOST_ANSWERS or not all(_fits_a_button(text) for text, _ in ready):
+    labels = {text for text, _ in ready if _fits_a_button(text)}  # two alike would be a guess
+    if not len(labels) == len(ready) <= MOST_ANSWERS:
         return Offer(only_on_page="Its answers do not fit on buttons.")
     return Offer(shown, answers=ready, takes_text=takes_text)
 

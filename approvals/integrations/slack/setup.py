@@ -46,11 +46,12 @@ def connect(actor: audit.Actor, bot_token: str, signing_secret: str, app_token: 
     found = web_api.call(bot_token, "auth.test")
     if app_token:
         web_api.call(app_token, "apps.connections.open")
-    app = SlackApp(1, bot_token, signing_secret, app_token, found["team_id"], found["team"])
+    fields = {"bot_token": bot_token, "signing_secret": signing_secret, "app_token": app_token}
+    fields |= {"workspace_id": found["team_id"], "workspace": found["team"], "problem": ""}
     with transaction.atomic():
-        if not SlackApp.objects.filter(workspace_id=app.workspace_id).exists():
+        if not SlackApp.objects.filter(workspace_id=found["team_id"]).exists():
             _forget_workspace()
-        app.save()
+        app, _ = SlackApp.objects.update_or_create(defaults=fields)
         audit.record("slack.connected", actor=actor, workspace=app.workspace)
     return app
 

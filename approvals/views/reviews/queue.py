@@ -1,10 +1,11 @@
-from functools import cache
+from functools import cache, partial
 
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET
 
 from approvals.accounts import staffing
+from approvals.core import publishing
 from approvals.core.reviews.noticing import Noticed
 from approvals.models import Review, SavedReason
 from approvals.templatetags.display import time_left
@@ -45,6 +46,7 @@ def queue(request: PageRequest) -> HttpResponse:
     )  # not asked by a poll
     context["has_grants"] = filters.visible.grants().exists
     context["unseen"] = staffing.stuck_in_teams if request.user.is_staff else ()
+    context["has_proposal"] = partial(publishing.waits_for, request.user)
     return render_live(request, "reviews/queue.html", context, shown=[page.total, shown])
 
 

@@ -34,6 +34,7 @@ _EVENTS = {
     "review.escalated": "The review was escalated",
     "review.extended": "{actor} extended the deadline",
     "review.reopened": "The review was opened again",
+    "decision.lapsed": "An approval lapsed, since its giver may no longer decide",
     "decision.withdrawn": "{actor} withdrew their approval",
 }
 

@@ -1,4 +1,3 @@
-import io
 from datetime import timedelta
 
 import pytest
@@ -156,13 +155,11 @@ def test_an_admin_or_the_command_line_removes_a_lost_one(dana):
     assert is_logged_in(at(recovery_link("dana", "--remove-second-factor")).press("Log in"))
 
 
-def test_its_secrets_are_stored_encrypted_and_follow_a_change_of_key(dana, settings):
+def test_its_secrets_are_stored_encrypted_and_follow_a_change_of_key(dana, rekey):
     key, codes = add_app(by_password())
     assert key not in str([*Authenticator.objects.values_list("data")])
 
-    settings.HITL_ENCRYPTION_KEYS = [b"n" * 32, *settings.HITL_ENCRYPTION_KEYS]
-    call_command("rekey", stdout=io.StringIO())
-    settings.HITL_ENCRYPTION_KEYS = [b"n" * 32]
+    rekey()
 
     for code in (code_for(key), codes[0]):
         assert is_logged_in(by_password().press("Log in", {"code": code}))

@@ -29,6 +29,8 @@ def test_a_draft_is_published_once_another_admin_agrees(first, second):
     assert "another admin must agree" in settle(first).text
     assert (active_version().number, PolicyProposal.objects.count()) == (2, 1)
 
+    told = ["waits for a second admin" in a.client.get("/").text for a in (first, second)]
+    assert told == [False, True]
     assert "Confirm twice from" in second.open("policy/proposals/").text
     settle(second)
     version = active_version()

@@ -10,7 +10,7 @@ from django.db import IntegrityError, connection, transaction
 from approvals import audit
 from approvals.audit.chain import seal_events
 from approvals.core.runs import control
-from approvals.models import AuditEvent, AuditHead, Decision, OutboxEntry, PolicyVersion
+from approvals.models import AuditEvent, AuditHead, Decision, PolicyVersion
 from hitl_site.worker.loops import sweep
 from tests.support.desk import user
 from tests.support.pages import open_page
@@ -125,7 +125,6 @@ def test_a_chain_rebuilt_from_scratch_lacks_the_hash_noted_earlier(run, tamper):
     control.rate_run(run.pk, user("reviewer"), 5)
     assert "intact" in hitl_audit("verify", "--includes", f" {noted.upper()}")
 
-    OutboxEntry.objects.all().delete()
     tamper("DELETE FROM approvals_auditevent WHERE id = %s", event.pk)
     tamper("UPDATE approvals_auditevent SET position = NULL")
     AuditHead.objects.all().delete()

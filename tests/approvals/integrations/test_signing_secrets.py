@@ -1,9 +1,6 @@
-import io
-import os
 from contextlib import suppress
 
 import pytest
-from django.core.management import call_command
 from django.db import connection
 from standardwebhooks import Webhook, WebhookVerificationError
 
@@ -68,14 +65,12 @@ def test_a_secret_that_leaked_is_ended_on_replacing_it_or_afterwards(rotation):
     assert AuditEvent.objects.filter(kind="webhook.old_secret_ended", actor="admin").count() == 2
 
 
-def test_the_old_secret_is_encrypted_and_takes_a_new_key(rotation, settings):
+def test_the_old_secret_is_encrypted_and_takes_a_new_key(rotation, rekey):
     rotation.replace()
     with connection.cursor() as cursor:
         cursor.execute(f"SELECT * FROM {Destination._meta.db_table}")
         assert "whsec_" not in str(cursor.fetchall())
 
-    settings.HITL_ENCRYPTION_KEYS = [new := os.urandom(32), *settings.HITL_ENCRYPTION_KEYS]
-    call_command("rekey", stdout=io.StringIO())
-    settings.HITL_ENCRYPTION_KEYS = [new]
+    rekey()
 
     assert rotation.signers() == [0, 1]

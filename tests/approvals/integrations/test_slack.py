@@ -153,11 +153,12 @@ def test_a_quorum_counts_slack_and_the_page_alike_and_each_person_once(posted, s
         (label("data:image/png;base64," + "iVBO" * 100), "caller", "more than a message can show"),
         ({"args": {"choices": ["a" * 76, "b"]}}, "asker", "do not fit on buttons"),
         ({"args": {"choices": list(range(11))}}, "asker", "do not fit on buttons"),
+        ({"args": {"choices": [1, "1"]}}, "asker", "do not fit on buttons"),
         ({"args": {"schema": {"type": "object"}}}, "asker", "more than a message can offer"),
         ({"args": {}}, "writer", "more than a message can offer"),
         ({"notes": []}, "noter", "more than a message can offer"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_what_a_message_cannot_show_whole_is_a_link(posted, slack, input, agent, cause):
     _, quick = posted()
@@ -317,6 +318,8 @@ def test_a_reminder_goes_in_the_thread_and_a_deleted_message_is_posted_anew(post
 def test_a_message_is_emptied_once_its_channel_may_no_longer_see_the_agent(posted, desk):
     review, message = posted()
     desk.publish("agents: {caller: {groups: [hr]}}")
+    deliver()
+    assert message.buttons == {}
 
     decide(review.pk, user("hr", groups=["hr"]), Ballot("reject", 1, "Private"))
     deliver()
@@ -359,6 +362,10 @@ def test_an_admin_sets_it_up_from_the_manifest(slack):
     )
     done = page.press("Connect", {"bot_token": f" {BOT_TOKEN}\n", "signing_secret": "abc"})
     assert ("Connected to Stand-in" in done.text, BOT_TOKEN in str(done.html)) == (True, False)
+
+    linked("lead")
+    done.press("Connect", {"bot_token": BOT_TOKEN, "signing_secret": "new"})
+    assert (SlackApp.objects.get().signing_secret, SlackIdentity.objects.count()) == ("new", 1)
 
     destinations.send_test(channel(f"https://corp.slack.com/archives/{CHANNEL}"), "test")
     deliver()

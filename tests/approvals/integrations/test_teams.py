@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from django.test import Client
 
+from approvals.accounts import groups
 from approvals.accounts.users import change_user, issue_token
 from approvals.core import drafts, kill_switch
 from approvals.core.actions import external_actions
@@ -190,7 +191,98 @@ def test_leaving_a_team_takes_its_work_and_ones_vote_along(teams, desk):
 
     assert Api(leaver).get(f"/runs/{review.run_id}").status_code == 404
     desk.decide(review, by=user("stays", groups=["finance"]))
-    assert review.is_open
+    assert (review.is_open, [*map(str, review.approvers)]) == (True, ["stays"])
+    change_user(leaver, "test", {"groups": [group_named("finance")]})
+    assert Api(leaver).decide(review).json()["status"] == "approved"
+
+
+@pytest.mark.parametrize("way", ["user", "group", "policy"])
+def test_a_grant_ends_for_good_when_its_giver_is_no_longer_in_the_team(teams, desk, way):
+    giver, review = user("giver", groups=["finance"]), desk.review(desk.start("caller", label()))
+    ends = review.expires_at
+    Grant.objects.create(review=review, given_by=giver, for_its_run=True, total=5, expires_at=ends)
+    change_user(giver, "test", {"groups": [group_named("finance"), group_named("leads")]})
+    assert Grant.objects.in_force().exists()
+
+    if way == "user":
+        change_user(giver, "test", {"groups": []})
+    elif way == "group":
+        groups.set_membership(giver, group_named("finance"), "test", member=False)
+    else:
+        desk.publish("agents: {caller: {groups: [hr]}}")
+
+    assert not Grant.objects.in_force().exists()
+
+
+def test_the_new_team_hears_of_the_reviews_that_wait(teams, desk, smtp):
+    person("finn", groups=["finance"]), person("hanna", groups=["hr"])
+    desk.start("caller", label())
+    deliver()
+    assert [*smtp.take()] == ["finn"]
+
+    desk.publish("agents: {caller: {groups: [hr]}}")
+    deliver()
+
+    assert [*smtp.take()] == ["hanna"]
+
+
+@pytest.mark.parametrize(("of_payroll", "is_told"), [("[hr]", False), ("[hr, finance]", True)])
+def test_a_shared_cap_does_not_tell_what_another_team_spent(desk, of_payroll, is_told):
+    desk.publish(f"""
+thresholds: {{auto_below: 0.5}}
+session_spend_cap: 1
+agents: {{payroll: {{groups: {of_payroll}}}, billing: {{groups: [finance]}}}}
+tools:
+  credit: {{cost: args.amount, reversibility: partial, impact: internal}}
+  look: {{cost: args.amount, reversibility: reversible, impact: internal}}
+rules:
+  - {{name: small, when: tool == "credit", then: auto, exempt: true,
+      cap: {{per: args.customer_id, total: 150, within: 30d}}}}
+""")
+    submit("payroll", "credit", customer_id="C-7", amount=87.65)
+    submit("payroll", "look", amount=0.83)
+
+    credit = submit("billing", "credit", customer_id="C-7", amount=90).reviews.get().reasons
+    look = submit("billing", "look", amount=0.5).reviews.get().reasons
+
+    assert ("Over the cap" in str(credit), "past the cap" in str(look)) == (True, True)
+    assert ("87.65" in str(credit), "1.33" in str(look)) == (is_told, is_told)
+    finn, alone = (
+        user("finn", groups=["finance"]),
+        submit("billing", "credit", customer_id="C-7", amount=9),
+    )
+    page = open_page(log.open_incident(finn, log.Findings("Wrong"), alone), finn)
+    assert ("Lower the cap" in page.text) == is_told
+
+
+def test_no_error_assessment_or_banner_tells_of_another_teams_agent(desk, settings):
+    settings.HITL_AGENTS = PROJECT
+    desk.publish(f"""
+agents: {{caller: {{groups: [finance]}}}}
+tools: {{caller.label: {{cost: args.{MARKER}}}}}
+""")
+    desk.start("caller", label())
+    kill_switch.engage(user("boss", "admin"), tool="label", reason=MARKER)
+
+    def told(account):
+        api = Api(account)
+        assessed = [api.post("/assess", {"tool": tool}).text for tool in ("label", "caller.label")]
+        return {
+            "caller" in api.post("/runs", {"agent": "nothing", "input": {}}).text,
+            *(MARKER in text for text in (*assessed, open_page("/", account).text)),
+        }
+
+    assert (told(user("outside")), told(user("inside", groups=["finance"]))) == ({False}, {True})
+
+
+def test_a_rule_whose_group_is_outside_the_team_is_pointed_out(teams, desk):
+    user("finn", groups=["finance"]), user("lead", groups=["leads"])
+    rule = '{name: r, when: tool == "label", then: quick, group: leads}'
+    policy = desk.publish(f"agents: {{caller: {{groups: [finance]}}}}\nrules: [{rule}]").policy
+    desk.start("caller", label())
+
+    assert "Nobody in leads sees the work of caller" in str(warnings_for(policy))
+    assert "review of caller cannot be approved" in open_page("/", user("boss", "admin")).text
 
 
 def test_a_graph_that_acts_for_a_person_reaches_no_other_team(teams):

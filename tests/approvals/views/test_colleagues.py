@@ -256,11 +256,11 @@ def test_a_withdrawn_approval_reads_as_withdrawn_and_no_longer_counts(desk, larg
 
     page = open_page(large, anna).press("Withdraw my approval")
 
-    assert page.text_of("#decisions").startswith("Approval withdrawn by anna")
+    assert page.text_of("#decisions").startswith("Withdrawn approval given by anna")
     assert "0 of 2 approvals" in page.text_of("#facts")
     assert page.html.select("#approve:not(.with-edits)")
     story = open_page(large.run).text_of(".timeline")
-    assert "Approved, then withdrawn by anna" in story
+    assert "Withdrawn approval given by anna" in story
     assert "anna withdrew their approval" in story
     desk.decide(large, "reject", by=ben, reason="No.")
     assert "anna" not in open_page("/history/").text_of(".row")
