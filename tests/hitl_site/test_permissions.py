@@ -161,6 +161,7 @@ TABLE = [
     ("/account/slack/unlink/", {}, logged_in(302)),
     ("/slack/events", {}, anyone(404)),
     ("/scim/v2/Users", None, anyone(401)),
+    ("/scim/v2/Users/", None, anyone(401)),
     ("/scim/v2/Users/{review}", None, anyone(401)),
     ("/scim/v2/Groups", None, anyone(401)),
     ("/scim/v2/ServiceProviderConfig", None, anyone(401)),
