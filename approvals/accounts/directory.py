@@ -41,6 +41,7 @@ def add(person: Person) -> DirectoryEntry:
     lock_name(LOCK)
     _free(person.user_name)
     entry = DirectoryEntry.objects.create(**vars(person))
+    _tie_accounts(entry)
     _apply(entry)
     return entry
 
@@ -56,6 +57,8 @@ def replace(pk: UUID, person: Person) -> DirectoryEntry:
     vars(entry).update(vars(person))
     entry.former_names = sorted({*entry.former_names, *before} - _names_of(entry))
     entry.save()
+    if was_active or entry.is_active:  # a leaver's names may be someone else's by now
+        _tie_accounts(entry)
     _apply(entry)
     if entry.is_active and not was_active:
         for user in entry.accounts.filter(deactivated_by=Deactivator.SCIM):
@@ -68,6 +71,8 @@ def replace(pk: UUID, person: Person) -> DirectoryEntry:
 def delete(pk: UUID) -> None:
     lock_name(LOCK)
     entry = find(pk)
+    if entry.is_active:
+        _tie_accounts(entry)
     entry.is_active, entry.is_deleted = False, True
     entry.save()
     _apply(entry)
@@ -76,7 +81,8 @@ def delete(pk: UUID) -> None:
 def entries_for(identity: Mapping[str, str]) -> list[DirectoryEntry]:
     """`identity` is what a login keeps of the provider's claims."""
     names = _names_in(identity)
-    return [entry for entry in DirectoryEntry.objects.all() if names & _names_of(entry)]
+    found = [entry for entry in DirectoryEntry.objects.all() if names & _names_of(entry)]
+    return [entry for entry in found if _has_its_id(entry, names)] or found
 
 
 def unlisted() -> list[User]:
@@ -96,16 +102,27 @@ def _free(user_name: str, but: UUID | None = None) -> None:
 
 
 def _apply(entry: DirectoryEntry) -> None:
-    _tie_accounts(entry)
     if not entry.is_active:
         for user in _open_accounts().filter(directory_entries=entry):
+            # An admin has turned the account on since those were deleted.
+            earlier = user.directory_entries.filter(is_deleted=True).exclude(pk=entry.pk)
+            user.directory_entries.remove(*earlier)
             ended = {"is_active": False, "deactivated_by": Deactivator.SCIM}
             users.change_as_provider_says(user, ACTOR, ended)
 
 
 def _tie_accounts(entry: DirectoryEntry) -> None:
-    names = _names_of(entry)
-    entry.accounts.add(*(user for user in _open_accounts() if names & _names_of_account(user)))
+    for user in _open_accounts():
+        names = _names_of_account(user)
+        own = (other for other in user.directory_entries.all() if not other.is_deleted)
+        is_anothers = any(_has_its_id(other, names) for other in own)
+        if _has_its_id(entry, names) or (names & _names_of(entry) and not is_anothers):
+            entry.accounts.add(user)
+
+
+def _has_its_id(entry: DirectoryEntry, names: set[str]) -> bool:
+    """That is certain, where an address may be shared."""
+    return not names.isdisjoint(_ids([entry.external_id]))
 
 
 def _open_accounts() -> QuerySet[User]:

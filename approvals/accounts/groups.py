@@ -4,7 +4,7 @@ from django.contrib.auth.models import Group
 from django.db import transaction
 
 from approvals import audit
-from approvals.core import grants
+from approvals.core import team_changes
 from approvals.core.errors import Conflict
 from approvals.core.policies import active_policy
 from approvals.core.reviews.permissions import group_named
@@ -22,7 +22,7 @@ def add(name: str, actor: audit.Actor) -> Group:
 @transaction.atomic
 def set_membership(user: User, group: Group, actor: audit.Actor, *, member: bool) -> None:
     (user.groups.add if member else user.groups.remove)(group)
-    grants.revoke_outside_teams(active_policy(), actor)
+    team_changes.follow(actor)
     kind = "group.joined" if member else "group.left"
     audit.record(kind, actor=actor, group=group.name, user=user.username)
 

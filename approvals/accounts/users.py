@@ -12,10 +12,9 @@ from django.db.models import F, QuerySet, Subquery
 from django.utils import timezone
 
 from approvals import audit
-from approvals.core import grants
+from approvals.core import grants, team_changes
 from approvals.core.errors import Conflict, Forbidden, Invalid
 from approvals.core.locks import lock_name
-from approvals.core.policies import active_policy
 from approvals.core.reviews.permissions import group_named
 from approvals.models import ApiToken, Role, SignInSettings, User
 from approvals.models.signing_in import lacks_second_factor
@@ -99,10 +98,11 @@ def change_as_provider_says(user: User, actor: audit.Actor, changes: Mapping[str
         grants.revoke_all_of(user, actor)
     if "groups" in changes:
         user.groups.set(changes["groups"])
-        grants.revoke_outside_teams(active_policy(), actor)
     after = _details(user)
     if changed := {k: {"old": before[k], "new": v} for k, v in after.items() if v != before[k]}:
         audit.record("user.changed", actor=actor, user=user.username, changes=changed)
+    if changed.keys() & {"role", "active", "groups"}:
+        team_changes.follow(actor)
     return user
 
 

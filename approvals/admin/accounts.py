@@ -123,7 +123,7 @@ class UserAdmin(TeamPage):
     @admin.display(description="Logs in with")
     def signs_in(self, user: Any) -> str:
         ways = {
-            "password": user.has_usable_password(),
+            "password": user.has_usable_password() and not user.is_connected,
             "provider": user.is_connected,
             "second factor": user.second_factor_since,
         }
@@ -133,7 +133,7 @@ class UserAdmin(TeamPage):
     def provider_says(self, user: User) -> str:
         if user.deactivated_by:
             return f"{Deactivator(user.deactivated_by).label}."
-        return "Each login through it replaces their address, role and groups."
+        return "They log in only through it, which replaces their address, role and groups."
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
         shown = {

@@ -12,6 +12,7 @@ from django.utils import timezone
 from approvals import audit
 from approvals.core.actions import counting
 from approvals.core.errors import Invalid, NotFound
+from approvals.core.policies import active_policy
 from approvals.models import Action, ActionStatus, Grant, Review, ReviewKind, User
 from approvals.policy import evaluator
 from approvals.policy.assessment import OpenGrant
@@ -98,9 +99,12 @@ def revoke_all_of(user: User, actor: audit.Actor) -> None:
         revoke(number, actor, f"{user} can no longer review")
 
 
-def revoke_outside_teams(policy: Policy, actor: audit.Actor) -> None:
-    """Call when groups have changed."""
-    for grant in _in_use().select_related("given_by", "review") if policy.teams else ():
+def revoke_outside_teams(actor: audit.Actor) -> None:
+    live = _in_use().select_related("given_by", "review").prefetch_related("given_by__groups")
+    if not live:
+        return
+    policy = active_policy()
+    for grant in live:
         if not policy.is_on_team(grant.given_by.groups.all(), grant.review.agent):
             revoke(grant.pk, actor, f"{grant.given_by} is no longer in the agent's groups")
 

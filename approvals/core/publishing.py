@@ -8,7 +8,7 @@ from typing import Any
 from django.db import transaction
 
 from approvals import audit
-from approvals.core import grants
+from approvals.core import team_changes
 from approvals.core.actions import counting, rechecking
 from approvals.core.catalog import known_tools
 from approvals.core.errors import Conflict, Forbidden, NotFound
@@ -40,8 +40,9 @@ def publish(
     checked = parse_policy(policy.to_json(), known_tools())
     version = store_version(active.number + 1, checked, actor, comment, authors)
     reach_waiting_reviews(active.policy, checked, actor)
-    hand_to_new_teams(active.policy, checked, actor)
-    grants.revoke_outside_teams(checked, actor)
+    if checked.teams != active.policy.teams:
+        hand_to_new_teams(active.policy, checked, actor)
+        team_changes.follow(actor)
     counting.charge_history(checked, active.policy)
     # Again, for the actions that were being assessed under the old version meanwhile.
     recent = version.published_at - timedelta(minutes=1)

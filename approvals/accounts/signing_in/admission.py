@@ -27,7 +27,8 @@ _ASK_AN_ADMIN = "An admin can give it your address, marked as verified."
 _CONNECT = "If it has a password, log in with that and press Connect under Account."
 _HAS_ANOTHER_IDENTITY = (
     "An account here has your address, and is connected to another identity at the provider. "
-    "If it is yours, an admin can disconnect it. If not, they can deactivate it."
+    "If it is yours, an admin can disconnect it. If not, the address is free once its owner "
+    "logs in under their new one, or is deactivated."
 )
 
 
@@ -139,6 +140,7 @@ def _existing_account(claims: Claims) -> User | None:
     Where one may be theirs, no second is made: with two accounts, one person is two approvers.
     """
     free = User.objects.people().exclude(pk__in=connected().values("pk"))
+    free = free.exclude(deactivated_by=Deactivator.SCIM)  # the provider has said that they left
     if claims.address_is_verified:
         same = free.filter(email__iexact=claims.address, email_is_verified=True)
         if len(same) == 1:

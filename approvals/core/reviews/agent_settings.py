@@ -23,9 +23,9 @@ def apply_agent_settings(review: Review, settings: AgentEntry) -> None:
 
 def hand_to_new_teams(old: Policy, new: Policy, actor: audit.Actor) -> None:
     """The event tells those who now see a waiting review, and empties the others' messages."""
-    if moved := Agents(frozenset(name for name, _ in old.teams.items() ^ new.teams.items())):
-        for review in Review.objects.open().filter(moved.named_in("agent")).only("run", "action"):
-            audit.record("review.moved", review, actor)
+    moved = Agents(frozenset(name for name, _ in old.teams.items() ^ new.teams.items()))
+    for review in Review.objects.open().filter(moved.named_in("agent")).only("run", "action"):
+        audit.record("review.moved", review, actor)
 
 
 def reach_waiting_reviews(old: Policy, new: Policy, actor: audit.Actor) -> None:

@@ -11,6 +11,7 @@ from approvals.core.policies import active_policy
 from approvals.core.reviews import outcomes
 from approvals.core.reviews.permissions import group_named
 from approvals.core.reviews.teamwork import can_take_over, mark_escalated
+from approvals.core.team_changes import lapse_claim
 from approvals.models import Review
 from approvals.models.reviews import OPEN
 
@@ -22,7 +23,7 @@ def pass_deadlines() -> None:
     faults = [
         *_for_each_due("remind_at", _remind),
         *_for_each_due("escalate_at", _escalate),
-        *_for_each_due("claim_expires_at", _lapse_claim),
+        *_for_each_due("claim_expires_at", lapse_claim),
         *_for_each_due("expires_at", outcomes.expire),
     ]
     if faults:
@@ -55,8 +56,3 @@ def _escalate(review: Review) -> None:
     if group and not can_take_over(group, review):
         group = None  # so that those who can decide it hear that it is late
     mark_escalated(review, audit.SYSTEM, group)
-
-
-def _lapse_claim(review: Review) -> None:
-    audit.record("review.claim_lapsed", review, assignee=str(review.assignee))
-    review.update(assignee=None, claim_expires_at=None)

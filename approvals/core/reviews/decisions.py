@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from approvals import audit
-from approvals.core import grants, publishing, secrets
+from approvals.core import grants, publishing, secrets, team_changes
 from approvals.core.actions.rechecking import recheck_review
 from approvals.core.errors import Conflict, Forbidden, Invalid, NotFound
 from approvals.core.locks import LockedReview, lock_review, run_of
@@ -87,7 +87,7 @@ def _take(review: LockedReview, user: User, ballot: Ballot, policy: Policy) -> N
             return
     if ballot.verdict == Verdict.APPROVE:
         _check_approval(review, ballot)
-        _drop_lapsed_votes(review)
+        team_changes.drop_lapsed_votes(review)
 
     _conclude(review, user, ballot, reason, _vote(review, user, ballot, reason))
     if ballot.grant:
@@ -104,15 +104,6 @@ def withdraw_vote(review_id: UUID, user: User) -> Review:
         raise Conflict("You have no approval on this version to withdraw.")
     audit.record("decision.withdrawn", review, user, version=review.version)
     return review
-
-
-def _drop_lapsed_votes(review: Review) -> None:
-    """Or the review would show approvals that do not count."""
-    for voter in review.approvers if review.may_have_quorums else ():
-        if why_not(voter, review):
-            theirs = review.decisions.filter(user=voter, verdict=Verdict.APPROVE, withdrawn_at=None)
-            theirs.filter(version=review.version).update(withdrawn_at=timezone.now())
-            audit.record("decision.lapsed", review, voter=voter.username, version=review.version)
 
 
 def _conclude(

@@ -8,9 +8,11 @@ from approvals import audit
 from approvals.accounts import users
 from approvals.accounts.signing_in import recovery, second_factors
 from approvals.integrations.links import link
-from approvals.models import User
+from approvals.models import Role, User
 from approvals.models.accounts import Deactivator
 from approvals.values.text import period
+
+_ADD_ONE = "If no admin is left, add one with: hitl adduser NAME --role admin"
 
 
 class Command(BaseCommand):
@@ -25,16 +27,16 @@ class Command(BaseCommand):
     def handle(self, *, name: str, remove_second_factor: bool, **_: Any) -> None:
         user = User.objects.people().filter(username__iexact=name.strip()).first()
         if user is None:
-            raise CommandError(
-                f"No person is named {name!r}. Add one with: hitl adduser NAME --role admin"
-            )
-        if user.deactivated_by == Deactivator.MAPPING:  # which may be what is wrongly set up
+            admins = User.objects.filter(role=Role.ADMIN).order_by("username")
+            listed = f"The admins are {', '.join(map(str, admins))}." if admins else _ADD_ONE
+            raise CommandError(f"No person is named {name!r}. {listed}")
+        if user.deactivated_by == Deactivator.MAPPING and user.role == Role.ADMIN:
             user = users.change_user(user, audit.TERMINAL, {"is_active": True})
-        elif not user.is_active:
-            raise CommandError(
-                f"{user} was deactivated by {'SCIM' if user.deactivated_by else 'an admin'}. "
-                "If no admin is left, add one with: hitl adduser NAME --role admin"
+            self.stderr.write(
+                f"The provider gave {user} no role. They are an active admin again.", str
             )
+        elif not user.is_active:
+            raise CommandError(f"{user} is deactivated. {_ADD_ONE}")
         if remove_second_factor:
             second_factors.remove_all(user, audit.TERMINAL)
         address = link(recovery.path_for(user))

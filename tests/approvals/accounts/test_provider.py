@@ -318,13 +318,14 @@ def test_the_command_line_is_the_way_back_in():
         recovery_link("nobody")
 
 
-def test_the_command_line_lets_in_whom_a_wrong_mapping_shut_out_and_no_leaver(provider):
-    by_provider(provider, **DANA)
+def test_the_command_line_lets_in_an_admin_whom_a_mapping_shut_out_and_no_leaver(provider):
+    mapped("leads", "admin")
+    by_provider(provider, **DANA | {"groups": ["leads"]})
     by_provider(provider, **DANA | {"groups": []})
     account("gone", is_active=False)
 
     assert is_logged_in(at(recovery_link("dana@corp.example")).press("Log in"))
-    with pytest.raises(CommandError, match="deactivated by an admin"):
+    with pytest.raises(CommandError, match="gone is deactivated"):
         recovery_link("gone")
 
 

@@ -167,6 +167,44 @@ def test_a_leaver_takes_along_nobody_who_once_had_their_name(scim, provider):
     assert not User.objects.filter(is_active=False).exists()
 
 
+@pytest.mark.parametrize("later", [LEAVING["Okta"], LEAVING["deleted"]])
+def test_a_leavers_entry_leaves_alone_whoever_has_their_address_now(scim, provider, later):
+    mapped("support")
+    account("dd", email="d.doe@corp.example")
+    path = listed(scim)
+    scim(path, "PUT", DANA | {"userName": "0a1b", "active": False})
+    listed(scim, DANA | {"externalId": "nickname"})
+    newcomer = by_provider(provider, "sub-2", email="d.doe@corp.example", groups=["support"])
+
+    scim(path, *later)
+
+    assert (is_logged_in(newcomer), User.objects.get(username="dd").is_active) == (True, False)
+
+
+def test_someone_hired_again_under_a_new_name_comes_back_from_a_suspension(scim, provider):
+    mapped("support")
+    by_provider(provider, groups=["support"])
+    scim(listed(scim), *LEAVING["deleted"])
+    path = listed(scim, DANA | {"userName": "d.ng@corp.example"})
+    change_user(User.objects.get(), "test", {"is_active": True})
+
+    scim(path, *LEAVING["Okta"])
+    assert not User.objects.get().is_active
+    scim(path, *RETURNING)
+
+    assert User.objects.get().is_active
+
+
+def test_a_shared_address_does_not_tie_someone_who_is_known_by_id(scim, provider):
+    mapped("support")
+    listed(scim)
+    dana = by_provider(provider, email="d.doe@corp.example", groups=["support"])
+
+    scim(listed(scim, DANA | {"userName": "max", "externalId": "sub-2"}), *LEAVING["Okta"])
+
+    assert (is_logged_in(dana), is_logged_in(by_provider(provider))) == (True, True)
+
+
 def test_admin_names_those_whom_it_cannot_reach(scim):
     account(role="admin", email="dana@corp.example"), account("carol")
     listed(scim)

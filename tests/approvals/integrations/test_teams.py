@@ -186,9 +186,13 @@ def test_leaving_a_team_takes_its_work_and_ones_vote_along(teams, desk):
     leaver = user("leaver", groups=["finance"])
     review = desk.review(desk.start("caller", label(), leaver))
     desk.decide(review, by=leaver)
+    claimed = desk.review(desk.start("caller", label()))
+    teamwork.claim(claimed.pk, leaver)
 
     change_user(leaver, "test", {"groups": []})
 
+    claimed.refresh_from_db()
+    assert (Review.objects.get(pk=review.pk).approvers, claimed.claimed_by) == ([], None)
     assert Api(leaver).get(f"/runs/{review.run_id}").status_code == 404
     desk.decide(review, by=user("stays", groups=["finance"]))
     assert (review.is_open, [*map(str, review.approvers)]) == (True, ["stays"])
