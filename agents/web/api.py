@@ -11,7 +11,6 @@ from approvals.api.bodies import Body, IdempotencyKey, replies
 from approvals.api.paging import Page, PageQuery, later_than, next_page
 from approvals.api.runs import RunReply
 from approvals.core.idempotency import make_once
-from approvals.core.policies import active_policy
 from approvals.core.runs import control
 from approvals.core.visibility import Agents, visibility_of
 from approvals.models import Agent, Run, RunStatus
@@ -66,7 +65,7 @@ class AgentPage(Page):
 @router.get("/agents", response=replies(200, AgentPage))
 def get_agents(request: ApiRequest, wanted: Query[AgentFilter]) -> AgentPage:
     """Those that `langgraph.json` lists, by name, without other teams'."""
-    visible = visibility_of(request.auth, active_policy())
+    visible = visibility_of(request.auth)
     schemas = dict(Agent.objects.values_list("name", "input_schema"))
     found = [
         AgentReply(

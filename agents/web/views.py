@@ -12,7 +12,7 @@ from agents.runtime import starting
 from agents.web.forms import StartForm, user_turn
 from approvals.core.errors import Invalid, NotFound, Refusal
 from approvals.core.idempotency import make_once
-from approvals.core.policies import active_policy, secret_names
+from approvals.core.policies import secret_names
 from approvals.core.runs import control
 from approvals.core.visibility import visibility_of
 from approvals.models import Agent, Tool
@@ -27,7 +27,7 @@ def agent_list(request: PageRequest) -> HttpResponse:
     found, tools = Agent.objects.in_bulk(), defaultdict(list)
     for tool in Tool.objects.all():
         tools[tool.agent].append(tool)
-    visible = visibility_of(request.user, active_policy())
+    visible = visibility_of(request.user)
     agents = [
         (entry, found.get(name), tools[name])
         for name, entry in list_agents().items()

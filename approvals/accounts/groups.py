@@ -22,7 +22,8 @@ def add(name: str, actor: audit.Actor) -> Group:
 @transaction.atomic
 def set_membership(user: User, group: Group, actor: audit.Actor, *, member: bool) -> None:
     (user.groups.add if member else user.groups.remove)(group)
-    team_changes.follow(actor)
+    if not member:
+        team_changes.follow(actor)
     kind = "group.joined" if member else "group.left"
     audit.record(kind, actor=actor, group=group.name, user=user.username)
 

@@ -37,6 +37,16 @@ def _topics_field(label: str, offered: dict[Topic, str]) -> forms.Field:
     )
 
 
+def _group_field(gets: str) -> forms.Field:
+    return forms.ModelChoiceField(
+        Group.objects.order_by("name"),
+        required=False,
+        empty_label="None",
+        help_text=f"With a group, it gets {gets}. With none, it gets every agent that belongs to "
+        "no group.",
+    )
+
+
 class DestinationForm(OnlyWhatWasChanged):
     url_help = ""
     # Not the model's field, which would put the stored URL in the page.
@@ -81,25 +91,13 @@ class ChannelForm(DestinationForm):
         "Slack, Teams or Discord gives, or an Apprise URL."
     )
     topics = _topics_field("Post when", FOR_PEOPLE)
-    group = forms.ModelChoiceField(
-        Group.objects.order_by("name"),
-        required=False,
-        empty_label="None",
-        help_text="With a group, it gets that group's agents and the reviews routed or escalated "
-        "to it. With none, it gets every agent that belongs to no group.",
-    )
+    group = _group_field("that group's agents and the reviews routed or escalated to it")
 
 
 class WebhookForm(DestinationForm):
     url_help = "Each event is posted here as signed JSON."
     topics = _topics_field("Events", FOR_WEBHOOKS)
-    group = forms.ModelChoiceField(
-        Group.objects.order_by("name"),
-        required=False,
-        empty_label="None",
-        help_text="With a group, it gets that group's agents. With none, it gets every agent "
-        "that belongs to no group.",
-    )
+    group = _group_field("that group's agents")
 
 
 class DestinationAdmin(Page):

@@ -6,7 +6,7 @@ only for their own teams. An application's account sees the runs that it started
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -83,18 +83,18 @@ class Visibility:
         self.user, self._policy = user, policy
 
     @cached_property
+    def policy(self) -> Policy:
+        return self._policy or active_policy()
+
+    @cached_property
     def of_other_teams(self) -> Agents:
-        policy = self._policy or active_policy()
-        return closed_to(self.user.memberships, policy) if policy.teams else Agents()
+        return closed_to(self.user.memberships, self.policy) if self.policy.teams else Agents()
 
     @cached_property
     def hidden(self) -> Agents:
         """A terminal has the whole database anyway, and `accounts` limits an application."""
         is_limited = self.user.role in (Role.REVIEWER, Role.AUDITOR) and not self.user.is_terminal
         return self.of_other_teams if is_limited else Agents()
-
-    def groups_of(self, agent: str) -> Sequence[str]:
-        return (self._policy or active_policy()).agent(agent).groups
 
     def sees(self, run: Run) -> bool:
         if self.user.can_read:
@@ -105,8 +105,8 @@ class Visibility:
         """For what is said of an agent as a whole, such as its tools or why it was stopped."""
         if self.user.can_read:
             return agent not in self.hidden
-        policy = self._policy or active_policy()
-        return not (policy.agent(agent).groups and policy.why_not_as(agent, self.user.username))
+        has_team = self.policy.agent(agent).groups
+        return not (has_team and self.policy.why_not_as(agent, self.user.username))
 
     def knows_of_tool(self, tool: str) -> bool:
         """False for one that only other teams' agents have."""

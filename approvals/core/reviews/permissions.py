@@ -1,5 +1,7 @@
 """Who may decide a review."""
 
+from collections.abc import Iterable
+
 from django.contrib.auth.models import Group
 from django.db.models import QuerySet
 
@@ -27,17 +29,20 @@ def why_not(user: User, review: Review, verdict: str = Verdict.APPROVE) -> str |
     if not user.can_review:
         return "An agent's account cannot decide reviews."
     if review.agent in visibility.of_other_teams:
-        return f"Only members of {' or '.join(visibility.groups_of(review.agent))} can decide this."
+        return _only_members_of(visibility.policy.agent(review.agent).groups)
     if groups := review.groups:
         allowed = [*groups, *filter(None, [review.escalated_to])]
         if not set(allowed) & user.memberships:
-            names = " or ".join(dict.fromkeys(group.name for group in allowed))
-            return f"Only members of {names} can decide this."
+            return _only_members_of(dict.fromkeys(group.name for group in allowed))
     if user.is_terminal and verdict != Verdict.REJECT and review.quorums.all():
         return "The policy names who must approve this, so it cannot be done from a terminal."
     if review.independent and verdict != Verdict.REJECT and run.was_requested_by(user):
         return "You asked for this run, so someone else must approve it."
     return None
+
+
+def _only_members_of(groups: Iterable[str]) -> str:
+    return f"Only members of {' or '.join(groups)} can decide this."
 
 
 def has_quorum(review: Review) -> bool:

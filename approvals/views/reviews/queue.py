@@ -41,9 +41,8 @@ def queue(request: PageRequest) -> HttpResponse:
         return [(r, r.is_quick_to_decide and can_vote(request.user, r)) for r in page.rows]
 
     context = {"filters": filters, "page": page, "rows": rows, "saved": SavedReason.objects.all()}
-    context["has_spot_checks"] = (
-        filters.visible.reviews().open_spot_checks().exists
-    )  # not asked by a poll
+    # Left uncalled, since a poll asks none of these.
+    context["has_spot_checks"] = filters.visible.reviews().open_spot_checks().exists
     context["has_grants"] = filters.visible.grants().exists
     context["unseen"] = staffing.stuck_in_teams if request.user.is_staff else ()
     context["has_proposal"] = partial(publishing.waits_for, request.user)
