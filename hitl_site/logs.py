@@ -21,7 +21,7 @@ _PASSWORD_IN_URL = re.compile(r"(://[^\s:/]{0,256}:)(\S{1,1024})(?=@)")
 # The first group of each stays.
 _SECRET_FORMS = (
     _PASSWORD_IN_URL,
-    re.compile(r"(hitl_)[\w-]{43}(?![\w-])"),
+    re.compile(r"(hitl_(?:scim_)?)[\w-]{43}(?![\w-])"),
     re.compile(r"(whsec_)[\w+/=]+"),
     re.compile(r"\b(xoxb-|xapp-)[\w-]+"),
     re.compile(r"(\bBearer )[\w.~+/=-]{8,}", re.IGNORECASE),

@@ -34,6 +34,8 @@ def second_opinion(request: PageRequest) -> HttpResponse:
         "is_simulated": limits.model == SIMULATED,
         "usage": usage.recent(opinions) if limits.model else None,
     }
+    if visibility_of(request.user).hidden:  # a rule's name and misses may be another team's
+        context["suspensions"] = ()
     if agent:
         reader = policy.reader_for(agent)
         evidence = evidence_for(agent, reader, float(limits.miss_at_most))

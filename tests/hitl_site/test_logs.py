@@ -9,6 +9,7 @@ import pytest
 from django.contrib.auth.tokens import default_token_generator
 from django.urls import reverse
 
+from approvals.accounts.signing_in.configuration import replace_scim_token
 from approvals.accounts.users import issue_token
 from approvals.core.runs import control, leases
 from hitl_site.logs import SafeFormatter
@@ -89,6 +90,12 @@ def test_tokens_and_reset_links_are_hidden(db, log):
     logger.error("Got %s at %s", token, link)
 
     assert log().endswith(": Got hitl_[hidden] at /reset/[hidden]/\n")
+
+
+def test_a_scim_token_is_hidden(db, log):
+    logger.error("Got %s", replace_scim_token("test"))
+
+    assert log().endswith(": Got hitl_scim_[hidden]\n")
 
 
 def test_recovery_links_and_the_tokens_of_a_slack_app_are_hidden(log):

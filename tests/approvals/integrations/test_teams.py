@@ -21,7 +21,7 @@ from approvals.core.visibility import as_application, why_not_use
 from approvals.insights.calibration.tallies import tally_up
 from approvals.insights.incidents import log
 from approvals.integrations import destinations
-from approvals.models import Grant, Review
+from approvals.models import Grant, Review, Suspension
 from approvals.policy.policy_file import load_policy
 from tests.approvals.integrations.conftest import channel, deliver, person, webhook
 from tests.hitl_site.test_permissions import routes
@@ -277,6 +277,19 @@ tools: {{caller.label: {{cost: args.{MARKER}}}}}
         }
 
     assert (told(user("outside")), told(user("inside", groups=["finance"]))) == ({False}, {True})
+
+
+def test_a_suspended_exemption_shows_only_to_those_who_see_every_agent(desk):
+    desk.publish(f"""
+agents: {{payroll: {{groups: [hr]}}}}
+second_opinion: {{model: "openai:stand-in"}}
+rules: [{{name: {MARKER}, when: tool == "fire" && second_opinion < 0.1, then: auto, exempt: true}}]
+""")
+    Suspension.objects.create(rule=MARKER, missed=3, caught=1)
+
+    people = (user("outside"), user("inside", groups=["hr"]))
+
+    assert [MARKER in open_page("/second-opinion/", p).text for p in people] == [False, True]
 
 
 def test_a_rule_whose_group_is_outside_the_team_is_pointed_out(teams, desk):
