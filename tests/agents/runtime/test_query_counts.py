@@ -3,6 +3,7 @@
 PostgreSQL gets a transaction's writes as one statement, and SQLite one for each table.
 """
 
+import threading
 from contextlib import contextmanager
 from unittest import mock
 
@@ -14,6 +15,8 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Send, interrupt
 
 from agents.runtime.turns import advance
+from agents.storage.observer import namespace_of
+from agents.storage.savers import Saver
 from approvals.core.reviews.decisions import Ballot, decide
 from hitl_site.sdk import ask, guarded
 from tests.agents.kit import SAFE, State, in_a_row, logs, open_reviews, returning
@@ -114,11 +117,33 @@ def test_what_a_node_replays_costs_no_query(desk, bank, kind):
     assert counts[-1] == counts[1]
 
 
+@contextmanager
+def releasing_for_each_saved_branch(semaphore):
+    put_writes = Saver.put_writes
+
+    def releasing(self, config, *args, **kwargs):
+        put_writes(self, config, *args, **kwargs)
+        if not namespace_of(config):
+            semaphore.release()
+
+    with mock.patch.object(Saver, "put_writes", releasing):
+        yield
+
+
 @pytest.mark.parametrize("nested", [False, True], ids=["nodes", "subgraphs"])
 @pytest.mark.parametrize("kind", PAUSES)
 def test_pauses_beside_the_one_that_is_decided_cost_no_query(desk, bank, kind, nested):
     def queries_among(count):
-        node = RunnableLambda(lambda state: {"log": [PAUSES[kind](bank, state["amount"])]})
+        paused = threading.Semaphore(0)
+
+        def branch(state):
+            result = PAUSES[kind](bank, state["amount"])
+            # Pauses go with whatever is saved next. Ending last, this branch takes them all in
+            # its first save; otherwise the threads' order would spread them over its others.
+            assert all(paused.acquire(timeout=60) for _ in range(count - 1))
+            return {"log": [result]}
+
+        node = RunnableLambda(branch)
         child = in_a_row(("inner", node))
         builder = StateGraph(State).add_node(
             "one", (lambda state: {"log": child.invoke(state)["log"]}) if nested else node
@@ -126,7 +151,10 @@ def test_pauses_beside_the_one_that_is_decided_cost_no_query(desk, bank, kind, n
         builder.add_conditional_edges(
             START, lambda _: [Send("one", {"amount": n}) for n in range(count)]
         )
-        return queries_after_deciding(desk, open_reviews(desk.start(builder))[0])
+        run = desk.start(builder)
+        with releasing_for_each_saved_branch(paused):
+            made = queries_after_deciding(desk, open_reviews(run)[0])
+        assert len(open_reviews(run)) == count - 1
+        return made
 
-    # Whether the pauses are saved with the decided branch or after it depends on their threads.
-    assert queries_among(20) <= queries_among(3) + 2
+    assert queries_among(20) == queries_among(3)
