@@ -12,6 +12,7 @@ from django.db.models import F, QuerySet, Subquery
 from django.utils import timezone
 
 from approvals import audit
+from approvals.accounts.signing_in.claims import provider_id
 from approvals.core import grants, team_changes
 from approvals.core.errors import Conflict, Forbidden, Invalid
 from approvals.core.locks import lock_name
@@ -66,7 +67,7 @@ def check_an_admin_remains(user: User, changes: Mapping[str, Any]) -> None:
         User.objects.filter(role=Role.ADMIN, is_active=True),
         SignInSettings.current().passwords,
     )
-    connected = set(admins.filter(socialaccount__isnull=False))
+    connected = set(admins.filter(socialaccount__provider=provider_id()))
     if [a for a in admins if a in connected or (passwords and a.has_usable_password())] == [user]:
         raise Conflict(f"{user} is the last admin who can log in. Make another admin first.")
 

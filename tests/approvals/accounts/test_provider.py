@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from approvals.accounts.signing_in import admission, configuration
 from approvals.accounts.users import change_user, issue_token
+from approvals.core.errors import Conflict
 from approvals.models import AuditEvent, ProviderGroup, SignInSettings, User
 from hitl_site import environment
 from tests.approvals.accounts.conftest import (
@@ -254,6 +255,17 @@ def test_connecting_does_not_take_away_the_last_admin(provider):
 
     assert "last admin" in by_provider(provider, **DANA).text
     assert rights_of("dana") == ("admin", [])
+
+
+@pytest.mark.parametrize("issuer", ["", "https://new.example"])
+def test_an_admin_of_a_former_provider_is_no_way_in(provider, settings, issuer):
+    mapped("leads", "admin")
+    assert is_logged_in(by_provider(provider, email="dana@corp.example", groups=["Leads"]))
+    root = account("root", "admin")
+    settings.HITL_OIDC_ISSUER = issuer
+
+    with pytest.raises(Conflict, match="last admin"):
+        change_user(root, "test", {"is_active": False})
 
 
 @pytest.mark.parametrize(
