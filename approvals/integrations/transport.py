@@ -51,11 +51,11 @@ def failure_in(reply: requests.Response) -> Undelivered | None:
         return Gone("It answered with status 410, which means that it wants no more messages.")
     hint = " Redirects are not followed, so use the final address." if 300 <= status < 400 else ""
     problem = f"It answered with status {status}.{hint}"
-    wait = _wait_in(reply.headers.get("Retry-After", "").strip())
+    wait = wait_in(reply.headers.get("Retry-After", "").strip())
     return Overloaded(problem, wait) if wait or status in _OVERLOADED else Undelivered(problem)
 
 
-def _wait_in(retry_after: str) -> timedelta | None:
+def wait_in(retry_after: str) -> timedelta | None:
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after):
         seconds = float(retry_after)
     else:

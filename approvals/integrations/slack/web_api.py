@@ -1,6 +1,5 @@
 """Calls to Slack, with its errors in our own words."""
 
-from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
@@ -42,16 +41,15 @@ def call(token: str, method: str, **arguments: Any) -> Any:
     try:
         return client_for(token).api_call(method, json=arguments)
     except SlackApiError as error:
-        raise failure_in(error.response) from None
+        raise _failure_in(error.response) from None
     except OSError:
         raise Undelivered("Slack could not be reached, or did not answer in time.") from None
 
 
-def failure_in(reply: Any) -> Undelivered:
+def _failure_in(reply: Any) -> Undelivered:
     if reply.status_code == 429:
         wait = {k.lower(): v for k, v in reply.headers.items()}.get("retry-after", "")
-        seconds = int(wait) if wait.isdecimal() else 0
-        return Overloaded("Slack is limiting the app.", timedelta(seconds=seconds) or None)
+        return Overloaded("Slack is limiting the app.", transport.wait_in(wait))
     if reply.status_code != 200:
         return Undelivered(f"Slack answered with status {reply.status_code}.")
     return SlackError(one_line(reply.get("error"), 60))

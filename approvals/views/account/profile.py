@@ -104,14 +104,15 @@ def _page(request: PageRequest, status: int = 200, **refused_form: Any) -> HttpR
     mailbox = Destination.objects.filter(user=user).first() or Destination(user=user)
     tried = Delivery.objects.filter(destination__user=user, attempted_at__isnull=False)
     tokens = list(user.tokens.filter(revoked_at=None).order_by("-created_at"))
-    roles = SignInSettings.current().second_factor_roles
+    signing_in = SignInSettings.current()
+    roles = signing_in.second_factor_roles
     context = {
         "refused_tokens": [t for t in tokens if lacks_second_factor(user, t.created_at, roles)],
         "email_form": EmailForm(request, initial={"email": user.email}),
         "mail_form": MailForm(initial={"topics": topics_of(mailbox)}),
         "password_form": PasswordForm(request),
         "away_form": AwayForm(initial={"back_on": user.back_on if user.is_away else None}),
-        "has_password": user.has_usable_password() and SignInSettings.current().passwords,
+        "has_password": user.has_usable_password() and signing_in.passwords,
         "has_provider": bool(settings.HITL_OIDC_ISSUER),
         "is_connected": admission.is_connected(user),
         "has_slack": SlackApp.objects.exists(),
