@@ -45,6 +45,7 @@ class PairsField(forms.Field):
 
     def __init__(self, name_label: str, skip_empty: bool = False, **options: Any) -> None:
         self.skip_empty = skip_empty
+        self.currency = "USD"
         self.types: dict[str, Any] = {}  # the JSON Schema type of each name, where it is known
         super().__init__(widget=PairsWidget(name_label), required=False, **options)
 
@@ -63,17 +64,17 @@ class PairsField(forms.Field):
             if name in pairs:
                 raise forms.ValidationError(f"{name} is there twice.")
             try:
-                pairs[name] = typed_value(text, self.types.get(name))
+                pairs[name] = typed_value(text, self.types.get(name), self.currency)
             except ValueError as error:
                 raise forms.ValidationError(f"{name}: {error}") from None
         return pairs
 
 
-def typed_value(text: str, kind: Any = None) -> Any:
+def typed_value(text: str, kind: Any = None, currency: str = "USD") -> Any:
     if kind == "string" and not text.startswith('"'):
         return text
     if kind in ("number", "integer"):
-        text = plain_amount(text)
+        text = plain_amount(text, currency)
     try:
         return parse_json(text.lower() if text.lower() in ("true", "false") else text)
     except ValueError:

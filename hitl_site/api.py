@@ -9,6 +9,7 @@ from approvals.api import actions, assess, errors, reviews, runs
 from approvals.api.access import BearerToken, login_or_token_required
 from approvals.api.bodies import StrictParser
 from approvals.api.reference import Reference
+from approvals.core.errors import NotFound
 
 api = NinjaAPI(
     title="HITL Review",
@@ -27,7 +28,7 @@ for kind, handler in errors.HANDLERS.items():
 
 @csrf_exempt
 def no_such_route(request: HttpRequest) -> HttpResponse:
-    return errors.error_reply(404, "There is no such route. The routes are at /api/v1/docs.")
+    return errors.reply_to(NotFound("There is no such route. The routes are at /api/v1/docs."))
 
 
 @csrf_exempt

@@ -13,11 +13,13 @@ from kombu.exceptions import OperationalError
 from redis.exceptions import ClusterCrossSlotError, ClusterDownError, RedisError, ResponseError
 
 from approvals.core.heartbeats import is_any_worker_alive
+from approvals.core.outages import present_outage
+from approvals.core.policies import active_policy, site_now
 from approvals.models import User
+from approvals.policy.warnings.names import missing_accounts
 from hitl_site.celery import app
 from hitl_site.database import has_migrations_to_apply
 from hitl_site.logs import without_secrets
-from hitl_site.outages import present_outage
 
 
 @register(Tags.security, deploy=True)
@@ -84,6 +86,8 @@ def _problems_with_database() -> Iterator[CheckMessage]:
         yield Warning(
             "Nobody can decide a review.", "Run `hitl adduser NAME --role admin`.", id="hitl.W006"
         )
+    for problem in missing_accounts(active_policy(), site_now()):
+        yield Warning(problem.cause, "Change that under Agents in admin.", id="hitl.W008")
     if not is_any_worker_alive():
         command = "worker" if settings.HITL_PRODUCTION else "serve"
         yield Warning("No worker is running.", f"Start `hitl {command}`.", id="hitl.W007")

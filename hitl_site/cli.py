@@ -12,9 +12,9 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import BaseCommand, execute_from_command_line, get_commands
 from django.db import OperationalError
 
+from approvals.core.outages import outage_behind
 from hitl_site.database import prepare_database
 from hitl_site.logs import without_secrets
-from hitl_site.outages import outage_behind
 
 COMMANDS = {
     "serve": "Serve the dashboard and the API. Try `hitl serve --demo`",

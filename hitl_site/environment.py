@@ -47,7 +47,8 @@ def log_level() -> str:
 
 
 def web_processes() -> int:
-    number = text("WEB_CONCURRENCY") or "2"
+    """Each would have its own copy of an MCP server, which may keep state between calls."""
+    number = text("WEB_CONCURRENCY") or ("1" if path("HITL_MCP_SERVERS") else "2")
     if not (number.isdecimal() and int(number) > 0):
         raise ImproperlyConfigured(f"WEB_CONCURRENCY is {number!r}. Set it to 1 or more.")
     return int(number)

@@ -6,9 +6,9 @@ from django.db import Error, connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.cache import add_never_cache_headers
 
+from approvals.core.outages import NO_ANSWER, outage_behind, present_outage
 from hitl_site.database import has_migrations_to_apply
 from hitl_site.metrics import metrics
-from hitl_site.outages import NO_ANSWER, outage_behind, present_outage
 
 Handler = Callable[[HttpRequest], HttpResponse]
 PROBES = ("/healthz", "/readyz", "/metrics")

@@ -9,14 +9,14 @@ from urllib.parse import unquote
 
 from approvals.core.log_context import current_run_id, secrets_in_use
 from approvals.values.secret_search import cards_in
-from approvals.values.secrets import HIDDEN, Entry, Secrets
+from approvals.values.secrets import CREDENTIAL_NAME, HIDDEN, Entry, Secrets
 from approvals.values.text import spell_out
 
 CONTINUED = "\n    | "
 # A shorter value, such as "true", would be hidden in all sorts of other places.
 SHORTEST_VARIABLE = 8
 
-_NAMES_A_SECRET = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
+_NAMES_A_SECRET = re.compile(rf"KEY$|{CREDENTIAL_NAME.pattern}", re.IGNORECASE)
 _PASSWORD_IN_URL = re.compile(r"(://[^\s:/]{0,256}:)(\S{1,1024})(?=@)")
 # The first group of each stays.
 _SECRET_FORMS = (

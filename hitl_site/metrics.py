@@ -12,6 +12,7 @@ from prometheus_client.metrics_core import GaugeMetricFamily as Gauge
 
 from approvals.accounts.users import user_for_token
 from approvals.core.errors import Forbidden
+from approvals.core.headers import bearer_token
 from approvals.core.heartbeats import last_sweep, living_workers
 from approvals.models import KillSwitch, Review, ReviewKind, ReviewStatus, Run, RunStatus
 from approvals.views.errors import plain_error
@@ -23,9 +24,8 @@ _DECIDED = (ReviewStatus.APPROVED, ReviewStatus.REJECTED, ReviewStatus.ANSWERED)
 
 
 def metrics(request: HttpRequest) -> HttpResponse:
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     try:
-        user = user_for_token(token.strip()) if scheme.lower() == "bearer" else None
+        user = user_for_token(bearer_token(request.headers))
     except Forbidden as error:
         return plain_error(403, str(error))
     if user is None:

@@ -6,35 +6,26 @@ from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 from django.utils.cache import add_never_cache_headers
 
-from approvals.api.errors import error_reply
+from approvals.api.errors import reply_to
+from approvals.core.errors import Refusal
+from approvals.core.outages import refusal_for
 from approvals.views.errors import plain_error
-from hitl_site.outages import drop_connection, outage_behind
-
-RETRY_AFTER_SECONDS = 10
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
     """Django calls this while it handles the exception, and logs that itself."""
-    if outage := outage_behind(sys.exception()):
-        drop_connection()
-        return unavailable(request, outage)
-    if _is_for_the_api(request):
-        return error_reply(500, "The server could not finish that. The cause is in its log.")
-    return HttpResponse(render_to_string("500.html"), status=500)
+    return failure_reply(request, refusal_for(sys.exception()))
 
 
-def unavailable(request: HttpRequest, outage: str) -> HttpResponse:
-    message = f"The site cannot use its data just now: {outage}."
-    if _is_for_the_api(request):
-        reply = error_reply(503, message)
+def failure_reply(request: HttpRequest, failure: Refusal) -> HttpResponse:
+    if request.path_info.startswith("/api/v1/"):
+        reply = reply_to(failure)
     elif request.headers.get("HX-Request"):
-        reply = plain_error(503, message)
+        reply = plain_error(failure.status, str(failure))
     else:
-        reply = HttpResponse(render_to_string("503.html", {"message": message}), status=503)
-    reply["Retry-After"] = str(RETRY_AFTER_SECONDS)
+        page = render_to_string(f"{failure.status}.html", {"message": failure})
+        reply = HttpResponse(page, status=failure.status)
+    for name, value in failure.headers.items():
+        reply[name] = value
     add_never_cache_headers(reply)
     return reply
-
-
-def _is_for_the_api(request: HttpRequest) -> bool:
-    return request.path_info.startswith("/api/v1/")

@@ -97,6 +97,7 @@ TEMPLATES = [
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
                 "approvals.views.middleware.every_page",
+                "agents.web.first_steps.first_steps",
             ],
         },
     }

@@ -1,7 +1,8 @@
 from django.http import HttpRequest, HttpResponseBase
 from django.utils.deprecation import MiddlewareMixin
 
-from approvals.api.errors import error_reply
+from approvals.api.errors import reply_to
+from approvals.core.errors import NotFound
 
 _ADVICE = (
     "LangGraph's clients take this site's address followed by /langgraph as their URL. "
@@ -14,7 +15,9 @@ class WrongAddressMiddleware(MiddlewareMixin):
 
     def process_response(self, request: HttpRequest, reply: HttpResponseBase) -> HttpResponseBase:
         is_turned_away = reply.status_code in (301, 302, 403, 404, 405)
-        return error_reply(404, _ADVICE) if is_turned_away and _is_for_langgraph(request) else reply
+        if is_turned_away and _is_for_langgraph(request):
+            return reply_to(NotFound(_ADVICE))
+        return reply
 
 
 def _is_for_langgraph(request: HttpRequest) -> bool:

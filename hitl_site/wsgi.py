@@ -9,6 +9,8 @@ from django.core.handlers.wsgi import WSGIRequest, get_path_info
 from django.core.wsgi import get_wsgi_application
 from django.db import Error, connection
 
+from approvals.core.errors import Unavailable
+from approvals.core.outages import outage_behind
 from approvals.encryption import MissingKey
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hitl_site.settings")
@@ -20,9 +22,8 @@ gc.set_threshold(10_000)
 
 # These need Django to be set up.
 from hitl_site.health import PROBES  # noqa: E402
-from hitl_site.outages import outage_behind  # noqa: E402
 from hitl_site.restores.guard import check_at_start  # noqa: E402
-from hitl_site.server_errors import unavailable  # noqa: E402
+from hitl_site.server_errors import failure_reply  # noqa: E402
 
 
 def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
@@ -34,7 +35,8 @@ def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iter
     except (Error, MissingKey, OSError) as error:
         logger.error("The database cannot be used yet: %s", error)
         connection.close()
-        reply = unavailable(WSGIRequest(environ), outage_behind(error) or "its log says why")
+        failure = Unavailable(outage_behind(error) or "its log says why")
+        reply = failure_reply(WSGIRequest(environ), failure)
         start_response("503 Service Unavailable", list(reply.items()))
         return [reply.content]
     return _django(environ, start_response)

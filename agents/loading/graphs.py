@@ -29,6 +29,7 @@ class Factory:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function, self.signature = function, inspect.signature(function)
         self.wants: dict[str, str] = {}  # "config" or "runtime", by parameter
+        self.makes_new_stores = False  # until two calls have shown it
         unknown = []
         for name, parameter in self.signature.parameters.items():
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):

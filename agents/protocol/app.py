@@ -1,6 +1,7 @@
 """The ASGI application at `/langgraph`."""
 
 import asyncio
+import logging
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from functools import partial
@@ -17,8 +18,8 @@ from agents.protocol.routing import Call, CutOff, Reply, as_json
 from agents.protocol.table import routes
 from approvals.accounts.users import user_for_token
 from approvals.api.rate_limit import count_request
-from approvals.core.addresses import check_address
 from approvals.core.errors import Forbidden, UnknownCaller
+from approvals.core.headers import bearer_token, check_address
 from approvals.core.visibility import READ_ONLY
 from approvals.core.waiting import Watcher, in_thread
 from approvals.models import User
@@ -29,6 +30,8 @@ _OPEN = {
     "/ok": as_json({"ok": True}),
     "/info": as_json({"version": version("hitl-review"), "flags": {"crons": False}}),
 }
+
+logger = logging.getLogger(__name__)
 
 
 def protocol_app(watcher: Watcher, check_site: Callable[[], None]) -> ASGIApp:
@@ -51,7 +54,7 @@ def protocol_app(watcher: Watcher, check_site: Callable[[], None]) -> ASGIApp:
         else:
             await _send_as_it_comes(reply, reply.content, receive, send)
 
-    return CORSMiddleware(
+    return _Cors(
         app,
         allow_origins=settings.HITL_CORS_ORIGINS,
         allow_methods=["*"],
@@ -60,13 +63,20 @@ def protocol_app(watcher: Watcher, check_site: Callable[[], None]) -> ASGIApp:
     )
 
 
+class _Cors(CORSMiddleware):
+    def preflight_response(self, request_headers: Headers) -> Response:
+        """The page is told only that it could not connect."""
+        if not self.is_allowed_origin(origin := request_headers["origin"]):
+            logger.warning("A page at %.200r was refused. HITL_CORS_ORIGINS can allow it.", origin)
+        return super().preflight_response(request_headers)
+
+
 def _below_prefix(path: str) -> str:
     return "/" + path.removeprefix(PREFIX).strip("/")
 
 
 def _token_in(headers: Headers) -> str:
-    scheme, _, bearer = headers.get("authorization", "").strip().partition(" ")
-    return headers.get("x-api-key", bearer if scheme.lower() == "bearer" else "").strip()
+    return headers.get("x-api-key", "").strip() or bearer_token(headers)
 
 
 def _caller(headers: Headers) -> User:

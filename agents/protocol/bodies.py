@@ -1,4 +1,4 @@
-"""What requests may hold. A key that is not here is refused, so none is silently ignored."""
+"""What requests may hold. A key that is not here is refused."""
 
 from collections.abc import Collection
 from typing import Annotated, Any, Literal
@@ -86,7 +86,7 @@ class Checkpoint(BaseModel):
 
 class StateQuery(Request):
     checkpoint: Checkpoint = Checkpoint()
-    subgraphs: bool = False
+    subgraphs: bool = False  # accepted, though only the outermost graph's state is given
     select: Annotated[list[str] | None, AS_A_LIST] = None
 
 
@@ -129,7 +129,7 @@ class NewRun(Request):
     multitask_strategy: Literal["reject", "enqueue", "interrupt"] = "reject"
     on_disconnect: Literal["cancel", "continue"] = "continue"
     on_completion: Literal["keep"] = "keep"
-    # Every run here is as safe as these can ask for.
+    # Accepted and ignored: every run is durable and resumable.
     stream_resumable: bool = True
     strict_resume: bool = True
     checkpoint_during: bool = True
@@ -151,7 +151,7 @@ class Join(Request):
 
 
 class Cancel(Request):
-    wait: bool = False
+    wait: bool = False  # a run is always cancelled before the reply
     action: Literal["interrupt"] = "interrupt"
 
 

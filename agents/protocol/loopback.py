@@ -54,7 +54,8 @@ def _answer(call: "partial[Call]", headers: dict[str, str], run_id: UUID | None)
         run = run_id and runs.only("on_behalf_of", "started_by").filter(pk=run_id).first()
         if not run:
             raise UnknownCaller("get_client() works only inside a run of an active account.")
-        headers["hitl-on-behalf-of"] = run.on_behalf_of  # a graph cannot name someone else
+        # A graph cannot name someone else.
+        headers["hitl-on-behalf-of"] = run.on_behalf_of.encode().decode("latin-1")
         return as_application(run.started_by)
 
     admit = partial(count_request, f"run {run_id}")

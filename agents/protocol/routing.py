@@ -10,31 +10,23 @@ from uuid import UUID
 
 from django.conf import settings
 from django.core.serializers.json import DjangoJSONEncoder
-from django.db import Error
-from ninja.errors import Throttled
 from pydantic import BaseModel, ValidationError
 from starlette.datastructures import QueryParams
 from starlette.routing import compile_path
 
-from approvals.core.errors import Invalid, NotFound, Refusal
+from approvals.core.errors import BodyTooLarge, Invalid, NotFound, Refusal
+from approvals.core.headers import header_text
+from approvals.core.outages import refusal_for
+from approvals.core.runs.control import checked_person
 from approvals.core.waiting import Watcher
-from approvals.encryption import MissingKey
 from approvals.models import User
-from approvals.values.changes import place
+from approvals.values.changes import place, sentence_of
 from approvals.values.strict_json import parse_json
 
 Model = TypeVar("Model", bound=BaseModel)
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 logger = logging.getLogger(__name__)
-
-
-class Unsupported(Refusal):
-    status = 405  # the SDKs would try a 501 again
-
-
-class TooLarge(Refusal):
-    status = 413
 
 
 @dataclass
@@ -49,6 +41,10 @@ class Call:
     admit: Callable[[], None]  # may refuse it, as for its rate
     user: User = field(init=False)
 
+    @property
+    def person(self) -> str:
+        return checked_person(header_text(self.headers, "hitl-on-behalf-of"))
+
     def read(self, model: type[Model]) -> Model:
         """The body, or else the query."""
         if self.method == "GET" or self.path.endswith("/cancel"):
@@ -61,8 +57,8 @@ class Call:
             raise Invalid(dict(map(_explained, error.errors()))) from None
 
     def _json(self) -> dict[str, Any]:
-        if len(self.body) > (limit := settings.DATA_UPLOAD_MAX_MEMORY_SIZE):
-            raise TooLarge(f"A body may be up to {limit >> 20} MB.")
+        if len(self.body) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
+            raise BodyTooLarge
         try:
             given = parse_json(self.body or "{}")
         except ValueError as error:
@@ -117,17 +113,10 @@ class Routes:
             found = self._handle(call)
             return found if isinstance(found, Reply) else Reply(as_json(found))
         except Refusal as refusal:
-            return error_reply(refusal.status, str(refusal), getattr(refusal, "errors", {}))
-        except Throttled as error:
-            reply = error_reply(429, str(error))
-            reply.headers["Retry-After"] = str(error.wait)
-            return reply
-        except (Error, MissingKey) as error:
-            logger.error("A request to /langgraph could not use the database: %s", error)
-            return error_reply(503, "The review site cannot use its database just now.")
-        except Exception:
+            return _reply_to(refusal)
+        except Exception as error:
             logger.exception("A request to /langgraph failed")
-            return error_reply(500, "The review site failed on this request. Its log says why.")
+            return _reply_to(refusal_for(error))
 
     def _handle(self, call: Call) -> Any:
         for method, _, pattern, handler in self.all:
@@ -140,8 +129,8 @@ def as_json(value: Any) -> bytes:
     return json.dumps(value, cls=DjangoJSONEncoder, separators=(",", ":")).encode()
 
 
-def error_reply(status: int, detail: str, errors: Mapping[str, str] | None = None) -> Reply:
-    return Reply(as_json({"detail": detail, "errors": errors or {}}), status)
+def _reply_to(refusal: Refusal) -> Reply:
+    return Reply(as_json(refusal.to_json()), refusal.status, dict(refusal.headers))
 
 
 def as_id(text: str, what: str) -> UUID:
@@ -163,5 +152,5 @@ def _one_or_all(values: list[str]) -> Any:
 
 def _explained(error: Any) -> tuple[str, str]:
     is_unknown = error["type"] == "extra_forbidden"
-    message = "This site does not support it" if is_unknown else error["msg"]
-    return place(error["loc"]) or "body", message.removeprefix("Value error, ").rstrip(".") + "."
+    message = "This site does not support it." if is_unknown else sentence_of(error)
+    return place(error["loc"]) or "body", message

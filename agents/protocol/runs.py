@@ -101,7 +101,7 @@ def cancel(call: Call, thread: str, run: str) -> Reply:
 
 
 def _runs_in(call: Call, thread: str) -> QuerySet[Run]:
-    return Run.objects.filter(thread=find_thread(call.user, thread).pk).defer("traceback")
+    return Run.objects.filter(thread=find_thread(call, thread).pk).defer("traceback")
 
 
 def _find(call: Call, thread: str, run: str) -> Run:

@@ -13,7 +13,7 @@ from agents.protocol.bodies import NewRun, Values
 from agents.protocol.routing import Call, as_id
 from agents.protocol.states import check_fork, head_of
 from agents.protocol.threads import check_metadata, find_thread, make_thread
-from agents.runtime.starting import start_run
+from agents.runtime.starting import check_may_start, start_run
 from approvals.core.errors import Conflict, Invalid
 from approvals.core.idempotency import made_before, remember
 from approvals.core.locks import lock_run
@@ -40,7 +40,7 @@ def start(call: Call, given_thread: str | None, asked: NewRun, modes: Collection
         stream=_STATE_MODES + ["messages"] * has_tokens, stream_subgraphs=asked.stream_subgraphs
     )
     key = call.headers.get("idempotency-key")
-    request = key and [call.path, asked.model_dump(mode="json")]
+    request = key and [call.path, call.person, asked.model_dump(mode="json")]
     with writes.batched():
         if made := made_before(call.user, key, request):
             run = control.find_run(made, call.user)
@@ -55,7 +55,8 @@ def start(call: Call, given_thread: str | None, asked: NewRun, modes: Collection
             if asked.multitask_strategy == "interrupt":
                 _cancel_live_run(call, thread)
             started = Started(_begin(call, thread, entry, asked, replace(streams, fork=fork)), 0)
-        writes.update(thread, {"agent": entry.name, "updated_at": timezone.now()})
+        used = {"agent": entry.name, "on_behalf_of": thread.on_behalf_of or call.person}
+        writes.update(thread, used | {"updated_at": timezone.now()})
         remember(call.user, key, request, started.run.pk)
     return started
 
@@ -63,9 +64,9 @@ def start(call: Call, given_thread: str | None, asked: NewRun, modes: Collection
 def _thread_for(call: Call, given: str | None, asked: NewRun) -> Thread:
     """Locked, unless it is new."""
     if given and asked.if_not_exists == "reject":
-        return find_thread(call.user, given, lock=True)
+        return find_thread(call, given, lock=True)
     id = as_id(given, "thread") if given else None
-    return make_thread(call.user, id, {}, may_exist=True)
+    return make_thread(call, id, {}, may_exist=True)
 
 
 def _cancel_live_run(call: Call, thread: Thread) -> None:
@@ -81,14 +82,14 @@ def _begin(
     if options.fork:
         check_fork(thread.pk, options.fork)
     if asked.input is not None:
-        entry.check_input(asked.input)
+        check_may_start(entry, asked.input, call.user)
     metadata = asked.config.metadata | asked.metadata
     check_metadata(metadata)
     return start_run(
         entry.name,
         asked.input,
         call.user,
-        on_behalf_of=call.headers.get("hitl-on-behalf-of", ""),
+        on_behalf_of=call.person,
         thread=thread,
         context=asked.context,
         configurable=_configurable(asked, thread.pk),

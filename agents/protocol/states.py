@@ -25,7 +25,7 @@ routes = Routes()
 @routes("GET", "/threads/{thread}/state/{checkpoint}")
 @routes("POST", "/threads/{thread}/state/checkpoint")
 def state(call: Call, thread: str, checkpoint: str | None = None) -> Values:
-    found, wanted = find_thread(call.user, thread), call.read(StateQuery)
+    found, wanted = find_thread(call, thread), call.read(StateQuery)
     checkpoint = checkpoint or wanted.checkpoint.checkpoint_id
     for each in _history(found.pk, call.user):
         if checkpoint in (None, each["checkpoint_id"]):
@@ -38,7 +38,7 @@ def state(call: Call, thread: str, checkpoint: str | None = None) -> Values:
 @routes("GET", "/threads/{thread}/history")
 @routes("POST", "/threads/{thread}/history")
 def history(call: Call, thread: str) -> list[Values]:
-    found, wanted = find_thread(call.user, thread), call.read(HistoryQuery)
+    found, wanted = find_thread(call, thread), call.read(HistoryQuery)
     before, only = wanted.before.checkpoint_id, wanted.checkpoint.checkpoint_id
     matching = [
         each

@@ -3,7 +3,8 @@
 from functools import partial
 
 from agents.protocol import assistants, runs, states, threads
-from agents.protocol.routing import Call, Routes, Unsupported
+from agents.protocol.routing import Call, Routes
+from approvals.core.errors import Unsupported
 
 _NO_STORE = "The store has no routes here. A graph reaches it through `runtime.store`."
 _AUDITED = "Threads and runs are part of the audit trail. `hitl prune` removes their content."

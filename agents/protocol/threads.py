@@ -1,4 +1,4 @@
-"""Threads: an account's own, with the ids and metadata that it gives them."""
+"""Threads: an account's own, and of those only one person's where a request names one."""
 
 import hmac
 import json
@@ -17,12 +17,12 @@ from agents.protocol.interrupts import interrupts_of
 from agents.protocol.routing import Call, Routes, as_id, as_json
 from agents.protocol.statuses import THREAD_STATUS
 from approvals.core.errors import Conflict, Invalid, NotFound
-from approvals.core.locks import lock_name
+from approvals.core.locks import lock_thread
 from approvals.core.policies import active_version, digest_key
 from approvals.core.runs.control import latest_run
 from approvals.core.runs.steps import latest_state
 from approvals.core.visibility import visibility_of
-from approvals.models import Run, Thread, ThreadLabel, User
+from approvals.models import Run, Thread, ThreadLabel
 from approvals.sql import writes
 from approvals.sql.compiled import compiled_once
 
@@ -31,30 +31,36 @@ MOST_METADATA_BYTES, MOST_METADATA_VALUES = 64 * 1024, 500
 routes = Routes()
 
 
-def find_thread(user: User, given: str, *, lock: bool = False) -> Thread:
+def find_thread(call: Call, given: str, *, lock: bool = False) -> Thread:
     """Even a reviewer finds only their own: a chat page lists whatever its token can see."""
     id = as_id(given, "thread")
     if lock:
-        lock_name(f"thread:{id}")
-    if (thread := _stored(id) or _started_by_api(id)) and _is_theirs(thread, user):
+        lock_thread(id)
+    if (thread := _stored(id) or _started_by_api(id)) and _is_theirs(thread, call):
         return thread
     raise NotFound("There is no such thread.")
 
 
-def _is_theirs(thread: Thread, user: User) -> bool:
-    return thread.owner_id == user.pk and thread.agent not in visibility_of(user).hidden
+def _is_theirs(thread: Thread, call: Call) -> bool:
+    is_unused = not (thread.agent or thread.on_behalf_of)
+    return (
+        thread.owner_id == call.user.pk
+        and (is_unused or call.person in ("", thread.on_behalf_of))
+        and thread.agent not in visibility_of(call.user).hidden
+    )
 
 
 @writes.joined()
-def make_thread(user: User, id: UUID | None, metadata: Values, *, may_exist: bool) -> Thread:
+def make_thread(call: Call, id: UUID | None, metadata: Values, *, may_exist: bool) -> Thread:
     if id:
-        lock_name(f"thread:{id}")
+        lock_thread(id)
         found = _stored(id) or _started_by_api(id)
-        if found and may_exist and _is_theirs(found, user):
+        if found and may_exist and _is_theirs(found, call):
             return found
         if found or _any_run(id):
             raise Conflict("There is already a thread with this id.")
-    return _insert(Thread(id or uuid4(), owner=user, metadata=metadata))
+    whose = {"owner": call.user, "on_behalf_of": call.person}
+    return _insert(Thread(id or uuid4(), metadata=metadata, **whose))
 
 
 @routes("POST", "/threads")
@@ -62,32 +68,32 @@ def create(call: Call) -> Values:
     new = call.read(NewThread)
     check_metadata(new.metadata)
     may_exist = new.if_exists == "do_nothing"
-    return _shown(call, make_thread(call.user, new.thread_id, new.metadata, may_exist=may_exist))
+    return _shown(call, make_thread(call, new.thread_id, new.metadata, may_exist=may_exist))
 
 
 @routes("POST", "/threads/search")
 def search(call: Call) -> list[Values]:
     wanted = call.read(ThreadSearch)
     order = "-" * (wanted.sort_order == "desc") + wanted.sort_by.removeprefix("thread_")
-    page = _matching(call.user, wanted).order_by(order, "id")[wanted.offset :][: wanted.limit]
+    page = _matching(call, wanted).order_by(order, "id")[wanted.offset :][: wanted.limit]
     return [_shown(call, thread, wanted.select) for thread in page]
 
 
 @routes("POST", "/threads/count")
 def count(call: Call) -> int:
-    return _matching(call.user, call.read(ThreadSearch)).count()
+    return _matching(call, call.read(ThreadSearch)).count()
 
 
 @routes("GET", "/threads/{thread}")
 def get(call: Call, thread: str) -> Values:
-    return _shown(call, find_thread(call.user, thread))
+    return _shown(call, find_thread(call, thread))
 
 
 @routes("PATCH", "/threads/{thread}")
 def update(call: Call, thread: str) -> Values:
     added = call.read(ThreadChange).metadata
     with writes.batched():
-        found = find_thread(call.user, thread, lock=True)
+        found = find_thread(call, thread, lock=True)
         check_metadata(found.metadata | added)
         _add_metadata(found, added)
     return _shown(call, found)
@@ -101,9 +107,10 @@ def check_metadata(metadata: Values) -> None:
         raise Invalid({"metadata": f"It may hold up to {limits}."})
 
 
-def _matching(user: User, wanted: ThreadSearch) -> QuerySet[Thread]:
+def _matching(call: Call, wanted: ThreadSearch) -> QuerySet[Thread]:
     check_metadata(wanted.metadata)
-    threads = visibility_of(user).hidden.left_out_of(Thread.objects.filter(owner=user))
+    threads = visibility_of(call.user).hidden.left_out_of(Thread.objects.filter(owner=call.user))
+    threads = threads.filter(on_behalf_of=call.person) if call.person else threads
     threads = threads.annotate(status=THREAD_STATUS)
     for key, value in wanted.metadata.items():
         labels = ThreadLabel.objects.filter(thread=OuterRef("pk"))
@@ -151,8 +158,9 @@ def _started_by_api(id: UUID) -> Thread | None:
     if not (first := next((run for run in _any_run(id) if not run.elsewhere), None)):
         return None
     with writes.batched():
-        lock_name(f"thread:{id}")
+        lock_thread(id)
         thread = Thread(id, owner_id=first.started_by_id, agent=first.agent)
+        thread.on_behalf_of = first.on_behalf_of
         thread.created_at = thread.updated_at = first.created_at
         return _stored(id) or _insert(thread)
 
@@ -204,5 +212,5 @@ def _status(id: UUID) -> QuerySet[Thread, tuple[str]]:
 
 @compiled_once
 def _any_run(thread: UUID) -> QuerySet[Run]:
-    runs = Run.objects.filter(thread=thread).only("agent", "started_by", "elsewhere", "created_at")
-    return runs.order_by("created_at")[:1]
+    needed = ("agent", "started_by", "on_behalf_of", "elsewhere", "created_at")
+    return Run.objects.filter(thread=thread).only(*needed).order_by("created_at")[:1]

@@ -1,6 +1,5 @@
 """Start a run with the context and the `configurable` that its caller sent."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -9,26 +8,30 @@ from uuid import UUID
 
 from django.db import transaction
 
+from agents.loading.manifest import AgentEntry
 from agents.loading.run_options import RunOptions, is_reserved
-from agents.runtime.setup.run_user import user_of
-from approvals.core.errors import Invalid
-from approvals.core.policies import secret_names
+from agents.runtime.setup.run_user import is_anothers_identity, user_of
+from approvals.core.errors import Forbidden, Invalid
+from approvals.core.policies import active_policy, secret_names
 from approvals.core.runs import control
 from approvals.core.secrets import conceal
+from approvals.core.visibility import why_not_use
 from approvals.models import Run, Thread, User
 from approvals.sql import writes
 from approvals.values.changes import place
+from approvals.values.secrets import CREDENTIAL_NAME
 
 Values = dict[str, Any]
 
 # Whoever starts a run on a page is taken to its own page, which shows the reply as it is written.
 FROM_A_PAGE = RunOptions(stream=["messages"], stream_subgraphs=True)
 
-_CREDENTIAL = re.compile(
-    r"(token|secret|password|passwd|passphrase|authorization|cookie|credentials?|jwt"
-    r"|(api|access|private|secret)[-_]?keys?)$",
-    re.IGNORECASE,
-)
+
+def check_may_start(entry: AgentEntry, input: Any, user: User) -> None:
+    """In this order, or the input's errors would describe another team's workflow."""
+    if entry.workflow and (refusal := why_not_use(user, entry.name, active_policy())):
+        raise Forbidden(refusal)
+    entry.check_input(input)
 
 
 def start_run(
@@ -44,6 +47,7 @@ def start_run(
 ) -> Run:
     """A follow-up keeps the context that this account last sent for the same person."""
     _refuse_reserved_keys(context, configurable)
+    _refuse_anothers_user(user, {"input": input, "context": context, "config": configurable})
     start = partial(
         control.start_run,
         on_behalf_of=on_behalf_of,
@@ -98,6 +102,13 @@ def _refuse_reserved_keys(context: Values | None, configurable: Values | None) -
         raise Invalid(errors)
 
 
+def _refuse_anothers_user(account: User, sent: Values) -> None:
+    """Graphs keep memories under `user_id`, which defaults to the run's identity."""
+    for field, values in sent.items():
+        if isinstance(values, dict) and is_anothers_identity(values.get("user_id"), account):
+            raise Invalid({field: "Its user_id belongs to another account. Send one of your own."})
+
+
 def _last_options(run: Run, **conditions: Any) -> RunOptions:
     last = Run.objects.filter(thread=run.thread, **conditions).exclude(pk=run.pk).first()
     return RunOptions.of(last) if last else RunOptions()
@@ -118,7 +129,7 @@ def _secret_names(values: Any, agent: str) -> frozenset[str]:
 def _credential_names(value: Any) -> Iterator[str]:
     if isinstance(value, dict):
         for key, item in value.items():
-            is_credential = _CREDENTIAL.search(key) and isinstance(item, str | dict | list)
+            is_credential = CREDENTIAL_NAME.search(key) and isinstance(item, str | dict | list)
             yield from [key] if is_credential else _credential_names(item)
     elif isinstance(value, list):
         for item in value:

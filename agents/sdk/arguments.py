@@ -18,7 +18,7 @@ from typing_extensions import TypedDict
 
 from agents.sdk.plain_json import to_json
 from agents.sdk.restoring import ABSENT, restore
-from approvals.values.changes import place, same
+from approvals.values.changes import problem_in, same
 
 KEY = "idempotency_key"
 _PLUMBING_NAMES = {"callbacks", "run_manager"}
@@ -94,7 +94,7 @@ class Parameters:
         try:
             self._restore(values, stored)
         except ValidationError as invalid:
-            causes = (f"{place(e['loc'])}: {e['msg']}.".lstrip(": ") for e in invalid.errors())
+            causes = map(problem_in, invalid.errors())
             return f"The tool refuses the edited arguments. {' '.join(causes)}"
         except ValueError as error:
             return f"The edited arguments cannot be passed to the tool. {error}"

@@ -17,6 +17,7 @@ from agents.sdk.tool_copies import copy_with_functions
 from agents.sdk.visits import current_caller
 from approvals.policy.cel.syntax import arguments_read
 from approvals.policy.facts import Declaration
+from approvals.values.changes import sentence_of
 
 Guardable = TypeVar("Guardable", bound=BaseTool | Callable[..., Any])
 
@@ -71,9 +72,7 @@ def guarded(
     try:
         declared = Declaration.model_validate(facts | replay | lists)
     except ValidationError as invalid:
-        causes = (
-            f"{e['loc'][0]}: {e['msg'].removeprefix('Value error, ')}" for e in invalid.errors()
-        )
+        causes = (f"{error['loc'][0]}: {sentence_of(error)}" for error in invalid.errors())
         raise ValueError(f"guarded() {' '.join(causes)}") from None
 
     def decorate(target: Any) -> Any:

@@ -69,6 +69,12 @@ class RunStores:
         return Places(place_of(self._agent, path), holders, loaded, pooled)
 
 
+def unnamed_stores(made: Graph, loaded: Graph, factory: Factory) -> set[InMemoryStore]:
+    """Those of one run's graph that nothing tells apart from another run's."""
+    stores = set(_in_memory_stores(made).values()) - set(_in_memory_stores(loaded).values())
+    return {store for store in stores if factory.key_of(store) is None}
+
+
 def _in_memory_stores(graph: Graph) -> dict[str, InMemoryStore]:
     return {
         path: cast(InMemoryStore, store)

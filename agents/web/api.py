@@ -96,7 +96,7 @@ def list_runs(request: ApiRequest, wanted: Query[RunFilter]) -> RunPage:
 def start_run(request: ApiRequest, body: RunBody, key: IdempotencyKey = None) -> Status[RunReply]:
     def start() -> Run:
         agent = find_agent(body.agent.strip(), visibility_of(user).knows_of)
-        agent.check_input(body.input)
+        starting.check_may_start(agent, body.input, user)
         return starting.start_run(
             agent.name,
             body.input,

@@ -12,7 +12,7 @@ from agents.runtime import starting
 from agents.web.forms import StartForm, user_turn
 from approvals.core.errors import Invalid, NotFound, Refusal
 from approvals.core.idempotency import make_once
-from approvals.core.policies import secret_names
+from approvals.core.policies import active_policy, secret_names
 from approvals.core.runs import control
 from approvals.core.visibility import visibility_of
 from approvals.models import Agent, Tool
@@ -27,13 +27,18 @@ def agent_list(request: PageRequest) -> HttpResponse:
     found, tools = Agent.objects.in_bulk(), defaultdict(list)
     for tool in Tool.objects.all():
         tools[tool.agent].append(tool)
-    visible = visibility_of(request.user)
+    visible, listed, policy = visibility_of(request.user), list_agents(), active_policy()
     agents = [
-        (entry, found.get(name), tools[name])
-        for name, entry in list_agents().items()
+        (entry, found.get(name), tools[name], policy.agent(name).policy_decides)
+        for name, entry in listed.items()
         if visible.knows_of(name)
     ]
-    return render(request, "agents/list.html", {"agents": agents})
+    outside = [
+        (name, tools[name], tools[name][0].definition is not None)
+        for name in sorted(tools.keys() - found.keys() - listed.keys())
+        if request.user.can_read and visible.knows_of(name)
+    ]
+    return render(request, "agents/list.html", {"agents": agents, "outside": outside})
 
 
 @require_http_methods(["GET", "POST"])

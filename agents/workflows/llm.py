@@ -1,12 +1,17 @@
 """The built-in action `llm.call`."""
 
 import os
+from contextvars import ContextVar
 from typing import Any
 
+from django.conf import settings
 from langchain.chat_models import init_chat_model
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 
 from approvals.values.text import as_text
+
+# Trying a workflow out needs no model. A run that nobody watches must not act on an echo.
+at_a_terminal = ContextVar("at_a_terminal", default=False)
 
 
 class ModelUnavailable(Exception):
@@ -22,12 +27,14 @@ def call(
 ) -> dict[str, Any]:
     conversation = _conversation(messages)
     name = (model or os.environ.get("HITL_MODEL", "")).strip()
+    if not (name or at_a_terminal.get() or settings.HITL_EXAMPLES):
+        raise ModelUnavailable("llm.call has no model. Give it one, or set HITL_MODEL.")
     if not name:
         return _result(AIMessage(f"[offline model] {conversation[-1].text}"))
     given = {"temperature": temperature, "max_tokens": max_tokens, "timeout": timeout}
-    settings: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     try:
-        chat = init_chat_model(name, **settings)
+        chat = init_chat_model(name, **options)
     except Exception as error:  # each provider has its own error for a missing key
         raise ModelUnavailable(f"The model {name} cannot be used. {error}") from error
     return _result(chat.invoke(conversation))

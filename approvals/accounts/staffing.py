@@ -9,6 +9,7 @@ from approvals.core.policies import active_policy, warnings_for
 from approvals.core.visibility import Agents, closed_to
 from approvals.models import Review, Run, User
 from approvals.models.reviews import ReviewQuerySet
+from approvals.policy.assessment import Approvers
 from approvals.policy.document import Policy
 from approvals.policy.validation import Problem
 from approvals.policy.vocabulary import fold
@@ -89,7 +90,7 @@ def _short_of_approvers(
         if able < (needed or 1):
             stuck[agent if fold(agent) in team_of else "", name, needed or 1, able] += total
     for (agent, name, needed, able), total in stuck.items():
-        approvers = counted(needed, "approver") + (f" from {name}" if name else "")
+        approvers = Approvers(needed, name)
         way = " Only those in the agent's groups count. Add some, or escalate." if agent else ""
         yield (
             f"{counted(total, 'waiting review')}{agent and f' of {agent}'} cannot be approved: it "

@@ -85,7 +85,7 @@ class Site(AdminSite):
         return super().each_context(request) | {
             "draft": draft,
             "proposals_waiting": (waiting := models.PolicyProposal.objects.count()),
-            "all_stopped": models.KillSwitch.objects.covering("", "").exists(),
+            "all_stopped": models.KillSwitch.objects.on_everything().exists(),
             "navigation": navigation(request, draft, waiting),
         }
 

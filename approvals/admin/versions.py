@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST
 from approvals.admin.base import ReadOnlyPage, admin_of
 from approvals.admin.policy.backtesting import UNWARNED, incident_context, was_warned_of
 from approvals.admin.policy.publishing import after_submitting
-from approvals.core import policies, publishing
+from approvals.core import policies, policy_changes
 from approvals.core.errors import Conflict
 from approvals.models import PolicyVersion
 from approvals.policy.document import Policy
@@ -81,7 +81,7 @@ class VersionAdmin(ReadOnlyPage):
             messages.error(request, f"Nothing was rolled back. {UNWARNED}")
             return redirect("admin:approvals_policyversion_change", number)
         try:
-            version = publishing.roll_back(earlier, admin_of(request), replacing=active)
+            version = policy_changes.roll_back(earlier, admin_of(request), replacing=active)
         except Conflict as conflict:
             messages.error(request, str(conflict))
         except InvalidPolicy as invalid:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, StringConstraints
 
 from approvals.api.access import ApiRequest
 from approvals.api.bodies import Body, IdempotencyKey, replies
-from approvals.api.errors import error_reply
+from approvals.api.errors import reply_to
 from approvals.core.actions import external_actions
 from approvals.core.actions.notes import reviewers_note
 from approvals.core.idempotency import KeyTaken, make_once
@@ -96,7 +96,7 @@ def submit_action(
             user, key, [request.path, fields], lambda: external_actions.submit(user, call).pk
         )
     except KeyTaken as taken:
-        reply = error_reply(409, str(taken))
+        reply = reply_to(taken)
         reply["Location"] = f"{request.path}/{taken.made}"
         return reply
     return Status(201, ActionReply.of(external_actions.find_action(action_id, user)))

@@ -1,25 +1,27 @@
 """Every error is `{"detail": "…", "errors": {"field": "…"}}`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from django.conf import settings
 from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
-from ninja.errors import AuthenticationError, HttpError, Throttled, ValidationError
+from ninja.errors import AuthenticationError, HttpError, ValidationError
 
 from approvals.api.access import View
-from approvals.core.errors import Invalid, Refusal
-from approvals.values.changes import place
+from approvals.core.errors import (
+    BodyTooLarge,
+    Invalid,
+    NotFound,
+    Refusal,
+    UnknownCaller,
+    Unsupported,
+)
+from approvals.values.changes import place, sentence_of
 
 
-def error_reply(status: int, detail: str, errors: Mapping[str, str] | None = None) -> HttpResponse:
-    return JsonResponse({"detail": detail, "errors": errors or {}}, status=status)
-
-
-def _refused(request: HttpRequest, error: Refusal) -> HttpResponse:
-    return error_reply(error.status, str(error), getattr(error, "errors", None))
+def reply_to(refusal: Refusal) -> HttpResponse:
+    return JsonResponse(refusal.to_json(), status=refusal.status, headers=dict(refusal.headers))
 
 
 def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
@@ -27,42 +29,25 @@ def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
     for found in error.errors:
         source, *path = found["loc"]
         if source == "path":
-            return error_reply(404, "There is nothing with this id.")
+            return reply_to(NotFound("There is nothing with this id."))
         if source == "body":
             path = path[1:]  # the view's own name for the body
-        errors[place(path) or source] = found["msg"].removeprefix("Value error, ").rstrip(".") + "."
-    return _refused(request, Invalid(errors))
+        errors[place(path) or source] = sentence_of(found)
+    return reply_to(Invalid(errors))
 
 
 def _unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
     if isinstance(error.__cause__, ValueError):  # Ninja wraps what the JSON parser said
-        return _refused(request, Invalid({"body": str(error.__cause__)}))
-    return error_reply(error.status_code, str(error))
-
-
-def _unknown_caller(request: HttpRequest, error: AuthenticationError) -> HttpResponse:
-    reply = error_reply(401, "Send a valid token as `Authorization: Bearer TOKEN`.")
-    reply["WWW-Authenticate"] = "Bearer"
-    return reply
-
-
-def _too_often(request: HttpRequest, error: Throttled) -> HttpResponse:
-    reply = error_reply(429, str(error))
-    reply["Retry-After"] = str(error.wait)
-    return reply
-
-
-def _too_big(request: HttpRequest, error: RequestDataTooBig) -> HttpResponse:
-    return error_reply(413, f"A body may be up to {settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20} MB.")
+        return reply_to(Invalid({"body": str(error.__cause__)}))
+    return JsonResponse(Refusal(error).to_json(), status=error.status_code)
 
 
 HANDLERS: dict[type[Exception], Callable[[HttpRequest, Any], HttpResponse]] = {
-    Refusal: _refused,
+    Refusal: lambda _, refusal: reply_to(refusal),
     ValidationError: _invalid,
     HttpError: _unreadable,
-    AuthenticationError: _unknown_caller,
-    Throttled: _too_often,
-    RequestDataTooBig: _too_big,
+    AuthenticationError: lambda *_: reply_to(UnknownCaller()),
+    RequestDataTooBig: lambda *_: reply_to(BodyTooLarge()),
 }
 
 
@@ -73,11 +58,11 @@ def errors_as_json(view: View) -> View:
     def checked(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         try:
             reply = view(request, *args, **kwargs)
-        except Throttled as error:
-            return _too_often(request, error)
+        except Refusal as refusal:
+            return reply_to(refusal)
         if reply.status_code == 405:
             allowed = reply["Allow"]
-            reply = error_reply(405, f"This route takes {allowed}, not {request.method}.")
+            reply = reply_to(Unsupported(f"This route takes {allowed}, not {request.method}."))
             reply["Allow"] = allowed
         return reply
 

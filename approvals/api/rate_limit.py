@@ -13,9 +13,9 @@ from typing import Any
 from django.conf import settings
 from django.core.cache import caches
 from kombu import Connection
-from ninja.errors import Throttled
 
 from approvals.accounts.users import token_digest
+from approvals.core.errors import TooOften
 
 TIMEOUT_SECONDS = 0.25
 RECONNECT_AFTER_SECONDS = 5
@@ -31,11 +31,6 @@ _OPTIONS = {
 logger = logging.getLogger(__name__)
 
 
-class TooOften(Throttled):
-    def __str__(self) -> str:
-        return f"A token may make {settings.HITL_REQUESTS_PER_MINUTE:,} requests a minute."
-
-
 def count_request(token: str) -> None:
     minute, second = divmod(int(time.time()), 60)
     key = f"hitl:requests:{token_digest(token)}:{minute}"
@@ -45,7 +40,7 @@ def count_request(token: str) -> None:
     if settings.CELERY_BROKER_URL.startswith("redis"):
         count = max(count, _shared_counts(settings.CELERY_BROKER_URL).add_one(key))
     if count > settings.HITL_REQUESTS_PER_MINUTE:
-        raise TooOften(wait=60 - second)
+        raise TooOften(60 - second)
 
 
 class SharedCounts:

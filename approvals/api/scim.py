@@ -17,8 +17,10 @@ from pydantic import BaseModel, StringConstraints, ValidationError
 from approvals.accounts import directory
 from approvals.accounts.signing_in.configuration import is_scim_token
 from approvals.core.errors import Conflict, NotFound, Refusal, UnknownCaller
+from approvals.core.headers import bearer_token
 from approvals.core.locks import lock_name
 from approvals.models import DirectoryEntry
+from approvals.values.changes import problem_in
 from approvals.values.text import storable
 
 MOST_RESULTS, LARGEST_BODY = 200, 2**20
@@ -70,16 +72,14 @@ def _route(*methods: str) -> Callable[[Callable[..., HttpResponse]], Callable[..
         @login_not_required
         @wraps(view)
         def checked(request: HttpRequest, **arguments: Any) -> HttpResponse:
-            scheme, _, token = request.headers.get("Authorization", "").strip().partition(" ")
             try:
-                if scheme.lower() != "bearer" or not is_scim_token(token):
+                if not is_scim_token(bearer_token(request.headers)):
                     raise UnknownCaller("Send the SCIM token from admin as a bearer token.")
                 if methods and request.method not in methods:
                     return _error(405, f"This address takes {', '.join(methods)}.")
                 return view(request, **arguments)
             except ValidationError as invalid:
-                first = invalid.errors()[0]
-                return _error(400, f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
+                return _error(400, problem_in(invalid.errors()[0]))
             except Refusal as refusal:
                 kind = {"scimType": "uniqueness"} if isinstance(refusal, Conflict) else {}
                 return _error(refusal.status, str(refusal), **kind)

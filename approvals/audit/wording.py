@@ -16,6 +16,7 @@ _SENTENCES = {
     "action.assessed": "The policy gave {it} the tier {tier}",
     "opinion.given": "{model} gave a second opinion on {it}",
     "opinion.failed": "There was no second opinion from {model} on {it}",
+    "exemption.paused": "The exemption {rule} was suspended, since its model was changed",
     "exemption.suspended": "The exemption {rule} suspended itself, after {it} was found wrong",
     "exemption.resumed": "{who} resumed the exemption {rule}",
     "action.denied": "The policy denied {it}",

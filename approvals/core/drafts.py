@@ -14,7 +14,7 @@ from django.utils import timezone
 from django.utils.functional import cached_property
 
 from approvals import audit
-from approvals.core import policies, publishing
+from approvals.core import policies, policy_changes
 from approvals.core.catalog import known_tools
 from approvals.core.errors import Conflict
 from approvals.core.locks import lock_name
@@ -114,12 +114,12 @@ def discard(user: User, stamp: str, key: str | None = None) -> None:
 
 
 @transaction.atomic
-def publish(user: User, stamp: str, comment: str = "") -> publishing.Submitted:
+def publish(user: User, stamp: str, comment: str = "") -> policy_changes.Submitted:
     draft = _locked_as_seen(stamp)
     if not draft.changes:
         raise Conflict("The draft has no changes to publish.")
     authors = {key: change.edited_by for key, change in draft.changes.items()}
-    submitted = publishing.submit(draft.policy(), user, comment, authors=authors)
+    submitted = policy_changes.submit(draft.policy(), user, comment, authors=authors)
     if isinstance(submitted, PolicyVersion):
         DraftChange.objects.all().delete()
     return submitted

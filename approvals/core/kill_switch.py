@@ -30,7 +30,7 @@ def engage(user: User, *, agent: str = "", tool: str = "", reason: str = "") -> 
 @transaction.atomic
 def engage_by_site(reason: str) -> None:
     """Stop all agents. If a person already has, whoever switches it off must read this too."""
-    switch = KillSwitch.objects.covering("", "").select_for_update().first() or KillSwitch()
+    switch = KillSwitch.objects.on_everything().select_for_update().first() or KillSwitch()
     if switch.engaged_by:
         theirs = f": {switch.reason}" if switch.reason else "."
         reason = f"{reason} {switch.engaged_by} had already switched it on{theirs}"

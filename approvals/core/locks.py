@@ -120,6 +120,11 @@ def lock_name(name: str) -> None:
         writes.forget_answers()  # the wait may have been long
 
 
+def lock_thread(id: UUID) -> None:
+    """Before any of its runs. A new conversation has no row to lock."""
+    lock_name(f"thread:{id}")
+
+
 @contextmanager
 def only_process(name: str, *, wait: bool) -> Iterator[bool]:
     """Yields whether this process has the lock, which ends with it."""

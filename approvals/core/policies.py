@@ -13,10 +13,12 @@ from approvals import audit
 from approvals.core.catalog import agent_names, known_tools, tools_of
 from approvals.core.locks import lock_name
 from approvals.models import (
+    Agent,
     Destination,
     DigestKey,
     KillSwitch,
     LearnedModel,
+    McpServer,
     PolicyVersion,
     Role,
     Run,
@@ -28,7 +30,8 @@ from approvals.policy.facts import Call
 from approvals.policy.policy_file import load_policy
 from approvals.policy.validation import Problem
 from approvals.policy.vocabulary import fold
-from approvals.policy.warnings import EVERYONE, Site, find_warnings
+from approvals.policy.warnings import find_warnings
+from approvals.policy.warnings.site import EVERYONE, Site
 from approvals.sql import writes
 from approvals.sql.compiled import compiled_once
 from approvals.values.conversation import OWN_KEYS
@@ -92,6 +95,9 @@ def site_now() -> Site:
     callers = defaultdict(set)
     for agent, account in recent[:RUNS_LOOKED_AT]:
         callers[agent].add(account)
+    used_by = defaultdict(set)
+    for agent, account in Run.objects.values_list("agent", "started_by__username")[:RUNS_LOOKED_AT]:
+        used_by[account].add(agent)
     return Site(
         tools=known_tools(),
         deciders={EVERYONE: deciders.count(), **dict(groups)},
@@ -102,6 +108,9 @@ def site_now() -> Site:
         agents=agent_names(),
         accounts=list(User.objects.values_list("username", flat=True)),
         outside_callers=callers,
+        used_by=used_by,
+        graphs=set(Agent.objects.values_list("name", flat=True)),
+        mcp_servers=set(McpServer.objects.values_list("name", flat=True)),
         in_force=active_policy(),
         admins=deciders.filter(role=Role.ADMIN).count(),
         has_shared_destinations=Destination.objects.filter(user=None, group=None).exists(),

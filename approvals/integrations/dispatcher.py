@@ -3,10 +3,12 @@
 import logging
 import threading
 from datetime import timedelta
+from functools import partial
 
 from django.db.models import Min
 from django.utils import timezone
 
+from approvals.core.repeating import ThreadsByKey
 from approvals.integrations.fan_out import fan_out
 from approvals.integrations.sending import send_next
 from approvals.models import Delivery, Medium
@@ -25,21 +27,12 @@ logger = logging.getLogger(__name__)
 class Dispatcher:
     """A destination gets one thread at most, so one that hangs holds up only itself."""
 
-    def __init__(self) -> None:
-        self.stopping = threading.Event()
-        self.threads: dict[str, dict[int, threading.Thread]] = {medium: {} for medium in THREADS}
+    def __init__(self, stopping: threading.Event) -> None:
+        self.stopping = stopping
+        self.threads = {medium: ThreadsByKey("delivery") for medium in THREADS}
 
-    def run(self) -> None:
-        while not self.stopping.is_set():
-            try:
-                if self.make_round():
-                    continue
-            except Exception:
-                logger.exception("The dispatcher could not read the outbox")
-            self.stopping.wait(LOOK_EVERY_SECONDS)
-
-    def make_round(self) -> bool:
-        """Starts threads and does not wait for them. Returns whether the outbox holds more."""
+    def make_round(self) -> float:
+        """Starts threads and does not wait for them. Returns the seconds until the next round."""
         more = fan_out()
         waiting = (
             Delivery.objects.due()
@@ -49,18 +42,10 @@ class Dispatcher:
             .order_by("last_served")
         )
         for destination_id, medium, _ in waiting:
-            self._start(destination_id, medium)
+            if len(self.threads[medium].alive()) < THREADS[medium]:
+                self.threads[medium].start(destination_id, partial(self._serve, destination_id))
         _forget_old_deliveries()
-        return more
-
-    def _start(self, destination_id: int, medium: str) -> None:
-        busy = {pk: thread for pk, thread in self.threads[medium].items() if thread.is_alive()}
-        if destination_id not in busy and len(busy) < THREADS[medium]:
-            busy[destination_id] = threading.Thread(
-                target=self._serve, args=[destination_id], name="delivery", daemon=True
-            )
-            busy[destination_id].start()
-        self.threads[medium] = busy
+        return 0 if more else LOOK_EVERY_SECONDS
 
     def _serve(self, destination_id: int) -> None:
         until = timezone.now() + TURN

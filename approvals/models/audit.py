@@ -20,9 +20,9 @@ else:
 # For filters: each area's name, and a pattern for its kinds of event.
 AREAS = {
     "reviews": ("Reviews", "^(review|decision|spot_check)"),
-    "runs": ("Runs and actions", "^(run|action)"),
+    "runs": ("Runs and actions", "^(run|action|opinion)"),
     "incidents": ("Incidents", "^incident"),
-    "policy": ("Policy", "^(policy|draft|autonomy|model|grant)"),
+    "policy": ("Policy", "^(policy|draft|autonomy|model|grant|exemption|tool|history)"),
     "kill_switch": ("Kill switches", "^kill_switch"),
     "team": ("Team", "^(user|group|token|saved_reason|sign_in|provider_group)"),
     "notifications": ("Notifications", "^(mail|channel|webhook|delivery|slack)"),

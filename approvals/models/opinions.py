@@ -112,7 +112,7 @@ class SuspensionQuerySet(models.QuerySet["Suspension"]):
 
 
 class Suspension(models.Model):
-    """An exemption that reads the second opinion has let too many wrong actions run."""
+    """An exemption that reads the second opinion has missed too much, or has a new model."""
 
     rule = models.CharField(max_length=450, help_text="Its name, in lower case.")
     spared = ExactJSONField(default=list, help_text="The others like it at the time.")
@@ -136,6 +136,10 @@ class Suspension(models.Model):
 
     def __str__(self) -> str:
         return self.rule
+
+    @property
+    def is_for_a_new_model(self) -> bool:
+        return not self.missed
 
     def covers(self, exemption: str) -> bool:
         """A later one is covered too, or a new name would lift the suspension."""

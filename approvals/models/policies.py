@@ -77,8 +77,8 @@ class KillSwitchQuerySet(models.QuerySet["KillSwitch"]):
     def engaged(self) -> "KillSwitchQuerySet":
         return self.filter(released_at=None)
 
-    def covering(self, agent: str, tool: str) -> "KillSwitchQuerySet":
-        return self.engaged().filter(agent__in=["", agent], tool__in=["", tool])
+    def on_everything(self) -> "KillSwitchQuerySet":
+        return self.engaged().filter(agent="", tool="")
 
 
 class KillSwitch(models.Model):

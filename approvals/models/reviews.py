@@ -14,7 +14,8 @@ from approvals.models.opinions import Opinion
 from approvals.models.review_kinds import RULES, Rejection, ReviewKind, Rules
 from approvals.models.runs import Run
 from approvals.models.states import Stateful, one_of
-from approvals.values.answers import ExpectedAnswer, is_a_no
+from approvals.policy.assessment import Approvers
+from approvals.values.answers import ExpectedAnswer, starts_with_no
 from approvals.values.changes import same
 from approvals.values.schemas import schema_errors
 from approvals.values.text import one_line
@@ -220,10 +221,11 @@ class Review(Stateful):
         is_bare = self.choices is None and self.schema is None
         return self.kind == ReviewKind.QUESTION and self.raised_by_graph and is_bare
 
-    @property
-    def offers_no_as_text(self) -> bool:
-        """Which `if interrupt(...)` would take for a yes."""
-        return any(isinstance(choice, str) and is_a_no(choice) for choice in self.choices or ())
+    def may_take_for_a_yes(self, answer: Any) -> bool:
+        """`if interrupt(...)` takes the text "No" for a yes, and this graph may be that one."""
+        is_unread = self.is_plain_question or bool(self.choices and self.run.attached)
+        is_an_admins = self.choices is None and answer in self.buttons.values()
+        return starts_with_no(answer) and is_unread and not (self.expected or is_an_admins)
 
     @property
     def left_out(self) -> "list[Action | Review]":
@@ -317,4 +319,4 @@ class Quorum(models.Model):
     count = models.PositiveSmallIntegerField()
 
     def __str__(self) -> str:
-        return f"{self.count} from {self.group}" if self.group else f"{self.count} reviewers"
+        return str(Approvers(self.count, self.group.name if self.group else None))

@@ -4,12 +4,13 @@ from django.db import models
 from django.utils import timezone
 
 from approvals.models.accounts import User
-from approvals.models.fields import EncryptedJSONField
+from approvals.models.fields import AnyTextField, EncryptedJSONField
 
 
 class Thread(models.Model):
     id = models.UUIDField(primary_key=True)
     owner = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
+    on_behalf_of = AnyTextField(blank=True, default="")
     agent = models.CharField(max_length=150, blank=True, help_text="Empty until its first run.")
     metadata = EncryptedJSONField(default=dict)
     created_at = models.DateTimeField(default=timezone.now)
@@ -19,6 +20,7 @@ class Thread(models.Model):
         indexes = [
             models.Index(fields=["owner", "created_at"], name="thread_by_creation"),
             models.Index(fields=["owner", "updated_at"], name="thread_by_update"),
+            models.Index(fields=["owner", "on_behalf_of"], name="thread_by_person"),
         ]
 
     def __str__(self) -> str:

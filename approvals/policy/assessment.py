@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from approvals.policy.facts import Facts
 from approvals.policy.vocabulary import Autonomy, Tier
+from approvals.values.text import counted
 
 # What settled the tier.
 Basis = Literal["score", "trust", "pattern", "exemption", "grant", "floor"]
@@ -50,6 +51,9 @@ class CriterionLevels:
 class Approvers:
     count: int
     group: str | None = None
+
+    def __str__(self) -> str:
+        return counted(self.count, "approver") + (f" from {self.group}" if self.group else "")
 
 
 @dataclass(frozen=True)

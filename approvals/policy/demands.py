@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from approvals.policy.assessment import Approvers, Assessment
 from approvals.policy.vocabulary import highest, rank
-from approvals.values.text import counted
 
 
 def at_least(assessment: Assessment, other: Assessment) -> Assessment:
@@ -43,10 +42,7 @@ def after_edit(edited: Assessment, before: Assessment) -> Assessment:
     edited = edited.reviewed("A person edited it")
     if not asks_more(before, than=edited):
         return edited
-    needs = [f"a {before.tier} review"]
-    for demand in before.approvers:
-        group = f" from {demand.group}" if demand.group else ""
-        needs.append(f"{counted(demand.count, 'approver')}{group}")
+    needs = [f"a {before.tier} review", *map(str, before.approvers)]
     reason = f"Before the edit it needed {' and '.join(needs)}, and an edit never lowers that"
     # An exemption that the edit brings in spares nothing, so its reason is dropped.
     kept = (r for r in edited.reasons if not r.startswith(("Exempt under", "Only a quick")))

@@ -184,7 +184,10 @@ class Policy(Frozen):
             is_listed = fold(account) in map(fold, accounts)
             return None if is_listed else f"The policy does not list {account} for {agent}."
         own = [n for n, entry in self.agents.items() if fold(account) in map(fold, entry.accounts)]
-        return f"The policy lets {account} act only as {' or '.join(own)}." if own else None
+        if not own:
+            return None
+        advice = f"An admin can list it under the accounts of {agent} too."
+        return f"The policy lets {account} act only as {' or '.join(own)}. {advice}"
 
     def vouches_for(self, call: Call) -> bool:
         """Whether the call is known to come from the agent that it names."""

@@ -21,7 +21,7 @@ from approvals.policy.scoring import ONE, levels_of, score_of, score_reasons, ti
 from approvals.policy.trust import trusted
 from approvals.policy.vocabulary import Tier, highest, rank
 from approvals.values.schemas import schema_errors
-from approvals.values.text import counted, one_line
+from approvals.values.text import one_line
 
 _TOOL_CHANGED = "Its server has changed this tool, and no admin has seen the difference"
 _BEYOND_TRUST = "It states no cost, so trust covers no larger number than has been approved"
@@ -111,8 +111,8 @@ def _demand(rule: Rule) -> str:
         return f"The rule “{rule.name}” forbids it"
     demand = f"The rule “{rule.name}” asks for a {rule.then} review"
     if rule.approvals > 1 or rule.group:
-        demand += f" by {counted(rule.approvals, 'approver')}"
-    return f"{demand} from {rule.group}" if rule.group else demand
+        demand += f" by {Approvers(rule.approvals, rule.group)}"
+    return demand
 
 
 @dataclass(frozen=True)
@@ -309,3 +309,10 @@ def _granted(reading: Reading, context: Context) -> _Lowered | None:
 def _approvers(rules: list[Rule]) -> tuple[Approvers, ...]:
     demands = [Approvers(rule.approvals, rule.group) for rule in rules]
     return most_per_group([demand for demand in demands if demand != Approvers(1)])
+
+
+def with_graphs_request(assessment: Assessment, policy: Policy, call: Call) -> Assessment:
+    """For a call that the graph itself asked a person about."""
+    if policy.agent(call.agent).policy_decides:
+        return assessment
+    return assessment.reviewed("The agent's own code asks for this")

@@ -34,5 +34,5 @@ def tier_of_payload(policy: Policy, payload: Any) -> tuple[Tier, list[str]]:
 
 def _number(value: Any) -> Decimal:
     with suppress(ValueError):
-        return as_cost(str(value).strip().replace(",", ""))
+        return as_cost(str(value).strip())
     return Decimal(0)

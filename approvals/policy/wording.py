@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 from pydantic.fields import FieldInfo
 
+from approvals.policy.assessment import Approvers
 from approvals.policy.conditions import conditions_in
 from approvals.policy.document import Policy
 from approvals.policy.entries import ROW_SECTIONS, RULE_ORDER, Entries, differences, locate
@@ -18,7 +19,7 @@ from approvals.policy.validation import Problem
 from approvals.policy.vocabulary import Period
 from approvals.values.changes import same
 from approvals.values.money import Money
-from approvals.values.text import as_text, counted, label, period
+from approvals.values.text import as_text, label, period
 
 EFFECTS = {
     "quick": "Ask for at least a quick review",
@@ -88,8 +89,7 @@ def sentence_of(rule: dict[str, Any], currency: str) -> str:
     when = conditions_in(rule["when"]) or "its expression is true"
     then = _THEN[effect_of(rule)]
     if rule.get("approvals", 1) > 1 or rule.get("group"):
-        then += f" by {counted(rule.get('approvals', 1), 'approver')}"
-        then += f" from {rule['group']}" if rule.get("group") else ""
+        then += f" by {Approvers(rule.get('approvals', 1), rule.get('group'))}"
     if rule.get("independent"):
         then += ", not by whoever asked for the run"
     if rule.get("cap"):

@@ -9,6 +9,9 @@ from django.db.models import QuerySet
 from approvals.core.reviews.descriptions import gist_for
 from approvals.models import (
     Action,
+    Analysis,
+    AnalysisKind,
+    AttachedThread,
     AuditEvent,
     Decision,
     Delivery,
@@ -52,11 +55,14 @@ def erase(runs: Sequence[Run]) -> None:
     StreamBatch.objects.filter(run__in=runs).delete()
     Subject.objects.filter(action__run__in=runs).delete()
     Delivery.objects.filter(event__run__in=runs).delete()
+    if runs:  # its report quotes reasons, and is made again when it is next wanted
+        Analysis.objects.filter(kind=AnalysisKind.BACKTEST).delete()
 
 
 def _erase_runs(runs: Sequence[Run]) -> None:
     rows = Run.objects.filter(pk__in=[run.pk for run in runs])
     rows.update(input=None, options={}, title="", traceback="")
+    AttachedThread.objects.filter(pk__in=rows.values("thread")).update(problem="")
     Rating.objects.filter(run__in=rows).update(comment="")
     _blank(rows, "error")
     for run in {run.thread: run for run in runs if run.secret_count}.values():

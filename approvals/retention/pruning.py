@@ -14,7 +14,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from approvals import audit
-from approvals.core.locks import lock_name
+from approvals.core.locks import lock_thread
 from approvals.insights.calibration.tallies import recount_reasons
 from approvals.models import (
     Action,
@@ -62,7 +62,7 @@ def batches_of_threads(cutoff: datetime) -> Iterator[set[UUID]]:
 def prune_threads(threads: Collection[UUID], cutoff: datetime, actor: audit.Actor) -> int:
     """Returns the number of runs. Their checkpoints are left, and noted as a `PrunedThread`."""
     for thread in sorted(threads):
-        lock_name(f"thread:{thread}")
+        lock_thread(thread)
     rows = Run.objects.filter(thread__in=threads).order_by("pk")
     list(rows.select_for_update(no_key=True).values_list("pk"))
     # Asked again under the locks: a follow-up or an incident may have come since.

@@ -40,6 +40,7 @@ _NO = (
 _FILLER = "please|thanks?|you|do|it|this|that|i|is|now|yet|way|on|off|approved?|ok|okay|proceed"
 _HAS_NO = re.compile(rf"\b({_NO})\b")
 _NO_OR_FILLER = re.compile(f"{_NO}|{_FILLER}")
+MAY_BE_A_YES = "That reads as a no, but this agent may take any text for a yes."
 CONVERSIONS: dict[str, Any] = {
     "str": str,
     "lower": str.lower,
@@ -179,6 +180,10 @@ def meaning_of(value: Any) -> bool | None:
 def is_a_no(value: Any) -> bool:
     """And nothing besides, as "No, make it shorter" is."""
     return isinstance(value, str | bool) and _says_no(value, anywhere=False)
+
+
+def starts_with_no(value: Any) -> bool:
+    return isinstance(value, str) and (is_a_no(value) or is_a_no(_words(value).partition(" ")[0]))
 
 
 def _is_yes(label: str, value: Any) -> bool | None:

@@ -26,6 +26,16 @@ def place(path: Iterable[str | int]) -> str:
     return "".join(parts).removeprefix(".")
 
 
+def sentence_of(error: Mapping[str, Any]) -> str:
+    """What one of Pydantic's errors says, without the value, which may be a secret."""
+    return f"{error['msg'].removeprefix('Value error, ').rstrip('.')}."
+
+
+def problem_in(error: Mapping[str, Any], *above: str) -> str:
+    """The same, after its place."""
+    return f"{place([*above, *error['loc']])}: {sentence_of(error)}".removeprefix(": ")
+
+
 def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
     """Each single value, with the keys that lead to it. A list's items share its keys."""
     if isinstance(value, Mapping):

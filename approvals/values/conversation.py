@@ -189,3 +189,12 @@ def _result_attachments(result: dict[str, Any]) -> list[Attachment]:
         with suppress(ValueError):
             found += _attachments(parse_json(content))
     return found
+
+
+def briefs_in(state: Any, parent: Any) -> set[str]:
+    """What a sub-agent was given as a user's words, and no person has said to its parent."""
+    said, given = (
+        {message.text for message in conversation_in(each) if message.role == "user"}
+        for each in (parent, state)
+    )
+    return given - said if said else set()

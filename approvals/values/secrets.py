@@ -18,6 +18,11 @@ from approvals.values.text import as_text
 MASK = "••••••••"
 HIDDEN = "[hidden]"  # in text that only mentions a secret, and can never be made to give it back
 RAISED_DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
+CREDENTIAL_NAME = re.compile(
+    r"(token|secret|password|passwd|passphrase|authorization|cookie|credentials?|jwt"
+    r"|(api|access|private|secret)[-_]?keys?)$",
+    re.IGNORECASE,
+)
 _REFERENCE = re.compile(f"({MASK}[{RAISED_DIGITS}]*)")
 _LIKE_A_REFERENCE = re.compile(f"{MASK}[•{RAISED_DIGITS}]*")
 _RAISED = str.maketrans("0123456789", RAISED_DIGITS)

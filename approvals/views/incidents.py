@@ -13,9 +13,10 @@ from approvals.core import drafts
 from approvals.core.errors import Conflict, NotFound, Refusal
 from approvals.core.runs.control import find_run
 from approvals.core.visibility import Visibility, visibility_of
-from approvals.insights.calibration.following import add_to_draft, reassess
+from approvals.insights.calibration.following import add_to_draft
 from approvals.insights.incidents import log as incidents
 from approvals.insights.incidents.proposals import proposals_for, suspect_of
+from approvals.insights.reassessing import reassess
 from approvals.models import Action, Incident, IncidentStatus, Preventable, Run
 from approvals.values.changes import same
 from approvals.values.money import Money

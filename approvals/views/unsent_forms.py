@@ -49,7 +49,7 @@ def _page(request: HttpRequest, cause: str, back: str) -> HttpResponse:
         "cause": cause,
         "back": back,
         "was_to_stop": _was_to_stop(request),
-        "all_stopped": KillSwitch.objects.covering("", "").exists(),
+        "all_stopped": KillSwitch.objects.on_everything().exists(),
     }
     return render(request, "unsent_form.html", context)
 

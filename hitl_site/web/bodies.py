@@ -5,6 +5,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from approvals.core.errors import BodyTooLarge
+
 
 def with_whole_body(app: ASGIApp) -> ASGIApp:
     """Django also needs its length, which a body that is sent in chunks does not state."""
@@ -16,8 +18,7 @@ def with_whole_body(app: ASGIApp) -> ASGIApp:
                 body += chunk
                 # Django explains a large body on the page that sent it. This stops an absurd one.
                 if len(body) > 4 * limit:
-                    error = {"detail": f"A body may be up to {limit >> 20} MB.", "errors": {}}
-                    return await JSONResponse(error, 413)(scope, receive, send)
+                    return await JSONResponse(BodyTooLarge().to_json(), 413)(scope, receive, send)
         except ClientDisconnect:
             return None
         # In WSGI, X_Forwarded_Proto would pass for the proxy's X-Forwarded-Proto.

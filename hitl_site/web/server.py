@@ -1,8 +1,6 @@
 """Uvicorn, set up alike in both modes."""
 
 import logging
-import resource
-from contextlib import suppress
 from typing import Any
 
 from uvicorn_worker import UvicornWorker
@@ -17,7 +15,6 @@ OPTIONS: dict[str, Any] = {
     "timeout_keep_alive": 75,
     "timeout_graceful_shutdown": 10,
 }
-OPEN_FILES = 65_536
 
 
 class Worker(UvicornWorker):
@@ -30,12 +27,3 @@ class Worker(UvicornWorker):
         errors = logging.getLogger("uvicorn.error")  # it must pass the formatter that hides secrets
         errors.handlers, errors.propagate = [], True
         errors.setLevel(logging.NOTSET)
-
-
-def allow_many_callers() -> None:
-    """Each has a socket, and a process usually starts with a limit of 1,024 open files."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
-    if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):  # macOS has a lower limit than it states
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -9,7 +9,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 from contextlib import suppress
 
@@ -29,23 +28,14 @@ logger = logging.getLogger(__name__)
 
 class Jobs:
     def __init__(self) -> None:
-        self.stopping = threading.Event()
         self.children: dict[str, subprocess.Popen[bytes]] = {}
         self.not_before: dict[str, float] = {}
 
-    def run(self) -> None:
-        while not self.stopping.wait(LOOK_EVERY_SECONDS):
-            try:
-                self.make_round()
-            except Exception:
-                logger.exception("The worker could not look for backtests or training to run")
-
     def stop(self) -> None:
-        self.stopping.set()
         for child in list(self.children.values()):
             child.terminate()
 
-    def make_round(self) -> None:
+    def make_round(self) -> float:
         from approvals.insights import analyses
         from approvals.insights.learning import retraining
 
@@ -60,6 +50,7 @@ class Jobs:
         for kind in list(analyses.due().values_list("kind", flat=True)):
             if kind not in self.children and now >= self.not_before.get(kind, 0):
                 self.children[kind] = start_child(kind)
+        return LOOK_EVERY_SECONDS
 
 
 def start_child(kind: str) -> subprocess.Popen[bytes]:

@@ -10,21 +10,22 @@ from functools import partial
 
 from django.utils import timezone
 
-from agents.runtime.attached.watching import keep_watching
+from agents.runtime.attached.watching import look_at_servers
 from agents.runtime.heart import Heart
-from agents.storage.store.expiry import keep_deleting_expired
+from agents.storage.store.expiry import delete_expired
 from approvals.audit.chain import seal_backlog
 from approvals.core.actions.opinion_endings import end_overdue_opinions
 from approvals.core.actions.rechecking import recheck_waiting
 from approvals.core.kill_switch import wake_freed_actions
+from approvals.core.repeating import ThreadsByKey, repeat
 from approvals.core.reviews.deadlines import pass_deadlines
 from approvals.core.runs.streams import delete_old_streams
 from approvals.core.secrets import finish_rewriting
 from approvals.insights.calibration.tallies import tally_up
-from approvals.insights.second_opinion.asking import Asker
+from approvals.insights.second_opinion.asking import start_due_requests
 from approvals.integrations.dispatcher import Dispatcher
 from approvals.integrations.mcp.joining import withdraw_abandoned_calls
-from approvals.integrations.slack.socket_mode import keep_connected
+from approvals.integrations.slack.socket_mode import SlackConnection
 from hitl_site.restores.guard import check_again
 from hitl_site.worker.jobs import Jobs
 
@@ -64,33 +65,33 @@ class Loops:
 
     def __init__(self, heart: Heart) -> None:
         self.heart, self.stopping = heart, threading.Event()
-        self.dispatcher, self.jobs, self.asker = Dispatcher(), Jobs(), Asker()
+        self.jobs, self.slack = Jobs(), SlackConnection()
         self.threads: list[threading.Thread] = []
 
     def start(self) -> None:
-        loops: dict[str, Callable[[], None]] = {
-            "sweep": self._sweep,
-            "store-sweep": partial(keep_deleting_expired, self.stopping),
-            "attached-servers": partial(keep_watching, self.stopping),
-            "dispatcher": self.dispatcher.run,
-            "slack": partial(keep_connected, self.stopping),
-            "jobs": self.jobs.run,
-            "second-opinions": self.asker.run,
+        # Each round, with the seconds to wait after one that fails.
+        loops: dict[str, tuple[Callable[[], float], float]] = {
+            "sweep": (self._sweep, 1),
+            "store-sweep": (delete_expired, 300),
+            "attached-servers": (partial(look_at_servers, ThreadsByKey("attached-server")), 1),
+            "dispatcher": (Dispatcher(self.stopping).make_round, 1),
+            "slack": (self.slack.make_round, 30),
+            "jobs": (self.jobs.make_round, 1),
+            "second-opinions": (partial(start_due_requests, ThreadsByKey("second-opinion")), 1),
         }
-        for name, loop in loops.items():
+        for name, (step, retry_seconds) in loops.items():
+            loop = partial(repeat, step, self.stopping, retry_seconds)
             self.threads.append(threading.Thread(target=loop, name=name, daemon=True))
             self.threads[-1].start()
 
     def stop(self) -> None:
-        self.dispatcher.stopping.set()
-        self.asker.stopping.set()
-        self.jobs.stop()
         self.stopping.set()
         for thread in self.threads:
             thread.join(timeout=1)  # the database may be gone
+        self.jobs.stop()
+        self.slack.close()
 
-    def _sweep(self) -> None:
-        while not self.stopping.is_set():
-            if _attempt(check_again, "check whether the database has been restored") and sweep():
-                self.heart.swept_at = timezone.now()
-            self.stopping.wait(SWEEP_EVERY_SECONDS)
+    def _sweep(self) -> float:
+        if _attempt(check_again, "check whether the database has been restored") and sweep():
+            self.heart.swept_at = timezone.now()
+        return SWEEP_EVERY_SECONDS

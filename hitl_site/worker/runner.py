@@ -5,7 +5,6 @@ import faulthandler
 import gc
 import logging
 import os
-import resource
 import signal
 import sys
 import threading
@@ -27,6 +26,7 @@ from agents.runtime.turns import take_turn
 from agents.storage.databases import close_all
 from approvals.core.log_context import working_on
 from approvals.core.runs import leases
+from hitl_site.open_files import allow_many_sockets
 from hitl_site.worker.fork_server import ignore_stop_signals, kill_with_its_programs
 
 # SQLite has one writer at a time, and a second connection would only poll for its turn.
@@ -102,7 +102,4 @@ def _prepare(pipe: Connection) -> None:
     os.register_at_fork(after_in_child=pipe.close)  # or a tool's own child would hide our death
     os.register_at_fork(after_in_child=partial(signal.signal, signal.SIGTERM, signal.SIG_DFL))
     cast(Any, sys.stdout).reconfigure(line_buffering=True)  # it is never flushed at exit
-    # Each run has sockets of its own, and many systems allow 1,024 unless asked for more.
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65_536), most_files))
+    allow_many_sockets()

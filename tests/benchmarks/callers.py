@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import httpx
 from mcp import Client
 
-from hitl_site.web.server import allow_many_callers
+from hitl_site.open_files import allow_many_sockets
 from tests.benchmarks.crowds import CONNECTIONS
 from tests.benchmarks.processes import cpu_seconds, megabytes, threads
 from tests.benchmarks.rig import Database, from_clients, p95, show
@@ -42,7 +42,7 @@ def _site(postgres):
 
 def waiting(postgres):
     """1,000 callers that wait for a review, on one web process"""
-    allow_many_callers()
+    allow_many_sockets()
     for name, requests in {"Long polling": _polls, "Gateway": _held_calls}.items():
         with _site(postgres) as site:
             show(name, "")

@@ -9,7 +9,7 @@ import psycopg
 import pytest
 from django.db import OperationalError, connection
 
-from hitl_site.outages import outage_behind
+from approvals.core.outages import outage_behind
 from tests.support.api import Api
 from tests.support.desk import user
 from tests.support.servers import require_program

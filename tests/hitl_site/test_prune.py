@@ -1,6 +1,7 @@
 import io
 import json
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 import time_machine
@@ -311,8 +312,10 @@ def test_a_mistake_is_named(desk):
 
 
 def test_a_threads_metadata_goes_with_its_runs_or_when_it_has_long_had_none(desk, clock):
+    call = SimpleNamespace(user=user("app", "agent"), person="")
+
     def thread():
-        return make_thread(user("app", "agent"), None, {"title": PRIVATE}, may_exist=False)
+        return make_thread(call, None, {"title": PRIVATE}, may_exist=False)
 
     ended, waiting, _ = thread(), thread(), thread()
     desk.start(graphs.one_step(lambda state: {}), {}, thread=ended)

@@ -8,12 +8,14 @@ const how = { streamMode: ["values"], streamSubgraphs: true, streamResumable: tr
 
 function Chat() {
   const stream = useStream({ ...given, fetchStateHistory: true, reconnectOnMount: true, onThreadId: keep });
-  const { id, value } = stream.interrupt ?? {};
+  // Parallel calls give an interrupt each, and they may be decided in any order.
+  const { value } = stream.interrupts[0] ?? {};
+  const id = stream.interrupts.map((each) => each.id).sort().join();
   const isWaiting = value?.type === "waiting_for_review";
   const asked = isWaiting ? undefined : value;
   const [joined, setJoined] = useState({});
 
-  // Once for each interrupt: `useStream` still has it after a join that ended in an error.
+  // Once for each pause: `useStream` still has it after a join that ended in an error.
   useEffect(() => {
     if (!isWaiting || stream.isLoading || joined.id === id) return;
     setJoined({ id, notice: value.message });

@@ -1,4 +1,4 @@
-"""Open the reviews of one pause over there, and make its resume once they are decided."""
+"""Open reviews for a remote thread's interrupts, and build the resume once they are decided."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,7 +8,7 @@ from agents.runtime.interrupts.formats import read_interrupt
 from agents.runtime.interrupts.formats.base import Item, Outcome
 from agents.runtime.interrupts.graph_approvals import outcomes_of, why_a_person_decides
 from agents.runtime.interrupts.reviews import answer_in, has_reply
-from agents.runtime.stops.breakpoints import request_at_breakpoint
+from agents.runtime.stops.breakpoints import BREAKPOINT_PREFIX, request_at_breakpoint
 from agents.sdk.visits import short_hash
 from approvals.core.actions import execution
 from approvals.core.actions.admission import Proposal, admit
@@ -16,7 +16,7 @@ from approvals.core.locks import LockedRun
 from approvals.core.policies import active_policy, any_secret_names
 from approvals.core.reviews.lifecycle import ReviewRequest, open_review
 from approvals.core.secrets import conceal
-from approvals.models import Action, ActionStatus, Review
+from approvals.models import Action, ActionStatus, Review, ReviewStatus
 from approvals.policy.payloads import tier_of_payload
 
 _STOPPED = "It stands still on its server: at a breakpoint, or after a change to its state"
@@ -56,10 +56,18 @@ class Pause:
         own = {"payload": interrupt.value, "raised_by_graph": True, "node": node}
         found: list[Action | Review] = []
         for number, item in enumerate(items):
-            key = short_hash(self.id, interrupt.id, number)
+            key = self._unwithdrawn(short_hash(self.id, interrupt.id, number))
             request = replace(item.request, key=key, checkpoint=self.id, **own)
             found.append(self._action(item, request) if item.tool else self._question(request))
         return format, items, found
+
+    def _unwithdrawn(self, key: str) -> str:
+        """A thread can come back to a pause, as after a rollback. It is then asked about anew."""
+        reviews = self.run.reviews.filter(status=ReviewStatus.CANCELLED)
+        actions = self.run.actions.filter(status=ActionStatus.CANCELLED)
+        while reviews.filter(key=key).exists() or actions.filter(scope=key).exists():
+            key = short_hash(key)
+        return key
 
     def _question(self, request: ReviewRequest) -> Review:
         if review := self.run.reviews.filter(key=request.key).first():
@@ -92,7 +100,7 @@ class Pause:
         return [answer_in(self.run, *pair) for pair in zip(found, items, strict=True)]
 
     def _past_breakpoint(self) -> Values | None:
-        state, key = self.snapshot.state, f"breakpoint:{self.id}"
+        state, key = self.snapshot.state, self._unwithdrawn(BREAKPOINT_PREFIX + self.id)
         if not (review := self.run.reviews.filter(key=key).first()):
             request = request_at_breakpoint(state.values, before=state.next, after=[])
             request = replace(request, key=key, checkpoint=self.id, why=_STOPPED)

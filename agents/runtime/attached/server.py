@@ -17,7 +17,7 @@ from pydantic import AliasChoices, AliasPath, BaseModel, Field, TypeAdapter, Val
 from agents.loading.importing import variable_of
 from agents.loading.manifest import AgentEntry
 from agents.loading.run_options import is_reserved
-from approvals.values.changes import place
+from approvals.values.changes import problem_in
 from approvals.values.strict_json import parse_json
 from approvals.values.text import one_line
 
@@ -214,7 +214,7 @@ class Server:
         try:
             return _adapter(shape).validate_python(parse_json(reply))  # type: ignore[no-any-return, arg-type]
         except ValidationError as error:
-            cause = f"{place(error.errors()[0]['loc']) or 'the reply'}: {error.errors()[0]['msg']}."
+            cause = problem_in(error.errors()[0])
         except ValueError as error:
             cause = str(error)
         unlike = f"{self.given.url} does not answer like a LangGraph server. {cause}"

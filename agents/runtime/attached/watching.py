@@ -1,8 +1,9 @@
 """Ask each attached server what has changed, and get a worker to look at it."""
 
 import logging
-import threading
 import time
+from contextlib import suppress
+from functools import partial
 from uuid import UUID
 
 from django.conf import settings
@@ -15,7 +16,8 @@ from agents.runtime.attached.server import Server, ServerProblem, ThreadThere
 from approvals import audit
 from approvals.accounts.users import account_named
 from approvals.core import catalog
-from approvals.core.locks import lock_name, lock_run
+from approvals.core.locks import lock_name, lock_run, lock_thread
+from approvals.core.repeating import ThreadsByKey
 from approvals.core.runs.control import latest_run, take_up_thread
 from approvals.core.runs.wakeups import wake
 from approvals.core.waiting import IDS_IN_A_QUERY
@@ -28,19 +30,13 @@ ACCOUNT = "unknown@attached-server"
 logger = logging.getLogger(__name__)
 
 
-def keep_watching(stopping: threading.Event) -> None:
-    """With a thread for each agent, so that a server which hangs delays no other."""
-    threads: dict[str, threading.Thread] = {}
-    while not stopping.is_set():
-        try:
-            attached = [entry for entry in list_agents().values() if entry.server]
-        except ManifestError:  # which is reported wherever an agent is used
-            attached = []
-        for entry in attached:
-            if not (entry.name in threads and threads[entry.name].is_alive()):
-                threads[entry.name] = threading.Thread(target=_round, args=[entry], daemon=True)
-                threads[entry.name].start()
-        stopping.wait(settings.HITL_ATTACHED_LOOK_SECONDS)
+def look_at_servers(threads: ThreadsByKey) -> float:
+    """A round of a worker's loop. A server that hangs delays no other."""
+    with suppress(ManifestError):  # which is reported wherever an agent is used
+        for entry in list_agents().values():
+            if entry.server:
+                threads.start(entry.name, partial(_round, entry))
+    return settings.HITL_ATTACHED_LOOK_SECONDS
 
 
 def look_at(entry: AgentEntry) -> None:
@@ -134,7 +130,7 @@ def _take_up(agent: str, there: ThreadThere, seen_before: str | None) -> None:
     """A pause in a thread that has no run here, or none that is live."""
     lock_name(f"attached:{agent}:{there.thread_id}")
     thread, is_new = AttachedThread.objects.get_or_create(agent=agent, id_there=there.thread_id)
-    lock_name(f"thread:{thread.pk}")
+    lock_thread(thread.pk)
     latest = latest_run(thread.pk)
     thread.refresh_from_db()
     if latest and latest.pruned_at:  # which cannot go on

@@ -58,7 +58,7 @@ class ToolCalls:
         # Also in a replay, since an argument may have become a secret after the call was stored.
         call = Call(use.tool, {}, turn.run.agent, declared=use.declared)
         names, rows = turn.policy.secret_arguments(call), self.journal.as_loaded
-        stored = conceal(turn.run, use.args, names, known=use.secrets, find_cards=False)
+        stored = conceal(turn.run, use.args, names, known=use.secrets)
         if entry and (action := rows.unchanged_action(entry.id)):
             reviews, claimed = rows.reviews_of[action.pk], False
             must_wait = any(map(has_edit_on_its_way, reviews))

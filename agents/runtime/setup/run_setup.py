@@ -5,9 +5,9 @@ from functools import partial
 from agents.loading.importing import LoadError
 from agents.runtime.registry import LoadedAgent, graphs_beside
 from agents.runtime.setup.runtime_context import RunContext, lacking
-from agents.runtime.setup.server_values import arguments_for_run, config_for
+from agents.runtime.setup.server_values import FactoryArguments, arguments_for_run, config_for
 from agents.storage.databases import store_database
-from agents.storage.long_term_memory import RunStores
+from agents.storage.long_term_memory import RunStores, unnamed_stores
 from approvals.core.runs.leases import Turn
 from approvals.models import Run
 
@@ -33,9 +33,23 @@ class RunSetup:
         arguments = arguments_for_run(config_for(run, context.values), context.typed())
         try:
             with self.stores.in_use():
-                return agent.remade(arguments)
+                return _remade(agent, arguments)
         except Exception as error:
             if not context.missing:
                 raise
             cause = f"{type(error).__name__}: {error}"
             raise LoadError(f"{cause}\n{lacking(context.missing)}") from error
+
+
+def _remade(agent: LoadedAgent, arguments: FactoryArguments) -> LoadedAgent:
+    """New stores all get the agent's items. A cache's, one for each tenant, must not."""
+    factory, loaded, made = agent.source.factory, agent.source.graph, agent.remade(arguments)
+    assert factory
+    if not factory.makes_new_stores and (new := unnamed_stores(made.source.graph, loaded, factory)):
+        if new & unnamed_stores(agent.remade(arguments).source.graph, loaded, factory):
+            raise LoadError(
+                "Its factory keeps several InMemoryStores, and their items could not be stored "
+                "apart. Keep them in a dict at the top of its module, or use one store."
+            )
+        factory.makes_new_stores = True
+    return made

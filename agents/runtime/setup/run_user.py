@@ -1,9 +1,9 @@
 """The user that a graph is told it works for."""
 
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
-from approvals.models import Run
+from approvals.models import Run, User
 
 
 class RunUser(dict[str, Any]):
@@ -20,6 +20,16 @@ def user_of(run: Run) -> RunUser:
     account, person = run.started_by.username, run.on_behalf_of
     names = [account] if person in ("", account) else [account, person]
     return _user(":".join(map(_as_label, names)), account, person)
+
+
+def is_anothers_identity(user_id: Any, account: User) -> bool:
+    """A bare name may be a customer's own id, unless an application has it."""
+    label, for_a_person, _ = user_id.partition(":") if isinstance(user_id, str) else ("", "", "")
+    name = unquote(label.replace("~", "%"))
+    if not name or name == account.username or not name.isprintable():
+        return False
+    other = User.objects.filter(username=name).first()
+    return other is not None and bool(for_a_person or not other.can_read)
 
 
 def user_while_loading() -> RunUser:

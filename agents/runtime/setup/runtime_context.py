@@ -10,7 +10,7 @@ from agents.loading.inspection import schema_of_context
 from agents.loading.run_options import RunOptions, is_reserved
 from agents.runtime.setup.server_values import supplied_values
 from approvals.models import Run
-from approvals.values.changes import place
+from approvals.values.changes import place, sentence_of
 from approvals.values.schemas import Schema, schema_errors, without_null
 
 
@@ -48,7 +48,7 @@ class RunContext:
         try:
             return declared(**values) if is_model or dataclasses.is_dataclass(declared) else values
         except ValidationError as error:
-            causes = {place(["context", *e["loc"]]): f"{e['msg']}." for e in error.errors()}
+            causes = {place(["context", *e["loc"]]): sentence_of(e) for e in error.errors()}
             raise UnfitContext(causes) from None
         except TypeError as error:
             raise UnfitContext({"context": f"{error}."}) from None

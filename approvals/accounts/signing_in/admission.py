@@ -92,6 +92,11 @@ def _check_claim_is_sent(claims: Claims) -> None:
         )
 
 
+def logs_in_with_password(user: User) -> bool:
+    is_allowed = SignInSettings.current().passwords and not is_connected(user)
+    return is_allowed and user.has_usable_password()
+
+
 def is_connected(user: User) -> bool:
     return connected().filter(pk=user.pk).exists()
 

@@ -11,7 +11,6 @@ from django.utils import timezone
 from django.views.decorators.http import require_GET
 
 from approvals.core import drafts
-from approvals.core.policies import active_policy
 from approvals.insights.backtest import stored, wording
 from approvals.insights.backtest.comparison import Report
 from approvals.insights.backtest.export import note_on_pruned, replayable
@@ -47,13 +46,8 @@ def backtest_context(draft: drafts.Draft, *, again: bool = False) -> dict[str, A
 
 
 def incident_context(policy: Policy, backtest: Analysis | None = None) -> dict[str, list[Incident]]:
-    """The incidents that it lets through: those that the policy in force stops, and the rest."""
-    passing = stored.incidents_let_through(policy, backtest)
-    today = stored.incidents_let_through(active_policy()) if passing else []
-    return {
-        "regressions": [incident for incident in passing if incident not in today],
-        "still_passing": [incident for incident in passing if incident in today],
-    }
+    regressions, still_passing = stored.incidents_reopened(policy, backtest)
+    return {"regressions": regressions, "still_passing": still_passing}
 
 
 def was_warned_of(request: HttpRequest, incidents: Sequence[Incident]) -> bool:

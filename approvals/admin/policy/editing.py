@@ -84,6 +84,9 @@ def tool(request: HttpRequest) -> HttpResponse:
 @_form_page
 def rule(request: HttpRequest) -> HttpResponse:
     if "preview" not in request.POST:
+        if not request.POST and (advised := request.GET.get("exempt")):
+            form = RuleForm(None, current_draft(), "", exempt=advised)
+            return _row_page(request, form, "", "rule", reading=reading_of(form))
         return _edit_row(request, RuleForm)
     name = request.GET.get("name", "")
     form = RuleForm(request.POST, current_draft(), name)

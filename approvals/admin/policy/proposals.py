@@ -10,7 +10,7 @@ from django.views.decorators.http import require_GET, require_POST
 from approvals.admin.base import admin_of, render_page
 from approvals.admin.policy.backtesting import UNWARNED, incident_context, was_warned_of
 from approvals.admin.policy.publishing import after_submitting
-from approvals.core import policies, publishing
+from approvals.core import policies, policy_changes
 from approvals.core.errors import Refusal
 from approvals.models import PolicyProposal, PolicyVersion
 from approvals.policy.entries import entries_of
@@ -35,21 +35,21 @@ def _shown(request: HttpRequest, proposal: PolicyProposal) -> dict[str, Any]:
         "proposal": proposal,
         "rows": rows,
         "warnings": explain(policies.warnings_for(new), entries_of(new)),
-        "obstacle": publishing.why_not_agree(admin_of(request), proposal),
+        "obstacle": policy_changes.why_not_agree(admin_of(request), proposal),
     }
 
 
 @require_POST
 def settle(request: HttpRequest, pk: int) -> HttpResponse:
     try:
-        proposal = publishing.find_proposal(pk)
+        proposal = policy_changes.find_proposal(pk)
         if "drop" in request.POST:
-            publishing.drop(pk, admin_of(request))
+            policy_changes.drop(pk, admin_of(request))
             messages.success(request, "Dropped the proposal. The draft is as it was.")
         elif not was_warned_of(request, incident_context(proposal.policy)["regressions"]):
             messages.error(request, f"Nothing was published. {UNWARNED}")
         else:
-            return after_submitting(request, publishing.agree(pk, admin_of(request)))
+            return after_submitting(request, policy_changes.agree(pk, admin_of(request)))
     except (Refusal, InvalidPolicy) as refusal:
         messages.error(request, f"Nothing was published. {refusal}")
     return redirect("admin:policy_proposals")

@@ -8,7 +8,7 @@ from django.views.decorators.http import require_http_methods
 
 from approvals.admin.base import admin_of, render_page
 from approvals.admin.policy.backtesting import UNWARNED, backtest_context, was_warned_of
-from approvals.core import drafts, policies, publishing
+from approvals.core import drafts, policies, policy_changes
 from approvals.core.errors import Conflict
 from approvals.models import PolicyProposal
 from approvals.policy.validation import InvalidPolicy
@@ -45,8 +45,8 @@ def draft(request: HttpRequest) -> HttpResponse:
     return _page(request, form)
 
 
-def after_submitting(request: HttpRequest, submitted: publishing.Submitted) -> HttpResponse:
-    messages.success(request, publishing.outcome_of(submitted))
+def after_submitting(request: HttpRequest, submitted: policy_changes.Submitted) -> HttpResponse:
+    messages.success(request, policy_changes.outcome_of(submitted))
     waits = isinstance(submitted, PolicyProposal)
     return redirect(
         "admin:policy_proposals" if waits else "admin:approvals_policyversion_changelist"

@@ -64,8 +64,11 @@ class RuleForm(RowForm):
         help_text="In place of “For each”, such as [args.customer_id, args.reason].",
     )
 
-    def __init__(self, data: Any, draft: Draft, name: str) -> None:
+    def __init__(self, data: Any, draft: Draft, name: str, exempt: str = "") -> None:
+        """`exempt` is a condition with which a new exemption starts."""
         super().__init__(data and data.copy(), draft, name)
+        if exempt:
+            self.initial.update(when=exempt, effect="exempt-auto")
         self.builder = self._builder()
         per = self["cap_per"].value() or ""
         counters = (self.builder or Builder.showing(self.policy, self._tool_alone())).counters

@@ -6,7 +6,7 @@ from typing import Any
 
 from approvals.admin.policy.rule_form import RuleForm
 from approvals.core import catalog, policies
-from approvals.models import Action
+from approvals.models import Action, ActionStatus
 from approvals.policy import evaluator
 from approvals.policy.cel.evaluation import matches, may_match
 from approvals.policy.cel.syntax import ExpressionError
@@ -62,16 +62,22 @@ def _warnings(form: RuleForm, row: dict[str, Any]) -> list[Problem]:
     return []
 
 
+def _shown(action: Action) -> float | None:
+    """Its second opinion, but not while a person has yet to judge it, who may be this admin."""
+    opinion = getattr(action, "opinion", None)
+    return opinion.p_wrong if opinion and action.status != ActionStatus.PENDING else None
+
+
 def _try_on_latest_calls(reading: Reading, source: str, policy: Policy) -> None:
     tools = [name for name in catalog.tool_names() if may_match(source, {"tool": name})]
     latest = Action.objects.filter(tool__in=tools, run__pruned_at=None).order_by("-created_at")
-    latest = latest.select_related("run", "account").defer("replay", "result", "args", "run__input")
+    latest = latest.select_related("run", "account", "opinion")
+    latest = latest.defer("replay", "result", "args", "run__input")
     for action in latest[:CALLS_TRIED]:
         # With references, or trying one value after another would spell a secret out.
         action.args = action.proposed_args
-        variables = evaluator.read(
-            policy, replace(action.call, args=action.args, account="")
-        ).variables
+        call = replace(action.call, args=action.args, account="")
+        variables = evaluator.read(policy, replace(call, second_opinion=_shown(action))).variables
         reading.tried += 1
         try:
             if not matches(source, variables):

@@ -71,7 +71,8 @@ class TryForm(forms.Form):
         self.defaults = {name: of["default"] for name, of in arguments.items() if "default" in of}
         initial = {"tool": tool, "args": [(name, "") for name in arguments]}
         super().__init__(data, initial=initial, label_suffix="")
-        self.fields["session_spend"].currency = policy.currency  # type: ignore[attr-defined]
+        for name in ("session_spend", "args"):
+            self.fields[name].currency = policy.currency  # type: ignore[attr-defined]
         self.fields["args"].types = {  # type: ignore[attr-defined]
             name: schema.get("type") for name, schema in arguments.items()
         }

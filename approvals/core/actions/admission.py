@@ -128,7 +128,7 @@ def _new_action(run: LockedRun, proposal: Proposal, position: int) -> Action:
     call = Call(proposal.tool, proposal.args, run.agent, declared=proposal.declared)
     names, args = version.policy.secret_arguments(call), proposal.stored_args
     if args is None or not names <= run.secrets.names:
-        args = conceal(run, proposal.args, names, find_cards=False)
+        args = conceal(run, proposal.args, names)
     action = Action(
         id=proposal.id,
         run=run,
@@ -172,7 +172,7 @@ def _assess(action: Action, needs_review: str, doubt: str) -> Assessment:
         reset_at = trust.reset_at.isoformat()
         action.trust_snapshot = {"track_record": asdict(trust.record), "trust_reset_at": reset_at}
     if needs_review:
-        return assessment.reviewed(needs_review)
+        return replace(assessment.reviewed(needs_review), floored=True)
     return assessment.reviewed(doubt) if doubt and not assessment.is_harmless else assessment
 
 

@@ -6,6 +6,7 @@ from hashlib import sha256
 from typing import Any
 from uuid import UUID
 
+from django.db.models import Q
 from django.utils import timezone
 
 from approvals import audit
@@ -25,6 +26,7 @@ from approvals.core.visibility import visibility_of, why_not_use
 from approvals.models import (
     Action,
     ActionStatus,
+    Agent,
     Opinion,
     ReviewKind,
     Run,
@@ -91,7 +93,7 @@ def prepare(user: User, call: Submission, listed_schema: Schema | None = None) -
     hide, others = run.secrets.hide, set().union(*call.secret_args.values()) - OWN_KEYS
     # The arguments and the context may each hold what only the other shows to be a secret.
     passwords = passwords_in(call.args, listed_schema) if listed_schema else []
-    args = hide(call.args, names, known=passwords, find_cards=False)
+    args = hide(call.args, names, known=passwords)
     session = _session(user, call.session, person)
     state = _hidden_context(run, call.context, names | others, session)
     args = hide(args, find_cards=False, has_references=True) if run.secrets.entries else args
@@ -105,11 +107,17 @@ def prepare(user: User, call: Submission, listed_schema: Schema | None = None) -
 
 
 def _reads_as_anothers(call: Submission, policy: Policy) -> bool:
-    """A server could name a tool `bank.refund`, and so get the facts of the bank's `refund`."""
-    agent = call.tool.partition(".")[0]
-    has_own = policy.own_entry(call.agent, call.tool) is not None
-    is_borrowed = agent != call.tool and call.tool in policy.tools and not has_own
-    return is_borrowed and Tool.objects.filter(agent__iexact=agent).exists()
+    """Whether the policy's entry for this tool may have been written for another agent's.
+
+    A server could name a tool `bank.refund`. Or its `write_file` writes to disk, where a graph's
+    writes to the graph's own state.
+    """
+    if call.tool not in policy.tools or policy.own_entry(call.agent, call.tool):
+        return False
+    others = Q(name=call.tool, declared__isnull=True, agent__in=Agent.objects.values("name"))
+    if "." in call.tool:
+        others |= Q(agent__iexact=call.tool.partition(".")[0])
+    return Tool.objects.filter(others).exists()
 
 
 @writes.batched()

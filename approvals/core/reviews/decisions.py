@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from approvals import audit
-from approvals.core import grants, publishing, secrets, team_changes
+from approvals.core import grants, policy_changes, secrets, team_changes
 from approvals.core.actions.rechecking import recheck_review
 from approvals.core.errors import Conflict, Forbidden, Invalid, NotFound
 from approvals.core.locks import LockedReview, lock_review, run_of
@@ -242,7 +242,7 @@ def always_rerun(review: Review, user: User, ballot: Ballot) -> Review:
     if not user.is_staff or review.kind != ReviewKind.RERUN:
         raise Forbidden("Only an admin can declare a tool resumable, from a rerun's page.")
     name = f"{review.agent}.{review.tool}"
-    publishing.change_entry(
+    policy_changes.change_entry(
         "tools", name, lambda _: {"resumable": True}, user, f"{name} is resumable"
     )
     return decide(review.pk, user, ballot)

@@ -25,8 +25,10 @@ def title_of(review: Review) -> str:
 def gist_for(review: Review) -> dict[str, Any] | None:
     if review.action:
         return gist_of(review.action.args)
-    is_a_pause = review.kind == ReviewKind.BREAKPOINT
-    return gist_of(summary_of(state_under_review(review))) if is_a_pause else None
+    if review.kind != ReviewKind.BREAKPOINT:
+        return None
+    state = state_under_review(review)
+    return gist_of(summary_of(state | review.state_edit if review.state_edit else state))
 
 
 def keywords_of(review: Review) -> str:

@@ -37,6 +37,4 @@ def with_references(review: Review, place: str, edited: Any, stored: Any, schema
         raise Invalid({f"{place}.{field}".rstrip("."): MISPLACED})
     if same(edited, stored):
         return stored
-    # An agent elsewhere may run a call without claiming it, and would not expect a reference.
-    typed, find_cards = passwords_in(edited, schema), not review.run.elsewhere
-    return secrets.hide(edited, names, known=typed, find_cards=find_cards, has_references=True)
+    return secrets.hide(edited, names, known=passwords_in(edited, schema), has_references=True)

@@ -14,7 +14,7 @@ from approvals.core.actions import execution
 from approvals.core.actions.counting import trust_for
 from approvals.core.catalog import input_schema_of
 from approvals.core.errors import Conflict, Forbidden, Invalid, NotFound
-from approvals.core.locks import LockedRun, lock_name, lock_run, review_in
+from approvals.core.locks import LockedRun, lock_run, lock_thread, review_in
 from approvals.core.policies import active_policy, secret_names
 from approvals.core.reviews.lifecycle import close_review
 from approvals.core.runs.steps import latest_state
@@ -71,7 +71,7 @@ def start_run(
     if input is None and "fork" not in (options or {}):
         raise Invalid({"input": "A graph cannot start from null. For no input, send {}."})
     if isinstance(thread, UUID):
-        lock_name(f"thread:{thread}")
+        lock_thread(thread)
     if refusal := why_not_use(user, agent, active_policy()):
         raise Forbidden(refusal)
     person = checked_person(on_behalf_of)
@@ -194,7 +194,7 @@ def withdraw(
 def retry_run(run_id: UUID, user: User) -> Run:
     """Go on from the last checkpoint."""
     thread = Run.objects.values_list("thread", flat=True).get(pk=run_id)
-    lock_name(f"thread:{thread}")
+    lock_thread(thread)
     run = lock_run(run_id)
     if run.status != RunStatus.FAILED:
         raise Conflict(f"Only a failed run can be retried. This one is {run.status}.")

@@ -68,6 +68,7 @@ class Report(BaseModel):
     before: Figures = Figures()
     after: Figures = Figures()
     misses: list[Miss] = []  # the worst of them
+    wrong_unread: int = 0  # of the rejected and the incidents, those that lack an opinion
     changed: int = 0
     unjudged_now_passing: int = 0
     unjudged_now_stopped: int = 0
@@ -176,7 +177,9 @@ class Comparison:
         lacking["facts"] += self._policy.declaration_for(line.call()) is None
         lacking["risk"] += self._reads_learned_risk and outcome.learned_risk is None
         is_unread = outcome.after.is_held and outcome.second_opinion is None
-        lacking["opinion"] += is_unread and bool(outcome.after.needs_opinion)
+        if is_unread and outcome.after.needs_opinion:
+            lacking["opinion"] += 1
+            self._report.wrong_unread += line.was_wrong
         if line.at is None:
             lacking["at"] += 1
         else:
@@ -194,7 +197,7 @@ class Comparison:
         if "facts" in lacking:
             yield (
                 f"For {lacking['facts']} the tool is unknown, which means a full review. "
-                "Describe such tools under `tools` in the policy."
+                "Describe such tools in admin, or under `tools` in the policy."
             )
         if "risk" in lacking:
             yield (

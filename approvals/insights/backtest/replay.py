@@ -177,7 +177,7 @@ class Replay:
     def _assess_proposal(self, case: Case) -> None:
         case.assessment = self._assess(case, case.call)
         if case.line.replay.always_reviewed:
-            case.assessment = case.assessment.reviewed("The agent's own code asks for this")
+            case.assessment = evaluator.with_graphs_request(case.assessment, self.policy, case.call)
 
     def _finish_with_opinion(self, case: Case) -> None:
         line, case.call = case.line, replace(case.call, second_opinion=case.second_opinion)

@@ -1,16 +1,15 @@
 """Backtest a policy on the stored history."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from datetime import timedelta
 from statistics import fmean
 
 from django.db import transaction
 from django.utils import timezone
 
-from approvals.core.actions.assessing import context_then
 from approvals.core.drafts import Draft
 from approvals.core.locks import lock_name
+from approvals.core.policies import active_policy
 from approvals.insights import analyses
 from approvals.insights.backtest.comparison import Comparison, Outcome, replay_both
 from approvals.insights.backtest.export import replayable, stored_lines
@@ -20,19 +19,17 @@ from approvals.insights.calibration.counting import ASSUMED_SECONDS
 from approvals.insights.learning import scoring
 from approvals.insights.learning.model import RiskModel
 from approvals.insights.learning.signals import signals_of
+from approvals.insights.reassessing import reassess
 from approvals.insights.second_opinion.backtesting import Answers, Scored
 from approvals.models import (
-    Action,
     Analysis,
     AnalysisKind,
     Decision,
     Incident,
     LearnedModel,
-    Opinion,
     PolicyVersion,
     ReviewKind,
 )
-from approvals.policy import evaluator
 from approvals.policy.document import Policy
 
 STALE_AFTER = timedelta(hours=1)
@@ -125,21 +122,15 @@ def incidents_let_through(policy: Policy, backtest: Analysis | None = None) -> l
         incident
         for incident in incidents.select_related("run", "action__run").defer("action__replay")
         if incident.action
-        and (replayed.get(str(incident.action_id)) or _tier_alone(policy, incident.action))
+        and (replayed.get(str(incident.action_id)) or reassess(policy, incident.action).tier)
         == "auto"
     ]
 
 
-def _tier_alone(policy: Policy, action: Action) -> str:
-    """With the trust and spend that it met at the time."""
-    context = replace(context_then(action, policy), grant=None, suspended=())
-    if policy.reads_learned_risk and action.learned_risk is None:
-        scoring.score(action)
-    opinion = Opinion.objects.filter(action=action, reader=policy.reader_for(action.agent)).first()
-    # An edit made by a reviewer would not be made without one.
-    call = replace(action.call, args=action.run.reveal(action.proposed_args))
-    call = replace(call, second_opinion=opinion.p_wrong if opinion else None)
-    assessment = evaluator.assess(policy, call, context)
-    if assessment.tier == "auto" and action.reviews.filter(raised_by_graph=True).exists():
-        return "quick"
-    return assessment.tier
+def incidents_reopened(
+    policy: Policy, backtest: Analysis | None = None
+) -> tuple[list[Incident], list[Incident]]:
+    """Of those that it lets through: the ones that the policy in force stops, and the rest."""
+    passing = incidents_let_through(policy, backtest)
+    today = incidents_let_through(active_policy()) if passing else []
+    return [each for each in passing if each not in today], [e for e in passing if e in today]

@@ -19,7 +19,10 @@ def headline(report: Report, *, compared: bool = True) -> str:
     ]
     said = " and ".join(f"{new:,} of {of:,} actions {what}" for of, _, new, what in parts if of)
     was = " and ".join(f"{old:,}" for of, old, _, _ in parts if of)
-    return f"{said} would pass unreviewed{f' (in force: {was})' if compared else ''}."
+    known = f"{said} would pass unreviewed{f' (in force: {was})' if compared else ''}."
+    if unread := report.wrong_unread:
+        return f"{known} Up to {unread:,} more might: this model and procedure have not read them."
+    return known
 
 
 def rows(report: Report) -> list[tuple[str, str, str]]:

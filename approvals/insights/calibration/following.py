@@ -1,7 +1,7 @@
 """Turn the advice on a tool into a change in the draft, which a person then publishes."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC
 from decimal import ROUND_CEILING, Decimal
 from typing import Any, cast
@@ -11,16 +11,16 @@ from django.db.models.functions import TruncDate
 from pydantic import ValidationError
 
 from approvals.core import drafts
-from approvals.core.actions.assessing import context_then
 from approvals.core.errors import Conflict
 from approvals.insights.calibration.counting import Stretch
 from approvals.insights.calibration.counts import Selection
 from approvals.insights.calibration.records import Record
 from approvals.insights.calibration.report import Report
 from approvals.insights.calibration.review_dimensions import BY_SCORE, DIMENSIONS
+from approvals.insights.reassessing import reassess
 from approvals.models import Action, Review, ReviewKind, User
 from approvals.policy import evaluator
-from approvals.policy.assessment import Assessment, Context
+from approvals.policy.assessment import Context
 from approvals.policy.conditions import Conditions
 from approvals.policy.document import Policy
 from approvals.policy.entries import Entries, document_of
@@ -81,12 +81,6 @@ def rule_for(
     # As a published policy stores it, so that the draft can tell when it is in force.
     value = written.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)
     return Change(rule_key(purpose, agent, tool), value, words)
-
-
-def reassess(policy: Policy, action: Action, context: Context | None = None) -> Assessment:
-    """Under another policy, and otherwise as things stood at the time."""
-    then = replace(context_then(action, policy), grant=None)
-    return evaluator.assess(policy, action.call, context or then)
 
 
 def _refusal(invalid: InvalidPolicy) -> Conflict:

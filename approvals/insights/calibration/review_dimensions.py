@@ -72,9 +72,8 @@ DIMENSIONS: dict[str, Any] = {
     "score": _band("score", SCORES),
     "confidence": _band("action__confidence", CONFIDENCES),
     "wait": _band("closed_at", {name: F("created_at") + wait for name, wait in WAITS.items()}),
-    # The policy cannot release what the graph asks for itself.
     "held": Case(
-        When(Q(action__floored=True) | Q(raised_by_graph=True), then=Value(BY_FLOOR)),
+        When(action__floored=True, then=Value(BY_FLOOR)),
         default=Value(BY_SCORE),
         output_field=TextField(),
     ),

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from decimal import ROUND_CEILING, Decimal
 
-from approvals.insights.calibration.following import Change, policy_of, reassess, rule_for
+from approvals.insights.calibration.following import Change, policy_of, rule_for
+from approvals.insights.reassessing import reassess
 from approvals.models import Action, Incident
 from approvals.policy.assessment import Assessment
 from approvals.policy.document import Policy

@@ -1,9 +1,9 @@
 """Ask the model. No lock, transaction or connection is held while it thinks."""
 
 import logging
-import threading
 from dataclasses import asdict, dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -16,6 +16,7 @@ from django.utils.module_loading import import_string
 from approvals.core.actions.opinion_endings import Ending, end
 from approvals.core.locks import lock_name
 from approvals.core.policies import active_policy
+from approvals.core.repeating import ThreadsByKey
 from approvals.insights.learning import scoring
 from approvals.insights.second_opinion.question import NoOpinion, Question, read_answer
 from approvals.insights.second_opinion.records import question_on
@@ -27,6 +28,9 @@ AT_ONCE = 32
 LOOK_EVERY_SECONDS, WHILE_OFF_EVERY_SECONDS = 0.2, 1
 # Past the timeout, for loading the model's library and storing the answer.
 GRACE = timedelta(seconds=30)
+
+SMALLEST_CONTEXT = 2_000  # tokens
+MOST_CHARACTERS_IN_A_TOKEN = 6  # without spaces. English has about four
 
 logger = logging.getLogger(__name__)
 
@@ -45,9 +49,20 @@ def ask(question: Question, limits: SecondOpinionSettings) -> Ending:
         return Ending(problem=str(problem))
     tokens: Any = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
     try:
+        _check_it_was_read_whole(question, reply)
         return Ending(**asdict(read_answer(reply.content, question)), **tokens)
     except NoOpinion as problem:
         return Ending(problem=str(problem), **tokens)
+
+
+def _check_it_was_read_whole(question: Question, reply: Reply) -> None:
+    """Local servers, such as Ollama, silently cut a request to fit the model's context."""
+    characters = sum(
+        len(word) for text in (question.system, question.user) for word in text.split()
+    )
+    if SMALLEST_CONTEXT <= reply.input_tokens < characters / MOST_CHARACTERS_IN_A_TOKEN:
+        read = f"{reply.input_tokens:,} tokens"
+        raise NoOpinion(f"the model's server read only {read}, which is too few for the request")
 
 
 def due() -> QuerySet[Opinion]:
@@ -94,31 +109,12 @@ def _claim(pk: UUID, limits: SecondOpinionSettings) -> bool:
     return bool(unclaimed.update(asked_at=now, ends_by=now + limits.timeout + GRACE))
 
 
-class Asker:
-    """A worker's loop. Each request has a thread, and none takes a run's slot."""
-
-    def __init__(self) -> None:
-        self.stopping = threading.Event()
-        self.threads: dict[UUID, threading.Thread] = {}
-
-    def run(self) -> None:
-        pause: float = 0
-        while not self.stopping.wait(pause):
-            pause = WHILE_OFF_EVERY_SECONDS
-            try:
-                self.make_round()
-                pause = LOOK_EVERY_SECONDS if active_policy().second_opinion.model else pause
-            except Exception:
-                logger.exception("The worker could not look for second opinions to ask for")
-
-    def make_round(self) -> None:
-        self.threads = {pk: thread for pk, thread in self.threads.items() if thread.is_alive()}
-        waiting = due().exclude(pk__in=self.threads).values_list("pk", flat=True)
-        for pk in waiting[: AT_ONCE - len(self.threads)]:
-            self.threads[pk] = threading.Thread(
-                target=_attempt, args=[pk], name="second-opinion", daemon=True
-            )
-            self.threads[pk].start()
+def start_due_requests(threads: ThreadsByKey) -> float:
+    """A round of a worker's loop. Each request has a thread, and none takes a run's slot."""
+    asking = [*threads.alive()]
+    for pk in due().exclude(pk__in=asking).values_list("pk", flat=True)[: AT_ONCE - len(asking)]:
+        threads.start(pk, partial(_attempt, pk))
+    return LOOK_EVERY_SECONDS if active_policy().second_opinion.model else WHILE_OFF_EVERY_SECONDS
 
 
 def _attempt(pk: UUID) -> None:

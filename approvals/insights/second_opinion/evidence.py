@@ -71,7 +71,7 @@ class Evidence:
         sure = f"{CONFIDENCE:.0%} confidence"
         if self.threshold is None:
             missing = self.decisions_missing
-            more = f" That is about {counted(missing, 'more decision')}." if missing else ""
+            more = f" That is about {counted(missing, 'more such decision')}." if missing else ""
             return (
                 f"A threshold that misses {bound}, with {sure}, needs {self.wrong_needed:,} "
                 f"conversations with a wrong action, and has {len(self.wrong_scores)}.{more}"
@@ -127,6 +127,6 @@ def evidence_for(agent: str, reader: str, miss_at_most: float) -> Evidence:
 
 
 def _rank(row: dict[str, Any]) -> float:
-    """Evenly spread from 0 to 1 over those that would be judged unled, whatever they scored."""
+    """Evenly spread from 0 to 1 over those that would be judged blind, whatever they scored."""
     rate = min(row["blind_rate"], row["spot_check_rate"] if row["exemptions"] else 1)
     return float(row["draw"] / rate) if rate else 1

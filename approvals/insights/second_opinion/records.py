@@ -20,7 +20,7 @@ from approvals.insights.second_opinion.question import (
 from approvals.models import Action, ActionStatus, Run
 from approvals.policy.document import Policy
 from approvals.values.attachments import without_base64
-from approvals.values.conversation import Message, conversation_in
+from approvals.values.conversation import Message, briefs_in, conversation_in
 from approvals.values.secrets import Secrets
 from approvals.values.text import as_text
 
@@ -36,7 +36,10 @@ def question_on(action: Action, policy: Policy, subgraph_state: Any = None) -> Q
         inner = conversation_in(subgraph_state)
         is_shared = bool(messages) and inner[: len(messages)] == messages
         parents = entries_in(outer, run=str(run.pk))[len(messages) if is_shared else 0 :]
-        said = [*parents, *entries_in(subgraph_state)]
+        said, briefs = [*parents, *entries_in(subgraph_state)], briefs_in(subgraph_state, outer)
+        for entry in said[len(parents) :]:
+            if entry.fields["from"] == "person" and entry.fields.get("text") in briefs:
+                entry.fields["from"], entry.source["label"] = "main agent", "The main agent's brief"
         messages = inner if is_shared else [*messages, *inner]
     record = [*said, *_earlier_calls(action, messages, policy)]
     who = (action.agent, action.on_behalf_of)

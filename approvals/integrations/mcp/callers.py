@@ -13,6 +13,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import Message, Receive, Scope, Send
 
 from approvals.core.errors import Invalid
+from approvals.core.headers import header_text
 from approvals.core.waiting import in_thread
 from approvals.models import User
 
@@ -56,8 +57,7 @@ class Caller:
         await in_thread(self._check)
 
     def header(self, name: str) -> str:
-        """Starlette reads a header as Latin-1, and a person's name comes as UTF-8."""
-        return self.headers.get(name, "").encode("latin-1").decode(errors="replace").strip()
+        return header_text(self.headers, name)
 
     def request_named(self, server: str, request_id: object) -> str:
         """How a cancellation and its request find each other."""

@@ -17,7 +17,7 @@ from approvals.core.waiting import in_thread
 from approvals.integrations.mcp import joining, results
 from approvals.integrations.mcp.callers import SESSION_ID, Caller
 from approvals.integrations.mcp.tool_calls import Progress, ToolCalls
-from approvals.integrations.mcp.upstream import TooLarge, Unreachable, Upstream
+from approvals.integrations.mcp.upstream import TooLarge, Unreachable, Upstream, Upstreams
 from approvals.values.strict_json import parse_json
 from approvals.values.text import one_line
 
@@ -62,12 +62,10 @@ logger = logging.getLogger(__name__)
 
 
 class Endpoint:
-    def __init__(self, upstream: Upstream, tool_calls: ToolCalls) -> None:
-        self.upstream, self.tool_calls = upstream, tool_calls
+    def __init__(self, upstreams: Upstreams, tool_calls: ToolCalls) -> None:
+        self.name, self.upstreams, self.tool_calls = upstreams.server.name, upstreams, tool_calls
         self.server: Server[Any] = Server(
-            upstream.name,
-            version="1",
-            get_tool_input_schema=lambda name: upstream.tools.get(name, {}).get("inputSchema"),
+            self.name, version="1", get_tool_input_schema=upstreams.schema_of
         )
         self.server.middleware = [self._explain, self._introduce]
         add = self.server.add_request_handler
@@ -82,8 +80,12 @@ class Endpoint:
             notification = types.CancelledNotification.model_validate_json(body)
         except ValueError:
             return
-        request = caller.request_named(self.upstream.name, notification.params.request_id)
+        request = caller.request_named(self.name, notification.params.request_id)
         await in_thread(joining.note_cancellation, request)
+
+    def _upstream(self, ctx: Request) -> Upstream:
+        assert ctx.request
+        return self.upstreams.of(ctx.request.scope[CALLER].account)
 
     async def _explain(self, ctx: Request, call_next: CallNext) -> HandlerResult:
         try:
@@ -101,21 +103,22 @@ class Endpoint:
         ours = await call_next(ctx)
         if ctx.method not in ("initialize", "server/discover") or not isinstance(ours, dict):
             return ours
-        theirs, instructions = await self.upstream.ask(_introduction)
+        theirs, instructions = await self._upstream(ctx).ask(_introduction)
         offered = ("tools", "resources", "prompts", "completions")
         ours["capabilities"] = {name: {} for name in offered if getattr(theirs, name) is not None}
         if instructions:
-            ours["instructions"] = self.upstream.server.without_credentials(instructions)
+            ours["instructions"] = self.upstreams.server.without_credentials(instructions)
         return ours
 
     async def _pass_through(self, ctx: Request, params: types.RequestParams) -> HandlerResult:
         request, _, result = PASSED_THROUGH[ctx.method]
         asked = request(params=params.model_copy(update={"meta": None}))
-        reply = await self.upstream.ask(lambda client: client.session.send_request(asked, result))
-        return self.upstream.passed_on(reply)
+        upstream = self._upstream(ctx)
+        reply = await upstream.ask(lambda client: client.session.send_request(asked, result))
+        return upstream.passed_on(reply)
 
     async def _list_tools(self, ctx: Request, params: types.RequestParams) -> HandlerResult:
-        tools = await self.upstream.list_tools()
+        tools = await self._upstream(ctx).list_tools()
         return types.ListToolsResult.model_validate({"tools": [*tools.values()]})
 
     async def _call_tool(self, ctx: Request, params: types.CallToolRequestParams) -> HandlerResult:
@@ -123,7 +126,7 @@ class Endpoint:
         caller, progress = ctx.request.scope[CALLER], Progress(ctx.session.report_progress)
         try:
             call = self._read(ctx, caller, params)
-            result = await self.tool_calls.answer(self.upstream, caller, call, progress)
+            result = await self.tool_calls.answer(self._upstream(ctx), caller, call, progress)
         except Invalid as error:
             problems = [f"{place}: {problem}" for place, problem in error.errors.items()]
             result = results.not_run(params.name, one_line(" ".join(problems), 2_000))
@@ -145,7 +148,7 @@ class Endpoint:
         session, person = caller.header("hitl-session"), caller.header("hitl-on-behalf-of")
         if len(session) > LONGEST_SESSION or not session.isprintable():
             raise Invalid({"HITL-Session": f"Use up to {LONGEST_SESSION} printable characters."})
-        name, can_cancel = self.upstream.name, ctx.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS
+        name, can_cancel = self.name, ctx.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS
         return joining.ToolCall(
             caller.account,
             # MCP's own session starts no new spend cap: some clients open one for each call.

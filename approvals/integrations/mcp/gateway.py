@@ -11,23 +11,24 @@ import mcp_types as types
 from django.conf import settings
 from django.db import Error
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from ninja.errors import Throttled
 from sse_starlette.sse import AppStatus
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import Message, Receive, Scope, Send
 
-from approvals.core.addresses import check_address
 from approvals.core.errors import Forbidden, NotFound, Refusal, UnknownCaller
+from approvals.core.headers import bearer_token, check_address
+from approvals.core.outages import refusal_for
 from approvals.core.policies import active_policy
 from approvals.core.visibility import why_not_use
 from approvals.core.waiting import Watcher, in_thread
+from approvals.encryption import MissingKey
 from approvals.integrations.mcp import definitions
 from approvals.integrations.mcp.callers import Caller
 from approvals.integrations.mcp.endpoint import CALLER, Endpoint
 from approvals.integrations.mcp.servers import Server
 from approvals.integrations.mcp.tool_calls import ToolCalls
-from approvals.integrations.mcp.upstream import Unreachable, Upstream
+from approvals.integrations.mcp.upstream import Unreachable, Upstream, Upstreams
 from approvals.models import User
 from approvals.policy.vocabulary import fold
 
@@ -39,7 +40,7 @@ class Gateway:
         self, servers: Sequence[Server], watcher: Watcher, account_for: Callable[[str], User | None]
     ) -> None:
         self.account_for, self.tool_calls = account_for, ToolCalls(watcher)
-        self.endpoints = {fold(s.name): Endpoint(Upstream(s), self.tool_calls) for s in servers}
+        self.endpoints = {fold(s.name): Endpoint(Upstreams(s), self.tool_calls) for s in servers}
         self.managers = {
             name: StreamableHTTPSessionManager(
                 endpoint.server,
@@ -55,7 +56,7 @@ class Gateway:
         async with AsyncExitStack() as stack:
             for name, manager in self.managers.items():
                 await stack.enter_async_context(manager.run())
-                stack.push_async_callback(self.endpoints[name].upstream.close)
+                stack.push_async_callback(self.endpoints[name].upstreams.close)
             for work in (self._list_all_tools(), self.tool_calls.keep_renewing()):
                 stack.callback(asyncio.create_task(work).cancel)
             stack.push_async_callback(self.tool_calls.finish)
@@ -67,15 +68,10 @@ class Gateway:
         try:
             caller = Caller(scope, receive, send, check, await in_thread(check))
         except Refusal as refusal:
-            challenge = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else None
-            return await _error(refusal.status, str(refusal), challenge)(scope, receive, send)
-        except Throttled as error:
-            later = {"Retry-After": str(error.wait)}
-            return await _error(429, str(error), later)(scope, receive, send)
-        except Error as error:
+            return await _reply_to(refusal)(scope, receive, send)
+        except (Error, MissingKey) as error:
             logger.error("The gateway cannot use the database: %s", error)
-            outage = _error(503, "The review site cannot use its database just now.")
-            return await outage(scope, receive, send)
+            return await _reply_to(await in_thread(refusal_for, error))(scope, receive, send)
 
         async def receive_noting() -> Message:
             message = await caller.receive()
@@ -93,19 +89,18 @@ class Gateway:
     def _checked_account(self, name: str, headers: Headers) -> User:
         # The protocol asks for this, so that a web page cannot reach a gateway on localhost.
         check_address(headers, *(urlsplit(origin).netloc for origin in headers.getlist("origin")))
-        scheme, _, token = headers.get("authorization", "").strip().partition(" ")
-        if fold(scheme) != "bearer" or (account := self.account_for(token.strip())) is None:
-            raise UnknownCaller("Send a valid token as `Authorization: Bearer TOKEN`.")
+        if (account := self.account_for(bearer_token(headers))) is None:
+            raise UnknownCaller
         if name not in self.endpoints:
             raise NotFound("HITL_MCP_SERVERS lists no server of this name.")
-        server = self.endpoints[name].upstream.name
+        server = self.endpoints[name].name
         if refusal := why_not_use(account, server, active_policy()):
             raise Forbidden(refusal)
         return account
 
     async def _list_all_tools(self) -> None:
         """So that they show in admin before any client has come."""
-        upstreams = [endpoint.upstream for endpoint in self.endpoints.values()]
+        upstreams = [endpoint.upstreams.first for endpoint in self.endpoints.values()]
         with suppress(Error):
             await in_thread(definitions.note_servers, [upstream.name for upstream in upstreams])
         await asyncio.gather(*map(_list_once_started, upstreams))
@@ -119,6 +114,7 @@ async def _list_once_started(upstream: Upstream) -> None:
             return
 
 
-def _error(status: int, message: str, headers: dict[str, str] | None = None) -> JSONResponse:
-    error = {"code": types.INVALID_REQUEST, "message": message}
-    return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, status, headers)
+def _reply_to(refusal: Refusal) -> JSONResponse:
+    error = {"code": types.INVALID_REQUEST, "message": str(refusal)}
+    body = {"jsonrpc": "2.0", "id": None, "error": error}
+    return JSONResponse(body, refusal.status, refusal.headers)

@@ -13,7 +13,7 @@ from django.core.exceptions import ImproperlyConfigured
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from approvals.policy.vocabulary import fold
-from approvals.values.changes import place
+from approvals.values.changes import problem_in
 from approvals.values.secrets import HIDDEN
 from approvals.values.strict_json import parse_json
 
@@ -145,9 +145,7 @@ def _servers_in(document: Any, folder: Path, variables: Mapping[str, str]) -> It
         try:
             server = Server(**_expanded(given, used) | {"name": name, "variables": used})
         except ValidationError as error:  # its own text would quote the credentials
-            first = error.errors()[0]
-            cause = first["msg"].removeprefix("Value error, ")
-            raise ValueError(f"{place([name, *first['loc']])}: {cause}.") from None
+            raise ValueError(problem_in(error.errors()[0], name)) from None
         server.cwd = folder / server.cwd.expanduser()
         yield server
 

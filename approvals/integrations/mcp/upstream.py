@@ -1,4 +1,4 @@
-"""Ask an upstream server. All of a process's callers share one connection to it."""
+"""Ask an upstream server. Each account has a connection of its own in each web process."""
 
 import asyncio
 import json
@@ -20,7 +20,8 @@ from approvals.core.waiting import in_thread
 from approvals.integrations.mcp import definitions
 from approvals.integrations.mcp.connection import Connection, Refused
 from approvals.integrations.mcp.servers import Server
-from approvals.values.changes import place
+from approvals.models import User
+from approvals.values.changes import problem_in
 from approvals.values.text import one_line
 
 T = TypeVar("T")
@@ -139,8 +140,7 @@ class Upstream:
                 raise MCPError(error.code, *cleared) from None
             cause = "closed the connection, or sent no usable reply"
         except ValidationError as error:
-            first = error.errors()[0]
-            connection.last_words = one_line(f"{place(first['loc'])}: {first['msg']}", 300)
+            connection.last_words = one_line(problem_in(error.errors()[0]), 300)
             cause = "sent a reply that does not fit the protocol"
         except Exception as error:  # the text may hold its address, so only admins see that
             connection.last_words = one_line(self.server.without_credentials(str(error)), 300)
@@ -171,6 +171,29 @@ class Upstream:
             with suppress(Error):
                 await in_thread(definitions.note_problem, self.name, problem)
                 self._problem = problem
+
+
+class Upstreams:
+    """A server may keep state between calls, as a browser does, so accounts do not share one."""
+
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.first = Upstream(
+            server
+        )  # it lists the tools on starting, and goes to the first caller
+        self._by_account: dict[int, Upstream] = {}
+
+    def of(self, account: User) -> Upstream:
+        if account.pk not in self._by_account:
+            self._by_account[account.pk] = Upstream(self.server) if self._by_account else self.first
+        return self._by_account[account.pk]
+
+    def schema_of(self, tool: str) -> Any:
+        lists = (upstream.tools for upstream in (self.first, *self._by_account.values()))
+        return next((tools[tool]["inputSchema"] for tools in lists if tool in tools), None)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(each.close() for each in {self.first, *self._by_account.values()}))
 
 
 def _is_the_servers_own(error: MCPError) -> bool:

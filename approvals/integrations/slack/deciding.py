@@ -13,6 +13,7 @@ from approvals.core.reviews.permissions import why_not
 from approvals.integrations.slack.messages import Block, paragraph, plain, reject_label
 from approvals.integrations.slack.offers import Offer, offer_for
 from approvals.models import Review, User, Verdict
+from approvals.values.answers import MAY_BE_A_YES
 from approvals.values.text import one_line
 
 FIELD, FORM = "typed", "decision"
@@ -55,6 +56,8 @@ class Press:
         elif self.action == "reject":
             self._decide(review, Verdict.REJECT, reason=typed)
         elif self.action == "write" and offer.takes_text and typed.strip():
+            if review.may_take_for_a_yes(typed):
+                raise Conflict(f"{MAY_BE_A_YES} Stop the run, or send it from the review's page.")
             self._decide(review, Verdict.ANSWER, answer=typed)
         else:
             raise Conflict("Write an answer first." if self.action == "write" else _UNKNOWN)

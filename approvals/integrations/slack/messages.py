@@ -11,13 +11,12 @@ from approvals.integrations import inert, wording
 from approvals.integrations.links import link
 from approvals.integrations.slack.offers import Offer, offer_for
 from approvals.models import Review, ReviewStatus, Topic
-from approvals.values.text import counted, one_line, spell_out
+from approvals.values.text import one_line, spell_out
 
 Block = dict[str, Any]
 
 MOST_REASONS = 5
 WITHHELD = {"text": "This review is no longer shown in this channel.", "blocks": []}
-_ANY_TEXT_IS_A_YES = "The agent may take any answer for a yes. To refuse, stop the run."
 
 
 def message_for(review: Review) -> dict[str, Any]:
@@ -59,17 +58,14 @@ def _standing(review: Review, offer: Offer) -> str:
     if not review.is_open:
         return _ending(review)
     sentences = []
-    if (needed := review.approvals_needed) > 1 or review.groups:
-        groups = " and ".join(dict.fromkeys(map(str, review.groups)))
-        sentences.append(f"It needs {counted(needed, 'approver')}{groups and f' from {groups}'}.")
+    if review.approvals_needed > 1 or review.groups:
+        sentences.append(f"It needs {' and '.join(map(str, review.quorums.all()))}.")
     if review.approvers:
         sentences.append(f"Approved so far by {', '.join(map(str, review.approvers))}.")
     if review.claimed_by:
         sentences.append(f"{review.claimed_by} has claimed it.")
     if review.version > 1:
         sentences.append(f"This is version {review.version}.")
-    if offer.takes_text and review.is_plain_question and not review.buttons:
-        sentences.append(_ANY_TEXT_IS_A_YES)
     sentences.append(wording.deadline(Topic.NEW_REVIEW, review))
     if offer.only_on_page:
         sentences.append(f"{offer.only_on_page} Decide it on its page.")

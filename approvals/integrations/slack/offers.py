@@ -51,8 +51,7 @@ def _needs_the_page(review: Review) -> str:
         return "A colleague has left a note on it."
     if review.kind == ReviewKind.QUESTION:
         is_plain = not (review.schema or review.earlier or review.problem or review.state_edit)
-        # On the page, a warning goes with those choices.
-        if is_plain and not (review.offers_no_as_text and review.run.attached):
+        if is_plain and not any(map(review.may_take_for_a_yes, review.choices or ())):
             return ""
     return "" if review.is_quick_to_decide else "It needs more than a message can offer."
 

@@ -1,7 +1,7 @@
 """Each worker keeps a connection to Slack open, so the site needs no public address."""
 
 import logging
-import threading
+from contextlib import suppress
 from typing import Any
 
 from django.db import Error
@@ -16,27 +16,28 @@ RETRY_AFTER_SECONDS = 30
 logger = logging.getLogger(__name__)
 
 
-def keep_connected(stopping: threading.Event) -> None:
+class SlackConnection:
     """Follows what admin holds. Once connected, Slack's client connects again by itself."""
-    handler: Any = None
-    wait = 0
-    while not stopping.wait(wait):
-        wait = LOOK_EVERY_SECONDS
-        try:
+
+    def __init__(self) -> None:
+        self.handler: Any = None
+
+    def make_round(self) -> float:
+        with suppress(Error):  # the sweep reports the database
             token = SlackApp.objects.values_list("app_token", flat=True).first()
-            if handler and handler.app_token != token:
-                handler.close()
-                handler = None
-            if token and handler is None:
-                handler = _connect(token)
-            if handler:
-                _note("" if handler.client.is_connected() else "The connection has dropped.")
+            if self.handler and self.handler.app_token != token:
+                self.close()
+            self.handler = self.handler or (token and _connect(token))
+            if self.handler:
+                _note("" if self.handler.client.is_connected() else "The connection has dropped.")
             elif token:
-                wait = RETRY_AFTER_SECONDS
-        except Error:
-            pass  # the sweep reports the database
-    if handler:
-        handler.close()
+                return RETRY_AFTER_SECONDS
+        return LOOK_EVERY_SECONDS
+
+    def close(self) -> None:
+        handler, self.handler = self.handler, None
+        if handler:
+            handler.close()
 
 
 def _connect(token: str) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from approvals import audit
-from approvals.core import policies, publishing
+from approvals.core import policies, policy_changes
 from approvals.core.drafts import current_draft
 from approvals.insights.backtest import stored
 from approvals.management.policy_files import read_policy
@@ -38,11 +38,11 @@ class Command(BaseCommand):
         policy = read_policy(file)
         self._warn_of_incidents(policy)
         active, warnings = policies.active_version(), policies.warnings_for(policy)
-        version = publishing.submit(policy, audit.TERMINAL, f"Imported from {file.name}")
+        version = policy_changes.submit(policy, audit.TERMINAL, f"Imported from {file.name}")
         if isinstance(version, PolicyVersion):
             self.stdout.write(f"Published version {version.number}.")
         else:
-            self.stdout.write(publishing.outcome_of(version))
+            self.stdout.write(policy_changes.outcome_of(version))
         for line in _changes(active.policy, policy):
             self.stdout.write(spell_out(line))
         for warning in warnings:
@@ -55,8 +55,8 @@ class Command(BaseCommand):
 
     def _warn_of_incidents(self, policy: Policy) -> None:
         """A script goes on, having been warned. A person is asked."""
-        incidents = stored.incidents_let_through(policy)
-        today = stored.incidents_let_through(policies.active_policy()) if incidents else []
+        new, today = stored.incidents_reopened(policy)
+        incidents = [*new, *today]
         for incident in incidents:
             too = ", as the policy in force does" if incident in today else ""
             warning = (

@@ -16,7 +16,7 @@ from approvals.accounts import users
 from approvals.accounts.signing_in import admission, recovery, sessions
 from approvals.core.errors import Forbidden
 from approvals.integrations.mail import password_reset
-from approvals.models import SignInSettings
+from approvals.models import SignInSettings, User
 from approvals.views.account.forms import AddressForm, NewPasswordForm
 from approvals.views.account.throttle import LOCKED_OUT, is_locked_out, remember_browser
 
@@ -56,6 +56,7 @@ class Login(allauth_views.LoginView):
         return super().form_invalid(form)
 
     def get_context_data(self, **more: Any) -> Any:
+        more["has_no_people"] = not User.objects.people().exists()
         more["takes_passwords"] = SignInSettings.current().passwords
         return super().get_context_data(has_provider=bool(settings.HITL_OIDC_ISSUER), **more)
 

@@ -112,7 +112,7 @@ def _page(request: PageRequest, status: int = 200, **refused_form: Any) -> HttpR
         "mail_form": MailForm(initial={"topics": topics_of(mailbox)}),
         "password_form": PasswordForm(request),
         "away_form": AwayForm(initial={"back_on": user.back_on if user.is_away else None}),
-        "has_password": user.has_usable_password() and signing_in.passwords,
+        "has_password": admission.logs_in_with_password(user),
         "has_provider": bool(settings.HITL_OIDC_ISSUER),
         "is_connected": admission.is_connected(user),
         "has_slack": SlackApp.objects.exists(),

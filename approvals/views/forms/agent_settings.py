@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 
-from approvals.core import publishing
+from approvals.core import policy_changes
 from approvals.core.reviews.state_edits import state_schema_of
 from approvals.form_fields import PairsField, as_typed, typed_value
 from approvals.models import Review, ReviewKind, User
@@ -27,7 +27,7 @@ class _SettingsForm(forms.Form):
             return False
         comment = f"Set on the page of a {self.review.kind} of {self.review.agent}"
         try:
-            self.submitted = publishing.change_entry(
+            self.submitted = policy_changes.change_entry(
                 "agents", self.review.agent, self.changes_to, self.user, comment
             )
         except InvalidPolicy as invalid:

@@ -7,12 +7,13 @@ from typing import Any
 from urllib.parse import unquote
 
 from approvals.core.errors import Conflict, Invalid
-from approvals.core.policies import secret_names
+from approvals.core.policies import active_policy, secret_names
 from approvals.core.reviews.decisions import Ballot
 from approvals.core.reviews.noticing import Noticed
 from approvals.core.reviews.state_edits import editable_schema, why_state_is_fixed
 from approvals.core.runs.steps import state_at
 from approvals.models import Review, ReviewKind, User, Verdict
+from approvals.values.answers import MAY_BE_A_YES
 from approvals.values.conversation import conversation_in
 from approvals.values.schemas import Schema
 from approvals.values.secrets import has_reference
@@ -24,8 +25,13 @@ from approvals.views.forms.grant import GrantForm
 from approvals.views.forms.schema_form import SchemaForm, changed_controls, without_tick
 
 _INDEX = re.compile("[0-9]{1,3}")
-_DECIDING = ("approve", "confirm", "reject", "answer", "same", "respond", "always", "grant")
+_ANSWERING = ("answer", "answer_anyway")
+_DECIDING = ("approve", "confirm", "reject", "same", "respond", "always", "grant", *_ANSWERING)
 _FREE_TEXT = {"type": "string", "contentMediaType": "text/plain"}
+
+
+class UnclearRefusal(Conflict):
+    """The page asks whether to stop the run instead."""
 
 
 class DecisionForm:
@@ -34,6 +40,7 @@ class DecisionForm:
     def __init__(self, review: Review, user: User, posted: Mapping[str, Any]) -> None:
         self.review, self.posted = review, posted
         self.do: str = posted.get("do", "")
+        self.button, _, self.which = self.do.partition(":")
         self.reason, self.guidance = (unix_lines(posted.get(n, "")) for n in ("reason", "guidance"))
         self.saved_reason: str = posted.get("saved_reason", "")
         self.noticed = Noticed.parse(posted.get("noticed", ""))
@@ -84,18 +91,16 @@ class DecisionForm:
     @property
     def decides(self) -> bool:
         """The other buttons only redraw the form."""
-        return self.do.partition(":")[0] in _DECIDING
+        return self.button in _DECIDING
 
     @property
     def confirmed_amount(self) -> str:
-        button, _, amount = self.do.partition(":")
-        return amount if button == "confirm" else ""
+        return self.which if self.button == "confirm" else ""
 
     @property
     def grants(self) -> bool:
         """Whether the approval, or the one being confirmed, is to spare later reviews."""
-        is_confirming = self.do.partition(":")[0] == "confirm"
-        return self.do == "grant" or (is_confirming and "granting" in self.posted)
+        return self.do == "grant" or (self.button == "confirm" and "granting" in self.posted)
 
     @property
     def shows_a_secret(self) -> bool:
@@ -131,9 +136,11 @@ class DecisionForm:
             return Ballot(Verdict.SAME, self.version)
         if self._not_taken():
             raise Conflict("Part of what you edited has changed, or cannot be edited now.")
-        if self.do.startswith("answer"):
-            state = self._state_edit()
-            return Ballot(Verdict.ANSWER, self.version, state=state, answer=self._answer())
+        if self.button in _ANSWERING:
+            state, answer = self._state_edit(), self._answer()
+            if self.button == "answer" and self.review.may_take_for_a_yes(answer):
+                raise UnclearRefusal(MAY_BE_A_YES)
+            return Ballot(Verdict.ANSWER, self.version, state=state, answer=answer)
         grant = self.grant.request() if self.grants else None
         return Ballot(Verdict.APPROVE, self.version, self.guidance, *self.edits(), grant=grant)
 
@@ -183,7 +190,7 @@ class DecisionForm:
             self.posted,
             secret_names=self.secret_names,
             takes_empty_text=takes_empty_text,
-            currency=money.currency if money else "USD",
+            currency=money.currency if money else active_policy().currency,
         )
 
     def _state_edit(self) -> dict[str, Any] | None:
@@ -194,7 +201,7 @@ class DecisionForm:
         return {field.key: field.value for field in edited} or None
 
     def _answer(self) -> Any:
-        which = self.do.removeprefix("answer").removeprefix(":")
+        which = self.which
         ready = {str(index): value for index, (_, value) in enumerate(self.ready_answers)}
         if which in ready:
             return ready[which]

@@ -155,22 +155,22 @@ class QueueFilters(ReviewFilters):
             self.offer("order", "Urgent first", offered)
 
     @property
-    def order(self) -> str:
+    def ordered_by(self) -> str:
         order = str(self.data.get("order"))
         return order if order in _RISKS else ""
 
     def after(self, review: Review) -> Q:
         later = super().after(review)
-        if not self.order:
+        if not self.ordered_by:
             return later
-        own = Review.objects.filter(pk=review.pk).annotate(risk=_RISKS[self.order])
+        own = Review.objects.filter(pk=review.pk).annotate(risk=_RISKS[self.ordered_by])
         risk = own.values_list("risk", flat=True).get()
         return Q(risk__lt=risk) | (Q(risk=risk) & later)
 
     def reviews(self) -> ReviewQuerySet:
         reviews = self.matching(self.visible.reviews().open().order_by("urgent_at", "id"))
-        if self.order:
-            reviews = reviews.alias(risk=_RISKS[self.order])
+        if self.ordered_by:
+            reviews = reviews.alias(risk=_RISKS[self.ordered_by])
             reviews = reviews.order_by(F("risk").desc(), "urgent_at", "id")
         claimed = Q(claim_expires_at__gt=timezone.now())
         match self.data["assignee"]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,7 @@ from approvals.core.runs.steps import change_under_review
 from approvals.core.visibility import Visibility
 from approvals.models import Action, ActionStatus, Decision, Review, ReviewKind, ReviewStatus, Tool
 from approvals.policy.scoring import describe_facts
+from approvals.values.conversation import briefs_in
 from approvals.values.diffs import Diff, compare
 from approvals.views.reviews.rows import ending_of
 from approvals.views.transcript import Transcript, transcript_of
@@ -86,7 +87,34 @@ class Evidence:
 
     @cached_property
     def transcript(self) -> Transcript:
-        return transcript_of(self.review.run, self.state, in_full=self.in_full)
+        transcript = transcript_of(self.review.run, self.state, in_full=self.in_full)
+        spoken = [
+            (message, "The main agent" if message.text in self._briefs else speaker)
+            for message, speaker in transcript.messages
+        ]
+        return replace(transcript, messages=spoken)
+
+    @cached_property
+    def parents_transcript(self) -> Transcript | None:
+        """Where a sub-agent asks, what the person really said is only here."""
+        if not self._briefs:
+            return None
+        return transcript_of(self.review.run, self.previous_state, in_full=self.in_full)
+
+    @cached_property
+    def _briefs(self) -> set[str]:
+        is_inside = self.review.subgraph_state is not None
+        return briefs_in(self.state, parent=self.previous_state) if is_inside else set()
+
+    @cached_property
+    def sent_back(self) -> Review | None:
+        """The latest like it in its run, if that was rejected."""
+        review = self.review
+        if not review.rules.agent_hears_refusal:
+            return None
+        alike = review.run.reviews.filter(kind=review.kind, tool=review.tool, node=review.node)
+        last = alike.filter(closed_at__lte=review.created_at).order_by("closed_at").last()
+        return last if last and last.status == ReviewStatus.REJECTED else None
 
     @cached_property
     def state_diff(self) -> Diff:

@@ -10,7 +10,7 @@ from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
-from approvals.core import publishing
+from approvals.core import policy_changes
 from approvals.core.errors import Conflict, Forbidden, Invalid, Refusal
 from approvals.core.locks import lock_name
 from approvals.core.policies import active_policy
@@ -31,7 +31,7 @@ from approvals.values.text import one_line
 from approvals.views.access import PageRequest, reviewers_only
 from approvals.views.drafts import ends_draft
 from approvals.views.forms.agent_settings import settings_form_for
-from approvals.views.forms.decision import DecisionForm
+from approvals.views.forms.decision import DecisionForm, UnclearRefusal
 from approvals.views.live import digest_of
 from approvals.views.reviews.confirming import ask_to_confirm, being_confirmed, end_confirming
 from approvals.views.reviews.evidence import Evidence
@@ -82,7 +82,7 @@ def _save_settings(request: PageRequest, review: Review) -> HttpResponse:
     if not settings.publish():
         return _page(request, review, request.POST, settings=settings)
     if isinstance(settings.submitted, PolicyProposal):
-        messages.warning(request, publishing.outcome_of(settings.submitted))
+        messages.warning(request, policy_changes.outcome_of(settings.submitted))
     else:
         messages.success(request, "Saved, for this review and others like it.")
     return _back_to(request, review)
@@ -155,7 +155,8 @@ def _page(
     if isinstance(refusal, Invalid):
         form.show_errors(refusal.errors)
     context |= {
-        "refusal": None if isinstance(refusal, Invalid) else refusal,
+        "refusal": None if isinstance(refusal, Invalid | UnclearRefusal) else refusal,
+        "unclear_refusal": refusal if isinstance(refusal, UnclearRefusal) else None,
         "is_unnoticed": is_unnoticed,
         # A form that is only drawn again may leave a new note out of sight.
         "noticed": form.noticed if posted and not is_unnoticed else Noticed.all_of(review),

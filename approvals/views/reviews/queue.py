@@ -5,7 +5,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET
 
 from approvals.accounts import staffing
-from approvals.core import publishing
+from approvals.core import policy_changes
 from approvals.core.reviews.noticing import Noticed
 from approvals.models import Review, SavedReason
 from approvals.templatetags.display import time_left
@@ -45,7 +45,7 @@ def queue(request: PageRequest) -> HttpResponse:
     context["has_spot_checks"] = filters.visible.reviews().open_spot_checks().exists
     context["has_grants"] = filters.visible.grants().exists
     context["unseen"] = staffing.stuck_in_teams if request.user.is_staff else ()
-    context["has_proposal"] = partial(publishing.waits_for, request.user)
+    context["has_proposal"] = partial(policy_changes.waits_for, request.user)
     return render_live(request, "reviews/queue.html", context, shown=[page.total, shown])
 
 

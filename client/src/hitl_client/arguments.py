@@ -87,16 +87,24 @@ class FunctionCall:
             shown(tool, values)  # first, for its clearer error
         except TypeError as error:
             raise TypeError(f"{error} Pass data, or name it in guarded(hidden=[...]).") from None
-        self.values = deepcopy(values)  # the caller may change its own while the review waits
+        # The caller may change its own while the review waits.
+        self.given, self.values = values, deepcopy(values)
         self.shown = shown(tool, self.values)
 
     def run(self, approved: Args) -> Any:
         values = self.values if same(approved, self.shown) else self._edited(approved)
-        rest = values | self.hidden
+        own = {name: self.given[name] for name in values if self._is_as_given(name, approved[name])}
+        rest = values | own | self.hidden
         named = {name: rest.pop(name) for name in self.named}
         bound = self.signature.bind_partial()
         bound.arguments.update(named | ({self.catch_all: rest} if self.catch_all else {}))
         return self.function(*bound.args, **bound.kwargs)
+
+    def _is_as_given(self, name: str, approved: Any) -> bool:
+        """The function then gets the caller's own object, so that its changes to it are kept."""
+        with suppress(KeyError, TypeError):
+            return same(approved, self.shown[name]) and same(approved, to_json(self.given[name]))
+        return False
 
     def _edited(self, approved: Args) -> Args:
         if missing := set(self.named) - self.hidden.keys() - approved.keys():

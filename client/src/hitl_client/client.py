@@ -88,7 +88,7 @@ class Client:
     ) -> Any:
         """Run the function only once the call is approved, or raise `ActionRejected`.
 
-        `name` is the tool's name in the policy. Parameters in `hidden` are not shown or copied.
+        `name` is the tool's name in the policy. Parameters in `hidden` are not shown.
         """
         timeout = None if timeout is None else _checked(timeout)
         hidden = [hidden] if isinstance(hidden, str) else hidden

@@ -19,8 +19,9 @@ from approvals.models import User
 from hitl_site import environment
 from hitl_site.asgi import application
 from hitl_site.celery import app
+from hitl_site.open_files import allow_many_sockets
 from hitl_site.web.gateway import mcp_servers
-from hitl_site.web.server import OPTIONS, allow_many_callers
+from hitl_site.web.server import OPTIONS
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -60,7 +61,7 @@ class Command(BaseCommand):
             self.stdout.write("\n".join([f"HITL Review is at {address}", *lines]))
             self.stdout.flush()
 
-        allow_many_callers()
+        allow_many_sockets()
         if settings.HITL_PRODUCTION:
             _serve_production(host, port, announce)
         _serve_embedded(host, port, concurrency, announce)

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import sqlite3
-import threading
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
@@ -17,7 +16,7 @@ from langgraph.store.postgres import PostgresStore
 from langgraph.store.sqlite import SqliteStore
 
 from agents.storage import databases
-from agents.storage.store.expiry import keep_deleting_expired
+from agents.storage.store.expiry import delete_expired
 from approvals.core.locks import LeaseLost
 from tests.agents.kit import final_state, in_a_row, returning
 
@@ -354,8 +353,7 @@ def test_expired_items_are_deleted(desk, within, clock, store_tables):
         within("a", job)
     clock(2)
 
-    (stopping := threading.Event()).set()
-    keep_deleting_expired(stopping)
+    assert delete_expired() == 300
 
     with store_tables.session() as session:
         assert session.execute("SELECT key FROM hitl_store_items") == [("long",)]

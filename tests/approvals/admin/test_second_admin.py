@@ -4,7 +4,7 @@ import pytest
 from django.core.management import call_command
 
 from approvals.accounts.users import change_user
-from approvals.core import publishing
+from approvals.core import policy_changes
 from approvals.core.drafts import current_draft
 from approvals.core.policies import active_policy, active_version
 from approvals.models import AuditEvent, DraftChange, KillSwitch, PolicyProposal
@@ -74,7 +74,7 @@ def test_there_is_no_other_way_to_publish(first, second, way, tmp_path):
         call_command("policy", "import", tmp_path / "p.yaml", stdout=(said := io.StringIO()))
         assert "until a second admin agrees" in said.getvalue()
     else:
-        publishing.change_entry("tools", "pay", lambda _: {"resumable": True}, first.user, "")
+        policy_changes.change_entry("tools", "pay", lambda _: {"resumable": True}, first.user, "")
 
     assert active_version().number == 2
     settle(second)

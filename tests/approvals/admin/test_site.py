@@ -57,8 +57,9 @@ def test_one_tool_can_be_stopped_and_switched_back_on(first):
     form.send(tool="refund", reason="Double charges")
     page = form.send(tool="refund")
 
-    switch = KillSwitch.objects.covering("shop", "refund").get()
-    assert not KillSwitch.objects.covering("research", "search").exists()
+    switch = KillSwitch.objects.engaged().get()
+    assert switch.covers("shop", "refund")
+    assert not switch.covers("research", "search")
     assert f'formaction="/kill-switch/{switch.pk}/release/"' in page.html
     assert AuditEvent.objects.filter(kind="kill_switch.engaged", actor="admin-a").count() == 1
 

@@ -1,3 +1,4 @@
+import threading
 from contextlib import ExitStack
 from datetime import timedelta
 
@@ -64,14 +65,14 @@ def later(time_machine):
 
 def deliver(dispatcher=None):
     """Let a dispatcher send all that is due."""
-    dispatcher = dispatcher or Dispatcher()
+    dispatcher = dispatcher or Dispatcher(threading.Event())
     while True:
-        more = dispatcher.make_round()
-        threads = [thread for lane in dispatcher.threads.values() for thread in lane.values()]
+        more = dispatcher.make_round() == 0
+        threads = [each for lane in dispatcher.threads.values() for each in lane.started.values()]
         for thread in threads:
             thread.join()
         for lane in dispatcher.threads.values():
-            lane.clear()
+            lane.started.clear()
         if not (more or threads):
             return
 

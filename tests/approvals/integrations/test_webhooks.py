@@ -1,4 +1,5 @@
 import logging
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from itertools import pairwise
@@ -158,11 +159,11 @@ def test_attempts_back_off_for_a_day_then_stop_until_an_admin_resends(receive, t
 def test_a_receiver_that_hangs_takes_one_thread_and_holds_up_nobody(receive):
     webhook(hanging := receive(HANG), "a")
     webhook(healthy := receive(), "b")
-    dispatcher = Dispatcher()
+    dispatcher = Dispatcher(threading.Event())
 
     for ended in range(1, 13):
         end_a_run()
-        wait_for(lambda n=ended: dispatcher.make_round() or len(healthy.requests) == n)
+        wait_for(lambda n=ended: dispatcher.make_round() and len(healthy.requests) == n)
 
     assert len(hanging.requests) == 1
     hanging.released.set()

@@ -11,7 +11,8 @@ from approvals.policy.facts import Call, Declaration
 from approvals.policy.policy_file import dump_policy, load_policy
 from approvals.policy.validation import InvalidPolicy, KnownTool
 from approvals.policy.vocabulary import STORED
-from approvals.policy.warnings import EVERYONE, Site, find_warnings
+from approvals.policy.warnings import find_warnings
+from approvals.policy.warnings.site import EVERYONE, Site
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "policy.md").read_text(encoding="utf-8")
 REFUND = {

@@ -52,7 +52,7 @@ def test_stopping_agents_after_the_login_has_ended_says_so_and_offers_the_button
     assert not KillSwitch.objects.exists()
     page.html.header.decompose()  # it has the same button
     assert page.press("Stop all agents").url == start
-    assert KillSwitch.objects.covering("", "").exists()
+    assert KillSwitch.objects.on_everything().exists()
 
 
 def test_a_decision_after_the_login_has_ended_leads_back_to_its_review(waiting, admin):

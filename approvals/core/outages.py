@@ -10,6 +10,9 @@ from pathlib import Path
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection
 
+from approvals.core.errors import Refusal, ServerFailed, Unavailable
+from approvals.encryption import MissingKey
+
 FULL = "the disk is full"
 READ_ONLY = "the database is read-only"
 FOLDER_IS_READ_ONLY = "the data folder is read-only"
@@ -44,6 +47,14 @@ DO $$ BEGIN
     END IF;
 END $$
 """
+
+
+def refusal_for(error: BaseException | None) -> Refusal:
+    """What to tell a caller whose request raised this."""
+    if outage := outage_behind(error):
+        drop_connection()
+        return Unavailable(outage)
+    return Unavailable("its log says why") if isinstance(error, MissingKey) else ServerFailed()
 
 
 def outage_behind(error: BaseException | None) -> str | None:
