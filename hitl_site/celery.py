@@ -61,7 +61,7 @@ class Work(bootsteps.StartStopStep):
 
     def create(self, worker: Any) -> None:
         # Django is not set up yet when this module is imported.
-        from agents.runtime.heart import Heart
+        from agents.runtime.heartbeat_thread import HeartbeatThread
         from agents.storage.databases import close_all
         from approvals.core.runs.holders import Holder
         from hitl_site.restores.guard import check_when_database_answers
@@ -70,13 +70,13 @@ class Work(bootsteps.StartStopStep):
 
         check_when_database_answers()
         import_module("hitl_site.sdk")  # so that no runner has to
-        self.heart = Heart(Holder(), is_worker=True)
+        self.heartbeat = HeartbeatThread(Holder(), is_worker=True)
         close_all()
-        app.scheduler = Scheduler(worker.concurrency, self.heart, _is_stopping)
-        self.loops = Loops(self.heart)
+        app.scheduler = Scheduler(worker.concurrency, self.heartbeat, _is_stopping)
+        self.loops = Loops(self.heartbeat)
 
     def start(self, worker: Any) -> None:
-        for part in (self.heart, app.scheduler, self.loops):
+        for part in (self.heartbeat, app.scheduler, self.loops):
             part.start()
 
     def stop(self, parent: Any) -> None:
@@ -86,7 +86,7 @@ class Work(bootsteps.StartStopStep):
     def terminate(self, parent: Any) -> None:
         app.scheduler.end()
         self.loops.stop()
-        self.heart.stop()
+        self.heartbeat.stop()
 
 
 def _is_stopping() -> bool:

@@ -86,7 +86,7 @@ def _problems_with_database() -> Iterator[CheckMessage]:
         yield Warning(
             "Nobody can decide a review.", "Run `hitl adduser NAME --role admin`.", id="hitl.W006"
         )
-    for problem in missing_accounts(active_policy(), site_now()):
+    for problem in () if outage else missing_accounts(active_policy(), site_now()):
         yield Warning(problem.cause, "Change that under Agents in admin.", id="hitl.W008")
     if not is_any_worker_alive():
         command = "worker" if settings.HITL_PRODUCTION else "serve"

@@ -7,7 +7,7 @@ from django.template.loader import render_to_string
 from django.utils.cache import add_never_cache_headers
 
 from approvals.api.errors import reply_to
-from approvals.core.errors import Refusal
+from approvals.core.errors import Refusal, Unavailable
 from approvals.core.outages import refusal_for
 from approvals.views.errors import plain_error
 
@@ -20,7 +20,7 @@ def server_error(request: HttpRequest) -> HttpResponse:
 def failure_reply(request: HttpRequest, failure: Refusal) -> HttpResponse:
     if request.path_info.startswith("/api/v1/"):
         reply = reply_to(failure)
-    elif request.headers.get("HX-Request"):
+    elif request.headers.get("HX-Request") and isinstance(failure, Unavailable):
         reply = plain_error(failure.status, str(failure))
     else:
         page = render_to_string(f"{failure.status}.html", {"message": failure})

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -77,3 +78,18 @@ def test_json_is_a_manifest_a_list_of_servers_or_history(text, tmp_path):
         )
     else:
         assert len([*read_history(io.BytesIO(text.encode()))]) == len(text.splitlines())
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    def leads_somewhere(page, file, anchor):
+        target = page.parent / file if file else page
+        if not (anchor and target.exists()):
+            return target.exists()
+        headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
+        return anchor in (re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings)
+
+    pages = [*DOCS.parent.glob("*.md"), *DOCS.glob("*.md")]
+    pattern = re.compile(r"\]\(([^):#]*)(?:#([^)]+))?\)")
+    links = [(page, *link) for page in pages for link in pattern.findall(page.read_text())]
+
+    assert [link for link in links if not leads_somewhere(*link)] == []

@@ -8,6 +8,8 @@ import re
 # In a config's `configurable`, while a graph runs.
 TASK_ID, RUNTIME = "__pregel_task_id", "__pregel_runtime"
 SEND, READ, RESUMING = "__pregel_send", "__pregel_read", "__pregel_resuming"
+# Ours, in a config's metadata and so in each checkpoint's: the id of the run that wrote it.
+RUN_KEY = "hitl_run"
 
 # Channels that LangGraph writes itself.
 INTERRUPT, ERROR, ERROR_HANDLED = "__interrupt__", "__error__", "__error_source_node__"

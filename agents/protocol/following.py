@@ -25,8 +25,8 @@ from approvals.sql.compiled import compiled_once
 
 HEARTBEAT_SECONDS = 5
 BYTES_AT_ONCE = 256 * 1024
-# A lively stream looks for itself, less often the more of them there are and the longer it has
-# been quiet. After that, one query watches for all.
+# An active stream polls the database itself, more slowly as streams multiply. After a quiet
+# second, the shared Watcher polls for it.
 LOOK_EVERY_SECONDS, LIVELY_FOR_SECONDS = 0.001, 1.0
 TO_BEGIN_SECONDS = 0.007  # a worker needs at least that, and looking meanwhile would slow it
 TRUSTED_SECONDS = 0.02  # for so long, a turn that is at work is asked only for its events
@@ -51,14 +51,14 @@ class Progress(NamedTuple):
     latest_batch: int | None
 
 
-class Place(NamedTuple):
+class StreamPosition(NamedTuple):
     """In a run's stream."""
 
     lease: int
     seen: int = 0  # of that turn's events
 
     @classmethod
-    def after(cls, event_id: str) -> "Place":
+    def after(cls, event_id: str) -> "StreamPosition":
         if not (found := _EVENT_ID.fullmatch(event_id.strip())):
             raise Invalid({"Last-Event-ID": "Send the id of an event of this run, or -1."})
         lease = int(found[1])
@@ -69,9 +69,9 @@ class Place(NamedTuple):
 class Follower:
     call: Call
     run: Run
-    place: Place
-    # The last turn whose pause the client knows of, and waits out. None waits out all of them.
-    # It never waits for what is its own to answer.
+    position: StreamPosition
+    # The client knows of the pauses up to this turn, so they do not end the stream. With None, no
+    # pause does. One that the caller can decide always ends it.
     after: int | None
     modes: Collection[str] = ()
     subgraphs: bool = False
@@ -81,7 +81,7 @@ class Follower:
         self.progress: Progress | None = None
         self.is_over = self._has_state = False
         self._looked_at = 0.0
-        self._turn = self._turn_at(self.place)
+        self._turn = self._turn_at(self.position)
 
     def stream(self, *, announces: bool) -> AsyncGenerator[bytes, None]:
         named = {"run_id": self.run.pk, "attempt": 1}
@@ -146,7 +146,7 @@ class Follower:
                 return
             yield from self._turn.finish()
             self._has_state = self._turn.gave_last_state
-            self._turn = self._turn_at(Place(self._turn.lease + 1))
+            self._turn = self._turn_at(StreamPosition(self._turn.lease + 1))
         if (interrupts := self._ending(now)) is not None:
             yield from (e._replace(id=f"{now.lease}-end") for e in self._last_events(interrupts))
 
@@ -200,9 +200,9 @@ class Follower:
             return {"error": kind, "message": message}
         return {"error": f"Run{self.run.status.title()}", "message": self.run.error}
 
-    def _turn_at(self, place: Place) -> TurnEvents:
+    def _turn_at(self, position: StreamPosition) -> TurnEvents:
         return TurnEvents(
-            self.run, place.lease, self.modes, subgraphs=self.subgraphs, seen=place.seen
+            self.run, position.lease, self.modes, subgraphs=self.subgraphs, seen=position.seen
         )
 
 

@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 from agents.loading.run_options import RunOptions
 from agents.protocol.assistants import assistant_id
 from agents.protocol.bodies import Cancel, Join, Mode, NewRun, RunSearch, Values, selected
-from agents.protocol.following import Follower, Place, progress_of
+from agents.protocol.following import Follower, StreamPosition, progress_of
 from agents.protocol.routing import Call, Reply, Routes, as_id, as_json
 from agents.protocol.starting import Started, start
 from agents.protocol.statuses import RUN_STATUS, status_of
@@ -54,7 +54,7 @@ def stream(call: Call, thread: str | None = None) -> Reply:
 @routes("GET", "/threads/{thread}/runs/{run}/join")
 def join(call: Call, thread: str, run: str) -> Reply:
     found, asked = _find(call, thread, run), call.read(Join)
-    follower = Follower(call, found, Place(found.lease), asked.after)
+    follower = Follower(call, found, StreamPosition(found.lease), asked.after)
     return _result(follower, cancels=asked.cancel_on_disconnect)
 
 
@@ -65,17 +65,18 @@ def join_stream(call: Call, thread: str, run: str) -> Reply:
     last_seen, now = call.headers.get("last-event-id", "").strip(), progress_of(found)
     is_new, after = last_seen in ("", "-1"), asked.after
     if not is_new:
-        place = Place.after(last_seen)
-        after = place.lease - 1 if after is None else after
+        position = StreamPosition.after(last_seen)
+        after = position.lease - 1 if after is None else after
     elif after is not None:  # a reconnection before any event
-        place = Place(after + 1)
+        position = StreamPosition(after + 1)
     else:
         is_past = now.status == RunStatus.QUEUED or (now.is_paused and not last_seen)
-        place = Place(now.lease + is_past)
-        after = now.lease if now.is_paused else place.lease - 1
+        position = StreamPosition(now.lease + is_past)
+        after = now.lease if now.is_paused else position.lease - 1
     subgraphs = asked.stream_subgraphs
     subgraphs = RunOptions.of(found).stream_subgraphs if subgraphs is None else subgraphs
-    follower = Follower(call, found, place, after, asked.stream_mode or _WHEN_JOINING, subgraphs)
+    modes = asked.stream_mode or _WHEN_JOINING
+    follower = Follower(call, found, position, after, modes, subgraphs)
     return _stream(follower, announces=is_new, cancels=asked.cancel_on_disconnect)
 
 
@@ -115,7 +116,13 @@ def _follower_of(
 ) -> Follower:
     after = started.after if started.goes_on else started.after - 1
     return Follower(
-        call, started.run, Place(started.after + 1), after, modes, subgraphs, is_just_queued=True
+        call,
+        started.run,
+        StreamPosition(started.after + 1),
+        after,
+        modes,
+        subgraphs,
+        is_just_queued=True,
     )
 
 

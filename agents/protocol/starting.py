@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from agents.loading.manifest import AgentEntry
 from agents.loading.run_options import RunOptions, is_reserved
-from agents.protocol import interrupts
+from agents.protocol import resuming
 from agents.protocol.assistants import find_assistant
 from agents.protocol.bodies import NewRun, Values
 from agents.protocol.routing import Call, as_id
@@ -131,9 +131,9 @@ def _go_on(
     if is_retry:
         control.retry_run(run.pk, call.user)
     elif asked.command:
-        interrupts.resume(run, call.user, asked.command.resume, names_checkpoint=names_checkpoint)
+        resuming.resume(run, call.user, asked.command.resume, names_checkpoint=names_checkpoint)
     else:
-        interrupts.pass_breakpoint(run, call.user, names_checkpoint=names_checkpoint)
+        resuming.pass_breakpoint(run, call.user, names_checkpoint=names_checkpoint)
     return Started(run, run.lease, goes_on=lock_run(run.pk).status != RunStatus.WAITING)
 
 

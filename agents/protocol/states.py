@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
+from agents.internals.names import RUN_KEY
 from agents.protocol.bodies import HistoryQuery, StateQuery, Values, selected
 from agents.protocol.interrupts import interrupts_of, task_id
 from agents.protocol.routing import Call, Routes
@@ -66,7 +67,7 @@ def check_fork(thread: UUID, checkpoint: str) -> None:
         if not action.assessment.is_harmless:
             raise Conflict(f"A fork from there could skip or repeat the action {action.tool}.")
     # What a graph does on the strength of an answer is its own affair, and may come steps later.
-    (own,) = (each.metadata["hitl_run"] for each in kept[""] if each.id == checkpoint)
+    (own,) = (each.metadata[RUN_KEY] for each in kept[""] if each.id == checkpoint)
     began = Run.objects.filter(thread=thread, pk=own).values("created_at")
     reviews = Review.objects.filter(run__thread=thread).exclude(kind=ReviewKind.SPOT_CHECK)
     is_mid_run = not Step.objects.filter(run=own, checkpoint=checkpoint, next_nodes=[]).exists()
@@ -114,7 +115,7 @@ def _snapshot(thread: UUID, step: Step | None, kept: "Kept | None", values: Any)
         "next": nodes,
         "tasks": [_task(thread, node) for node in nodes],
         "interrupts": [],
-        "metadata": metadata | {"run_id": str(step.run_id) if step else stored.get("hitl_run")},
+        "metadata": metadata | {"run_id": str(step.run_id) if step else stored.get(RUN_KEY)},
         "created_at": step and step.created_at,
         "checkpoint": place(id),
         "checkpoint_id": id,

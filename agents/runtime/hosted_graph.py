@@ -13,6 +13,7 @@ from langgraph.types import StateSnapshot
 
 from agents.event_loop import run_async
 from agents.internals.graphs import Graph
+from agents.internals.names import RUN_KEY
 from agents.loading.run_options import RunOptions
 from agents.runtime.gate.database_gate import DatabaseGate
 from agents.runtime.recorder import StepRecorder
@@ -64,7 +65,7 @@ class HostedGraph:
 
     def has_input(self, live: StateSnapshot) -> bool:
         """Checkpoints carry the id of the run that wrote them."""
-        return cast(dict[str, Any], live.metadata or {}).get("hitl_run") == str(self.turn.run.pk)
+        return cast(dict[str, Any], live.metadata or {}).get(RUN_KEY) == str(self.turn.run.pk)
 
     def invoke(self, input: Any) -> None:
         self.saver.observer = CheckpointObserver()

@@ -79,7 +79,7 @@ def follow_up(earlier: Run, input: Any, user: User) -> Run:
         user,
         on_behalf_of=user.username,
         thread=earlier.thread,
-        options=FROM_A_PAGE.to_json(),
+        options=replace(FROM_A_PAGE, workflow=RunOptions.of(earlier).workflow).to_json(),
     )
     last = Run.objects.filter(thread=run.thread).exclude(pk=run.pk).latest("created_at")
     options, identity = RunOptions.of(last), user_of(run).identity

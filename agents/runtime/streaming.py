@@ -14,7 +14,7 @@ from langchain_core.messages import (
 from langchain_core.outputs import ChatGenerationChunk
 from langgraph.constants import TAG_NOSTREAM
 
-from agents.internals.names import INTERRUPT
+from agents.internals.names import INTERRUPT, RUN_KEY
 from agents.loading.run_options import RunOptions
 from agents.sdk.plain_json import to_json
 from approvals.core.runs.leases import Turn
@@ -55,7 +55,7 @@ class GraphStream:
             data["is_whole"] = True
         if message.id not in self._described:
             self._described.add(message.id)
-            data["metadata"] = to_json({k: v for k, v in metadata.items() if k != "hitl_run"})
+            data["metadata"] = to_json({k: v for k, v in metadata.items() if k != RUN_KEY})
         self.writer.add(Event("messages", path, data))
 
 

@@ -10,7 +10,7 @@ from django.db import InterfaceError, OperationalError
 
 from agents.event_loop import LoopBlocked, leaving_by
 from agents.loading.importing import LoadError
-from agents.runtime.attached.turns import FailedThere, take_attached_turn
+from agents.runtime.attached.turns import RemoteFailure, take_attached_turn
 from agents.runtime.driver import GraphChanged, drive
 from agents.runtime.hosted_graph import HostedGraph
 from agents.runtime.registry import OnAnotherServer, agent_of
@@ -29,7 +29,7 @@ _DATABASE_TROUBLE = (InterfaceError, OperationalError, MissingKey)
 _EXPLAIN_THEMSELVES = (
     LoadError,
     CheckpointGone,
-    FailedThere,
+    RemoteFailure,
     GraphChanged,
     UnfitContext,
     UnknownNode,

@@ -227,7 +227,7 @@ def open_gate(host: Host) -> Iterator[Gate]:
     try:
         with set_to(_gate, gate), acting_as(Caller("", Visit())):
             yield gate
-    finally:  # its thread ends now, and only a call that was left running would start another
+    finally:  # drop the executor so that its thread exits. The new one serves a call left running
         gate.host_thread = ThreadPoolExecutor(1)
 
 

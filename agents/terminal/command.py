@@ -13,7 +13,7 @@ from django.db import transaction
 from agents.loading.importing import LoadError
 from agents.loading.manifest import ManifestError
 from agents.protocol.loopback import route_clients_here
-from agents.runtime.heart import Heart
+from agents.runtime.heartbeat_thread import HeartbeatThread
 from agents.runtime.registry import LoadedAgent
 from agents.terminal.flags import add_flags
 from agents.terminal.keyboard import Keyboard
@@ -54,8 +54,8 @@ class TerminalCommand(BaseCommand):
 
     def handle(self, **flags: Any) -> None:
         screen = Screen("stream" if flags["stream"] else flags["display_format"])
-        heart = Heart(Holder(), is_worker=False)
-        heart.start()
+        heartbeat = HeartbeatThread(Holder(), is_worker=False)
+        heartbeat.start()
         route_clients_here()
         try:
             with as_own_worker():
@@ -66,7 +66,7 @@ class TerminalCommand(BaseCommand):
                     Report(job.run, job.agent, screen),
                     Keyboard(screen, flags["input_timeout"]),
                     user,
-                    heart.holder.id,
+                    heartbeat.holder.id,
                     auto_continue=flags["auto_continue"],
                     reads_piped_answers=flags["interactive"],
                     update=job.update,
@@ -74,7 +74,7 @@ class TerminalCommand(BaseCommand):
         except (Misuse, Refusal, LoadError, ManifestError, WorkflowError) as error:
             raise CommandError(spell_out(str(error)), returncode=Exit.USAGE) from None
         finally:
-            heart.stop()
+            heartbeat.stop()
         if code != Exit.COMPLETED:
             sys.exit(int(code))
 

@@ -11,7 +11,6 @@ from agents.runtime.turns import advance
 from agents.terminal.keyboard import Keyboard, NoAnswer
 from agents.terminal.prompts import Prompts
 from agents.terminal.report import Report
-from agents.workflows.llm import at_a_terminal
 from approvals.core.actions.opinion_endings import end_overdue_opinions
 from approvals.core.errors import Conflict, Forbidden, Invalid
 from approvals.core.reviews.deadlines import pass_deadlines
@@ -19,7 +18,6 @@ from approvals.core.reviews.decisions import Ballot, NeedsConfirmation, decide
 from approvals.core.reviews.permissions import why_not
 from approvals.insights.second_opinion.asking import get_opinion
 from approvals.models import Opinion, Review, ReviewKind, RunStatus, User, Verdict
-from approvals.values.context_variables import set_to
 
 _WAIT_FOR_WORKER_SECONDS = 0.2
 
@@ -72,8 +70,7 @@ class Session:
             pass_deadlines()  # with no server, there is no sweep
         with self.report.steps_as_they_come(), self.screen.agent_prints_aside():
             while True:
-                with set_to(at_a_terminal, True):
-                    advance(self.run.pk, self.holder)
+                advance(self.run.pk, self.holder)
                 self.run.refresh_from_db()
                 is_read = self.run.status == RunStatus.WAITING and self._awaits_opinions()
                 if not is_read and self.run.status not in (RunStatus.QUEUED, RunStatus.RUNNING):

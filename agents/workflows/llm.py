@@ -1,17 +1,15 @@
 """The built-in action `llm.call`."""
 
 import os
-from contextvars import ContextVar
 from typing import Any
 
 from django.conf import settings
 from langchain.chat_models import init_chat_model
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
+from langchain_core.runnables import ensure_config
 
+from approvals.models.accounts import TERMINAL_SUFFIX
 from approvals.values.text import as_text
-
-# Trying a workflow out needs no model. A run that nobody watches must not act on an echo.
-at_a_terminal = ContextVar("at_a_terminal", default=False)
 
 
 class ModelUnavailable(Exception):
@@ -27,7 +25,7 @@ def call(
 ) -> dict[str, Any]:
     conversation = _conversation(messages)
     name = (model or os.environ.get("HITL_MODEL", "")).strip()
-    if not (name or at_a_terminal.get() or settings.HITL_EXAMPLES):
+    if not (name or _is_a_trial()):
         raise ModelUnavailable("llm.call has no model. Give it one, or set HITL_MODEL.")
     if not name:
         return _result(AIMessage(f"[offline model] {conversation[-1].text}"))
@@ -38,6 +36,12 @@ def call(
     except Exception as error:  # each provider has its own error for a missing key
         raise ModelUnavailable(f"The model {name} cannot be used. {error}") from error
     return _result(chat.invoke(conversation))
+
+
+def _is_a_trial() -> bool:
+    """Trying a workflow out needs no model. Any other run must not act on an echo."""
+    user = ensure_config()["configurable"].get("langgraph_auth_user", {})
+    return bool(settings.HITL_EXAMPLES or user.get("account", "").endswith(TERMINAL_SUFFIX))
 
 
 def _conversation(messages: Any) -> list[BaseMessage]:

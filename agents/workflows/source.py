@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from approvals.values.changes import Path as Place
+from approvals.values.changes import Path as YamlPath
 from approvals.values.located_yaml import MAX_BYTES, YamlError, read_yaml
 
 
@@ -30,13 +30,13 @@ class Source:
         document = self.yaml.value if isinstance(self.yaml.value, dict) else {}
         return str(document.get(key) or "").strip()
 
-    def error(self, place: Place, cause: str) -> WorkflowError:
+    def error(self, place: YamlPath, cause: str) -> WorkflowError:
         return self.error_at(self.yaml.line_of(place) or 1, cause)
 
     def error_at(self, line: int | None, cause: str) -> WorkflowError:
         return WorkflowError(f"{self.path}{f', line {line}' if line else ''}: {cause}")
 
-    def first_line_of_text(self, place: Place, text: str) -> int:
+    def first_line_of_text(self, place: YamlPath, text: str) -> int:
         """A block of text starts on the line below its key, and other text beside it."""
         key_line = self.yaml.line_of(place) or 1
         for token in yaml.scan(self._content):

@@ -121,12 +121,12 @@ def _tie_accounts(entry: DirectoryEntry) -> None:
 
 
 def _has_its_id(entry: DirectoryEntry, names: set[str]) -> bool:
-    """That is certain, where an address may be shared."""
+    """A match on externalId is certain, where two people may share an address."""
     return not names.isdisjoint(_ids([entry.external_id]))
 
 
 def _open_accounts() -> QuerySet[User]:
-    """Not a leaver's, or whoever is given their address would bring it back."""
+    """Those that SCIM may link. Not a leaver's, or a new owner of its address would revive it."""
     can_return = Q(is_active=True) | Q(deactivated_by=Deactivator.MAPPING)
     people = User.objects.people().filter(can_return).order_by("username")
     return people.prefetch_related("socialaccount_set", "directory_entries")

@@ -23,7 +23,7 @@ def add(name: str, actor: audit.Actor) -> Group:
 def set_membership(user: User, group: Group, actor: audit.Actor, *, member: bool) -> None:
     (user.groups.add if member else user.groups.remove)(group)
     if not member:
-        team_changes.follow(actor)
+        team_changes.revoke_lost_rights(actor)
     kind = "group.joined" if member else "group.left"
     audit.record(kind, actor=actor, group=group.name, user=user.username)
 

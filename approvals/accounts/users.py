@@ -103,7 +103,7 @@ def change_as_provider_says(user: User, actor: audit.Actor, changes: Mapping[str
     if changed := {k: {"old": before[k], "new": v} for k, v in after.items() if v != before[k]}:
         audit.record("user.changed", actor=actor, user=user.username, changes=changed)
     if changed.keys() & {"role", "active", "groups"}:
-        team_changes.follow(actor)
+        team_changes.revoke_lost_rights(actor)
     return user
 
 

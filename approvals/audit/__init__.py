@@ -44,12 +44,12 @@ def record(
     writes.insert(event)
     if free_text:
         writes.insert(EventText(event=event, values=free_text), after_others=True)
-    if _is_news(kind, about):
+    if _needs_notification(kind, about):
         writes.insert(OutboxEntry(event=event), after_others=True)
     recorded.send(AuditEvent, event=event)
 
 
-def _is_news(kind: str, about: object) -> bool:
+def _needs_notification(kind: str, about: object) -> bool:
     if kind == "decision.made" and isinstance(about, Review):
         return about.may_have_quorums  # any other vote closes its review, which is told of
     return kind in TOPICS_OF_EVENT

@@ -34,7 +34,7 @@ def publish(
     reach_waiting_reviews(active.policy, checked, actor)
     if checked.teams != active.policy.teams:
         hand_to_new_teams(active.policy, checked, actor)
-        team_changes.follow(actor)
+        team_changes.revoke_lost_rights(actor)
     _suspend_if_the_model_changes(active.policy, checked, actor)
     counting.charge_history(checked, active.policy)
     # Again, for the actions that were being assessed under the old version meanwhile.

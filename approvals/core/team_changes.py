@@ -11,7 +11,7 @@ from approvals.core.reviews.permissions import why_not
 from approvals.models import Review, Verdict
 
 
-def follow(actor: audit.Actor) -> None:
+def revoke_lost_rights(actor: audit.Actor) -> None:
     """Call in the transaction that changes a person's role or groups, or an agent's groups."""
     grants.revoke_outside_teams(actor)
     # Afterwards and one by one, since a run must be locked before a user or a grant is.

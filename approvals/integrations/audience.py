@@ -11,7 +11,7 @@ from approvals.models.deliveries import KEEP_LOG_FOR
 from approvals.policy.document import Policy
 
 
-def should_hear(destination: Destination, topic: Topic, notice: NotificationEvent) -> bool:
+def should_notify(destination: Destination, topic: Topic, notice: NotificationEvent) -> bool:
     if topic == Topic.RESOLUTION:
         return destination.is_pager and _needs_resolution(destination, notice)
     if topic == Topic.UPDATE:
@@ -23,10 +23,10 @@ def should_hear(destination: Destination, topic: Topic, notice: NotificationEven
     has_team = bool(notice.policy.agent(notice.run.agent).groups)
     if topic in FOR_WEBHOOKS:
         return has_team or destination.group is None
-    return _is_news_for(destination, topic, notice, has_team=has_team)
+    return _should_notify_people(destination, topic, notice, has_team=has_team)
 
 
-def _is_news_for(
+def _should_notify_people(
     destination: Destination, topic: Topic, notice: NotificationEvent, *, has_team: bool
 ) -> bool:
     user, review = destination.user, notice.review
@@ -66,7 +66,7 @@ def _has_message(channel: Destination, notice: NotificationEvent) -> bool:
 
 
 def _needs_resolution(pager: Destination, notice: NotificationEvent) -> bool:
-    if Topic.EXPIRY in notice.topics and should_hear(pager, Topic.EXPIRY, notice):
+    if Topic.EXPIRY in notice.topics and should_notify(pager, Topic.EXPIRY, notice):
         return False  # that delivery resolves it
     if notice.about.created_at < timezone.now() - KEEP_LOG_FOR:
         return True  # the log may have forgotten its alert, and a needless resolution does nothing

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from django.conf import settings
 from django.db import Error, transaction
 
-from approvals.integrations.audience import should_hear
+from approvals.integrations.audience import should_notify
 from approvals.integrations.destinations import mailbox_of
 from approvals.integrations.events import NotificationEvent, load_events
 from approvals.integrations.topics import FOR_WEBHOOKS
@@ -56,7 +56,7 @@ def _address(notice: NotificationEvent, destinations: Iterable[Destination]) -> 
             )
             for topic in notice.topics
             for destination in destinations
-            if should_hear(destination, topic, notice)
+            if should_notify(destination, topic, notice)
         ]
     except Error:
         raise  # the database will be back

@@ -13,7 +13,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from approvals.integrations import pacing, wording
-from approvals.integrations.audience import should_hear
+from approvals.integrations.audience import should_notify
 from approvals.integrations.chat import pager
 from approvals.integrations.chat import transport as channel
 from approvals.integrations.events import load_events
@@ -69,7 +69,7 @@ def _send_next(destination: Destination) -> bool:
     elif destination.is_in_slack_app:
         _send_to_slack(destination, first, due)
     else:
-        _send_news(destination, list(due.exclude(topic__in=ON_REQUEST)[:LARGEST_DIGEST]))
+        _send_digest(destination, list(due.exclude(topic__in=ON_REQUEST)[:LARGEST_DIGEST]))
     return True
 
 
@@ -95,7 +95,7 @@ def _send_alerts(destination: Destination, delivery: Delivery) -> None:
 def _send_to_slack(destination: Destination, first: Delivery, due: QuerySet[Delivery]) -> None:
     topic = Topic(first.topic)
     (notice,) = load_events([first.event_id or 0]).values()
-    if not should_hear(destination, topic, notice):
+    if not should_notify(destination, topic, notice):
         _skip([first])
     elif notice.review is None or topic == Topic.SUSPENSION:
         message = wording.compose([(topic, notice)], wording.CHAT)
@@ -107,12 +107,12 @@ def _send_to_slack(destination: Destination, first: Delivery, due: QuerySet[Deli
         _attempt(destination, [first, *updates], show)
 
 
-def _send_news(destination: Destination, deliveries: Sequence[Delivery]) -> None:
+def _send_digest(destination: Destination, deliveries: Sequence[Delivery]) -> None:
     by_event = {delivery.event_id: delivery for delivery in deliveries if delivery.event_id}
     wanted = {}
     for event_id, notice in load_events(by_event).items():
         delivery = by_event[event_id]
-        if should_hear(destination, Topic(delivery.topic), notice):
+        if should_notify(destination, Topic(delivery.topic), notice):
             wanted[delivery] = (Topic(delivery.topic), notice)
     _skip([delivery for delivery in deliveries if delivery not in wanted])
 

@@ -84,7 +84,7 @@ class User(AbstractBaseUser):
     deactivated_by = models.CharField(
         max_length=10, choices=Deactivator, blank=True, editable=False
     )
-    # How often all of them were. Raising it also ends every link that was sent to them.
+    # Raising it ends all the user's sessions, and their reset and recovery links.
     logins_ended = models.PositiveIntegerField(default=0, editable=False)
     second_factor_since = models.DateTimeField(null=True, editable=False)
     back_on = models.DateField(

@@ -20,8 +20,8 @@ class Opinion(models.Model):
     reader = models.CharField(max_length=32, help_text="See `Policy.reader_for`.")
     model = models.CharField(max_length=150)
 
-    # One random number picks it for both rates, so the actions that people judge unled are a fair
-    # sample, whether the opinion held them or let them run.
+    # One random number decides both the blind review and the spot check. So the actions that people
+    # judge without seeing the opinion are a fair sample, whether it held them or let them run.
     draw = models.FloatField()
     blind_rate = models.FloatField()
     spot_check_rate = models.FloatField(default=0, help_text="Were an exemption to let it run.")

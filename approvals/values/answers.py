@@ -178,7 +178,7 @@ def meaning_of(value: Any) -> bool | None:
 
 
 def is_a_no(value: Any) -> bool:
-    """And nothing besides, as "No, make it shorter" is."""
+    """Whether it is only a refusal, which "No, make it shorter" is not."""
     return isinstance(value, str | bool) and _says_no(value, anywhere=False)
 
 

@@ -12,7 +12,7 @@ LONGEST_VALUE, LONGEST_GIST, KEPT = 4_000, 16_000, 300
 
 
 class Start(str):
-    """Of a value that has this many more characters."""
+    """A value that was cut short. `rest` counts the characters left out."""
 
     rest = 0
 

@@ -11,7 +11,7 @@ _WITHOUT_NUMBERS = dict.fromkeys(map(ord, RAISED_DIGITS))
 
 
 class ChangedAroundSecret(ValueError):
-    """It has the place. A secret that was moved or edited around is given back to nobody."""
+    """A masked secret was moved or edited. The message is its path."""
 
 
 def with_secrets_back(sent: Any, stored: Any, secrets: Secrets, path: Path = ()) -> Any:

@@ -51,5 +51,5 @@ def period(length: timedelta) -> str:
 
 
 def spell_out(text: str, template: str = "⟨{}⟩") -> str:
-    """Replace each with its code, such as U+202E."""
+    """Replace each invisible character with its code, such as U+202E."""
     return _INVISIBLE.sub(lambda match: template.format(f"U+{ord(match[0]):04X}"), text)

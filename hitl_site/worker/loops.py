@@ -11,7 +11,7 @@ from functools import partial
 from django.utils import timezone
 
 from agents.runtime.attached.watching import look_at_servers
-from agents.runtime.heart import Heart
+from agents.runtime.heartbeat_thread import HeartbeatThread
 from agents.storage.store.expiry import delete_expired
 from approvals.audit.chain import seal_backlog
 from approvals.core.actions.opinion_endings import end_overdue_opinions
@@ -63,8 +63,8 @@ def _attempt(duty: Callable[[], object], what: str) -> bool:
 class Loops:
     """A thread for each, so that a slow sweep shows as that, and not as a dead worker."""
 
-    def __init__(self, heart: Heart) -> None:
-        self.heart, self.stopping = heart, threading.Event()
+    def __init__(self, heartbeat: HeartbeatThread) -> None:
+        self.heartbeat, self.stopping = heartbeat, threading.Event()
         self.jobs, self.slack = Jobs(), SlackConnection()
         self.threads: list[threading.Thread] = []
 
@@ -93,5 +93,5 @@ class Loops:
 
     def _sweep(self) -> float:
         if _attempt(check_again, "check whether the database has been restored") and sweep():
-            self.heart.swept_at = timezone.now()
+            self.heartbeat.swept_at = timezone.now()
         return SWEEP_EVERY_SECONDS

@@ -31,7 +31,7 @@ from hitl_site.worker.fork_server import ignore_stop_signals, kill_with_its_prog
 
 # SQLite has one writer at a time, and a second connection would only poll for its turn.
 CONNECTIONS = {"postgresql": 4, "sqlite": 1}
-PULSE_SECONDS = 0.5
+REPORT_EVERY_SECONDS = 0.5
 SHOW_STACKS_AND_DIE = signal.SIGUSR1
 _STDERR = 2
 
@@ -42,8 +42,8 @@ class Report(Enum):
     """What a runner tells the main process, with the agent's name or the run's id if it has one."""
 
     LOADING = auto()
-    PULSE = auto()  # the agents are loaded, and no code is keeping the GIL or the event loop
-    BLOCKED = auto()  # in place of a pulse, while code keeps the event loop
+    ALIVE = auto()  # the agents are loaded, and no code is keeping the GIL or the event loop
+    BLOCKED = auto()  # in place of ALIVE, while code keeps the event loop
     BEGUN = auto()
     DONE = auto()
     DUE_AGAIN = auto()
@@ -57,19 +57,19 @@ def run_what_comes(holder: UUID, pipe: Connection) -> None:
         with sending, suppress(OSError):
             pipe.send((what, about))
 
-    def pulse() -> None:
+    def keep_reporting() -> None:
         seen = None
         while True:
             before, seen = seen, event_loop.position()
-            report(Report.BLOCKED if before == seen else Report.PULSE, event_loop.run_on_the_loop())
-            time.sleep(PULSE_SECONDS)
+            report(Report.BLOCKED if before == seen else Report.ALIVE, event_loop.run_on_the_loop())
+            time.sleep(REPORT_EVERY_SECONDS)
 
     route_clients_here()
     load_all(fatal=pipe.recv(), before_each=partial(report, Report.LOADING))
     ignore_stop_signals()  # an agent may have set handlers of its own
     gc.freeze()
     gc.set_threshold(10_000)  # so that a collection is short
-    threading.Thread(target=pulse, name="pulse", daemon=True).start()
+    threading.Thread(target=keep_reporting, name="reports", daemon=True).start()
     try:
         while sent := pipe.recv():
             threads.submit(work_on, *sent, holder, report)

@@ -1,8 +1,8 @@
 """The main process's view of its runners: which takes a run, and which has to go.
 
 Runs share a process, so one that hangs or kills it must not fail the others. A hung run is failed,
-and its process is replaced once the others have left. A death does not say whose it was. So after
-each, the runs go on in smaller company, and the last two of a run's five tries are its own.
+and its process is replaced once the others have left. When a process dies, we cannot tell
+which run killed it. So its runs try again in smaller groups, and alone on the last two of five.
 """
 
 import logging
@@ -21,12 +21,12 @@ from django.conf import settings
 
 from approvals.core.runs.leases import MAX_CRASHES
 from hitl_site.worker.fork_server import ForkServer, kill_with_its_programs
-from hitl_site.worker.runner import PULSE_SECONDS, SHOW_STACKS_AND_DIE, Report
+from hitl_site.worker.runner import REPORT_EVERY_SECONDS, SHOW_STACKS_AND_DIE, Report
 
 # How many runs may share a process, by their crashes in a row. After more, each is alone.
-COMPANY = (inf, inf, 10)
+RUNS_TOGETHER = (inf, inf, 10)
 MOST_FOR_RECOVERY, MOST_RUNNERS = 6, 12
-STALLED_AFTER_SECONDS = 4 * PULSE_SECONDS
+STALLED_AFTER_SECONDS = 4 * REPORT_EVERY_SECONDS
 SPARE_FOR_SECONDS, GRACE_SECONDS = 30, 5
 DEATHS_TO_BLAME_AN_IMPORT = 2
 
@@ -68,7 +68,7 @@ class Runner:
         return sum(not slot.has_begun for slot in self.runs.values())
 
     def takes(self, crashes: int) -> bool:
-        room = COMPANY[crashes] if crashes < len(COMPANY) else 1
+        room = RUNS_TOGETHER[crashes] if crashes < len(RUNS_TOGETHER) else 1
         fits = not self.runs or (self.crashes == crashes and len(self.runs) < room)
         return fits and not (self.is_retired or self.is_stalled or self.is_blocked)
 
@@ -77,7 +77,7 @@ class Runner:
             self.loading = about
             return
         self.is_loaded, self.silent_for = True, 0
-        if report is Report.PULSE:
+        if report is Report.ALIVE:
             self.blocked_for = None
         elif report is Report.BLOCKED:
             self.blocked_for = (self.blocked_for or 0) if about == self.blocker else 0
@@ -137,9 +137,13 @@ class Runners(list[Runner]):
 
     def one_for(self, crashes: int) -> Runner | None:
         """None if the run has to wait. The runner may still be loading."""
-        suspects = [r.crashes for r in self if r.runs and r.crashes >= len(COMPANY)]
+        suspects = [r.crashes for r in self if r.runs and r.crashes >= len(RUNS_TOGETHER)]
         # Some deaths take the whole worker, so a last try has no other suspect beside it.
-        if crashes >= len(COMPANY) and suspects and max(crashes, *suspects) >= MAX_CRASHES - 1:
+        if (
+            crashes >= len(RUNS_TOGETHER)
+            and suspects
+            and max(crashes, *suspects) >= MAX_CRASHES - 1
+        ):
             return None
         willing = [runner for runner in self if runner.takes(crashes)]
         if not crashes:

@@ -15,7 +15,7 @@ from uuid import UUID
 
 from django.conf import settings
 
-from agents.runtime.heart import Heart
+from agents.runtime.heartbeat_thread import HeartbeatThread
 from approvals.core.runs import holders, leases
 from approvals.core.runs.wakeups import due_runs
 from hitl_site.worker.fork_server import ForkServer
@@ -38,8 +38,10 @@ logger = logging.getLogger(__name__)
 class Scheduler:
     """One thread watches the runners, and never waits for the database. Another reads that."""
 
-    def __init__(self, slots: int, heart: Heart, is_stopping: Callable[[], bool]) -> None:
-        self.slots, self.heart, self.holder = slots, heart, heart.holder.id
+    def __init__(
+        self, slots: int, heartbeat: HeartbeatThread, is_stopping: Callable[[], bool]
+    ) -> None:
+        self.slots, self.heartbeat, self.holder = slots, heartbeat, heartbeat.holder.id
         self.is_stopping = is_stopping
         self.forks = ForkServer(partial(run_what_comes, self.holder))
         # SQLite has one writer at a time, so embedded a second process would gain little.
@@ -148,7 +150,7 @@ class Scheduler:
 
     def _pass_time(self, seconds: float) -> None:
         # A stalled runner may hold SQLite's one write lock.
-        is_stuck = time.monotonic() - self.heart.stored_at > settings.HITL_LONGEST_STALL
+        is_stuck = time.monotonic() - self.heartbeat.stored_at > settings.HITL_LONGEST_STALL
         self.overdue.update(self.runners.pass_time(seconds, database_is_stuck=is_stuck))
         if not (self.is_stopping() or self.ended.is_set()):
             self.runners.replenish()

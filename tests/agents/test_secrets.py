@@ -256,3 +256,11 @@ def test_a_graph_that_encrypts_its_own_checkpoints_keeps_its_cipher(desk):
         table = "checkpoints" if session.is_sqlite else "checkpoint_blobs"
         kinds = session.execute(f"SELECT type FROM {table} WHERE thread_id = ?", str(run.thread))
     assert ("msgpack+reversed+hitl",) in kinds
+
+
+def test_a_card_in_an_argument_that_nobody_declared_is_masked_and_still_used(desk):
+    charge = guarded()(lambda card: card[:4])
+    review = desk.review(desk.start(returning(lambda: charge("5555 5555 5555 4444"))))
+
+    assert review.args == {"card": "••••••••4444"}
+    assert desk.state(desk.decide(review))["result"] == "5555"

@@ -93,6 +93,16 @@ def test_the_callers_later_changes_do_not_reach_the_tool(client, reviewer):
         assert client.guarded(lambda orders: orders)(orders) == ["A1"]
 
 
+def test_the_tools_changes_to_its_arguments_reach_the_caller(client):
+    @client.guarded
+    def look_up(found: list[str]):
+        found.append("A1")
+
+    look_up(found := [])
+
+    assert found == ["A1"]
+
+
 def test_a_tools_error_is_reported_and_raised(client, reviewer):
     @client.guarded
     def look_up():

@@ -16,6 +16,7 @@ TEXT, NUMBER = {"type": "string"}, {"type": "number"}
 PAYMENT = {"properties": {"to": TEXT, "amount": NUMBER, "pin": TEXT}, "required": ["to", "amount"]}
 RECEIPT = {"type": "object", "properties": {"paid": NUMBER}, "required": ["paid"]}
 OTHERS = ["note", "slow", "die", "hang", "big", "environment", "refuse", "fail", "bad_gateway"]
+OTHERS += ["process"]
 
 
 def setting(name, default=""):
@@ -52,6 +53,7 @@ async def call_tool(ctx, params):
     while name == "hang" or (name == "slow" and not Path(f"finish {args['id']}").exists()):
         await anyio.sleep(0.02)
     texts = {"big": "x" * args.get("size", 0), "environment": json.dumps(dict(os.environ))}
+    texts["process"] = str(os.getpid())
     result = {"content": [{"type": "text", "text": texts.get(name, f"Done: {name}")}]}
     structured = {"structuredContent": {"paid": args["amount"]}} if name == "pay" else {}
     return result | structured | {"isError": name == "fail", "resultType": "complete"}

@@ -12,6 +12,7 @@ from tests.support.site import KEY
 from tests.support.waiting import wait_for
 
 WAITING = "Not run yet: pay is waiting for a review. Call it again with exactly the same arguments"
+HARMLESS_TOOLS = ("note", "slow", "big", "environment", "refuse", "fail", "process")
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +20,7 @@ def site(mode, tmp_path_factory):
     with Gateway(tmp_path_factory.mktemp("gateway"), mode, SITES_OWN_KEY=KEY) as site:
         yield site.serve(
             {"bank": BANK, "vault": BANK},
-            [f"bank.{tool}" for tool in ("note", "slow", "big", "environment", "refuse", "fail")],
+            [f"bank.{tool}" for tool in HARMLESS_TOOLS],
             facts={"pay": {"cost": "args.amount", "secret": ["pin"]}},
             agents={"vault": {"accounts": ["finance1", "reviewer"], "groups": ["finance"]}},
             rules=[
@@ -49,7 +50,7 @@ def test_a_held_call_shows_progress_and_runs_once_with_the_reviewers_edit(site, 
     async def calling():
         async with site.client(mode=revision) as client:
             assert client.instructions == "Be kind."
-            assert len((await client.list_tools()).tools) == 11
+            assert len((await client.list_tools()).tools) == 12
             while (
                 result := await client.call_tool("pay", args, None, decide_on_progress)
             ).is_error:
@@ -237,3 +238,10 @@ def test_a_tool_that_changes_unannounced_stops_running_alone(site):
     assert site.effects(tool="tip") == []
     site.call("tip", {"n": "after"})
     assert "Its server has changed this tool" in " ".join(site.review(n="after")["reasons"])
+
+
+def test_each_account_has_a_copy_of_the_server_to_itself(site):
+    def process_of(user):
+        return text_of(site.run("process", user=user))
+
+    assert process_of("app") == process_of("app") != process_of("admin")

@@ -8,7 +8,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from agents.runtime.heart import Heart
+from agents.runtime.heartbeat_thread import HeartbeatThread
 from approvals.core import heartbeats
 from approvals.core.runs import control, wakeups
 from approvals.core.runs.holders import Holder
@@ -24,8 +24,8 @@ from tests.support.waiting import wait_for
 
 def test_a_workers_loops_sweep_beat_and_sign_off(transactional_db, monkeypatch):
     monkeypatch.setattr(loops, "check_again", lambda: None)
-    before, heart = set(threading.enumerate()), Heart(Holder(), is_worker=True)
-    parts = heart, loops.Loops(heart)
+    before, heartbeat = set(threading.enumerate()), HeartbeatThread(Holder(), is_worker=True)
+    parts = heartbeat, loops.Loops(heartbeat)
 
     for part in parts:
         part.start()

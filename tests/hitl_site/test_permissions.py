@@ -88,6 +88,7 @@ TABLE = [
         {"do": "approve", "version": 1},
         [LOGIN, 403, 404, 302, 403, LOGIN, 403, 403, 404],
     ),
+    ("/agents/sample/", {}, admins(302)),
     ("/reviews/{review}/preview/", {}, but(owner_or_team(200), auditor=403, stranger=404)),
     ("/reviews/{review}/news/1/", None, owner_or_team(204)),
     ("/reviews/{review}/withdraw/", {}, but(people(302), auditor=403, stranger=404)),

@@ -189,7 +189,10 @@ def test_a_pause_whose_run_was_cancelled_here_is_not_asked_about_again(site, the
     chat, later = Chat(there, "asking"), Chat(there, "asking")
     chat.wait(ledger.args(asks=[{"question": "Sure?", "choices": ["Yes", "No"]}]))
     (review,) = next_reviews(site)
-    assert "may take any text for a yes" in page(site, f"/reviews/{review['id']}/")
+    with site.log_in() as browser:
+        address = f"/reviews/{review['id']}/"
+        form = {"version": 1, "do": "answer:1", "csrfmiddlewaretoken": browser.cookies["hitl_csrf"]}
+        assert "may take any text for a yes" in browser.post(address, data=form).text
     decide_twice(site, review, "reject", reason="No")
 
     there.threads.update(chat.id, metadata={"title": "Renamed"})
@@ -285,3 +288,26 @@ def test_a_resume_whose_fate_is_unknown_is_not_sent_again(site, there, ledger, h
     site.wait_for_run(review["run"], "completed")
     (effect,) = ledger.lines()
     assert [reply["decisions"][0]["type"] for reply in effect["heard"]] == ["approve", "reject"]
+
+
+WITHDRAW = """
+from approvals.core.locks import locked_run
+from approvals.core.runs.control import withdraw
+from approvals.models import AttachedThread
+from django.utils import timezone
+from uuid import UUID
+with locked_run(UUID("{run}")) as run:
+    withdraw(run, run.reviews.all(), run.actions.all(), "system", "The thread looked busy.")
+    AttachedThread.objects.filter(pk=run.thread).update(look_at=timezone.now())
+"""
+
+
+@pytest.mark.parametrize("asks", [None, ["Sure?"], [BATCHED]], ids=["stop", "question", "call"])
+def test_a_pause_that_is_back_after_its_review_was_withdrawn_is_asked_anew(site, ledger, asks):
+    agent, input = ("asking", ledger.args(asks=asks)) if asks else ("stopping", ledger.args())
+    first = site.wait_for_review(run := site.start_run(agent, input))
+
+    site.shell(WITHDRAW.format(run=run))
+
+    again = site.wait_for_review(run)
+    assert (again["id"] != first["id"], again["kind"], ledger.lines()) == (True, first["kind"], [])

@@ -148,3 +148,16 @@ def test_a_runs_own_page_shows_the_reply_as_it_is_written(embedded, visit, tmp_p
     (tmp_path / "b").touch()
     expect(page.locator("#run-status")).to_have_text("Completed")
     expect(writing).to_have_count(0)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_use_stream_waits_for_two_reviews_in_either_order(embedded, chat_with, ledger, order):
+    page, calls = chat_with("support"), (ledger.args(amount=amount) for amount in (240, 250))
+    send(page, calling("refund", *calls)["messages"][0]["content"])
+    expect(page.locator("#asked")).to_contain_text("Waiting for a supervisor")
+
+    for review in embedded.get("/reviews", status="open").json()["items"][::order]:
+        embedded.decide(review)
+
+    expect(page.locator(".ai").last).to_contain_text("Refunded 250")
+    expect(page.locator("#asked")).to_be_empty()

@@ -191,3 +191,37 @@ def test_only_the_listed_origins_may_call_from_a_browser(embedded):
     assert allowed("https://elsewhere.example") is None
     assert embedded.http.get(f"{embedded.url}/langgraph/info").is_success
     assert embedded.http.post(f"{embedded.url}/langgraph/threads").status_code == 401
+
+
+def test_a_request_that_names_a_person_reaches_only_that_persons_threads(served, app):
+    def for_(person):
+        return client_of(served, headers={"HITL-On-Behalf-Of": person})
+
+    name = str(uuid4())
+    with for_(name) as anas, for_("bo") as bos:
+        chat, unused, nobodys = Chat(anas, "chat"), Chat(anas, "chat"), Chat(app, "chat")
+        for each in (chat, nobodys):
+            each.wait(saying("say Hi"))
+        by_api = served.wait_for_run(
+            served.start_run("chat", saying("say Hi"), on_behalf_of=name), "completed"
+        )
+
+        assert anas.threads.get(by_api["thread"]) == app.threads.get(by_api["thread"])
+        assert anas.threads.count() == 3
+        assert bos.threads.search(ids=[chat.id, unused.id, nobodys.id]) == []
+        for id in (chat.id, unused.id, nobodys.id, by_api["thread"]):
+            for reach in (bos.threads.get_state, bos.runs.list, bos.threads.get_history):
+                with pytest.raises(httpx.HTTPStatusError, match="no such thread"):
+                    reach(id)
+            with pytest.raises(httpx.HTTPStatusError, match="already a thread"):
+                bos.runs.wait(id, "chat", input=saying("say Mine"), if_not_exists="create")
+
+
+def test_a_persons_name_is_read_as_utf_8(served):
+    headers = {"x-api-key": served.tokens["app"], "HITL-On-Behalf-Of": "Zoë".encode()}
+    body = {"assistant_id": "chat", "input": saying("say Hi")}
+
+    run = served.http.post(f"{served.url}/langgraph/runs", json=body, headers=headers).json()
+
+    with served.log_in() as browser:
+        assert "Zoë" in browser.get(f"/runs/{run['run_id']}/").text

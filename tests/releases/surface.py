@@ -1,11 +1,14 @@
 """Everything that a user's program can rely on, read from the code, as one line each."""
 
 import argparse
+import ast
 import inspect
 import json
 import re
+from itertools import chain
 from pathlib import Path
 
+import hitl_client
 from django.core.management import BaseCommand, get_commands, load_command_class
 
 import hitl_site
@@ -17,6 +20,13 @@ from hitl_site import sdk
 from hitl_site.api import api
 
 PACKAGES = ("hitl_site", "agents", "approvals")
+CLIENT_NAMES = {
+    "": hitl_client.__all__,
+    "langchain": ["ReviewMiddleware"],
+    "openai_agents": ["Pauses", "reviewed"],
+    "pydantic_ai": ["ReviewCapability"],
+}
+CLIENT_METHODS = ("__init__", "context", "guarded", "save", "restore")
 FORMATS = {
     "policy": (Policy, "validation"),
     "workflow": (Document, "validation"),
@@ -55,6 +65,35 @@ def python():
             optional = "" if given.default is given.empty else " (optional)"
             yield f"python {name}({given.name}{position}){optional}"
     yield from (f"python ActionRejected.{name}" for name in vars(sdk.ActionRejected("No")))
+
+
+def client():
+    """From its source, since each adapter imports a framework that is not installed here."""
+    package = Path(hitl_client.__file__).parent
+    source = {file: file.read_text() for file in package.parent.rglob("*.py")}
+    for module, names in CLIENT_NAMES.items():
+        own = (package / module).glob("*.py"), package.glob(f"{module}.py")
+        found = [node for file in chain(*own) for node in ast.parse(source[file]).body]
+        for node in (node for node in found if getattr(node, "name", "") in names):
+            yield from _signatures(".".join(filter(None, ["client", module, node.name])), node)
+    hook = source[package.with_name("hitl_hook.py")]
+    yield from (f"command hitl-hook {flag}" for flag in re.findall(r'"(--[a-z-]+)"', hook))
+    variables = re.findall(r'"(HITL_[A-Z]+)"', "".join(source.values()))
+    yield from (f"client variable {name}" for name in variables)
+
+
+def _signatures(name, node):
+    yield name
+    if isinstance(node, ast.ClassDef):
+        fields = (each.target.id for each in node.body if isinstance(each, ast.AnnAssign))
+        yield from (f"{name}.{field}" for field in fields if not field.startswith("_"))
+        for method in node.body:
+            if getattr(method, "name", "") in CLIENT_METHODS:
+                yield from _signatures(f"{name}.{method.name}".removesuffix(".__init__"), method)
+    else:
+        places = [each.arg for each in node.args.args if each.arg != "self"]
+        yield from (f"{name}({each} at {place})" for place, each in enumerate(places, 1))
+        yield from (f"{name}({each.arg})" for each in node.args.kwonlyargs)
 
 
 def routes():
@@ -106,3 +145,10 @@ def variables():
     for package in PACKAGES:
         for file in Path(hitl_site.__file__).parents[1].joinpath(package).rglob("*.py"):
             yield from (f"variable {name}" for name in read.findall(file.read_text()))
+
+
+def headers():
+    read = re.compile(r"header(?:_text)?\((?:self.headers, )?\"(hitl-[a-z-]+)\"")
+    for package in PACKAGES:
+        for file in Path(hitl_site.__file__).parents[1].joinpath(package).rglob("*.py"):
+            yield from (f"header {name}" for name in read.findall(file.read_text()))

@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
-from tests.releases.dumps import STORED, folder_for, load, new_site
+from tests.releases.dumps import CONTENTS, START_AGENTS, STORED, folder_for, load, new_site, wire
+from tests.support.site import KEY
+from tests.support.waiting import wait_for
 from tests.system.backups import everything_on_disk, query
 
 CARD = "4000-0000-0000-0002"
@@ -45,6 +47,10 @@ ENDINGS = {
     "output": ({"args": {"text": "Hello"}}, "Hello"),
     "handover": ({"verdict": "answer", "answer": "Phoned them"}, "Phoned them"),
     "unknown outcome": ({"verdict": "answer", "answer": {"happened": True, "result": 70}}, [70]),
+    "rerun": ({}, "aisle"),
+    "keyed": ({}, "done: keyed"),
+    "same call": ({"verdict": "same"}, "done: drifting"),
+    "context": ({"verdict": "answer", "answer": "Yes"}, [2027, 10]),
 }
 PAGES = {
     "/": "Dear customer",
@@ -84,10 +90,11 @@ def check_the_pages_open(site, known):
 
 
 def finish_every_run(site, known):
-    for name, (decision, _) in ENDINGS.items():
+    endings = {name: ending for name, ending in ENDINGS.items() if name in known["runs"]}
+    for name, (decision, _) in endings.items():
         (review,) = site.open_reviews(known["runs"][name])
         site.decide(review, **decision).raise_for_status()
-    for name, (_, result) in ENDINGS.items():
+    for name, (_, result) in endings.items():
         state = site.wait_for_run(known["runs"][name], "completed")["state"]
         assert (state.get("result") or state["messages"][-1]["content"]) == result
     for review in site.get("/reviews", status="open").json()["items"]:
@@ -116,6 +123,22 @@ def interrupt_the_upgrade(site):
         assert site.spawn(*command).wait() == -signal.SIGKILL
 
 
+def upgrade_0_1(site, known):
+    """It stored secrets in clear."""
+    assert CARD in everything_on_disk(site)
+    interrupt_the_upgrade(site)
+    site.start()
+
+
+def upgrade(site, known):
+    site.env["HITL_ENCRYPTION_KEY"] = KEY
+    site.hitl("migrate")
+    now, then = json.loads(site.shell(CONTENTS)), known["contents"]
+    assert now["values"] == then["values"]
+    assert {name for name, n in then["rows"].items() if now["rows"].get(name, 0) < n} == set()
+    site.start().shell(START_AGENTS)
+
+
 @pytest.mark.parametrize("release", sorted(folder.name for folder in STORED.iterdir()))
 def test_what_a_release_stored_opens_whole_and_its_runs_finish(release, mode, tmp_path):
     folder = folder_for(release, mode)
@@ -123,9 +146,7 @@ def test_what_a_release_stored_opens_whole_and_its_runs_finish(release, mode, tm
     with new_site(tmp_path, mode) as site:
         load(site, mode, folder)
         site.tokens = known["tokens"]
-        assert CARD in everything_on_disk(site)
-        interrupt_the_upgrade(site)
-        site.start()
+        (upgrade_0_1 if release == "0.1" else upgrade)(site, known)
         assert CARD not in everything_on_disk(site)
 
         waiting = site.get("/reviews", status="open").json()["items"]
@@ -134,7 +155,11 @@ def test_what_a_release_stored_opens_whole_and_its_runs_finish(release, mode, tm
         check_the_pages_open(site, known)
         finish_every_run(site, known)
 
-        effects = map(json.loads, (tmp_path / "effects.jsonl").read_text().splitlines())
+        if release != "0.1":
+            wait_for(lambda: "Wired" in wire(site), "the gateway's result")
+        effects = [*map(json.loads, (tmp_path / "effects.jsonl").read_text().splitlines())]
+        for label in () if release == "0.1" else ("keyed", "drifting", "wired"):
+            effects.remove(next(each for each in effects if each["label"].startswith(label)))
         assert sorted(effects, key=lambda effect: effect["label"]) == [
             {"label": "account 1"},
             {"label": "account 2"},
@@ -143,3 +168,26 @@ def test_what_a_release_stored_opens_whole_and_its_runs_finish(release, mode, tm
         ]
         check_its_spend_still_counts(site)
         site.hitl("audit", "verify")
+
+
+OLD_WORKER = """
+import datetime, os, sqlite3, time
+while True:
+    with sqlite3.connect(f"{os.environ['HITL_DATA_DIR']}/hitl.sqlite3") as database:
+        until = datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds=15)
+        beat = "UPDATE approvals_heartbeat SET alive_until = ?"
+        database.execute(beat, [f"{until:%Y-%m-%d %H:%M:%S.%f}"])
+    open("beating", "w").close()
+    time.sleep(0.5)
+"""
+
+
+def test_nothing_is_migrated_under_a_worker_of_the_old_release(tmp_path):
+    with new_site(tmp_path, None) as site:
+        load(site, None, folder_for("0.1", None))
+        before = query(site, MIGRATIONS)
+        site.spawn(sys.executable, "-c", OLD_WORKER)
+        wait_for((tmp_path / "beating").exists, "its heartbeat")
+
+        assert "An earlier version is still running" in site.hitl("migrate", check=False).stderr
+        assert query(site, MIGRATIONS) == before

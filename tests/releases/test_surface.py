@@ -1,4 +1,4 @@
-"""`surface.txt` lists what has been promised. Lines are added to it, and never removed."""
+"""`surface.txt` lists what each release has promised. Add to it under a new heading."""
 
 import json
 from pathlib import Path
@@ -42,6 +42,10 @@ def outputs(folder, client, capsys):
     for about in (review, review.run):  # links to these are in mail and webhooks
         yield f"page /{resolve(about.get_absolute_url()).route}"
 
+    for path in ("/scim/v2/Users", "/slack/events", "/login/provider/callback/"):
+        resolve(path)
+        yield f"route {path}"  # other systems are given these
+
     token = {"Authorization": f"Bearer {issue_token(user('admin', 'admin'), 'test')}"}
     for path in ("/healthz", "/readyz", "/metrics", "/api/v1/docs", "/api/v1/openapi.json"):
         if client.get(path, headers=token).status_code == 200:
@@ -54,14 +58,18 @@ def test_nothing_promised_is_gone_and_nothing_is_public_by_accident(desk, tmp_pa
     offered = {
         *surface.commands(),
         *surface.python(),
+        *surface.client(),
+        *surface.headers(),
         *surface.routes(),
         *(f"route {route.method} /langgraph{route.path}" for route in SUPPORTED.all),
         *surface.formats(),
         *surface.variables(),
         *outputs(tmp_path, client, capsys),
     }
-    promised = set(PROMISED.read_text().splitlines())
+    promised = {line for line in PROMISED.read_text().splitlines() if not line.startswith("#")}
 
-    (tmp_path / "surface.txt").write_text("".join(f"{line}\n" for line in sorted(offered)))
+    (tmp_path / "surface.txt").write_text(
+        "".join(f"{line}\n" for line in sorted(offered - promised))
+    )
     assert sorted(promised - offered) == [], "These are gone, and users rely on them."
-    assert sorted(offered - promised) == [], f"To keep these for good, take {tmp_path}/surface.txt"
+    assert sorted(offered - promised) == [], f"To keep these for good, add {tmp_path}/surface.txt"

@@ -19,6 +19,7 @@ class ModelServer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.requests, self.reply, self.released = [], saying(0.9), threading.Event()
+        self.input_tokens = 1_200
         address = f"http://127.0.0.1:{self.server_port}/v1"
         self.env = dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), address)
         self.env |= {"OPENAI_API_KEY": "sk-only-for-tests", "no_proxy": "127.0.0.1"}
@@ -59,7 +60,8 @@ class _Handler(BaseHTTPRequestHandler):
                 "finish_reason": message.pop("finish", "stop"),
                 "message": message,
             }
-            usage = {"prompt_tokens": 1_200, "completion_tokens": 30, "total_tokens": 1_230}
+            usage = {"prompt_tokens": server.input_tokens, "completion_tokens": 30}
+            usage["total_tokens"] = sum(usage.values())
             body = {"id": "1", "object": "chat.completion", "choices": [choice], "usage": usage}
         self.wfile.write(json.dumps(body).encode())
 

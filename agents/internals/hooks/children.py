@@ -20,6 +20,7 @@ from langgraph.types import PregelExecutableTask
 
 from agents.internals.graphs import name_the_caller, running_graph
 from agents.internals.hooks.wrapping import wrap
+from agents.internals.names import RUN_KEY, TASK_ID
 from agents.sdk.call_identity.contexts import context_of
 from agents.sdk.call_identity.digests import (
     SUBGRAPH,
@@ -80,12 +81,12 @@ def pausing_calls(call: Any) -> Callable[..., Any]:
 def _start_graph(original: Any, loop: PregelLoop, input: Any, **options: Any) -> None:
     if gate := gate_if_open():
         settings, caller = options["config"]["configurable"], current_caller()
-        if caller.visit.is_hosted and settings.get("__pregel_task_id") == caller.visit.task:
+        if caller.visit.is_hosted and settings.get(TASK_ID) == caller.visit.task:
             caller = _number_subgraph(gate, caller, input, settings)
         settings[_ORIGIN] = caller, options["nodes"]
     # `execution_info.run_id` is the config's `run_id`, which also names a call's trace. A run makes
     # a call after each pause, so its id is added only here, once the trace has begun.
-    if run_id := options["config"].get("metadata", {}).get("hitl_run"):
+    if run_id := options["config"].get("metadata", {}).get(RUN_KEY):
         options["config"] = options["config"] | {"run_id": run_id}
     original(loop, input, **options)
 

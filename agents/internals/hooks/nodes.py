@@ -13,6 +13,7 @@ from langgraph.types import PregelExecutableTask
 from agents.internals.hooks import children
 from agents.internals.hooks.tools import let_model_reply
 from agents.internals.hooks.wrapping import wrap, wrap_async
+from agents.internals.names import RESUMING, SEND
 from agents.sdk.host import Gate, Interruption, RunHost, ask_host, gate_if_open
 from agents.sdk.visits import (
     CANNOT_PAUSE,
@@ -113,7 +114,7 @@ class _Attempt:
             graph_nodes=graph_nodes,
             settings=settings,
             input=self.task.input,
-            send=settings["__pregel_send"],
+            send=settings[SEND],
             is_async=is_async,
             retries=len(node.visits),
             is_hosted=self.host is not None and self.host.keeps(checkpointer),
@@ -122,11 +123,11 @@ class _Attempt:
         self.caller = Caller(self.task.id, self.visit, above, action=above.action)
         if self.visit.is_hosted:
             settings["__pregel_call"] = children.pausing_calls(settings.get("__pregel_call"))
-            settings["__pregel_send"] = self._send
+            settings[SEND] = self._send
         if node.answers:
             settings["__pregel_resume_map"] = node.answers
         self.config = config | {"configurable": settings}
-        self.is_resumed = bool(settings.get("__pregel_resuming"))
+        self.is_resumed = bool(settings.get(RESUMING))
         self.result: Any = None
         self.error: BaseException | None = None
 

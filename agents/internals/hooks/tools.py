@@ -144,7 +144,7 @@ def _executing(tool: BaseTool, input: Any, call_id: str | None) -> Iterator[tupl
     given = tool._filter_injected_args(input) if isinstance(input, dict) else input
     approval = _approval_in_hand(gate)
     if made and approval and any(same(edit, data_in(given)) for edit in approval.edits):
-        # The edit is past the validators. The gate puts it in once the model's call is too.
+        # The edit is already validated. Validate the model's call, and the gate swaps the edit in.
         input = {name: input[name] for name in input.keys() - given.keys()} | made.call["args"]
         given = tool._filter_injected_args(input)
     execution = Execution(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from agents.runtime.attached.server import InterruptThere, Snapshot, Values
+from agents.runtime.attached.server import RemoteInterrupt, Snapshot, Values
 from agents.runtime.interrupts.formats import read_interrupt
 from agents.runtime.interrupts.formats.base import Item, Outcome
 from agents.runtime.interrupts.graph_approvals import outcomes_of, why_a_person_decides
@@ -23,7 +23,7 @@ _STOPPED = "It stands still on its server: at a breakpoint, or after a change to
 
 
 @dataclass
-class Pause:
+class RemotePause:
     """All its interrupts are resumed together, so that it takes one request to keep track of."""
 
     run: LockedRun
@@ -50,7 +50,7 @@ class Pause:
             replies[id] = format.reply(outcomes)
         return {"command": {"resume": replies}} if is_free else None
 
-    def _ask(self, node: str, interrupt: InterruptThere) -> tuple[Any, list[Item], list[Any]]:
+    def _ask(self, node: str, interrupt: RemoteInterrupt) -> tuple[Any, list[Item], list[Any]]:
         format, items = read_interrupt(interrupt.value, interrupt.response_schema)
         conceal(self.run, interrupt.value, self.names)
         own = {"payload": interrupt.value, "raised_by_graph": True, "node": node}

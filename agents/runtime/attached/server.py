@@ -1,4 +1,4 @@
-"""The requests that are made of that server. None is ever repeated here."""
+"""The HTTP client for an attached LangGraph server. It never retries."""
 
 import json
 import os
@@ -48,7 +48,7 @@ class ServerProblem(Exception):
         return self.status in (200, 400, 413, 422)
 
 
-class ThreadThere(BaseModel):
+class RemoteThread(BaseModel):
     thread_id: str = Field(min_length=1, max_length=255, pattern=r"^[^\x00]+$")
     status: str = Field(pattern=r"^\w{1,20}$")
     updated_at: str = Field(pattern=r"^[\w:.+ -]{1,70}$")
@@ -62,7 +62,7 @@ def _here_or_below(name: str) -> AliasChoices:
     return AliasChoices(name, AliasPath("kwargs", name))
 
 
-class RunThere(BaseModel):
+class RemoteRun(BaseModel):
     """LangGraph's own server has the settings under `kwargs`. Aegra gives no `metadata` back."""
 
     run_id: str
@@ -92,23 +92,23 @@ class _Started(BaseModel):
     run_id: str
 
 
-class InterruptThere(BaseModel):
+class RemoteInterrupt(BaseModel):
     id: str
     value: Any = None
     response_schema: Values | None = None
 
 
-class TaskThere(BaseModel):
+class RemoteTask(BaseModel):
     name: str
-    interrupts: list[InterruptThere] | None = None
+    interrupts: list[RemoteInterrupt] | None = None
     result: Any = None
     error: Any = None
 
 
-class StateThere(BaseModel):
+class RemoteState(BaseModel):
     values: Any
     next: list[str]
-    tasks: list[TaskThere]
+    tasks: list[RemoteTask]
     checkpoint: Values | None = None
 
     @property
@@ -116,7 +116,7 @@ class StateThere(BaseModel):
         return str((self.checkpoint or {}).get("checkpoint_id") or "")
 
     @property
-    def interrupts(self) -> list[tuple[str, InterruptThere]]:
+    def interrupts(self) -> list[tuple[str, RemoteInterrupt]]:
         """With their nodes. A task that has finished still lists those that it was answered."""
         waiting = (t for t in self.tasks if not t.result and (t.name in self.next or not self.next))
         return [(task.name, each) for task in waiting for each in task.interrupts or ()]
@@ -124,9 +124,9 @@ class StateThere(BaseModel):
 
 @dataclass(frozen=True)
 class Snapshot:
-    thread: ThreadThere
-    runs: list[RunThere]  # the latest first
-    state: StateThere
+    thread: RemoteThread
+    runs: list[RemoteRun]  # the latest first
+    state: RemoteState
 
     @property
     def is_busy(self) -> bool:
@@ -168,27 +168,27 @@ class Server:
             return True
         return False
 
-    def paused_threads(self) -> dict[str, ThreadThere]:
-        found: dict[str, ThreadThere] = {}
+    def paused_threads(self) -> dict[str, RemoteThread]:
+        found: dict[str, RemoteThread] = {}
         wanted = {"status": "interrupted", "metadata": self._filter, "limit": THREADS_A_PAGE}
         while True:
             search = wanted | {"offset": len(found)}
-            page = self._ask(list[ThreadThere], "POST", "/threads/search", search)
+            page = self._ask(list[RemoteThread], "POST", "/threads/search", search)
             found |= {thread.thread_id: thread for thread in page}
             if len(page) < THREADS_A_PAGE or len(found) == search["offset"]:
                 return found
 
-    def thread(self, id: str) -> ThreadThere:
-        return self._ask(ThreadThere, "GET", _path_of(id))
+    def thread(self, id: str) -> RemoteThread:
+        return self._ask(RemoteThread, "GET", _path_of(id))
 
     def snapshot(self, id: str) -> Snapshot:
         """Read in this order, so that whatever happens meanwhile looks like a later change."""
         thread = self.thread(id)
-        runs = self._ask(list[RunThere], "GET", f"{_path_of(id)}/runs?limit={LATEST_RUNS}")
+        runs = self._ask(list[RemoteRun], "GET", f"{_path_of(id)}/runs?limit={LATEST_RUNS}")
         runs.sort(key=lambda run: run.created_at, reverse=True)
-        state = StateThere(values={}, next=[], tasks=[])
+        state = RemoteState(values={}, next=[], tasks=[])
         if runs:
-            state = self._ask(StateThere, "GET", f"{_path_of(id)}/state")
+            state = self._ask(RemoteState, "GET", f"{_path_of(id)}/state")
         return Snapshot(thread, runs, state)
 
     def make_thread(self, id: str) -> None:

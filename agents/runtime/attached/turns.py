@@ -1,4 +1,4 @@
-"""A worker's turn on such a run: bring it up to date with its thread, and send what is decided."""
+"""A turn on a run whose graph is on an attached server: read its thread, and send decisions."""
 
 from datetime import datetime, timedelta
 from uuid import uuid4
@@ -9,7 +9,7 @@ from django.utils import timezone
 from agents.loading.manifest import AgentEntry
 from agents.loading.run_options import RunOptions
 from agents.runtime.attached import sending
-from agents.runtime.attached.pauses import Pause
+from agents.runtime.attached.pauses import RemotePause
 from agents.runtime.attached.server import Server, ServerProblem, Snapshot, Values
 from agents.runtime.recorder import StepMaker
 from approvals import audit
@@ -34,7 +34,7 @@ MOST_DOUBLINGS = 8
 MOVED_ON = "It was answered on the agent's own server, or the thread went on without it."
 
 
-class FailedThere(Exception):
+class RemoteFailure(Exception):
     pass
 
 
@@ -46,7 +46,7 @@ def take_attached_turn(turn: leases.Turn, entry: AgentEntry) -> bool:
         work.catch_up()
     except ServerProblem as problem:
         if problem.is_lasting and work.server.is_well():
-            raise FailedThere(str(problem)) from None
+            raise RemoteFailure(str(problem)) from None
         work.note_problem(problem)
     else:
         work.stored.update(problem="", refusals=0)
@@ -57,7 +57,7 @@ def _thread_of(run: Run) -> AttachedThread:
     if run.attached:
         return run.attached
     if Step.objects.filter(run__thread=run.thread).exists():
-        raise FailedThere("This conversation began here, and its agent is now on another server.")
+        raise RemoteFailure("This conversation began here, and its agent is now on another server.")
     return AttachedThread.objects.create(id=run.thread, agent=run.agent, id_there=str(uuid4()))
 
 
@@ -70,7 +70,7 @@ class _AttachedTurn:
         self.stored.update(look_at=at or timezone.now())
 
     def note_problem(self, problem: ServerProblem) -> None:
-        """A server that is down is not tried until it is back. One that refuses is, ever less."""
+        """Back off if the server refused. One that is unreachable is tried when it is back."""
         refusals = min(self.thread.refusals + bool(problem.status), MOST_DOUBLINGS)
         wait = timedelta(seconds=settings.HITL_ATTACHED_RETRY_SECONDS * 2 ** max(refusals - 1, 0))
         text = conceal(self.turn.run, str(problem))
@@ -121,7 +121,7 @@ class _AttachedTurn:
         if snapshot.pause in sent or self._ends(run, snapshot):
             return None
         self.stored.update(pause=snapshot.pause)
-        resume = Pause(run, snapshot).resume()
+        resume = RemotePause(run, snapshot).resume()
         return (snapshot.pause, resume | _settings_of(snapshot)) if resume else None
 
     def _opening(self) -> Values:

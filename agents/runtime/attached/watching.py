@@ -12,7 +12,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from agents.loading.manifest import AgentEntry, ManifestError, list_agents
-from agents.runtime.attached.server import Server, ServerProblem, ThreadThere
+from agents.runtime.attached.server import RemoteThread, Server, ServerProblem
 from approvals import audit
 from approvals.accounts.users import account_named
 from approvals.core import catalog
@@ -71,7 +71,7 @@ def _round(entry: AgentEntry) -> None:
     time.sleep(min(time.monotonic() - began, 10))  # thousands of pauses must not keep it busy
 
 
-def _look_at_threads(agent: str, server: Server, paused: dict[str, ThreadThere]) -> str:
+def _look_at_threads(agent: str, server: Server, paused: dict[str, RemoteThread]) -> str:
     """Returns a problem that one of them has, if any does."""
     known, ids = AttachedThread.objects.filter(agent=agent), list(paused)
     waiting = Run.objects.filter(agent=agent, status=RunStatus.WAITING).values("thread")
@@ -97,7 +97,7 @@ def _look_at_threads(agent: str, server: Server, paused: dict[str, ThreadThere])
     return next(iter(problems), "")
 
 
-def _is_a_new_pause(server: Server, known: QuerySet[AttachedThread], there: ThreadThere) -> bool:
+def _is_a_new_pause(server: Server, known: QuerySet[AttachedThread], there: RemoteThread) -> bool:
     """It may have gone on since the search, or only its title may have changed."""
     stored = known.filter(id_there=there.thread_id)
     if Run.objects.filter(thread__in=stored, status__in=LIVE).exists():
@@ -108,7 +108,7 @@ def _is_a_new_pause(server: Server, known: QuerySet[AttachedThread], there: Thre
     )
 
 
-def _needs_a_look(thread: AttachedThread, server: Server, paused: dict[str, ThreadThere]) -> bool:
+def _needs_a_look(thread: AttachedThread, server: Server, paused: dict[str, RemoteThread]) -> bool:
     if thread.look_at:
         return thread.look_at <= timezone.now()
     try:
@@ -126,7 +126,7 @@ def _wake(thread: UUID) -> None:
 
 
 @transaction.atomic
-def _take_up(agent: str, there: ThreadThere, seen_before: str | None) -> None:
+def _take_up(agent: str, there: RemoteThread, seen_before: str | None) -> None:
     """A pause in a thread that has no run here, or none that is live."""
     lock_name(f"attached:{agent}:{there.thread_id}")
     thread, is_new = AttachedThread.objects.get_or_create(agent=agent, id_there=there.thread_id)

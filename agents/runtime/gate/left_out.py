@@ -60,7 +60,7 @@ class LeftOut:
         found = [
             (parting, replace(here, old=earlier))
             for earlier in reversed(self.entries)
-            if _could_be_repeated_by(earlier, self.new) and (parting := self._parting(earlier))
+            if _could_be_repeated_by(earlier, self.new) and (parting := self._divergence(earlier))
         ]
         if not found:
             return None
@@ -80,13 +80,15 @@ class LeftOut:
 
         `if amount > limit() and not ask(...)` skips it once the limit has been raised.
         """
-        return next((e for e in self.entries if e.is_question and self._parting(e)), None)
+        return next((e for e in self.entries if e.is_question and self._divergence(e)), None)
 
     def repeated_calls(self) -> list[str]:
         """Earlier calls that look like this one, but differ in something that is hidden."""
         swaps = (_Swap(self.site.caller, earlier, self.new) for earlier in self.entries)
         alike = (swap for swap in swaps if swap.old.identity.shown == self.new.identity.shown)
-        return [swap.old.id for swap in alike if self._obstacle(swap) and self._parting(swap.old)]
+        return [
+            swap.old.id for swap in alike if self._obstacle(swap) and self._divergence(swap.old)
+        ]
 
     def _distance(self, parting: _Swap, call: _Swap) -> tuple[Any, ...]:
         differing = len(parting.varies) + parting.has_other_context
@@ -101,7 +103,7 @@ class LeftOut:
         is_equal = swap.old.identity.unshown in (None, swap.new.identity.unshown)
         return "" if is_equal else _OTHER_SECRET
 
-    def _parting(self, earlier: Entry) -> _Swap | None:
+    def _divergence(self, earlier: Entry) -> _Swap | None:
         """Where a caller has left out the way to `earlier`, if one has."""
         site, ways = self.site, {path[0]: path[1] for path in earlier.identity.path}
         if earlier.identity.scope == site.scope:

@@ -5,6 +5,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph_sdk.runtime import ServerRuntime
 
+from agents.internals.names import RUN_KEY
 from agents.internals.server_runtimes import ExecutionRuntime, ReadRuntime
 from agents.loading.run_options import RunOptions, is_reserved
 from agents.runtime.setup.run_user import RunUser, user_of, user_while_loading
@@ -29,7 +30,7 @@ def config_for(run: Run, context: dict[str, Any] | None) -> RunnableConfig:
         "configurable": supplied_values(run) | allowed,
         # As text, run_id would be stored with each checkpoint, and LangGraph would then take new
         # input in the same run for a reconnection and drop it, even in a graph that a node calls.
-        "metadata": options.metadata | {"hitl_run": str(run.pk), "run_id": run.pk},
+        "metadata": options.metadata | {RUN_KEY: str(run.pk), "run_id": run.pk},
         "tags": options.tags,
     }
 

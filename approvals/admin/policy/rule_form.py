@@ -67,8 +67,10 @@ class RuleForm(RowForm):
     def __init__(self, data: Any, draft: Draft, name: str, exempt: str = "") -> None:
         """`exempt` is a condition with which a new exemption starts."""
         super().__init__(data and data.copy(), draft, name)
+        self.advised: dict[str, Any] = {}
         if exempt:
-            self.initial.update(when=exempt, effect="exempt-auto")
+            self.advised = {"when": exempt, "then": "auto", "exempt": True}
+            self.initial.update(self.initial_from(self.advised))
         self.builder = self._builder()
         per = self["cap_per"].value() or ""
         counters = (self.builder or Builder.showing(self.policy, self._tool_alone())).counters

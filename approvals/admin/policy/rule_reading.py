@@ -32,7 +32,7 @@ class Reading:
 
 def reading_of(form: RuleForm) -> Reading | None:
     """None until the form has a whole condition."""
-    row = form.row
+    row = form.row or form.advised
     if form.is_bound:
         is_whole = "when" not in form.errors and "when" in form.cleaned_data
         is_unfinished = form.builder and form.builder.has_errors and not form.is_typed

@@ -168,7 +168,7 @@ def count_rejected(action: Action) -> None:
         )
 
 
-def take_back(action: Action, verdict: str) -> None:
+def uncount_verdict(action: Action, verdict: str) -> None:
     """A review that is opened again counts when it is decided for good, and only then."""
     if action.trust_id and verdict in ("approved", "rejected"):
         counted = Trust.objects.filter(pk=action.trust_id, **{f"{verdict}__gt": 0})

@@ -218,7 +218,7 @@ def reopen(review: LockedReview, problem: str, *, keep_votes: bool = False) -> N
     problem = one_line(conceal(review.run, problem, has_references=True), LONGEST_PROBLEM)
     TallyProgress.forget_since(review.closed_at or timezone.now())
     if review.action and review.kind == ReviewKind.APPROVAL:
-        counting.take_back(review.action, review.status)
+        counting.uncount_verdict(review.action, review.status)
     review.move_to(
         ReviewStatus.OPEN,
         version=review.version + (not keep_votes),

@@ -182,7 +182,7 @@ def complete(run: LockedRun, *, has_open_work: bool) -> None:
 
 
 def let_go(lease: Lease) -> None:
-    """Of a turn that was cut short. The next one finds the run as after a crash."""
+    """Release the lease of a turn that was cut short. The next recovers as after a crash."""
     Run.objects.filter(pk=lease.run_id, lease=lease.number).update(holder=None)
 
 

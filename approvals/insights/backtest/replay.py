@@ -75,7 +75,7 @@ class Spending:
 
 
 @dataclass(slots=True)
-class Habit:
+class ToolHistory:
     """How one tool has gone for one person, since their trust or the policy last changed."""
 
     since: object
@@ -86,7 +86,7 @@ class Habit:
 @dataclass(slots=True)
 class Person:
     record: TrackRecord = field(default_factory=TrackRecord)
-    habits: dict[tuple[str, str], Habit] = field(default_factory=dict)
+    histories: dict[tuple[str, str], ToolHistory] = field(default_factory=dict)
     runs: deque[str] = field(default_factory=lambda: deque(maxlen=RUNS_OF_A_PERSON_AT_ONCE))
 
     def record_at(self, line: Line) -> TrackRecord:
@@ -97,12 +97,12 @@ class Person:
             self.runs.append(line.run)
         return line.replay.track_record or self.record
 
-    def habit_for(self, line: Line) -> Habit:
+    def history_for(self, line: Line) -> ToolHistory:
         since = line.policy_version, line.replay.trust_reset_at or self.record.rejected
-        habit = self.habits.get((line.agent, line.tool))
-        if habit is None or habit.since != since:
-            habit = self.habits[line.agent, line.tool] = Habit(since)
-        return habit
+        history = self.histories.get((line.agent, line.tool))
+        if history is None or history.since != since:
+            history = self.histories[line.agent, line.tool] = ToolHistory(since)
+        return history
 
 
 @dataclass(slots=True)
@@ -115,7 +115,7 @@ class Case:
     args: dict[str, Any]  # with any edit
     person: Person | None = None
     record: TrackRecord | None = None
-    habit: Habit = field(default_factory=lambda: Habit(None))
+    history: ToolHistory = field(default_factory=lambda: ToolHistory(None))
     charges: list[tuple[Spending, Charge]] = field(default_factory=list)
     windows: dict[str, timedelta] = field(default_factory=dict)  # of its caps, by key
     awaits_edit: bool = False
@@ -134,10 +134,10 @@ class Case:
         return self.replay.caps.of(exemption.cap_key)
 
     def has_run_alone(self) -> bool:
-        return self.habit.has_run_alone
+        return self.history.has_run_alone
 
     def approvals(self, most: int) -> Iterator[Approval]:
-        return islice(self.habit.approved, most)
+        return islice(self.history.approved, most)
 
 
 class Replay:
@@ -156,7 +156,7 @@ class Replay:
         case = Case(self, line, line.call(learned_risk), line.args)
         if line.on_behalf_of:
             case.person = self.people[line.replay.account, line.on_behalf_of.lower()]
-            case.record, case.habit = case.person.record_at(line), case.person.habit_for(line)
+            case.record, case.history = case.person.record_at(line), case.person.history_for(line)
         self._assess_proposal(case)
         case.is_read = case.assessment.is_held
         if case.is_read and self.with_opinions:
@@ -203,7 +203,7 @@ class Replay:
         if cost and basis not in CAPPED_ELSEWHERE:
             case.charges.append((self.sessions, self.sessions.charge(case.session, cost)))
         if basis in ON_ITS_OWN_MERIT:
-            case.habit.has_run_alone = True
+            case.history.has_run_alone = True
         # If it was a review that stopped it, nothing would have now.
         if line.tier == "auto" and line.replay.refused_at:
             self._at(line.replay.refused_at, partial(self.release, case))
@@ -235,9 +235,13 @@ class Replay:
         self.sessions.start_again(case.session)
         if person := case.person:
             person.record = replace(person.record, approved=person.record.approved + 1)
-            case.habit.approved.appendleft(Approval(case.args, not same(case.args, case.line.args)))
-            if len(case.habit.approved) > max(APPROVALS_REMEMBERED, approvals_needed(self.policy)):
-                case.habit.approved.pop()
+            case.history.approved.appendleft(
+                Approval(case.args, not same(case.args, case.line.args))
+            )
+            if len(case.history.approved) > max(
+                APPROVALS_REMEMBERED, approvals_needed(self.policy)
+            ):
+                case.history.approved.pop()
 
     def reject(self, case: Case) -> None:
         self.release(case)

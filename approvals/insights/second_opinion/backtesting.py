@@ -113,7 +113,7 @@ class Plan:
             yield f"For {counted(count, 'action')} there is no second opinion, because {problem}."
 
 
-class UnledVerdicts:
+class BlindVerdicts:
     """Of people who decided before there was any second opinion to see."""
 
     def __init__(self, policy: Policy) -> None:

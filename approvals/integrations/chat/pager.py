@@ -4,7 +4,7 @@ It gets no digests, since a digest's alert could not be resolved one review at a
 """
 
 from approvals.integrations import wording
-from approvals.integrations.audience import should_hear
+from approvals.integrations.audience import should_notify
 from approvals.integrations.chat.transport import Alert
 from approvals.integrations.events import NotificationEvent, load_events
 from approvals.models import Delivery, Destination, ReviewKind, RunStatus, Topic
@@ -20,7 +20,7 @@ def alerts_for(pager: Destination, delivery: Delivery) -> list[tuple[wording.Mes
     key, alerts = f"{'review' if notice.review else 'run'}-{notice.about.pk}", []
     if topic == Topic.SUSPENSION:  # which the end of the action's run must not resolve
         key = f"suspension-{delivery.event_id}"
-    if topic != Topic.RESOLUTION and should_hear(pager, topic, notice):
+    if topic != Topic.RESOLUTION and should_notify(pager, topic, notice):
         message = wording.compose([(topic, notice)], wording.CHAT)
         alerts.append((message, Alert(key, _severity(notice))))
     if topic in (Topic.RESOLUTION, Topic.EXPIRY) and _is_over(notice):

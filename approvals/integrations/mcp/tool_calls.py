@@ -53,7 +53,7 @@ class ToolCalls:
     def __init__(self, watcher: Watcher) -> None:
         self.watcher = watcher
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._running: set[UUID] = set()  # the runs whose tools are
+        self._running: set[UUID] = set()  # the runs whose tools this process is executing
 
     async def answer(
         self, upstream: Upstream, caller: Caller, call: ToolCall, progress: Progress

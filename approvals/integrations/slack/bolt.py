@@ -54,13 +54,13 @@ def _pressed(ack: Ack, body: dict[str, Any], action: dict[str, Any]) -> None:
             raise Conflict("Slack took over five minutes to pass your press on. Press it again.")
         form = Press(user, action["action_id"], action.get("value", "")).take()
     except Refusal as refusal:
-        _whisper(body, _cause(refusal))
+        _post_ephemeral(body, _cause(refusal))
         return
     try:
         if form:
             _call("views.open", trigger_id=body["trigger_id"], view=form)
     except Undelivered as failure:
-        _whisper(body, f"{_NOTHING} The form could not be opened. {failure}")
+        _post_ephemeral(body, f"{_NOTHING} The form could not be opened. {failure}")
 
 
 def _submitted(ack: Ack, body: dict[str, Any], view: dict[str, Any]) -> None:
@@ -114,7 +114,7 @@ def _cause(refusal: Refusal) -> str:
     return one_line(cause if isinstance(refusal, _Repeated) else f"{_NOTHING} {cause}", 500)
 
 
-def _whisper(body: dict[str, Any], text: str) -> None:
+def _post_ephemeral(body: dict[str, Any], text: str) -> None:
     """Only the person who pressed sees it."""
     to = {"channel": body["channel"]["id"], "user": body["user"]["id"]}
     try:

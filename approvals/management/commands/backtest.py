@@ -16,9 +16,9 @@ from approvals.insights.backtest.history import BadHistory, Line, read_history, 
 from approvals.insights.learning.model import RiskModel
 from approvals.insights.learning.training import TooLittleHistory, examples_in, train
 from approvals.insights.second_opinion.backtesting import (
+    BlindVerdicts,
     Plan,
     Scored,
-    UnledVerdicts,
     plan_for_file,
     plan_for_stored,
 )
@@ -55,7 +55,7 @@ class Command(BaseCommand):
         if scores:
             extras = {"learned_risk": model, "second_opinion": plan}
             outcomes = _written_to(scores, outcomes, [name for name in extras if extras[name]])
-        comparison, unled = Comparison(after, stored.seconds_to_decide()), UnledVerdicts(after)
+        comparison, unled = Comparison(after, stored.seconds_to_decide()), BlindVerdicts(after)
         for outcome in outcomes:
             comparison.add(outcome)
             if plan:

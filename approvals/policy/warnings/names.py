@@ -48,15 +48,16 @@ def _unknown_names(policy: Policy, site: Site, tools: Sequence[KnownTool]) -> It
 def _unknown_agents(policy: Policy, site: Site) -> Iterator[Problem]:
     """One that is merely new may run elsewhere, but only a graph here has `policy_decides`."""
     known = {fold(name) for name in site.agents}
+    named = known | {fold(name) for name in site.in_force.agents}
     for name, entry in policy.agents.items():
-        meant = _nearest(fold(name), known)
+        meant = _nearest(fold(name), named)
         if entry.policy_decides and known and fold(name) not in known:
-            cause = f"There is no agent {name}, so this gates no tool.{meant}"
+            cause = f"There is no agent {name}, so this gates no tool.{_nearest(fold(name), known)}"
             yield Problem(("agents", name, "policy_decides"), cause)
         elif entry.groups and meant:
             cause = f"There is no agent {name}, so this hides nothing.{meant}"
             yield Problem(("agents", name, "groups"), cause)
-        elif meant and name not in site.in_force.agents:
+        elif meant:
             yield Problem(("agents", name), f"There is no agent {name}.{meant}")
 
 

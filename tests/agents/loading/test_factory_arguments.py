@@ -212,3 +212,14 @@ def test_one_that_fails_for_want_of_a_context_says_so(desk, form):
     desk.add_agent(form(build))
 
     assert "the input lacks name" in start(desk).error
+
+
+@pytest.mark.usefixtures("store_tables")
+def test_stores_that_it_keeps_in_a_cache_are_refused_and_never_merged(desk):
+    store_of = cache(lambda tenant: InMemoryStore())
+    desk.add_agent(
+        lambda config: returning(visit, store=store_of(config["configurable"].get("tenant")))
+    )
+
+    assert final_state(desk, start(desk))["result"] == 1
+    assert "could not be stored apart" in start(desk, configurable={"tenant": "south"}).error

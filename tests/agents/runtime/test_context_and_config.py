@@ -394,3 +394,19 @@ def test_each_call_of_a_run_is_traced_under_an_id_of_its_own(desk):
     answer(desk, desk.start(graph), True)
 
     assert len(set(Traces.ids)) == len(Traces.ids) >= 2
+
+
+@pytest.mark.parametrize("field", ["input", "context", "config"])
+@pytest.mark.parametrize(
+    ("user_id", "status"),
+    [("shop~2Eeu:ann", 422), ("shop~2Eeu", 422), ("lead:ann", 422)]
+    + [(own, 201) for own in ("app:ann", "lead", "google:7", 7, "\0")],
+)
+def test_a_user_id_cannot_be_another_accounts_identity(desk, field, user_id, status):
+    desk.add_agent(returning(lambda: 1))
+    user("shop.eu", "agent"), user("lead")
+    sent = {"configurable": {"user_id": user_id}} if field == "config" else {"user_id": user_id}
+
+    reply = Api(user("app", "agent")).post("/runs", {"agent": "agent", "input": {}, field: sent})
+
+    assert reply.status_code == status

@@ -33,7 +33,13 @@ def provider(monkeypatch):
         server.shutdown()
 
 
-def test_the_offline_model_says_what_it_is():
+def test_a_run_that_nobody_watches_needs_a_model():
+    with pytest.raises(llm.ModelUnavailable, match="set HITL_MODEL"):
+        llm.call(HELLO)
+
+
+def test_the_examples_offline_model_says_what_it_is(settings):
+    settings.HITL_EXAMPLES = True
     assert llm.call(HELLO) == {"content": "[offline model] Hello", "usage": dict.fromkeys(USAGE, 0)}
 
 

@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 from django.test import Client
 from django.utils import timezone
+from langgraph.types import interrupt
 
 from approvals.accounts.signing_in import configuration
 from approvals.accounts.users import change_user
@@ -16,6 +17,7 @@ from approvals.core.runs import control
 from approvals.integrations import destinations
 from approvals.integrations.slack import linking
 from approvals.models import AuditEvent, Decision, Delivery, SlackApp, SlackIdentity
+from tests.agents.kit import returning
 from tests.approvals.accounts.conftest import account, by_password
 from tests.approvals.integrations.conftest import SITE, channel, deliver
 from tests.support.desk import user
@@ -370,3 +372,14 @@ def test_an_admin_sets_it_up_from_the_manifest(slack):
     destinations.send_test(channel(f"https://corp.slack.com/archives/{CHANNEL}"), "test")
     deliver()
     assert "This is a test" in slack.messages[0].text
+
+
+def test_a_no_that_the_graph_may_take_for_a_yes_is_not_sent(posted, slack, desk):
+    desk.add_agent(returning(lambda: interrupt("Delete it?")), "unread")
+    review, message = posted({}, "unread")
+
+    send(press("DANA", message, "Write an answer…"))
+    reply = send(submission("DANA", slack.next_form(), "No"))
+
+    assert "may take any text for a yes" in reply.text
+    assert desk.review(review.run) == review

@@ -1,10 +1,15 @@
 import json
+import re
 
 import pytest
+from langgraph.graph import MessagesState
 from langgraph.types import interrupt
 
+from approvals.core.policies import active_policy
 from approvals.core.runs import control
+from approvals.insights.second_opinion.records import question_on
 from approvals.models import Action, Decision, Review, Run, SavedReason
+from tests.agents.kit import HELLO, Bank, agent_calling, in_a_row, returning
 from tests.support.desk import user
 from tests.support.pages import open_page
 from tests.support.project.workbench_graphs import one_step
@@ -301,3 +306,46 @@ def test_an_unknown_outcome_is_settled_with_one_button(desk, waiting, button, st
 
     assert Action.objects.get().status == status
     assert open_page(run).text_of(".timeline .quote").startswith(button)
+
+
+def test_a_sub_agents_brief_is_not_shown_as_the_customers_words(desk):
+    inner = agent_calling([Bank().pay], [("pay", {"amount": 240})])
+
+    def delegate(state):
+        inner.invoke({"messages": [("user", "The customer wants $240")]})
+
+    review = desk.review(desk.start(in_a_row(delegate, state=MessagesState), HELLO))
+
+    assert [said.text.split() for said in open_page(review).html.select(".said")] == [
+        ["User", "Hello"],
+        ["The", "main", "agent", "The", "customer", "wants", "$240"],
+    ]
+    asked = question_on(review.action, active_policy(), review.subgraph_state).user
+    assert re.findall('"from": ?"(person|main agent)"', asked) == ["person", "main agent"]
+
+
+def test_a_second_try_says_why_the_first_was_turned_down(desk):
+    pay = Bank().pay
+    run = desk.start(agent_calling([pay], *([("pay", {"amount": n})] for n in (240, 200))), HELLO)
+    assert "another try" not in open_page(desk.review(run)).text
+
+    desk.decide(desk.review(run), "reject", reason="Too much")
+
+    assert "The last one was turned down: Too much" in open_page(desk.review(run)).text
+
+
+def test_history_shows_a_breakpoints_state_as_it_was_edited(desk):
+    run = desk.start(returning(lambda: 1, interrupt_before=["only"]), {"note": "technical"})
+    review = desk.review(run)
+    assert "technical" in open_page(review).text_of(".request .arguments")
+
+    desk.decide(review, state={"note": "billing"})
+
+    assert "Note: billing" in open_page("/history/?q=billing").text
+
+
+def test_the_queue_states_its_order_and_where_else_to_search(waiting):
+    waiting(refund(240))
+    assert "the most urgent first" in open_page("/").text
+    assert "the likeliest to be rejected first" in open_page("/?order=risk").text
+    assert "Refund" in open_page("/history/?q=O-1").follow(".empty a[href^='/audit']").text

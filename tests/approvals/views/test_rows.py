@@ -83,7 +83,7 @@ def test_a_closed_breakpoint_invites_nothing(desk, waiting):
     desk.decide(review := waiting({}, "noter"))
 
     assert open_page(review).text_of("#asked") == (
-        "The graph stopped here. Its state at the time is below."
+        "The agent stopped here. Its state at the time is below. Notes a, b Limit 3"
     )
 
 

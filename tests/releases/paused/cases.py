@@ -1,7 +1,7 @@
-"""How each run is left by release 0.1, and how it must end after the upgrade."""
+"""How each run is left by a release, and how it must end after the upgrade."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,11 @@ class Case:
     """A step is how a review's `title` starts, and the decision on it."""
 
     agent: str
-    before: list  # decided and delivered by 0.1
+    before: list  # decided and delivered by that release
     after: list  # all that a person is asked after the upgrade
     result: Any
     effects: list  # of the run's whole life, in any order
-    unheard: list = field(default_factory=list)  # decided in 0.1 while no worker ran
+    unheard: list = field(default_factory=list)  # decided there while no worker ran
     says: str = ""
     status: str = "completed"
 
@@ -245,6 +245,22 @@ for mode, ann_and_bob in ENDS.items():
             says="pay ann, pay bob",
         ),
     }
+ONLY_IN_0_1 = ("guessed no", "unheard guessed no", "delivered guessed yes", "key added")
+# It asks about a changed call at once, and shows a tool's defaults.
+EDITED_FROM_1 = EDITED.replace("null", "1")
+CHANGED_IN_0_2 = {
+    "no key": {"after": [approve("stamp", verdict="same"), NEXT]},
+    "batched, partly decided": {"result": f"refused, {EDITED_FROM_1}, did ship cy 1"},
+    "per_call, partly decided": {"result": f"{EDITED_FROM_1}, refused, did ship cy 1"},
+    "per_call, guarded and half done": {"after": [BOB]},
+}
+
+
+def cases_of(release):
+    if release == "0.1":
+        return CASES
+    names = (name for name in CASES if name not in ONLY_IN_0_1)
+    return {name: replace(CASES[name], **CHANGED_IN_0_2.get(name, {})) for name in names}
 
 
 def new_site(folder, **env):

@@ -1,16 +1,15 @@
-"""Leave the runs of `cases.py` as release 0.1 leaves them, and store the site beside this file.
+"""Leave the runs of `cases.py` as this version leaves them, and store the site beside this file.
 
-python -m tests.releases.paused.record SOURCE_OF_0.1
+python -m tests.releases.paused.record VERSION
 """
 
 import json
-import os
 import sys
 import tempfile
-from pathlib import Path
 
 from tests.releases.dumps import dump
-from tests.releases.paused.cases import CASES, HERE, at_rest, effects_in, find, new_site, title
+from tests.releases.paused.cases import HERE, at_rest, cases_of, effects_in, find, new_site, title
+from tests.support.site import KEY
 
 # With the server down, no worker hears of these.
 DECIDE = """
@@ -38,13 +37,20 @@ def review_for(site, run, start):
     return review
 
 
-def leave_runs(site):
+def let_tools_start_again(site, run):
+    """Release 0.1 did so unasked, and the cases' steps were written for it."""
+    while review := find(at_rest(site, run)[1], "rerun"):
+        site.decide(review).raise_for_status()
+
+
+def leave_runs(site, cases):
     runs, unheard = {}, []
-    for name, case in CASES.items():
+    for name, case in cases.items():
         input = {"messages": [{"role": "user", "content": case.says}]} if case.says else {}
         runs[name] = run = site.start_run(case.agent, input)
         for start, decision in case.before:
             site.decide(review_for(site, run, start), **decision).raise_for_status()
+            let_tools_start_again(site, run)
         for start, decision in case.unheard:
             review = review_for(site, run, start)
             body = {"verdict": "approve", "version": review["version"], "confirm": True}
@@ -66,20 +72,21 @@ def hide_paths(folder, *places):
         file.write_text(text)
 
 
-def record(source):
-    os.environ["PYTHONPATH"] = str(source)
-    (folder := HERE / "0.1").mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory() as scratch, new_site(scratch) as site:
-        assert site.shell("import approvals; print(approvals.__file__)").startswith(str(source))
+def record(release):
+    (folder := HERE / release).mkdir()  # a release's data is never recorded twice
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        new_site(scratch, HITL_ENCRYPTION_KEY=KEY) as site,
+    ):
         site.hitl("migrate")
         site.start()
-        known = {"runs": leave_runs(site), "tokens": site.tokens}
+        known = {"runs": leave_runs(site, cases_of(release)), "tokens": site.tokens}
         known["effects"] = effects_in(site.folder)
         site.hitl("audit", "verify")
         dump(site, None, folder)
-    hide_paths(folder, HERE, source, sys.prefix, sys.base_prefix, scratch)
+    hide_paths(folder, HERE.parents[2], sys.prefix, sys.base_prefix, scratch)
     (folder / "known.json").write_text(json.dumps(known, indent=1) + "\n")
 
 
 if __name__ == "__main__":
-    record(Path(sys.argv[1]).resolve())
+    record(sys.argv[1])

@@ -1,13 +1,16 @@
-"""However release 0.1 left a run, it goes on: nothing runs twice, and no answer is lost."""
+"""However a release left a run, it goes on: nothing runs twice, and no answer is lost."""
 
 import json
+from contextlib import ExitStack, contextmanager
+from functools import cache
 
 import pytest
 
-from tests.releases.dumps import load
-from tests.releases.paused.cases import CASES, HERE, at_rest, effects_in, find, new_site, title
+from tests.releases.dumps import START_AGENTS, load
+from tests.releases.paused.cases import HERE, at_rest, cases_of, effects_in, find, new_site, title
+from tests.support.site import KEY
 
-KNOWN = json.loads((HERE / "0.1" / "known.json").read_text())
+RELEASES = sorted(file.parent.name for file in HERE.glob("*/known.json"))
 RETRY = """
 from approvals.models import Run, User
 from approvals.core.runs.control import retry_run
@@ -16,20 +19,32 @@ for run in Run.objects.filter(status="failed"):
 """
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with new_site(tmp_path_factory.mktemp("upgraded"), UPGRADED=1) as site:
-        load(site, None, HERE / "0.1")
-        site.tokens = KNOWN["tokens"]
+@contextmanager
+def upgraded(release, folder):
+    with new_site(folder, UPGRADED=1, HITL_ENCRYPTION_KEY=KEY) as site:
+        load(site, None, HERE / release)
+        site.known = json.loads((HERE / release / "known.json").read_text())
+        site.tokens = site.known["tokens"]
         site.hitl("migrate")
         site.shell(RETRY)  # which has no route in the API
-        yield site.start()
+        site.start()
+        if release != "0.1":
+            site.shell(START_AGENTS)
+        yield site
         site.hitl("audit", "verify")
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_a_run_that_the_release_left_ends_as_decided(site, name):
-    case, id = CASES[name], KNOWN["runs"][name]
+@pytest.fixture(scope="module")
+def site_of(tmp_path_factory):
+    with ExitStack() as sites:
+        folder = tmp_path_factory.mktemp
+        yield cache(lambda release: sites.enter_context(upgraded(release, folder("upgraded"))))
+
+
+@pytest.mark.parametrize(("release", "name"), [(r, name) for r in RELEASES for name in cases_of(r)])
+def test_a_run_that_the_release_left_ends_as_decided(site_of, release, name):
+    site = site_of(release)
+    case, id = cases_of(release)[name], site.known["runs"][name]
     for start, decision in case.after:
         run, reviews = at_rest(site, id)
         review = find(reviews, start)
@@ -38,7 +53,7 @@ def test_a_run_that_the_release_left_ends_as_decided(site, name):
 
     run, reviews = at_rest(site, id)
     assert (run["status"], list(map(title, reviews))) == (case.status, []), run["error"]
-    effects = [*KNOWN["effects"], *effects_in(site.folder)]
+    effects = [*site.known["effects"], *effects_in(site.folder)]
     own = [label for thread, label in effects if thread == run["thread"]]
     assert sorted(own) == sorted(case.effects)
     state = run["state"] or {}

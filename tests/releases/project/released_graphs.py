@@ -3,6 +3,7 @@
 import json
 import operator
 import time
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
@@ -11,6 +12,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
+from langgraph.config import get_config, get_store
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
@@ -87,3 +89,35 @@ assistant = create_agent(Model(), [close_account], middleware=[ReviewMiddleware(
 middleware = create_agent(
     Model(), [close_account], middleware=[HumanInTheLoopMiddleware({"close_account": True})]
 )
+
+
+# Since 0.2
+
+
+@guarded()
+def book(label: str) -> str:
+    return ask("Which seat?")
+
+
+@guarded(key="args.label")
+def stamp(label: str, at: float) -> str:
+    return have_effect(label)
+
+
+def remember(state):
+    shop = get_config()["configurable"]["shop"]
+    get_store().put(("notes", shop), "tone", {"since": date(2027, 1, 5)})
+    return {"notes": [shop]}
+
+
+def recall(state):
+    ask("Ready?")
+    configurable = get_config()["configurable"]
+    since = get_store().get(("notes", configurable["shop"]), "tone").value["since"]
+    return {"result": [since.year, len(configurable["api_key"])]}
+
+
+booker = one_step(lambda _: {"result": book("flight")})
+stamper = one_step(lambda _: {"result": stamp("keyed", time.time())})
+drifter = one_step(lambda _: {"result": pay(f"drifting {time.time()}", 70, "none")[:14]})
+rememberer = StateGraph(State).add_sequence([remember, recall]).add_edge(START, "remember")

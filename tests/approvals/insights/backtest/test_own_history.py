@@ -8,6 +8,7 @@ from random import Random
 import time_machine
 from django.core.management import call_command
 from django.utils import timezone
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 
 from agents.examples.history.simulation import simulate_history
 from approvals.core.actions import counting, external_actions
@@ -16,9 +17,11 @@ from approvals.core.reviews.deadlines import pass_deadlines
 from approvals.core.reviews.decisions import Ballot, decide
 from approvals.core.runs import control
 from approvals.insights.backtest import export
-from approvals.insights.backtest.stored import replay_stored
+from approvals.insights.backtest.stored import incidents_reopened, replay_stored
 from approvals.insights.incidents import log
 from approvals.models import Action, Incident, Review
+from approvals.policy.policy_file import load_policy
+from tests.agents.kit import HELLO, agent_calling
 from tests.approvals.policy.lab import Lab
 from tests.support.desk import user
 
@@ -145,3 +148,22 @@ def test_the_demo_history_replays_to_its_own_tiers(db, settings):
     stored, replayed = stored_and_replayed()
     assert replayed == stored
     assert {*stored} >= {"auto", "quick", "full"}
+
+
+def test_a_graphs_own_approval_can_pass_only_under_policy_decides(desk):
+    def tag(label: str) -> str:
+        """Tag it."""
+
+    facts = "tools: {tag: {reversibility: reversible, impact: internal}}\n"
+    desk.publish(facts)
+    asking = [HumanInTheLoopMiddleware({"tag": True})]
+    run = desk.start(agent_calling([tag], [("tag", {"label": "a"})], middleware=asking), HELLO)
+    desk.decide(desk.review(run), "reject", reason="No")
+    incident = log.open_incident(user("lead"), log.Findings("Wrong"), Action.objects.get())
+    deciding = load_policy(facts + "agents: {agent: {policy_decides: true}}")
+
+    (outcome,) = replay_stored(active_policy(), deciding)
+
+    assert (outcome.before.tier, outcome.after.tier) == ("quick", "auto")
+    assert incidents_reopened(deciding) == ([incident], [])
+    assert Action.objects.get().floored

@@ -127,10 +127,7 @@ def test_an_incident_opens_from_an_action_a_run_or_nothing(lab):
         ("One\ntwo\\u0000", Decimal("1200.50"))
     }
     assert "Give every call of search a full review" in by_hand.text
-    assert (
-        "3 open. A review would have stopped 0. They cost $3,601.50"
-        in open_page("/incidents/").text
-    )
+    assert "3 open. They cost $3,601.50" in open_page("/incidents/").text
     assert AuditEvent.objects.filter(kind="incident.opened").count() == 3
 
 

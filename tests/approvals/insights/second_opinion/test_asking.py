@@ -185,3 +185,13 @@ def test_pruning_removes_its_words_and_keeps_its_number(desk, model):
     with transaction.atomic():
         erase([lock_run(action.run_id)])
     assert Opinion.objects.values_list("p_wrong", "why").get() == (0.9, "(removed)")
+
+
+@pytest.mark.parametrize(("tokens", "p_wrong"), [(4_096, None), (20_000, 0.9), (0, 0.9)])
+def test_a_server_that_cuts_the_request_gives_no_opinion(desk, model, tokens, p_wrong):
+    desk.publish(policy())
+    model.input_tokens = tokens
+
+    opinion = read(context=said("The parcel came late. " * 4_000)).opinion
+
+    assert (opinion.p_wrong, "read only 4,096" in opinion.problem) == (p_wrong, p_wrong is None)

@@ -7,8 +7,12 @@ import pytest
 from approvals.core.actions import external_actions, spot_checks
 from approvals.core.actions.opinion_endings import Ending, end
 from approvals.core.policies import active_policy
+from approvals.insights.backtest.comparison import Comparison
+from approvals.insights.backtest.stored import replay_stored
+from approvals.insights.backtest.wording import headline
 from approvals.insights.second_opinion.evidence import evidence_for
 from approvals.models import Action, AuditEvent, Suspension
+from approvals.policy.policy_file import load_policy
 from tests.approvals.integrations.conftest import deliver, person, smtp  # noqa: F401
 from tests.support.desk import user
 from tests.support.opinions import EXEMPTION, policy, submit
@@ -45,7 +49,7 @@ def test_the_page_counts_down_to_a_threshold_and_a_new_procedure_starts_again(de
     for p_wrong in (0.6, 0.7, 0.8):
         judged(p_wrong, "reject")
         judged(0.1, "approve")
-    assert "about 6 more decisions" in open_page("/second-opinion/").text
+    assert "about 6 more such decisions" in open_page("/second-opinion/").text
 
     for p_wrong in (0.9, 0.9, 0.9):
         judged(p_wrong, "reject")
@@ -116,3 +120,48 @@ def test_misses_within_the_bound_suspend_nothing(desk, judged):
         for p_wrong in (0.9, 0.9, 0.01):
             judged(p_wrong, "reject")
     assert not Suspension.objects.exists()
+
+
+def test_a_new_model_suspends_an_exemption_that_is_in_use(desk, judged):
+    desk.publish(policy(EXEMPTION, model="openai:misspelt"))
+    desk.publish(policy(EXEMPTION))
+    assert judged(0.01).status == "succeeded"
+    desk.publish(policy(EXEMPTION, procedure="Reworded."))
+    assert judged(0.01).status == "succeeded"
+
+    desk.publish(policy(EXEMPTION, model="openai:another"))
+
+    assert judged(0.01).status == "pending"
+    page = open_page("/", user("admin", "admin")).follow("#banners a")
+    assert "was set for another model" in page.text
+    page.press("Resume")
+    assert judged(0.01).status == "succeeded"
+
+
+def test_advice_names_what_is_in_its_way_and_fills_in_the_rule(desk, judged):
+    desk.publish(policy(blind_rate=0.5, miss_at_most=0.4))
+    for _ in range(3):
+        judged(0.9, "reject")
+        judged(0.1, "approve")
+    assert "about 12 more reviews" in open_page("/second-opinion/").text
+    for _ in range(3):
+        judged(0.9, "reject")
+
+    page = open_page("/second-opinion/", user("admin", "admin"))
+    assert "First list the accounts" in page.text
+    form = page.follow("a[href*='exempt=']")
+
+    assert form.field("when").strip() == 'agent == "shop" && second_opinion < 0.9'
+    assert form.html.select_one("[name=effect][checked]")["value"] == "exempt-auto"
+    assert "matches 3 of the last 9" in form.text
+
+
+def test_a_backtest_under_a_new_model_says_what_it_cannot_tell(desk, judged):
+    desk.publish(policy(EXEMPTION))
+    judged(0.9, "reject")
+    other = load_policy(policy(EXEMPTION, model="openai:another"))
+
+    comparison = Comparison(other, {"quick": 1, "full": 1})
+    comparison.add(next(replay_stored(active_policy(), other)))
+
+    assert "Up to 1 more might" in headline(comparison.report())

@@ -5,7 +5,7 @@ import pytest
 import time_machine
 from django.utils import timezone
 
-from approvals.core import kill_switch
+from approvals.core import catalog, kill_switch
 from approvals.core.actions.external_actions import Submission
 from approvals.integrations.mcp import joining
 from approvals.models import Action, GatewayCall, Review
@@ -127,3 +127,24 @@ def test_a_tool_named_like_another_servers_does_not_run_on_its_facts(desk, files
     assert call_at_odd() == "wait"
     desk.publish(HARMLESS.replace("files.read", "odd.files.read"))
     assert call_at_odd() == "run"
+
+
+def test_what_the_policy_says_of_a_graphs_tool_does_not_release_a_servers(desk, files):
+    desk.publish(HARMLESS.replace("files.read", "read"))
+    assert files.call(n=1).next == "run"
+
+    catalog.note_agent("deep")
+    catalog.note_tool("deep", "read", None, {"type": "object"})
+    assert files.call(n=2).next == "wait"
+
+    desk.publish(HARMLESS)
+    assert files.call(n=3).next == "run"
+
+
+def test_a_card_in_an_argument_that_nobody_declared_is_masked_and_still_sent(desk, files):
+    desk.publish(HARMLESS)
+    step = files.call(pay="4111 1111 1111 1111")
+    assert (step.args, step.action.args) == (
+        {"pay": "4111 1111 1111 1111"},
+        {"pay": "••••••••1111"},
+    )

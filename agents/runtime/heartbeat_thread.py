@@ -15,7 +15,7 @@ from approvals.core.runs.holders import Holder
 logger = logging.getLogger(__name__)
 
 
-class Heart(threading.Thread):
+class HeartbeatThread(threading.Thread):
     def __init__(self, holder: Holder, *, is_worker: bool) -> None:
         super().__init__(name="heartbeat", daemon=True)
         self.holder, self.is_worker = holder, is_worker
