@@ -12,6 +12,7 @@ from agents.protocol.routing import Call, CutOff, Reply
 from agents.protocol.table import routes
 from approvals.api.rate_limit import count_request
 from approvals.core.errors import UnknownCaller
+from approvals.core.headers import ON_BEHALF_OF
 from approvals.core.log_context import current_run_id
 from approvals.core.visibility import as_application
 from approvals.core.waiting import Watcher, in_thread
@@ -54,8 +55,9 @@ def _answer(call: "partial[Call]", headers: dict[str, str], run_id: UUID | None)
         run = run_id and runs.only("on_behalf_of", "started_by").filter(pk=run_id).first()
         if not run:
             raise UnknownCaller("get_client() works only inside a run of an active account.")
-        # A graph cannot name someone else.
-        headers["hitl-on-behalf-of"] = run.on_behalf_of.encode().decode("latin-1")
+        headers.pop(ON_BEHALF_OF, None)  # a graph cannot name someone else
+        if run.on_behalf_of:
+            headers[ON_BEHALF_OF] = run.on_behalf_of.encode().decode("latin-1")
         return as_application(run.started_by)
 
     admit = partial(count_request, f"run {run_id}")

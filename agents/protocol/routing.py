@@ -15,7 +15,7 @@ from starlette.datastructures import QueryParams
 from starlette.routing import compile_path
 
 from approvals.core.errors import BodyTooLarge, Invalid, NotFound, Refusal
-from approvals.core.headers import header_text
+from approvals.core.headers import ON_BEHALF_OF, header_text
 from approvals.core.outages import refusal_for
 from approvals.core.runs.control import checked_person
 from approvals.core.waiting import Watcher
@@ -40,10 +40,15 @@ class Call:
     find_user: Callable[[], User]  # asked again during a long reply, since a token can be revoked
     admit: Callable[[], None]  # may refuse it, as for its rate
     user: User = field(init=False)
+    person: str = field(init=False)
 
-    @property
-    def person(self) -> str:
-        return checked_person(header_text(self.headers, "hitl-on-behalf-of"))
+    def find_person(self) -> str:
+        """An empty or a second name must not widen a request to someone else's threads."""
+        sent = [name for name, _ in self.headers.items() if name == ON_BEHALF_OF]
+        person = checked_person(header_text(self.headers, ON_BEHALF_OF))
+        if len(sent) != bool(person):
+            raise Invalid({"HITL-On-Behalf-Of": "Send it once, with a name."})
+        return person
 
     def read(self, model: type[Model]) -> Model:
         """The body, or else the query."""
@@ -110,6 +115,7 @@ class Routes:
         try:
             call.user = call.find_user()
             call.admit()
+            call.person = call.find_person()
             found = self._handle(call)
             return found if isinstance(found, Reply) else Reply(as_json(found))
         except Refusal as refusal:

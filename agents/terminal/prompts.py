@@ -8,6 +8,7 @@ from typing import Any
 from agents.terminal.keyboard import Keyboard
 from approvals.core.reviews.decisions import Ballot
 from approvals.models import Rejection, Review, ReviewKind, Verdict
+from approvals.values.answers import MAY_BE_A_YES
 from approvals.values.strict_json import parse_json
 from approvals.values.text import as_text
 
@@ -73,6 +74,10 @@ class Prompts:
         except ValueError as error:
             self.screen.warn(str(error))
             return None
+        if self.keyboard.is_terminal and review.may_take_for_a_yes(answer):
+            self.screen.warn(MAY_BE_A_YES)
+            if self.keyboard.choose("send it anyway", "abort") == "abort":
+                return Ballot(Verdict.REJECT, review.version, answer)
         return Ballot(Verdict.ANSWER, review.version, answer=answer)
 
     def _at_handover(self, review: Review) -> Ballot | None:

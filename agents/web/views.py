@@ -16,6 +16,7 @@ from approvals.core.policies import active_policy, secret_names
 from approvals.core.runs import control
 from approvals.core.visibility import visibility_of
 from approvals.models import Agent, Tool
+from approvals.policy.document import Policy
 from approvals.views.access import PageRequest
 from approvals.views.drafts import ends_draft
 from approvals.views.forms.controls import unix_lines
@@ -29,7 +30,7 @@ def agent_list(request: PageRequest) -> HttpResponse:
         tools[tool.agent].append(tool)
     visible, listed, policy = visibility_of(request.user), list_agents(), active_policy()
     agents = [
-        (entry, found.get(name), tools[name], policy.agent(name).policy_decides)
+        (entry, found.get(name), tools[name], _unguarded(tools[name], policy))
         for name, entry in listed.items()
         if visible.knows_of(name)
     ]
@@ -39,6 +40,11 @@ def agent_list(request: PageRequest) -> HttpResponse:
         if request.user.can_read and visible.knows_of(name)
     ]
     return render(request, "agents/list.html", {"agents": agents, "outside": outside})
+
+
+def _unguarded(tools: list[Tool], policy: Policy) -> list[str]:
+    undeclared = (tool for tool in tools if tool.is_undeclared)
+    return [tool.name for tool in undeclared if not policy.agent(tool.agent).policy_decides]
 
 
 @require_http_methods(["GET", "POST"])

@@ -11,11 +11,17 @@ from ninja.security import HttpBearer
 
 from approvals.accounts.users import user_for_token
 from approvals.api.rate_limit import count_request
-from approvals.core.errors import Forbidden
+from approvals.core.errors import Forbidden, Invalid
+from approvals.core.headers import ON_BEHALF_OF
 from approvals.core.visibility import READ_ONLY
 from approvals.models import User
 
 View = Callable[..., HttpResponseBase]
+
+_NOT_BY_PERSON = (
+    "These routes reach all of an account's runs, so they cannot keep to one person. Use "
+    "/langgraph for that, or name the person as on_behalf_of in the body."
+)
 
 
 class ApiRequest(HttpRequest):
@@ -29,6 +35,8 @@ class BearerToken(HttpBearer):
             count_request(token)
         if user and user.is_auditor and not _only_reads(request):
             raise Forbidden(READ_ONLY)
+        if user and ON_BEHALF_OF in request.headers:
+            raise Invalid({"HITL-On-Behalf-Of": _NOT_BY_PERSON})
         return user
 
 

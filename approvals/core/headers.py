@@ -8,6 +8,8 @@ from django.http.request import split_domain_port, validate_host
 from approvals.core.errors import Forbidden
 from approvals.policy.vocabulary import fold
 
+ON_BEHALF_OF = "hitl-on-behalf-of"
+
 
 def check_address(headers: Mapping[str, str], *origins: str) -> None:
     """What Django's own middleware checks."""

@@ -38,5 +38,10 @@ class Tool(models.Model):
         return f"{self.agent}.{self.name}"
 
     @property
+    def is_undeclared(self) -> bool:
+        """Listed with no facts. One without a schema is only known from a call that we saw."""
+        return self.declared is None and bool(self.schema)
+
+    @property
     def declaration(self) -> Declaration | None:
         return Declaration.from_stored(self.declared)

@@ -15,7 +15,7 @@ from approvals.models.review_kinds import RULES, Rejection, ReviewKind, Rules
 from approvals.models.runs import Run
 from approvals.models.states import Stateful, one_of
 from approvals.policy.assessment import Approvers
-from approvals.values.answers import ExpectedAnswer, starts_with_no
+from approvals.values.answers import ExpectedAnswer, may_be_a_no
 from approvals.values.changes import same
 from approvals.values.schemas import schema_errors
 from approvals.values.text import one_line
@@ -225,7 +225,7 @@ class Review(Stateful):
         """`if interrupt(...)` takes the text "No" for a yes, and this graph may be that one."""
         is_unread = self.is_plain_question or bool(self.choices and self.run.attached)
         is_an_admins = self.choices is None and answer in self.buttons.values()
-        return starts_with_no(answer) and is_unread and not (self.expected or is_an_admins)
+        return may_be_a_no(answer) and is_unread and not (self.expected or is_an_admins)
 
     @property
     def left_out(self) -> "list[Action | Review]":

@@ -40,7 +40,7 @@ _NO = (
 _FILLER = "please|thanks?|you|do|it|this|that|i|is|now|yet|way|on|off|approved?|ok|okay|proceed"
 _HAS_NO = re.compile(rf"\b({_NO})\b")
 _NO_OR_FILLER = re.compile(f"{_NO}|{_FILLER}")
-MAY_BE_A_YES = "That reads as a no, but this agent may take any text for a yes."
+MAY_BE_A_YES = "That may be meant as a no, and this agent may take any text for a yes."
 CONVERSIONS: dict[str, Any] = {
     "str": str,
     "lower": str.lower,
@@ -182,8 +182,8 @@ def is_a_no(value: Any) -> bool:
     return isinstance(value, str | bool) and _says_no(value, anywhere=False)
 
 
-def starts_with_no(value: Any) -> bool:
-    return isinstance(value, str) and (is_a_no(value) or is_a_no(_words(value).partition(" ")[0]))
+def may_be_a_no(value: Any) -> bool:
+    return isinstance(value, str) and _says_no(value, anywhere=True)
 
 
 def _is_yes(label: str, value: Any) -> bool | None:

@@ -46,7 +46,7 @@ def second_opinion(request: PageRequest) -> HttpResponse:
         evidence = evidence_for(agent, reader, float(limits.miss_at_most))
         context |= {
             "evidence": evidence,
-            "laxer": replace(evidence, miss_at_most=min(2 * evidence.miss_at_most, 0.5)),
+            "laxer": _laxer_than(evidence),
             "reviews_missing": _reviews_missing(evidence, float(limits.blind_rate)),
             **_obstacles(agent, policy),
             "has_procedure": bool(policy.agent(agent).procedure),
@@ -65,6 +65,12 @@ def second_opinion(request: PageRequest) -> HttpResponse:
                 "advised_at": f"{100 * evidence.share_reviewed:.1f}" if evidence.spares else "",
             }
     return render(request, "calibration/second_opinion.html", context)
+
+
+def _laxer_than(evidence: Evidence) -> Evidence | None:
+    """With twice the bound, if that would spare clearly more."""
+    laxer = replace(evidence, miss_at_most=min(2 * evidence.miss_at_most, 0.5))
+    return laxer if laxer.spares and laxer.share_reviewed < evidence.share_reviewed - 0.05 else None
 
 
 def _reviews_missing(evidence: Evidence, blind_rate: float) -> int:

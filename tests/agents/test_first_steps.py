@@ -56,12 +56,18 @@ def test_the_login_page_says_how_to_add_the_first_person(db, client):
     assert "hitl adduser" not in client.get("/login/").text
 
 
-def test_the_agents_page_has_those_elsewhere_and_says_what_the_policy_decides(desk):
-    desk.start(agent_calling([Bank().pay]), HELLO)
+def test_the_agents_page_has_those_elsewhere_and_names_the_tools_that_nothing_guards(desk):
+    def wire(amount: int) -> str:
+        """Wire it."""
+
+    admin = user("admin", "admin")
+    desk.start(agent_calling([Bank().pay, wire]), HELLO)
     Api(user("app", "agent")).post("/actions", {"agent": "billing", "tool": "refund", "args": {}})
     page = open_page("/agents/").text
     assert "billing Runs elsewhere" in page
-    assert "Decides on the tools that its code guards" in page
+    assert "Not guarded: wire. These run with no review" in page
+    assert "runs with no review" in open_page("/admin/policy/tools/", admin).text
 
     desk.publish("agents: {agent: {policy_decides: true}}")
-    assert "Decides on every tool" in open_page("/agents/").text
+    assert "Not guarded" not in open_page("/agents/").text
+    assert "runs with no review" not in open_page("/admin/policy/tools/", admin).text

@@ -45,6 +45,7 @@ class Gateway(Site):
 
     def __init__(self, folder, postgres=None, seconds="2 40 600", **more):
         file = Path(folder) / "mcp.json"
+        more = {"WEB_CONCURRENCY": 2} | more  # a call must be joined from any process
         super().__init__(folder, postgres, HITL_MCP_SERVERS=file, TEST_MCP_SECONDS=seconds, **more)
 
     def serve(self, servers, tools=(), **policy):

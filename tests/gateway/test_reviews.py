@@ -240,8 +240,9 @@ def test_a_tool_that_changes_unannounced_stops_running_alone(site):
     assert "Its server has changed this tool" in " ".join(site.review(n="after")["reasons"])
 
 
-def test_each_account_has_a_copy_of_the_server_to_itself(site):
-    def process_of(user):
-        return text_of(site.run("process", user=user))
+def test_accounts_share_no_copy_of_a_server(site):
+    apps, admins = (
+        {text_of(site.run("process", user=user)) for _ in range(3)} for user in ("app", "admin")
+    )
 
-    assert process_of("app") == process_of("app") != process_of("admin")
+    assert (len(apps) <= 2, apps & admins) == (True, set())  # one in each web process

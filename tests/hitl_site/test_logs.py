@@ -147,3 +147,12 @@ def test_text_cannot_start_a_line_or_steer_a_terminal(line_end):
     assert rest
     assert all(line.startswith("    | ") and line.isprintable() for line in rest)
     assert "forged⟨U+001B⟩[2J⟨U+009B⟩" in written
+
+
+@pytest.mark.parametrize("name", ["BANK_KEY", "DB_PASSWD", "X_JWT", "session_cookie"])
+def test_the_value_of_a_variable_that_names_a_credential_is_hidden(log, monkeypatch, name):
+    monkeypatch.setenv(name, "correct horse")
+
+    logger.error("Got correct horse")
+
+    assert log().endswith(": Got [hidden]\n")

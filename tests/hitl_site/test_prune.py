@@ -23,11 +23,14 @@ from approvals.core.errors import Conflict
 from approvals.core.locks import only_process
 from approvals.core.reviews import teamwork
 from approvals.core.runs import control
+from approvals.insights import analyses
 from approvals.insights.calibration import tallies
 from approvals.insights.calibration.counting import Stretch, count
 from approvals.insights.incidents import log
 from approvals.models import (
     Action,
+    Analysis,
+    AttachedThread,
     AuditEvent,
     Decision,
     Delivery,
@@ -42,6 +45,7 @@ from approvals.models import (
     ThreadLabel,
 )
 from approvals.retention import pruning
+from approvals.retention.erasing import erase
 from tests.support.desk import checkpoints_of, user
 from tests.support.project import workbench_graphs as graphs
 from tests.support.work import call, refund
@@ -328,3 +332,13 @@ def test_a_threads_metadata_goes_with_its_runs_or_when_it_has_long_had_none(desk
         == [label.thread for label in ThreadLabel.objects.all()]
         == [waiting]
     )
+
+
+def test_a_servers_error_and_the_last_backtest_go_too(desk):
+    run = desk.start(graphs.one_step(lambda state: {}), {})
+    AttachedThread.objects.create(id=run.thread, agent="agent", id_there="1", problem=PRIVATE)
+    analyses.request("backtest", {"stamp": PRIVATE})
+
+    erase([run])
+
+    assert (AttachedThread.objects.get().problem, Analysis.objects.count()) == ("", 0)

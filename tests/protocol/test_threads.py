@@ -225,3 +225,20 @@ def test_a_persons_name_is_read_as_utf_8(served):
 
     with served.log_in() as browser:
         assert "Zoë" in browser.get(f"/runs/{run['run_id']}/").text
+
+
+@pytest.mark.parametrize(
+    ("path", "names"),
+    [
+        ("langgraph/threads/{}", [""]),
+        ("langgraph/threads/{}", ["ana", "bo"]),
+        ("api/v1/runs", ["bo"]),
+    ],
+)
+def test_a_persons_name_that_would_not_keep_to_them_is_refused(served, app, path, names):
+    headers = [("Authorization", f"Bearer {served.tokens['app']}")]
+    headers += [("HITL-On-Behalf-Of", name) for name in names]
+
+    reply = served.http.get(f"{served.url}/{path.format(Chat(app, 'chat').id)}", headers=headers)
+
+    assert (reply.status_code, [*reply.json()["errors"]]) == (422, ["HITL-On-Behalf-Of"])

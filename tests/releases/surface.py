@@ -148,7 +148,7 @@ def variables():
 
 
 def headers():
-    read = re.compile(r"header(?:_text)?\((?:self.headers, )?\"(hitl-[a-z-]+)\"")
+    read = re.compile(r'(?:header\(|ON_BEHALF_OF = )"(hitl-[a-z-]+)"')
     for package in PACKAGES:
         for file in Path(hitl_site.__file__).parents[1].joinpath(package).rglob("*.py"):
             yield from (f"header {name}" for name in read.findall(file.read_text()))

@@ -58,21 +58,21 @@ class LeftOut:
         """The left-out calls to show beside the new one, in the form of `Review.earlier`."""
         here = _Swap(self.site.caller, self.new, self.new)
         found = [
-            (parting, replace(here, old=earlier))
+            (diverged, replace(here, old=earlier))
             for earlier in reversed(self.entries)
-            if _could_be_repeated_by(earlier, self.new) and (parting := self._divergence(earlier))
+            if _could_be_repeated_by(earlier, self.new) and (diverged := self._divergence(earlier))
         ]
         if not found:
             return None
         found.sort(key=lambda pair: self._distance(*pair))
-        parting, same = found[0][0], None
-        if parting.is_alike and not self._obstacle(parting):
+        diverged, same = found[0][0], None
+        if diverged.is_alike and not self._obstacle(diverged):
             # Both, since a task is given its input anew and passes what differs on to the call.
             varies = {swap.old.id: [swap.nth, swap.varies] for swap in found[0] if swap.is_alike}
-            same = {"drop": parting.new.id, "varies": varies}
+            same = {"drop": diverged.new.id, "varies": varies}
             same = conceal(run, same, by_name=False)  # a path may lead through a secret key
         ids = [call.old.id for _, call in found[:MOST_SHOWN]]
-        note = self._obstacle(parting) or (_OTHER_CONTEXT if parting.has_other_context else "")
+        note = self._obstacle(diverged) or (_OTHER_CONTEXT if diverged.has_other_context else "")
         return {"ids": ids, "total": len(found), "same": same, "note": note}
 
     def question(self) -> Entry | None:
@@ -90,9 +90,9 @@ class LeftOut:
             swap.old.id for swap in alike if self._obstacle(swap) and self._divergence(swap.old)
         ]
 
-    def _distance(self, parting: _Swap, call: _Swap) -> tuple[Any, ...]:
-        differing = len(parting.varies) + parting.has_other_context
-        return not call.is_alike, bool(self._obstacle(parting)), differing, len(call.varies)
+    def _distance(self, diverged: _Swap, call: _Swap) -> tuple[Any, ...]:
+        differing = len(diverged.varies) + diverged.has_other_context
+        return not call.is_alike, bool(self._obstacle(diverged)), differing, len(call.varies)
 
     def _obstacle(self, swap: _Swap) -> str:
         """Why not even a person can make them the same."""

@@ -42,7 +42,11 @@ class RunSetup:
 
 
 def _remade(agent: LoadedAgent, arguments: FactoryArguments) -> LoadedAgent:
-    """New stores all get the agent's items. A cache's, one for each tenant, must not."""
+    """Call the agent's factory for one run.
+
+    A store that the factory makes anew each time stands for the agent's one stored set of items.
+    Stores that it caches, say one for each tenant, would all get those items too, so we refuse.
+    """
     factory, loaded, made = agent.source.factory, agent.source.graph, agent.remade(arguments)
     assert factory
     if not factory.makes_new_stores and (new := unnamed_stores(made.source.graph, loaded, factory)):

@@ -1,5 +1,6 @@
 """The user that a graph is told it works for."""
 
+from operator import itemgetter
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -8,6 +9,12 @@ from approvals.models import Run, User
 
 class RunUser(dict[str, Any]):
     """LangGraph's `BaseUser`, whose fields are read both as keys and as attributes."""
+
+    # From Python 3.12, `isinstance` on a protocol does not see what `__getattr__` gives.
+    identity = property(itemgetter("identity"))
+    display_name = property(itemgetter("display_name"))
+    is_authenticated = property(itemgetter("is_authenticated"))
+    permissions = property(itemgetter("permissions"))
 
     def __getattr__(self, name: str) -> Any:
         if name not in self:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from approvals.core.drafts import Draft
-from approvals.models import Tool
+from approvals.models import Agent, Tool
 from approvals.policy.entries import rows_of
 from approvals.policy.facts import Facts
 from approvals.policy.rows import NOT_ABOUT_RISK
+from approvals.policy.vocabulary import fold
 from approvals.policy.wording import shown
 
 _DEFAULTS = {
@@ -30,6 +31,7 @@ class ToolRow:
     arguments: list[str]
     in_draft: bool
     listed: Tool | None = None  # if an MCP server lists it
+    is_unguarded: bool = False  # a graph's, which only its middleware could be gating
 
     @property
     def has_changed(self) -> bool:
@@ -62,6 +64,8 @@ def tool_rows(draft: Draft) -> list[ToolRow]:
     """Those that nobody has described come first."""
     entries, tools = rows_of(draft.entries, "tools"), list(Tool.objects.all())
     sharing = Counter(tool.name for tool in tools)
+    deciding = (n for n, e in rows_of(draft.entries, "agents").items() if e.get("policy_decides"))
+    ungated = set(map(fold, Agent.objects.values_list("name", flat=True))) - {*map(fold, deciding)}
     rows = []
     for tool in tools:
         names = [name for name in (tool.name, str(tool)) if name in entries]
@@ -78,6 +82,7 @@ def tool_rows(draft: Draft) -> list[ToolRow]:
                 arguments=[] if is_open_ended else list(tool.schema.get("properties", ())),
                 in_draft=any(f"tools.{name}" in draft.changes for name in (tool.name, str(tool))),
                 listed=tool if tool.definition else None,
+                is_unguarded=tool.is_undeclared and fold(tool.agent) in ungated,
             )
         )
     for name in entries.keys() - {row.entry for row in rows}:

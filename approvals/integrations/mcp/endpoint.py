@@ -13,6 +13,7 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from approvals.core.actions.external_actions import Submission
 from approvals.core.errors import Invalid, Refusal
+from approvals.core.headers import ON_BEHALF_OF
 from approvals.core.waiting import in_thread
 from approvals.integrations.mcp import joining, results
 from approvals.integrations.mcp.callers import SESSION_ID, Caller
@@ -145,7 +146,7 @@ class Endpoint:
             args = parse_json(json.dumps(params.arguments or {}))
         except ValueError as error:
             raise Invalid({"arguments": str(error)}) from None
-        session, person = caller.header("hitl-session"), caller.header("hitl-on-behalf-of")
+        session, person = caller.header("hitl-session"), caller.header(ON_BEHALF_OF)
         if len(session) > LONGEST_SESSION or not session.isprintable():
             raise Invalid({"HITL-Session": f"Use up to {LONGEST_SESSION} printable characters."})
         name, can_cancel = self.name, ctx.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS

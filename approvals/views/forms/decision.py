@@ -31,7 +31,11 @@ _FREE_TEXT = {"type": "string", "contentMediaType": "text/plain"}
 
 
 class UnclearRefusal(Conflict):
-    """The page asks whether to stop the run instead."""
+    """The page asks whether to stop the run instead, with the answer as the reason."""
+
+    def __init__(self, answer: str) -> None:
+        super().__init__(MAY_BE_A_YES)
+        self.answer = answer
 
 
 class DecisionForm:
@@ -139,7 +143,7 @@ class DecisionForm:
         if self.button in _ANSWERING:
             state, answer = self._state_edit(), self._answer()
             if self.button == "answer" and self.review.may_take_for_a_yes(answer):
-                raise UnclearRefusal(MAY_BE_A_YES)
+                raise UnclearRefusal(answer)
             return Ballot(Verdict.ANSWER, self.version, state=state, answer=answer)
         grant = self.grant.request() if self.grants else None
         return Ballot(Verdict.APPROVE, self.version, self.guidance, *self.edits(), grant=grant)
@@ -201,16 +205,17 @@ class DecisionForm:
         return {field.key: field.value for field in edited} or None
 
     def _answer(self) -> Any:
-        which = self.which
         ready = {str(index): value for index, (_, value) in enumerate(self.ready_answers)}
-        if which in ready:
-            return ready[which]
+        if self.which in ready:
+            return ready[self.which]
         if self.answer is None:
             raise Invalid({"answer": "Choose one of the answers."})
         typed = self.answer.root.value
-        if self.review.kind == ReviewKind.UNKNOWN_OUTCOME and which in ("happened", "did_not"):
-            has_result = which == "happened" and typed not in (ABSENT, "")
-            return {"happened": which == "happened"} | ({"result": typed} if has_result else {})
+        if self.review.kind == ReviewKind.UNKNOWN_OUTCOME and self.which in ("happened", "did_not"):
+            has_result = self.which == "happened" and typed not in (ABSENT, "")
+            return {"happened": self.which == "happened"} | (
+                {"result": typed} if has_result else {}
+            )
         _value_of(self.answer)
         if (answer := self.answer.root.as_shown()) in (ABSENT, ""):
             raise Invalid({"answer": "This is required."})

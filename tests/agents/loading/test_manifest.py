@@ -27,7 +27,7 @@ def test_a_manifest_saved_on_windows_tells_workflows_from_graphs(manifest, tmp_p
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"graphs": {},\n}', "at line 2"),
+        ('{"graphs":\n{},}', "at line 2"),
         ("[]", 'needs "graphs"'),
         ('{"graphs": {"a": "a.yaml", "a": "b.yaml"}}', "appears twice"),
         ('{"graphs": {"a": "a.yaml", "a ": "b.yaml"}}', "the same name"),

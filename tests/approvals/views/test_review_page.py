@@ -327,11 +327,11 @@ def test_a_sub_agents_brief_is_not_shown_as_the_customers_words(desk):
 def test_a_second_try_says_why_the_first_was_turned_down(desk):
     pay = Bank().pay
     run = desk.start(agent_calling([pay], *([("pay", {"amount": n})] for n in (240, 200))), HELLO)
-    assert "another try" not in open_page(desk.review(run)).text
+    assert "was turned down" not in open_page(desk.review(run)).text
 
     desk.decide(desk.review(run), "reject", reason="Too much")
 
-    assert "The last one was turned down: Too much" in open_page(desk.review(run)).text
+    assert "like this in this run was turned down: Too much" in open_page(desk.review(run)).text
 
 
 def test_history_shows_a_breakpoints_state_as_it_was_edited(desk):

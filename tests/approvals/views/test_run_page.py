@@ -107,10 +107,7 @@ def test_the_agents_page_lists_nodes_and_tools(waiting):
 
     page = open_page("/agents/")
 
-    assert (
-        page.text_of(".tiles > :first-child :is(h2, dd)")
-        == "caller Loaded work refund Decides on the tools that its code guards"
-    )
+    assert page.text_of(".tiles > :first-child :is(h2, dd)") == "caller Loaded work refund"
     assert "noter No worker has loaded it yet" in page.text
 
 

@@ -12,14 +12,14 @@ def review(desk):
     return desk.review(desk.start(returning(lambda: interrupt("Delete it?"))))
 
 
-@pytest.mark.parametrize("typed", ["no", " No. ", "Reject", "No, keep it until May"])
+@pytest.mark.parametrize("typed", ["no", " No. ", "Reject", "Please don't", "Absolutely not"])
 def test_it_is_not_sent_until_they_have_been_asked(desk, review, typed):
     asked = open_page(review).press("Send the answer", {"answer": typed})
 
     assert "may take any text for a yes" in asked.text
     assert desk.work(review.run).status == "waiting"
 
-    asked.press("Stop the run", {"reason": "It must stay"})
+    asked.press("Stop the run")
     assert desk.work(review.run).status == "cancelled"
 
 
@@ -28,7 +28,7 @@ def test_they_can_send_it_all_the_same(desk, review):
     assert final_state(desk, desk.work(review.run))["result"] == "No"
 
 
-@pytest.mark.parametrize("typed", ["Yes", "November", "Only the drafts, not the rest"])
+@pytest.mark.parametrize("typed", ["Yes", "November", "Only the drafts"])
 def test_other_text_goes_at_once(desk, review, typed):
     open_page(review).press("Send the answer", {"answer": typed})
     assert final_state(desk, desk.work(review.run))["result"] == typed

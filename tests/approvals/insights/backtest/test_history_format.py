@@ -43,7 +43,7 @@ def test_a_time_without_a_zone_is_utc(at):
         (b"[1]", "one whole JSON object"),
         (b'{"run": "\xe9"}', "not UTF-8"),
         (b'{"args": {"amount": NaN}}', "not a finite number"),
-        (b'{"args": ' + b"[" * 5_000, "nested at most 64"),
+        (b'{"args": ' + b"[" * 5_000 + b"]" * 5_000 + b"}", "nested at most 64"),
         (as_file([line(args='{"a": 1}')]), "args: Expected a JSON object"),
         (as_file([line(verdict="maybe")]), "'approved' or 'rejected', not 'maybe'"),
         (as_file([line(at="01/02/2027")]), "at: Write a time such as"),

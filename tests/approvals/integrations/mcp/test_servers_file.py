@@ -5,6 +5,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
 
 from approvals.integrations.mcp.servers import read_servers
+from hitl_site import environment
 from hitl_site.web.gateway import mcp_servers
 from tests.support.work import PROJECT
 
@@ -127,3 +128,12 @@ def test_a_server_cannot_have_a_hosted_agents_name(read, tmp_path, settings):
 
     with pytest.raises(ImproperlyConfigured, match="also the name of an agent"):
         mcp_servers()
+
+
+def test_with_servers_there_is_one_web_process_unless_more_are_asked_for(monkeypatch):
+    monkeypatch.delenv("WEB_CONCURRENCY", raising=False)
+    assert environment.web_processes() == 2
+    monkeypatch.setenv("HITL_MCP_SERVERS", "mcp.json")
+    assert environment.web_processes() == 1
+    monkeypatch.setenv("WEB_CONCURRENCY", "3")
+    assert environment.web_processes() == 3
