@@ -62,7 +62,7 @@ class Gateway(Site):
         """Returns its address. The port is its last argument, and the variable PORT."""
         port = port or free_port()
         variables = [f"{name}={value}" for name, value in (env | {"PORT": port}).items()]
-        self.spawn("env", *variables, *command, port)
+        self.spawn("env", "--unset=WEB_CONCURRENCY", *variables, *command, port)  # uvicorn reads it
         wait_for(lambda: _is_listening(port), "the upstream server")
         return f"http://127.0.0.1:{port}/mcp"
 
