@@ -20,9 +20,10 @@ QUEUE = [
 FACTS = """
 import json, time
 from agents.examples.shop.models import Refund
-from approvals.models import PolicyVersion, Run, SavedReason, User
+from approvals.models import Opinion, PolicyVersion, Run, SavedReason, User
 for _ in range(900):
-    if not Run.objects.filter(status__in=["queued", "running"]).exists():
+    working = Run.objects.filter(status__in=["queued", "running"])
+    if not working.exists() and not Opinion.objects.exclude(ends_by=None).exists():
         break
     time.sleep(0.1)
 live = Run.objects.filter(simulated=False)
@@ -43,7 +44,7 @@ print(json.dumps({{
 
 
 def start_demo(site):
-    """Returns the open reviews and what the database holds, once every run waits or has ended."""
+    """Returns the open reviews and what the database holds, once runs and opinions are at rest."""
     site.start("--demo")
     *_, password = re.findall(r"^Username: demo\nPassword: (\S+)$", site.log.read_text(), re.M)
     facts = json.loads(site.shell(FACTS.format(password=password)))
